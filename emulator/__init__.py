@@ -1,0 +1,1 @@
+"""The pool: clock, network, hosts, ads, config, daemons, commands and journal. Internal."""

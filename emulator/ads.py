@@ -1,0 +1,129 @@
+"""ClassAds as plain data.
+
+An ad is a dict. A literal is a bool, int, float or str; any other expression is the string
+"/Expr(text)/", as in HTCondor's JSON. So ads go into frames and traces as they are. Parsing and
+evaluation (`evaluation.py`) are HTCondor's own.
+
+Attribute names are case-insensitive. Where a name comes from a user, go through `put` and `find`.
+"""
+
+import functools
+import math
+import re
+from typing import Any
+
+from .bindings import classad2
+
+Value = bool | int | float | str
+Ad = dict[str, Any]
+
+MARK = "/Expr("
+UNDEFINED_VALUE = "/Expr(undefined)/"
+MAX_EXPRESSION_CHARS = 100_000
+
+# The spelling of the attributes that the model reads by name or that standard expressions refer to.
+_SPELLINGS = """
+    AccountingGroup AcctGroup AcctGroupUser Activity AllowedExecuteDuration AllowedJobDuration Arch Args
+    Arguments ClusterId Cmd ConcurrencyLimits ConcurrencyLimitsExpr CondorVersion Cpus CurrentRank CurrentTime
+    Disk DiskQuantum DiskUsage EnteredCurrentActivity EnteredCurrentState EnteredCurrentStatus Environment Err
+    ExitBySignal ExitCode ExitSignal FileSystemDomain GlobalJobId GPUs HasFileTransfer HoldReason HoldReasonCode
+    HoldReasonSubCode ImageSize In Iwd JobBatchName JobCurrentStartDate JobLeaseDuration JobMachineAttrs
+    JobMachineAttrsHistoryLength JobMaxRetries JobMaxVacateTime JobPrio JobStart JobStatus JobUniverse
+    KeyboardIdle KillSig LeaveJobInQueue LoadAvg Machine MachineMaxVacateTime MaxJobRetirementTime Memory
+    MemoryUsage Name NiceUser NumHolds NumJobCompletions NumJobStarts NumShadowStarts OnExitHold OnExitHoldReason
+    OnExitHoldSubCode OnExitRemove OpSys Out Owner PartitionableSlot PeriodicHold PeriodicHoldReason
+    PeriodicHoldSubCode PeriodicRelease PeriodicRemove PeriodicVacate ProcId QDate Rank RemoteOwner RemoteUser
+    RequestCpus RequestDisk RequestGPUs RequestMemory Requirements ResidentSetSize RunAsOwner
+    ShouldTransferFiles SlotID SlotWeight Start State StreamErr StreamOut SuccessCheckpointExitCode TimerRemove
+    TransferErr TransferExecutable TransferIn TransferInput TransferInputSizeMB TransferOut TransferOutput
+    TransferOutputRemaps User UserLog WhenToTransferOutput WithinResourceLimits
+"""
+SPELLING = {name.lower(): name for name in _SPELLINGS.split()}
+
+_INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
+_REAL = re.compile(r"-?\d+\.\d+")
+_PLAIN_STRING = re.compile(r'"[^"\\]*"')
+
+
+class ExpressionError(ValueError):
+    """The text is not a ClassAd expression."""
+
+
+def is_expr(value: object) -> bool:
+    return type(value) is str and value.startswith(MARK)
+
+
+def string(text: str) -> str:
+    """A user's text as a string value, even if it looks like the mark of an expression."""
+    return f"{MARK}{quote(text)})/" if text.startswith(MARK) else text
+
+
+def quote(text: str) -> str:
+    """A string literal in the old syntax, where only a quote is escaped."""
+    return '"' + text.replace('"', '\\"') + '"'
+
+
+@functools.lru_cache(maxsize=8192)
+def parse(text: str) -> Any:
+    """HTCondor's tree for an expression in the old syntax, which config and submit files use."""
+    if len(text) > MAX_EXPRESSION_CHARS:
+        raise ExpressionError(f"the expression is longer than {MAX_EXPRESSION_CHARS:,} characters")
+    classad = classad2()
+    try:
+        return classad.parseOne("X = " + " ".join(text.splitlines()), classad.Parser.Old).lookup("X")
+    except (classad.ClassAdException, KeyError, ValueError) as error:
+        raise ExpressionError(f"{text[:200]!r} is not a valid ClassAd expression") from error
+
+
+@functools.lru_cache(maxsize=8192)
+def expr(text: str) -> Value:
+    """The value of `Attribute = text`: a literal where it is one. Raises ExpressionError."""
+    text = " ".join(text.splitlines()).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _REAL.fullmatch(text):
+        return float(text)
+    if _PLAIN_STRING.fullmatch(text):
+        return string(text[1:-1])
+    parse(text)
+    return f"{MARK}{text})/"
+
+
+def unparse(value: Value) -> str:
+    """The value in the old syntax."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, str):
+        return value[len(MARK) : -2] if value.startswith(MARK) else quote(value)
+    return repr(value) if math.isfinite(value) else f'real("{value}")'
+
+
+def pretty(value: Value) -> str:
+    """The value as HTCondor prints it, with its spacing."""
+    return repr(parse(unparse(value))) if is_expr(value) else unparse(value)
+
+
+def find(ad: Ad, name: str) -> str | None:
+    """The ad's own spelling of the name, if it has the attribute."""
+    if name in ad:
+        return name
+    lower = name.lower()
+    if known := SPELLING.get(lower):
+        return known if known in ad else None
+    return next((key for key in ad if key.lower() == lower), None)
+
+
+def spell(ad: Ad, name: str) -> str:
+    """The key under which the ad holds, or would hold, the attribute."""
+    return find(ad, name) or SPELLING.get(name.lower(), name)
+
+
+def put(ad: Ad, name: str, value: Value) -> None:
+    ad[spell(ad, name)] = value
+
+
+def long_form(ad: Ad) -> str:
+    """One attribute a line, as `-long` prints an ad."""
+    return "".join(f"{name} = {pretty(ad[name])}\n" for name in sorted(ad, key=str.lower))

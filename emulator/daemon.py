@@ -1,0 +1,104 @@
+"""What all daemons share: a command port with authorization, and the signals of their master."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from . import journal, messages
+from .authorization import Authorizer, Level
+from .messages import Address, Message
+from .network import Connection
+from .process import Process
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def command(message: type[Message], level: Level) -> Callable[[F], F]:
+    """Make a method `(self, connection, message)` the handler of a command, for peers allowed that level."""
+
+    def register(method: F) -> F:
+        method.handles = (message, level)  # type: ignore[attr-defined]
+        return method
+
+    return register
+
+
+class Daemon(Process):
+    commands: ClassVar[dict[type[Message], tuple[str, Level]]] = {}
+    _authorizer: Authorizer | None = None
+
+    def __init_subclass__(cls) -> None:
+        cls.commands = {
+            method.handles[0]: (name, method.handles[1])
+            for base in reversed(cls.__mro__)
+            for name, method in vars(base).items()
+            if hasattr(method, "handles")
+        }
+
+    def launch(self) -> None:
+        self.host.listeners[self.address.service] = self
+        self.host.journal.add(journal.DaemonStarted(self.now, self.host.name, self.kind, self.label))
+        super().launch()
+
+    @property
+    def collector(self) -> Address:
+        return Address(self.host.pool.manager.name, "collector")
+
+    def reconfigure(self) -> Any:
+        """`self.config` has just been read anew."""
+
+    def shut_down(self, how: messages.Shutdown) -> Any:
+        self.exit()
+
+    def parent_died(self) -> Any:
+        return self.shut_down("fast")
+
+    def signalled(self, signal: str, *args: Any) -> Any:
+        """The signals are "reconfig", and "shutdown" with how."""
+        if signal == "shutdown":
+            return self.shut_down(*args)
+        self.config, self._authorizer = self.host.config(self.kind), None
+        return self.reconfigure()
+
+    def new_authorizer(self) -> Authorizer:
+        return Authorizer(self.config)
+
+    def knows_claim(self, claim_id: str) -> bool:
+        """Whether the claim id is a match password that this daemon honours."""
+        return False
+
+    def accept(self, connection: Connection) -> None:
+        connection.hand_to(self)
+        connection.identity = self.identity
+        connection.on_message = self._on_command
+
+    def _on_command(self, connection: Connection, message: Message) -> Any:
+        method, level = self.commands[type(message)]
+        peer, host = connection.peer, self.host
+        password = getattr(message, "password", "")
+        if password and self.config.bool("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION"):
+            by_password = self.knows_claim(password)
+        else:
+            by_password = False
+        self._authorizer = self._authorizer or self.new_authorizer()
+        refusal = self._authorizer.refusal(level, peer.identity, peer.host, by_password)
+        name = messages.name_of(message)
+        for guard in host.command_guards:
+            refusal = refusal or guard(name)
+        if refusal or host.journal.wants_commands:
+            host.journal.add(
+                journal.CommandReceived(
+                    self.now, host.name, self.kind, name, level, peer.host.name, peer.identity, by_password,
+                    refusal or "",
+                )
+            )  # fmt: skip
+        if refusal:
+            connection.close()
+            return None
+        if host.work_costs:
+            return self._slowly(method, connection, message)
+        return getattr(self, method)(connection, message)
+
+    async def _slowly(self, method: str, connection: Connection, message: Message) -> None:
+        await self.work(1)
+        if (coroutine := getattr(self, method)(connection, message)) is not None:
+            await coroutine

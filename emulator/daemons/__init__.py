@@ -1,0 +1,1 @@
+"""The daemons. They share message types and never import one another."""

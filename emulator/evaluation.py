@@ -1,0 +1,232 @@
+"""Evaluation of expressions by HTCondor's classad2, on the virtual clock.
+
+An expression's result depends only on the attributes that it can reach, so results are remembered by
+those attributes' values: a thousand like jobs against a thousand like slots cost one real evaluation.
+"""
+
+import contextlib
+import enum
+import functools
+import os
+import re
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .ads import MARK, SPELLING, Ad, Value, find, parse, unparse
+from .bindings import classad2
+
+
+class Special(enum.Enum):
+    """The results that are no value. Unlike classad2's own, they are false."""
+
+    UNDEFINED = "undefined"
+    ERROR = "error"
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return self.value
+
+
+UNDEFINED, ERROR = Special.UNDEFINED, Special.ERROR
+NO_AD: Ad = {}
+
+
+class Reference(NamedTuple):
+    """An attribute that an expression reaches. `value` is None where no ad defines it."""
+
+    in_target: bool
+    name: str
+    value: Value | None
+
+
+class _Plan(NamedTuple):
+    text: str  # rewritten onto the virtual clock
+    names: tuple[tuple[str, str], ...]  # (scope, name); the scope is "my", "target" or ""
+    reads_clock: bool
+    reads_anything: bool
+
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_NAME = re.compile(rf"{_STRING}|\d[\w.]*|(?:(my|target)\s*\.\s*)?([a-z_]\w*)(\s*\()?", re.I)
+_CLOCK_CALL = re.compile(rf"{_STRING}|\b(time|currentTime|dayTime|absTime|formatTime|random)\s*\(\s*(\))?", re.I)
+_KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target"})
+_WITHOUT_ARGUMENTS = {
+    "time": "CurrentTime",
+    "currenttime": "absTime(CurrentTime)",
+    "daytime": "relTime(CurrentTime % 86400)",
+    "abstime": "absTime(CurrentTime)",
+    "formattime": "formatTime(CurrentTime)",
+    "random": "_Random",
+}
+_CALENDAR = re.compile(r"(abs|format|split)Time", re.I)
+_MAX_RESULTS = 100_000
+_results: dict[tuple[Any, ...], Any] = {}
+
+
+def _on_virtual_clock(text: str) -> str:
+    def replace(call: re.Match[str]) -> str:
+        if not call[1]:
+            return call[0]
+        if call[2]:
+            return _WITHOUT_ARGUMENTS[call[1].lower()]
+        return "\0(" if call[1].lower() == "random" else call[0]
+
+    text = _CLOCK_CALL.sub(replace, text)
+    while (start := text.rfind("\0(")) >= 0:
+        depth = 0
+        for token in re.compile(rf"{_STRING}|[()]").finditer(text, start):
+            depth += {"(": 1, ")": -1}.get(token[0], 0)
+            if depth == 0:
+                break
+        limit = text[start + 1 : token.end()]
+        draw = f"(isInteger{limit} ? int(_Random * {limit}) : _Random * {limit})"
+        text = text[:start] + draw + text[token.end() :]
+    return text
+
+
+@functools.lru_cache(maxsize=8192)
+def _plan(value: str) -> _Plan:
+    text = _on_virtual_clock(unparse(value))
+    names: dict[tuple[str, str], None] = {}
+    clock = anything = False
+    for scope, name, call in _NAME.findall(text):
+        lower = name.lower()
+        if call:
+            anything |= lower == "eval"
+        elif lower == "currenttime":
+            clock = True
+        elif lower == "_random":
+            # A draw differs by moment, job and slot, and by nothing else.
+            clock = True
+            names["", "GlobalJobId"] = names["", "Name"] = None
+        elif name and lower not in _KEYWORDS:
+            names[scope.lower(), SPELLING.get(lower, name)] = None
+    return _Plan(text, tuple(names), clock or anything, anything)
+
+
+def _reach(value: str, near: Ad, far: Ad, flipped: bool, seen: dict[tuple[bool, str], Any]) -> bool:
+    """Collect what an expression in `near` can reach. True if that includes the clock."""
+    _, names, clock, anything = _plan(value)
+    if anything:
+        names = (*(("my", name) for name in near), *(("target", name) for name in far))
+    for scope, name in names:
+        if scope != "target" and (key := name if name in near else find(near, name)):
+            side, found = flipped, near[key]
+        elif scope != "my" and (key := name if name in far else find(far, name)):
+            side, found = not flipped, far[key]
+        else:
+            seen[flipped != (scope == "target"), name] = None
+            continue
+        if type(found) is str and found.startswith(MARK) and (side, key) not in seen:
+            seen[side, key] = found
+            if side == flipped:
+                clock |= _reach(found, near, far, side, seen)
+            else:
+                clock |= _reach(found, far, near, side, seen)
+        else:
+            seen[side, key] = found
+    return clock
+
+
+def references(value: Value, my: Ad, target: Ad = NO_AD) -> list[Reference]:
+    """Every attribute that the expression can reach, directly or through another."""
+    seen: dict[tuple[bool, str], Any] = {}
+    if type(value) is str and value.startswith(MARK):
+        _reach(value, my, target, False, seen)
+    return [Reference(side, name, found) for (side, name), found in seen.items()]
+
+
+def reads_clock(value: Value, my: Ad, target: Ad = NO_AD) -> bool:
+    return type(value) is str and value.startswith(MARK) and _reach(value, my, target, False, {})
+
+
+def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
+    """A literal, a tuple for a list, a dict for a nested ad, UNDEFINED or ERROR. `now` is Unix time."""
+    if type(value) is not str or not value.startswith(MARK):
+        return value
+    seen: dict[tuple[bool, str], Any] = {}
+    second = int(now) if _reach(value, my, target, False, seen) else 0
+    # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
+    key = (value, second, *seen.items(), *map(type, seen.values()))
+    try:
+        return _results[key]
+    except KeyError:
+        if len(_results) >= _MAX_RESULTS:
+            _results.clear()
+        result = _results[key] = _really_evaluate(value, seen, second)
+        return result
+
+
+def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:
+    classad = classad2()
+    sides = classad.ClassAd(), classad.ClassAd()
+    texts = [_plan(value).text]
+    for (side, name), found in seen.items():
+        if type(found) is str and found.startswith(MARK):
+            texts.append(_plan(found).text)
+            sides[side][name] = parse(texts[-1])
+        elif found is not None:
+            sides[side][name] = found
+    whole = " ".join(texts)
+    for ad in sides if second else ():
+        ad["CurrentTime"] = second
+        if "_Random" in whole:
+            ad["_Random"] = zlib.crc32(repr((value, second, seen)).encode()) / 2**32
+    with _in_utc() if _CALENDAR.search(whole) else contextlib.nullcontext():
+        return _plain(parse(texts[0]).eval(*sides), sides)
+
+
+@contextlib.contextmanager
+def _in_utc() -> Iterator[None]:
+    saved = os.environ.get("TZ")
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    try:
+        yield
+    finally:
+        if saved is None:
+            del os.environ["TZ"]
+        else:
+            os.environ["TZ"] = saved
+        time.tzset()
+
+
+def _plain(result: Any, sides: tuple[Any, Any]) -> Any:
+    classad = classad2()
+    if isinstance(result, classad.Value):
+        return UNDEFINED if result is classad.Value.Undefined else ERROR
+    if isinstance(result, classad.ExprTree):
+        return _plain(result.eval(*sides), sides)
+    if isinstance(result, list):
+        return tuple(_plain(item, sides) for item in result)
+    if isinstance(result, classad.ClassAd):
+        return {name: _plain(result[name], sides) for name in sorted(result)}
+    return result
+
+
+def attribute(ad: Ad, name: str, target: Ad = NO_AD, now: float = 0) -> Any:
+    """The value of one of the ad's attributes."""
+    key = name if name in ad else find(ad, name)
+    return UNDEFINED if key is None else evaluate(ad[key], ad, target, now)
+
+
+def is_true(result: Any) -> bool:
+    """As HTCondor reads a condition: true, or a number that is not zero."""
+    return isinstance(result, int | float) and result != 0
+
+
+def number(result: Any, default: float = 0) -> float:
+    return result if isinstance(result, int | float) else default
+
+
+def accepts(ad: Ad, other: Ad, now: float) -> bool:
+    """Whether the ad's Requirements hold of the other ad."""
+    return is_true(attribute(ad, "Requirements", other, now))
+
+
+def matches(job: Ad, slot: Ad, now: float) -> bool:
+    return accepts(job, slot, now) and accepts(slot, job, now)

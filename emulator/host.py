@@ -1,0 +1,147 @@
+"""One machine: its accounts, files, clock and processes. Daemons reach the world only through it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import journal
+from .config import Config
+from .files import ROOT, Content, Files, ModelFiles
+from .process import KILLED, Process
+from .programs import DeclaredProgram, Launcher, ProgramFilter
+from .spec import DOMAIN, HostSpec
+from .spool import RecordFile
+
+if TYPE_CHECKING:
+    from .pool import Pool
+
+NOBODY = 65534
+EXECUTE = "/var/lib/condor/execute"
+_PORT = 9618
+
+
+class Host:
+    def __init__(self, pool: Pool, spec: HostSpec, address: str) -> None:
+        self.pool, self.spec = pool, spec
+        self.kernel, self.network, self.journal = pool.kernel, pool.network, pool.journal
+        self.name = spec.name
+        self.fqdn = spec.name if "." in spec.name else f"{spec.name}.{DOMAIN}"
+        self.address = address
+        self.sinful = f"<{address}:{_PORT}?addrs={address}-{_PORT}&alias={self.fqdn}>"
+        self.up = False
+        self.pauses = 0
+        self.clock_s: float = pool.spec.epoch  # added to the run's seconds to give Unix time
+        self.users = {"root": ROOT, "nobody": NOBODY, **spec.users}
+        self.files: Files = self._new_files()
+        self.execute_dir = EXECUTE
+        self.launcher: Launcher = DeclaredProgram
+        self.processes: dict[Process, None] = {}
+        self.listeners: dict[str, Process] = {}
+        self.settings, self.origins = spec.settings, spec.origins
+        # Where faults take hold, beside `files.guards` and the network's rules and cuts.
+        self.command_guards: list[Callable[[str], str | None]] = []  # why a command is denied
+        self.work_costs: list[Callable[[str, int], float]] = []  # seconds for a daemon and units of work
+        self.program_filters: list[ProgramFilter] = []
+        self._configs: dict[str, Config] = {}
+        self._records: dict[str, RecordFile] = {}
+        self._serial = 0
+        self._read_domains()
+
+    def _new_files(self) -> ModelFiles:
+        files = ModelFiles()
+        for path, mode in ("/home", 0o755), ("/root", 0o700), ("/tmp", 0o777), (EXECUTE, 0o755):
+            files.install(path, ROOT, mode)
+        for user, uid in self.spec.users.items():
+            files.install(self.home(user), uid, 0o755)
+            for name, program in self.pool.spec.programs.items() if "submit" in self.spec.roles else ():
+                files.install(f"{self.home(user)}/{name}", uid, 0o755, Content(size=program.size))
+        for file in self.spec.files:
+            at_home = next((user for user in self.spec.users if file.path.startswith(f"/home/{user}/")), "root")
+            folder = file.path.endswith("/")
+            mode = file.mode if file.mode is not None else 0o755
+            files.install(
+                file.path, self.users[file.owner or at_home], mode, None if folder else Content(size=file.size)
+            )
+        return files
+
+    def home(self, user: str) -> str:
+        return "/root" if user == "root" else f"/home/{user}"
+
+    def time(self) -> int:
+        return int(self.kernel.now + self.clock_s)
+
+    def serial(self) -> int:
+        """A number that this host has not given out before, as a process id is."""
+        self._serial += 1
+        return self._serial
+
+    def records(self, name: str) -> RecordFile:
+        """A file in the spool, which outlives the daemon that writes it."""
+        if name not in self._records:
+            self._records[name] = RecordFile(name, self.files.guards, lambda: self.kernel.now)
+        return self._records[name]
+
+    def cost_s(self, daemon: str, units: int) -> float:
+        return sum(cost(daemon, units) for cost in self.work_costs)
+
+    def config(self, subsystem: str) -> Config:
+        if subsystem not in self._configs:
+            self._configs[subsystem] = Config(self.settings, self.origins, subsystem)
+        return self._configs[subsystem]
+
+    def configure(self, settings: Mapping[str, str], origins: Mapping[str, str]) -> None:
+        """Change the config files, and tell the master."""
+        self.settings, self.origins = {**self.settings, **settings}, {**self.origins, **origins}
+        self._configs = {}
+        self._read_domains()
+        self.journal.add(journal.HostChanged(self.kernel.now, self.name, "configured"))
+        for master in self.find("master"):
+            master.signal("reconfig")
+
+    def _read_domains(self) -> None:
+        self.uid_domain = self.config("master").text("UID_DOMAIN") or self.fqdn
+        self.filesystem_domain = self.config("master").text("FILESYSTEM_DOMAIN") or self.fqdn
+
+    def spawn(self, kind: str, parent: Process | None, label: str = "", **arguments: Any) -> Process:
+        """Start a daemon by its kind, so that no daemon imports another."""
+        process = self.pool.daemon_types[kind](self, label, parent, **arguments)
+        process.launch()
+        return process
+
+    def find(self, kind: str) -> list[Process]:
+        """The live processes of a kind, oldest first."""
+        return [process for process in self.processes if process.kind == kind]
+
+    def boot(self) -> None:
+        if not self.up:
+            self.up = True
+            self.journal.add(journal.HostChanged(self.kernel.now, self.name, "booted"))
+            self.spawn("master", None)
+            self.network.reachability_changed()
+
+    def crash(self) -> None:
+        """Cut the power: nothing is sent, every program dies, and what was not synced is lost."""
+        if self.up:
+            self.up = False
+            self.journal.add(journal.HostChanged(self.kernel.now, self.name, "crashed"))
+            for process in reversed(list(self.processes)):
+                process.exit(KILLED, power_cut=True)
+            for records in self._records.values():
+                records.crash()
+            self.network.reachability_changed()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the daemons, as SIGSTOP does. Jobs, commands and the TCP stack go on."""
+        self.pauses += 1
+        for process in self.processes:
+            if process.kind != "tool":
+                process.pause()
+        try:
+            yield
+        finally:
+            self.pauses -= 1
+            for process in list(self.processes) if not self.pauses else ():
+                process.resume()

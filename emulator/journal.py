@@ -1,0 +1,294 @@
+"""The typed record of what happened: the only source of properties, user logs, daemon logs and reports.
+
+`at` is seconds of the run. A `job` is named "submit#1.0": its schedd's host, then its id. A `slot` is
+its Name, "slot1@node1.example.org". A `host` is its name in the scenario.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+
+from .ads import Ad
+
+
+class Event(msgspec.Struct, tag=True, tag_field="event", gc=False):
+    at: float
+
+    # What a user of a real pool could see. Only this goes into the digest, so that tuning does not change it.
+    observable: ClassVar[bool] = False
+    # What recurs while nothing happens. Subscribers get it; only a detailed journal keeps it.
+    routine: ClassVar[bool] = False
+
+
+class JobEvent(Event):
+    """An event of the user log. `data` holds, by `code`:
+
+    000 address. 001 address, slot, scratch, resources. 005 status, usage. 006 image_kib, memory_mib, rss_kib.
+    004 reason, code, subcode, usage; for a job that ended and was requeued, also status.
+    007, 009, 013 reason. 012 reason, code, subcode. 021 slot, reason, code, subcode.
+    022 reason, slot, address. 023 slot, address. 024 reason, slot. 040 text, and address at the first.
+
+    `status` is the exit code or minus the signal. `usage` has sent, received, total_sent, total_received
+    (bytes, as the job sees them), seconds, and resources: name -> (usage, request, allocated).
+    """
+
+    job: str
+    code: int
+    time: int  # Unix time by the submit host's clock
+    log: str  # the user log's path; empty if the job has none or it could not be written
+    data: dict[str, Any]
+    observable = True
+
+
+class JobQueued(Event):
+    """The schedd committed a new job."""
+
+    job: str
+    ad: Ad
+
+
+class JobStatusChanged(Event):
+    job: str
+    old: int
+    new: int
+    hold: tuple[int, int, str] | None  # code, subcode and reason, for a job that is now held
+    action: int  # the ActionBegun that did it, or 0
+
+
+class JobLeft(Event):
+    """From the queue to the history."""
+
+    job: str
+    ad: Ad
+
+
+class QueueRecovered(Event):
+    """What a starting schedd read from its log, before it acted on it."""
+
+    host: str
+    statuses: dict[str, int]
+
+
+class ActionBegun(Event):
+    """The schedd took up a hold, release or remove, and found these jobs eligible."""
+
+    host: str
+    number: int
+    action: str
+    jobs: list[str]
+
+
+class ActionEnded(Event):
+    """The exchange is over. There is none if the schedd died first."""
+
+    host: str
+    number: int
+    committed: bool
+
+
+class SlotChanged(Event):
+    """`state` is "Claimed/Busy" and so on, or "Deleted" when a dynamic slot or its startd goes."""
+
+    host: str
+    slot: str
+    state: str
+    reason: str
+    job: str = ""
+    observable = True
+
+
+class SlotsDivided(Event):
+    """What a machine has, and what its slots now hold. `spare` is what the config gave to no slot."""
+
+    host: str
+    totals: dict[str, float]
+    spare: dict[str, float]
+    slots: dict[str, dict[str, float]]
+
+
+class ClaimChanged(Event):
+    """A startd's claim began, or ended (`submitter` is then empty)."""
+
+    host: str
+    slot: str
+    submitter: str
+    weight: float
+
+
+class ProgramStarted(Event):
+    host: str
+    job: str
+    uid: int
+    seconds: float | None  # what it will take, if that is declared
+
+
+class ProgramExited(Event):
+    """The truth about a run: `written` is what the program wrote, by path on its own host."""
+
+    host: str
+    job: str
+    status: int
+    cwd: str
+    stdout: str
+    stderr: str
+    written: dict[str, bytes]
+
+
+class PolicyFired(Event):
+    """An expression made a daemon act."""
+
+    host: str
+    name: str  # the knob or the job attribute
+    origin: str  # "file:line" of a knob
+    expression: str
+    values: dict[str, str]  # what it saw
+    job: str = ""
+    slot: str = ""
+
+
+class PolicyUndefined(Event):
+    """An expression gave undefined or error, which HTCondor takes silently as false. Once for each cause."""
+
+    host: str
+    name: str
+    origin: str
+    expression: str
+    result: str
+    missing: list[str]  # the attributes that no ad defined
+    job: str = ""
+
+
+class Matched(Event):
+    """The negotiator gave a slot to a kind of job, of which `job` is the first."""
+
+    job: str
+    submitter: str
+    slot: str
+    preempts: str = ""  # "rank" or "priority"
+
+
+class MatchRejected(Event):
+    """Recorded when the reason for a kind of job changes, not at every cycle."""
+
+    job: str
+    submitter: str
+    reason: str
+
+
+class CycleEnded(Event):
+    """`usage` is the weight that the accountant now charges to each submitter."""
+
+    host: str
+    started_at: float
+    matches: int
+    usage: dict[str, float]
+    routine = True
+
+
+class CommandReceived(Event):
+    """A daemon decided on a command. Those that it allows are recorded only if somebody subscribes."""
+
+    host: str
+    daemon: str
+    command: str
+    level: str
+    peer: str
+    identity: str
+    by_password: bool
+    refusal: str
+    routine = True
+
+
+class CommandRun(Event):
+    """A user's command ended. `valid` is false if it was refused for a proper reason."""
+
+    started_at: float
+    host: str
+    user: str
+    command: str
+    exit: int
+    output: str
+    valid: bool
+    observable = True
+
+
+class DaemonStarted(Event):
+    host: str
+    daemon: str
+    label: str
+
+
+class DaemonExited(Event):
+    host: str
+    daemon: str
+    label: str
+    status: int  # or minus the signal
+
+
+class HostChanged(Event):
+    host: str
+    change: str  # "booted", "crashed" or "configured"
+
+
+class MessageSent(Event):
+    """Recorded at its arrival. Those delivered are recorded only if the journal is detailed or somebody
+    subscribes."""
+
+    source: str
+    sender: str
+    destination: str
+    receiver: str
+    name: str
+    size: int
+    fate: str  # "delivered", "closed" or "lost"
+    routine = True
+
+
+class Note(Event):
+    """A line of a daemon's log that no other event gives."""
+
+    host: str
+    daemon: str
+    text: str
+    job: str = ""
+
+
+E = TypeVar("E", bound=Event)
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Journal:
+    def __init__(self, detailed: bool = False) -> None:
+        self.events: list[Event] = []
+        self.detailed = self.wants_messages = detailed
+        self.wants_commands = False
+        self._subscribers: defaultdict[type[Event], list[Callable[[Any], object]]] = defaultdict(list)
+        self._digest = hashlib.sha256()
+
+    def subscribe(self, kind: type[E], subscriber: Callable[[E], object]) -> None:
+        """Subscribers are called inside the daemon that adds the event, and must not act on the pool."""
+        self._subscribers[kind].append(subscriber)
+        self.wants_messages |= issubclass(kind, MessageSent)
+        self.wants_commands |= issubclass(kind, CommandReceived)
+
+    def add(self, event: Event) -> None:
+        if not event.routine or self._keeps(event):
+            self.events.append(event)
+        if event.observable:
+            self._digest.update(_encode(event))
+        for subscriber in self._subscribers[type(event)]:
+            subscriber(event)
+
+    def _keeps(self, event: Event) -> bool:
+        if type(event) is CommandReceived:
+            return bool(event.refusal)
+        return self.detailed or (type(event) is MessageSent and event.fate != "delivered")
+
+    def of(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def digest(self) -> str:
+        return self._digest.hexdigest()

@@ -1,0 +1,128 @@
+"""Virtual time, and the baton that lets exactly one Trio task run at a time.
+
+Timers and deliveries stand in one queue. A task that is about to block runs that queue until some task
+has work, and hands the baton straight to it. Trio never has two of our tasks to choose between, so its
+shuffling decides nothing, and time moves only when everybody waits.
+"""
+
+import heapq
+import zlib
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+from .errors import BadInput, EmulatorError
+
+# Far more than a pool of the largest size does in one instant.
+MAX_EVENTS_AT_ONE_INSTANT = 20_000_000
+_EVENTS_BETWEEN_CHECKS = 4096
+
+
+class Runner:
+    """A Trio task that takes turns with the baton."""
+
+    __slots__ = ("_has_baton", "_task")
+
+    def __init__(self) -> None:
+        self._task: trio.lowlevel.Task | None = None
+        self._has_baton = False
+
+    def give_baton(self) -> None:
+        task, self._task = self._task, None
+        if task is None:
+            self._has_baton = True
+        else:
+            trio.lowlevel.reschedule(task)
+
+    def _abort(self, _raise_cancel: object) -> trio.lowlevel.Abort:
+        self._task = None
+        return trio.lowlevel.Abort.SUCCEEDED
+
+    async def wait_for_baton(self) -> None:
+        if self._has_baton:
+            self._has_baton = False
+        else:
+            self._task = trio.lowlevel.current_task()
+            await trio.lowlevel.wait_task_rescheduled(self._abort)
+
+
+class Kernel:
+    def __init__(self, nursery: trio.Nursery, seed: int, now: float) -> None:
+        self.nursery = nursery
+        self.now = now
+        self.ready: deque[Runner] = deque()
+        self._seed = seed
+        self._queue: list[tuple[float, int, int, Callable[..., object], tuple[Any, ...]]] = []
+        self._count = 0
+        self._driver = Runner()
+        self._limit = now
+        self._stopping = False
+        self._failure: Exception | None = None
+        self._spin = (now, 0)
+
+    def salt(self, name: str) -> int:
+        """What breaks ties for one named party, whatever other parties exist."""
+        return zlib.crc32(f"{self._seed} {name}".encode())
+
+    def call_at(self, when: float, salt: int, function: Callable[..., object], *args: Any) -> None:
+        """Calls with one time and salt keep their order."""
+        self._count += 1
+        if when < self.now:
+            when = self.now
+        heapq.heappush(self._queue, (when, hash((salt, when)), self._count, function, args))
+
+    def next_event_at(self) -> float | None:
+        return self.now if self.ready else self._queue[0][0] if self._queue else None
+
+    def next_runner(self) -> Runner:
+        """Run the queue until a task has work. At the limit, that is the driver."""
+        queue, ready = self._queue, self.ready
+        try:
+            while not ready and not self._stopping:
+                if not queue or queue[0][0] > self._limit:
+                    self.now = self._limit
+                    break
+                self.now, _, count, function, args = heapq.heappop(queue)
+                function(*args)
+                if count % _EVENTS_BETWEEN_CHECKS == 0:
+                    self._check_progress()
+        except Exception as error:
+            self.fail(error, "a timer or a delivery")
+        return ready.popleft() if ready and self._failure is None else self._driver
+
+    def _check_progress(self) -> None:
+        since, events = self._spin
+        self._spin = (self.now, events + _EVENTS_BETWEEN_CHECKS if since == self.now else 0)
+        if events > MAX_EVENTS_AT_ONE_INSTANT:
+            raise EmulatorError(f"the pool spins at second {self.now} without time passing")
+
+    def fail(self, error: Exception, where: str) -> None:
+        if self._failure is None:
+            if not isinstance(error, BadInput | EmulatorError):
+                cause, error = error, EmulatorError(f"{error!r} in {where} at second {self.now:.3f}")
+                error.__cause__ = cause
+            self._failure = error
+        self._stopping = True
+
+    def stop(self) -> None:
+        """Make `run_until` return early, before the next event. May be called from any thread."""
+        self._stopping = True
+
+    async def run_until(self, limit: float) -> None:
+        """Let everything happen up to and including that second."""
+        self._limit = max(limit, self.now)
+        runner = self.next_runner()
+        if runner is self._driver:
+            await trio.lowlevel.checkpoint()
+        else:
+            runner.give_baton()
+            try:
+                await self._driver.wait_for_baton()
+            except BaseException as interruption:
+                self.fail(EmulatorError(f"the pool was interrupted by {interruption!r}"), "the driver")
+                raise
+        if self._failure is not None:
+            raise self._failure
+        self._stopping = False

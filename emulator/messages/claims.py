@@ -1,0 +1,169 @@
+"""Messages about a claim and the job that runs on it: schedd and shadow on one side, startd and starter on
+the other. A claim id is also the match password."""
+
+from typing import Literal, NamedTuple
+
+from ..ads import Ad, Value
+from ..files import Content
+from .base import Address, Message
+
+
+class Reason(NamedTuple):
+    """Why a job stopped. Codes from 1 to 999 hold it; see `codes.holds`."""
+
+    text: str
+    code: int
+    subcode: int = 0
+
+
+class RequestClaim(Message, tag="REQUEST_CLAIM"):
+    claim_id: str
+    password: str
+    job: Ad
+    alive_interval: int
+
+
+class ClaimReply(Message, tag="REQUEST_CLAIM_REPLY"):
+    slot: Ad | None  # None for a refusal
+    claim_id: str = ""
+    leftovers: Ad | None = None
+    leftovers_claim_id: str = ""
+
+
+class ReleaseClaim(Message, tag="RELEASE_CLAIM"):
+    """In either direction."""
+
+    claim_id: str
+    password: str
+
+
+class Alive(Message, tag="ALIVE"):
+    claim_id: str
+    password: str
+
+
+class AliveReply(Message, tag="ALIVE_REPLY"):
+    known: bool
+
+
+class ActivateClaim(Message, tag="ACTIVATE_CLAIM"):
+    """The starter inherits this connection, and uses it for its calls to the shadow."""
+
+    claim_id: str
+    password: str
+    job: Ad
+
+
+class ActivateReply(Message, tag="ACTIVATE_CLAIM_REPLY"):
+    refusal: Reason | None = None
+    try_again: bool = False
+
+
+class DeactivateClaim(Message, tag="DEACTIVATE_CLAIM"):
+    claim_id: str
+    password: str
+    how: Literal["graceful", "forcibly", "job-done"]
+
+
+class DeactivateReply(Message, tag="DEACTIVATE_CLAIM_REPLY"):
+    closing: bool
+
+
+class LocateStarter(Message, tag="CA_LOCATE_STARTER"):
+    claim_id: str
+    password: str
+    global_job_id: str
+
+
+class StarterLocated(Message, tag="CA_LOCATE_STARTER_REPLY"):
+    starter: Address | None
+
+
+class ReconnectJob(Message, tag="CA_RECONNECT_JOB"):
+    password: str
+
+
+class Reconnected(Message, tag="CA_RECONNECT_JOB_REPLY"):
+    pass
+
+
+class GetJobInfo(Message, tag="GET_JOB_INFO"):
+    pass
+
+
+class JobInfo(Message, tag="GET_JOB_INFO_REPLY"):
+    """The job's ad came with the activation; this is what only the shadow knows."""
+
+    uid_domain: str
+    filesystem_domain: str
+    uid: int
+    transfer_key: str
+
+
+class FetchInput(Message, tag="FILETRANS_UPLOAD"):
+    transfer_key: str
+
+
+class InputFiles(Message, tag="FILETRANS_UPLOAD_DATA"):
+    files: dict[str, Content]  # by path in the sandbox; a folder's ends in a slash
+    failure: Reason | None = None
+
+
+class OutputFiles(Message, tag="FILETRANS_DOWNLOAD"):
+    transfer_key: str
+    files: dict[str, Content]
+    failure: Reason | None = None
+
+
+class OutputReceived(Message, tag="FILETRANS_DOWNLOAD_ACK"):
+    failure: Reason | None = None
+
+
+class BeginExecution(Message, tag="BEGIN_EXECUTION"):
+    scratch: str
+
+
+class JobUpdate(Message, tag="REGISTER_JOB_INFO"):
+    """The starter's periodic report."""
+
+    attributes: Ad
+    suspended: bool
+    max_interval_s: int  # the next comes within this
+
+
+class StarterError(Message, tag="ULOG"):
+    """The starter gives up on the job."""
+
+    reason: Reason
+    detail: str  # for the user log
+
+
+class JobExit(Message, tag="JOB_EXIT"):
+    status: int  # the exit code, or minus the signal
+    attributes: Ad
+    evicted: bool
+    reason: Reason | None
+
+
+class JobExitReply(Message, tag="JOB_EXIT_REPLY"):
+    pass
+
+
+class VacateClaims(Message, tag="VACATE_ALL_CLAIMS"):
+    """Answered with ACK."""
+
+    fast: bool = False
+    slot: str = ""  # a slot's Name; empty for all
+
+
+class DrainJobs(Message, tag="DRAIN_JOBS"):
+    """Answered with ACK."""
+
+    how: Literal["graceful", "quick", "fast"] = "graceful"
+    resume_on_completion: bool = False
+    start: Value = False
+    reason: str = ""
+
+
+class CancelDrain(Message, tag="CANCEL_DRAIN_JOBS"):
+    """Answered with ACK."""

@@ -1,0 +1,117 @@
+"""Messages to and from the collector, the negotiator and the master."""
+
+from typing import Literal
+
+from ..ads import Ad, Value
+from .base import Message, Shutdown
+
+AdKind = Literal["slot", "schedd", "submitter", "master"]
+
+
+class UpdateStartdAd(Message, tag="UPDATE_STARTD_AD"):
+    """All of one startd's slots, on a connection that it keeps open.
+
+    The first update on a connection has whole ads. Later ones have only what changed, with None for an
+    attribute that is gone, and refresh every slot of the startd, named or not.
+    """
+
+    slots: dict[str, Ad]  # by Name
+    claim_ids: dict[str, str]  # private: what a match with that slot is given; empty if there is none
+    gone: list[str]
+
+
+class InvalidateStartdAds(Message, tag="INVALIDATE_STARTD_ADS"):
+    """Forget every slot of the sender's host."""
+
+
+class UpdateScheddAd(Message, tag="UPDATE_SCHEDD_AD"):
+    """The schedd's ad and all of its submitter ads (Name, ScheddName, IdleJobs, RunningJobs, HeldJobs,
+    WeightedIdleJobs, WeightedRunningJobs)."""
+
+    schedd: Ad
+    submitters: list[Ad]
+
+
+class InvalidateScheddAds(Message, tag="INVALIDATE_SCHEDD_ADS"):
+    """Forget the schedd of the sender's host, and its submitters."""
+
+
+class QueryAds(Message, tag="QUERY_ADS"):
+    kind: AdKind
+    constraint: Value = True
+
+
+class Ads(Message, tag="QUERY_ADS_REPLY"):
+    ads: list[Ad]
+
+
+class Reschedule(Message, tag="RESCHEDULE"):
+    """To the negotiator: start a cycle as soon as its limits allow. To a schedd: ask the negotiator so."""
+
+
+class Negotiate(Message, tag="NEGOTIATE"):
+    """Opens the exchange for one submitter. The schedd answers with its requests; the negotiator then sends
+    any number of PERMISSION_AND_AD and REJECTED_WITH_REASON, and END_NEGOTIATE."""
+
+    submitter: str
+    significant: list[str]  # the job attributes that the pool's slots and the negotiator refer to
+
+
+class ResourceRequests(Message, tag="RESOURCE_REQUEST_LIST"):
+    """One (autocluster, count, ad of its first job) for each kind of idle job, in the order to try them."""
+
+    requests: list[tuple[int, int, Ad]]
+
+
+class Permission(Message, tag="PERMISSION_AND_AD"):
+    """The slot's ad has MatchedConcurrencyLimits if the job has limits."""
+
+    autocluster: int
+    slot: Ad
+    claim_id: str
+
+
+class Rejected(Message, tag="REJECTED_WITH_REASON"):
+    autocluster: int
+    reason: str
+
+
+class EndNegotiate(Message, tag="END_NEGOTIATE"):
+    pass
+
+
+class MatchInfo(Message, tag="MATCH_INFO"):
+    claim_id: str
+
+
+class GetPriorities(Message, tag="GET_PRIORITY"):
+    """Answered with one ad for each submitter, as `condor_userprio -modular -long` shows them."""
+
+
+class SetPriorityFactor(Message, tag="SET_PRIORITYFACTOR"):
+    submitter: str
+    factor: float
+
+
+class Acknowledged(Message, tag="ACK"):
+    """The answer to an administrator's command."""
+
+    error: str = ""
+
+
+class DaemonsOff(Message, tag="DAEMONS_OFF"):
+    how: Shutdown
+    daemon: str = ""  # empty for all but the master
+
+
+class DaemonsOn(Message, tag="DAEMONS_ON"):
+    daemon: str = ""
+
+
+class Restart(Message, tag="RESTART"):
+    how: Shutdown
+    daemon: str = ""  # empty for all
+
+
+class Reconfig(Message, tag="DC_RECONFIG_FULL"):
+    """To the master, which passes it on."""

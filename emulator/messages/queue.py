@@ -1,0 +1,95 @@
+"""Messages between the schedd and its clients: commands and shadows. A job id is "cluster.proc"."""
+
+from typing import Literal
+
+import msgspec
+
+from ..ads import Ad, Value
+from .base import Message
+
+Action = Literal["hold", "release", "remove", "remove-x", "vacate", "vacate-fast"]
+ActionResult = Literal["success", "not-found", "bad-status", "already-done", "permission-denied"]
+
+
+class Selection(msgspec.Struct, frozen=True, array_like=True):
+    """The jobs that any of the ids or owners name (all, if there are none) and the constraint accepts."""
+
+    ids: tuple[str, ...] = ()  # "7" or "7.0"
+    owners: tuple[str, ...] = ()
+    constraint: Value = True
+
+
+class NewCluster(Message, tag="NEW_CLUSTER"):
+    """Opens a submit. The schedd then waits for COMMIT_TRANSACTION on the same connection."""
+
+
+class ClusterGranted(Message, tag="NEW_CLUSTER_REPLY"):
+    cluster: int
+    error: str = ""
+
+
+class CommitJobs(Message, tag="COMMIT_TRANSACTION"):
+    """For each group, the ad that its jobs share, and for each job what differs from it.
+
+    The schedd numbers the jobs in order, and sets ClusterId, ProcId, GlobalJobId, Owner and User.
+    """
+
+    groups: list[tuple[Ad, list[Ad]]]
+
+
+class Committed(Message, tag="COMMIT_TRANSACTION_REPLY"):
+    error: str = ""
+
+
+class QueryJobs(Message, tag="QUERY_JOB_ADS"):
+    selection: Selection
+    history: bool = False  # the jobs that left the queue, newest first
+
+
+class JobAds(Message, tag="QUERY_JOB_ADS_REPLY"):
+    ads: list[Ad]
+    totals: dict[str, dict[int, int]]  # of the whole queue: User -> JobStatus -> jobs
+
+
+class ActOnJobs(Message, tag="ACT_ON_JOBS"):
+    action: Action
+    selection: Selection
+    reason: str = ""  # the schedd appends " (by user NAME)"
+    subcode: int = 0
+
+
+class ActOnJobsResult(Message, tag="ACT_ON_JOBS_RESULT"):
+    """What would happen. A job that is named only by cluster, owner or constraint, and whose status does
+    not suit the action, is left out. If nothing would succeed, the exchange ends here."""
+
+    results: dict[str, ActionResult]
+
+
+class ActOnJobsOk(Message, tag="ACT_ON_JOBS_OK"):
+    pass
+
+
+class ActOnJobsDone(Message, tag="ACT_ON_JOBS_DONE"):
+    pass
+
+
+class EditJobs(Message, tag="SET_ATTRIBUTE"):
+    selection: Selection
+    attributes: Ad
+
+
+class JobsEdited(Message, tag="SET_ATTRIBUTE_REPLY"):
+    count: int
+    error: str = ""
+
+
+class UpdateJob(Message, tag="QMGMT_WRITE_CMD"):
+    """From a shadow: the attributes that it has changed."""
+
+    job: str
+    attributes: Ad
+    durable: bool
+
+
+class JobUpdated(Message, tag="QMGMT_WRITE_REPLY"):
+    edits: Ad  # what others have changed since the shadow last asked

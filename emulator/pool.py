@@ -1,0 +1,114 @@
+"""A whole pool: its hosts on one network and one clock, and what an outside observer can see of it."""
+
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import trio
+
+from . import queue_log, quirks
+from .ads import Ad
+from .errors import BadInput
+from .files import ModelFiles
+from .host import Host
+from .journal import Journal
+from .kernel import Kernel
+from .network import Network
+from .process import Process
+from .spec import PoolSpec
+from .transport import TRANSPORTS, MemoryTransport
+
+# The hosts boot this long before second 0, by when every slot is in the collector.
+WARM_UP_S = 5
+
+
+class Pool:
+    def __init__(self, spec: PoolSpec, nursery: trio.Nursery, transport: MemoryTransport, detailed: bool) -> None:
+        self.spec = spec
+        self.kernel = Kernel(nursery, spec.seed, -WARM_UP_S)
+        self.journal = Journal(detailed)
+        self.network = Network(self.kernel, self.journal, transport)
+        self.daemon_types: dict[str, Callable[..., Process]] = quirks.daemon_types(spec.quirks)
+        self.attempts: Counter[str] = Counter()  # how often each job's program has started
+        self.hosts = {
+            host.name: Host(self, host, host.address or f"127.1.{number // 250}.{number % 250 + 1}")
+            for number, host in enumerate(spec.hosts)
+        }
+        self._by_fqdn = {host.fqdn: host for host in self.hosts.values()}
+        managers = [host for host in self.hosts.values() if "manager" in host.spec.roles]
+        self.submit_hosts = [host for host in self.hosts.values() if "submit" in host.spec.roles]
+        if len(managers) != 1 or not self.submit_hosts:
+            raise BadInput("a pool needs exactly one host with the role manager, and one or more with submit")
+        self.manager = managers[0]
+        server = self.submit_hosts[0].files
+        for host in self.hosts.values():
+            for path in host.spec.mounts:
+                assert isinstance(host.files, ModelFiles) and isinstance(server, ModelFiles)
+                host.files.mount(path, server)
+
+    @property
+    def now(self) -> float:
+        return self.kernel.now
+
+    async def start(self) -> None:
+        """Boot the hosts that have joined, and run to second 0."""
+        for host in sorted(self.hosts.values(), key=lambda host: host is not self.manager):
+            if host.spec.joined:
+                host.boot()
+        await self.kernel.run_until(0)
+
+    def host(self, name: str) -> Host:
+        """By its name in the scenario, or its full name."""
+        host = self.hosts.get(name) or self._by_fqdn.get(name)
+        if host is None:
+            raise BadInput(f"the pool has no host {name!r}; it has {', '.join(list(self.hosts)[:10])}")
+        return host
+
+    def job_name(self, ad: Ad) -> str:
+        """A job as the journal names it."""
+        schedd, job, _ = ad["GlobalJobId"].split("#")
+        return f"{self._by_fqdn[schedd].name}#{job}"
+
+    # Looking takes no time and sends nothing. The ads are the daemons' own: do not change them.
+
+    def _answering(self, host: Host, kind: str) -> Any:
+        daemon = host.listeners.get(kind)
+        return None if daemon is None or daemon.paused else daemon
+
+    def queue(self, host: Host) -> dict[str, Ad] | None:
+        """The jobs by id, or None while that schedd does not answer."""
+        schedd = self._answering(host, "schedd")
+        return None if schedd is None else schedd.queue.jobs
+
+    def stored_queue(self, host: Host) -> dict[str, Ad]:
+        """The jobs that a schedd starting now would find."""
+        return queue_log.replay(host.records(queue_log.QUEUE_LOG).read())[1]
+
+    def history(self, host: Host) -> dict[str, Ad]:
+        return {queue_log.job_id(ad): ad for ad in host.records(queue_log.HISTORY).read()}
+
+    def advertised_slots(self) -> list[Ad]:
+        """The collector's slot ads, which may be stale; none while it does not answer."""
+        collector = self._answering(self.manager, "collector")
+        return [] if collector is None else list(collector.slot_ads())
+
+    def live_slots(self) -> list[Ad]:
+        """The slot ads that the running startds would send now."""
+        startds: list[Any] = [host.listeners.get("startd") for host in self.hosts.values()]
+        return [ad for startd in startds if startd is not None for ad in startd.slot_ads()]
+
+
+@contextlib.asynccontextmanager
+async def open_pool(spec: PoolSpec, transport: str = "loopback", detailed: bool = False) -> AsyncIterator[Pool]:
+    """A pool that is not yet started. After the block it no longer runs, and can still be looked at."""
+    failure: BaseException | None = None
+    with contextlib.closing(TRANSPORTS[transport]()) as wires:
+        async with trio.open_nursery() as nursery:
+            try:
+                yield Pool(spec, nursery, wires, detailed)
+            except BaseException as error:
+                failure = error  # raised below, so that the nursery does not wrap it in a group
+            nursery.cancel_scope.cancel()
+    if failure is not None:
+        raise failure

@@ -1,0 +1,312 @@
+"""A process of the pool: one Trio task with one inbox, which handles one thing at a time."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import trio
+
+from . import journal
+from .kernel import Runner
+from .messages import Address, Message
+from .network import Connection
+
+if TYPE_CHECKING:
+    from .host import Host
+
+M = TypeVar("M", bound=Message)
+KILLED = -9
+_INBOX = object()
+
+
+class ConnectionLost(Exception):
+    """The awaited message will not come: the connection was refused, closed or timed out."""
+
+
+class Timer:
+    __slots__ = ("args", "due", "function")
+
+    def __init__(self, due: float, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.due = due
+        self.function: Callable[..., Any] | None = function
+        self.args = args
+
+    @property
+    def pending(self) -> bool:
+        return self.function is not None
+
+    def cancel(self) -> None:
+        self.function, self.args = None, ()
+
+    def fire(self) -> Any:
+        function, self.function = self.function, None
+        return None if function is None else function(*self.args)
+
+
+NO_TIMER = Timer(0, print, ())
+NO_TIMER.cancel()
+
+
+class Process(Runner):
+    """Handlers are plain functions that return None, or coroutine functions: while one of those waits,
+    the process is blocked, and all else queues in its inbox.
+
+    A killed process's task unwinds at some later moment, so no `finally` block may act on the pool.
+    """
+
+    kind: ClassVar[str]
+
+    def __init__(self, host: Host, label: str = "", parent: Process | None = None) -> None:
+        super().__init__()
+        self.host = host
+        self.label = label  # tells one shadow, starter or tool from another
+        self.parent = parent
+        self.kernel = host.kernel
+        self.config = host.config(self.kind)
+        self.identity = f"condor@{host.uid_domain}"
+        self.salt = self.kernel.salt(f"{host.name} {self.kind} {label}")
+        self.alive = True
+        self.paused = False
+        self.connections: dict[Connection, None] = {}
+        self.children: dict[Process, None] = {}
+        self._inbox: deque[tuple[Callable[..., Any], tuple[Any, ...]]] = deque()
+        self._awaits: object = None  # the inbox, a connection or a sleep; None while it has work
+        self._wait_number = 0
+        self._woken_in_pause = False
+        self._scope = trio.CancelScope()
+        self._running = False
+
+    # What a kind of process overrides
+
+    def start(self) -> Any:
+        """The first thing that the process handles."""
+
+    def child_exited(self, child: Any, status: int) -> Any:
+        """`status` is the exit status, or minus the signal."""
+
+    def parent_died(self) -> Any:
+        """The parent exited or was killed, and left this process running."""
+
+    def signalled(self, signal: str, *args: Any) -> Any:
+        """Another process on this host called `signal`."""
+
+    def died(self) -> None:
+        """What the operating system undoes at the process's end, however it comes."""
+
+    def accept(self, connection: Connection) -> None:
+        raise NotImplementedError
+
+    # Life
+
+    def launch(self) -> None:
+        self.host.processes[self] = None
+        if self.parent is not None:
+            self.parent.children[self] = None
+        self._inbox.append((self.start, ()))
+        self.kernel.nursery.start_soon(self._live, name=self.kind)
+        self.paused = self.host.pauses > 0 and self.kind != "tool"
+        self._wake()
+
+    async def _live(self) -> None:
+        inbox = self._inbox
+        with self._scope:
+            await self.wait_for_baton()
+            self._running = True
+            try:
+                while self.alive:
+                    if inbox:
+                        function, args = inbox.popleft()
+                        if (coroutine := function(*args)) is not None:
+                            await coroutine
+                    else:
+                        await self._block(_INBOX)
+            except Exception as error:
+                self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
+            self._running = False
+            self.kernel.next_runner().give_baton()
+
+    async def _block(self, on: object) -> None:
+        self._awaits, self._running = on, False
+        runner = self.kernel.next_runner()
+        if runner is not self:
+            runner.give_baton()
+            await self.wait_for_baton()
+        self._running = True
+
+    def _wake(self) -> None:
+        self._awaits = None
+        if self.paused:
+            self._woken_in_pause = True
+        else:
+            self.kernel.ready.append(self)
+
+    def pause(self) -> None:
+        self.paused = True
+        if self in self.kernel.ready:
+            self.kernel.ready.remove(self)
+            self._woken_in_pause = True
+
+    def resume(self) -> None:
+        self.paused = False
+        if self._woken_in_pause:
+            self._woken_in_pause = False
+            self._wake()
+
+    def exit(self, status: int = 0, power_cut: bool = False) -> None:
+        """End the process. A process that calls this on itself must then return without waiting again."""
+        if not self.alive:
+            return
+        self.alive = self._woken_in_pause = False
+        self._awaits = None
+        if not self._running:
+            self._scope.cancel()
+            if self in self.kernel.ready:
+                self.kernel.ready.remove(self)
+        host = self.host
+        del host.processes[self]
+        if host.listeners.get(self.address.service) is self:
+            del host.listeners[self.address.service]
+        for connection in list(self.connections):
+            if power_cut:
+                host.network.vanish(connection)
+            else:
+                connection.close()
+        self.died()
+        if self.kind != "tool":
+            host.journal.add(journal.DaemonExited(self.kernel.now, host.name, self.kind, self.label, status))
+        if self.parent is not None:
+            del self.parent.children[self]
+            self.parent.post(self.parent.child_exited, self, status)
+        for child in self.children:
+            child.parent = None
+            child.post(child.parent_died)
+
+    def kill(self) -> None:
+        """SIGKILL."""
+        self.exit(KILLED)
+
+    def signal(self, signal: str, *args: Any) -> None:
+        self.post(self.signalled, signal, *args)
+
+    # Time
+
+    @property
+    def now(self) -> float:
+        """Seconds of the run. For durations and the journal."""
+        return self.kernel.now
+
+    def time(self) -> int:
+        """Unix time by this host's clock. For ads and expressions."""
+        return int(self.kernel.now + self.host.clock_s)
+
+    def post(self, function: Callable[..., Any], *args: Any) -> None:
+        if self.alive:
+            self._inbox.append((function, args))
+            if self._awaits is _INBOX:
+                self._wake()
+
+    def after(self, seconds: float, function: Callable[..., Any], *args: Any) -> Timer:
+        timer = Timer(self.kernel.now + seconds, function, args)
+        self.kernel.call_at(timer.due, self.salt, self._timer_due, timer)
+        return timer
+
+    def _timer_due(self, timer: Timer) -> None:
+        if timer.function is not None:
+            self.post(timer.fire)
+
+    async def sleep(self, seconds: float) -> None:
+        """Block, as work that takes this long does."""
+        await self._block_for(self, seconds)
+
+    async def work(self, units: int) -> None:
+        """Handle that many jobs or ads, which takes time only if the host is slow."""
+        if self.host.work_costs and (seconds := self.host.cost_s(self.kind, units)):
+            await self.sleep(seconds)
+
+    async def _block_for(self, on: object, seconds: float | None) -> None:
+        self._wait_number += 1
+        if seconds is not None:
+            self.kernel.call_at(self.kernel.now + seconds, self.salt, self._wait_over, self._wait_number)
+        await self._block(on)
+        self._wait_number += 1
+
+    def _wait_over(self, number: int) -> None:
+        if number == self._wait_number and self._awaits is not None:
+            self._wake()
+
+    # Messages
+
+    @property
+    def address(self) -> Address:
+        return Address(self.host.name, self.kind)
+
+    def connect(self, address: Address) -> Connection:
+        """Does not wait: a refusal shows when the connection is next used."""
+        return self.host.network.dial(self, self.host.pool.hosts[address.host], address.service)
+
+    def tell(self, address: Address, message: Message) -> None:
+        """Send one message and hang up."""
+        self.connect(address).send(message, close=True)
+
+    def ask(self, address: Address, message: Message, timeout_s: float, then: Callable[[Any], Any]) -> None:
+        """Send a request without blocking. `then` gets the reply, or None if none comes."""
+
+        def finish(connection: Connection, reply: Message | None = None) -> Any:
+            timer.cancel()
+            connection.close()
+            return then(reply)
+
+        connection = self.connect(address)
+        connection.on_message = connection.on_close = finish
+        timer = self.after(timeout_s, finish, connection)
+        connection.send(message)
+
+    async def call(self, address: Address, message: Message, reply: type[M], timeout_s: float) -> M:
+        """Send a request and block for its reply. Raises ConnectionLost."""
+        connection = self.connect(address)
+        connection.send(message)
+        answer = await self.receive(connection, reply, timeout_s)
+        connection.close()
+        return answer
+
+    async def receive(self, connection: Connection, expected: type[M], timeout_s: float | None) -> M:
+        """Block for the next message. Raises ConnectionLost, and closes the connection, if none comes."""
+        if not connection.arrivals and connection.open:
+            await self._block_for(connection, timeout_s)
+        if not connection.arrivals:
+            connection.close()
+            raise ConnectionLost(connection.ended or "timed out")
+        message = connection.arrivals.popleft()
+        assert isinstance(message, expected), message
+        return message
+
+    def deliver(self, connection: Connection, message: Message) -> None:
+        if connection.arrivals is None:
+            connection.arrivals = deque()
+        connection.arrivals.append(message)
+        if self._awaits is connection:
+            self._wake()
+        elif connection.on_message is not None:
+            self.post(self._dispatch, connection)
+
+    def _dispatch(self, connection: Connection) -> Any:
+        if connection.arrivals and connection.on_message is not None:
+            return connection.on_message(connection, connection.arrivals.popleft())
+        return None
+
+    def deliver_end(self, connection: Connection) -> None:
+        if self._awaits is connection:
+            self._wake()
+        elif connection.on_close is not None or connection.on_message is not None:
+            self.post(self._dispatch_end, connection)
+
+    def _dispatch_end(self, connection: Connection) -> Any:
+        on_close = connection.on_close
+        connection.close()
+        return None if on_close is None else on_close(connection)
+
+    def note(self, text: str, job: str = "") -> None:
+        """A line of this daemon's log."""
+        self.host.journal.add(journal.Note(self.kernel.now, self.host.name, self.kind, text, job))

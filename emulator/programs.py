@@ -1,0 +1,146 @@
+"""Jobs' programs. They are declared, and run on the virtual clock, unless a host is given another launcher."""
+
+from __future__ import annotations
+
+import errno
+import posixpath
+import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+import attrs
+
+from . import journal
+from .ads import Ad
+from .files import Content, ModelFiles, fail
+from .spec import Program
+
+if TYPE_CHECKING:
+    from .host import Host
+
+NULL = "/dev/null"
+_EXEC_ERRORS = {"no-shebang": errno.ENOEXEC, "bad-format": errno.ENOEXEC, "missing-interpreter": errno.ENOENT}
+
+
+@attrs.frozen
+class Launch:
+    """What the starter asks of the operating system. Paths are absolute, on the execute host."""
+
+    job: str  # as the journal names it
+    ad: Ad
+    slot_ad: Ad
+    executable: str
+    cwd: str
+    scratch: str
+    stdin: str
+    stdout: str
+    stderr: str
+    uid: int
+    on_exit: Callable[[int], None]  # with the exit code, or minus the signal
+
+
+class Running(Protocol):
+    def signal(self, number: int) -> None: ...
+    def memory_mib(self) -> float: ...
+
+
+Launcher = Callable[["Host", Launch], Running]  # raises OSError as execve would
+ProgramFilter = Callable[[Launch, Program], Program]  # may raise OSError
+
+
+def program_for(programs: dict[str, Program], job: Ad, host: str, attempt: int) -> Program:
+    program = programs.get(posixpath.basename(job["Cmd"])) or programs.get("*") or Program()
+    for variant in program.variants:
+        if variant.proc in (None, job["ProcId"]) and variant.attempt in (None, attempt) and (
+            variant.host in (None, host)
+        ):
+            changes = attrs.asdict(variant, filter=lambda _, value: value is not None)
+            program = attrs.evolve(
+                program, **{key: changes[key] for key in changes if key not in ("proc", "attempt", "host")}
+            )
+    return program
+
+
+class DeclaredProgram:
+    """Writes its output and its files at the end, if it gets there."""
+
+    def __init__(self, host: Host, launch: Launch) -> None:
+        self._host, self._launch = host, launch
+        assert isinstance(host.files, ModelFiles)
+        host.files.check_executable(launch.executable, launch.uid)
+        attempts = host.pool.attempts
+        program = program_for(host.pool.spec.programs, launch.ad, host.name, attempts[launch.job] + 1)
+        for change in host.program_filters:
+            program = change(launch, program)
+        if program.format != "script":
+            raise fail(_EXEC_ERRORS[program.format], launch.executable)
+        attempts[launch.job] += 1
+        self._program = program
+        self._ran_s = 0.0
+        self._since: float | None = None
+        self._stretch = 0
+        self._over = False
+        now = host.kernel.now
+        host.journal.add(journal.ProgramStarted(now, host.name, launch.job, launch.uid, program.seconds))
+        self._run()
+
+    def _run(self) -> None:
+        kernel = self._host.kernel
+        self._since = kernel.now
+        self._stretch += 1
+        ends_at = kernel.now + self._program.seconds - self._ran_s
+        kernel.call_at(ends_at, kernel.salt(self._launch.job), self._finish, self._stretch)
+
+    def _elapsed_s(self) -> float:
+        return self._ran_s + (0 if self._since is None else self._host.kernel.now - self._since)
+
+    def memory_mib(self) -> float:
+        program = self._program
+        return program.memory * (min(1, self._elapsed_s() / program.memory_ramp) if program.memory_ramp else 1)
+
+    def signal(self, number: int) -> None:
+        if self._over:
+            return
+        if number == signal.SIGSTOP:
+            self._ran_s, self._since = self._elapsed_s(), None
+        elif number == signal.SIGCONT:
+            if self._since is None:
+                self._run()
+        elif number == signal.SIGKILL or not self._program.ignores_sigterm:
+            self._end(-number, {})
+
+    def _finish(self, stretch: int) -> None:
+        if self._over or stretch != self._stretch or self._since is None:
+            return
+        host, launch, program = self._host, self._launch, self._program
+        texts = [(launch.stdout, program.stdout), (launch.stderr, program.stderr)]
+        if launch.stdout == launch.stderr:
+            texts = [(launch.stdout, program.stdout + program.stderr)]
+        texts += [(posixpath.join(launch.cwd, self._fill(name)), name + "\n") for name in program.creates]
+        written = {}
+        status = -program.signal or program.exit_code
+        for path, text in texts:
+            if path != NULL:
+                data = self._fill(text).encode()
+                try:
+                    host.files.write(path, Content.of(data), launch.uid)
+                    written[path] = data
+                except OSError:
+                    status = status or 1
+        self._end(status, written)
+
+    def _fill(self, text: str) -> str:
+        if "{" not in text:
+            return text
+        text = text.replace("{uid}", str(self._launch.uid)).replace("{host}", self._host.name)
+        return text.replace("{job}", self._launch.job.partition("#")[2])
+
+    def _end(self, status: int, written: dict[str, bytes]) -> None:
+        self._ran_s, self._since, self._over = self._elapsed_s(), None, True
+        host, launch = self._host, self._launch
+        host.journal.add(
+            journal.ProgramExited(
+                host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, written
+            )
+        )
+        launch.on_exit(status)

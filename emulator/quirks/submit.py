@@ -1,0 +1,5 @@
+"""Quirks."""
+
+from .quirk import Quirk
+
+QUIRKS: dict[str, Quirk] = {}

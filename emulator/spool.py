@@ -1,0 +1,54 @@
+"""What daemons keep on their host's disk, and what is left of it after a crash."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from .files import Guard, fail
+
+SPOOL = "/var/lib/condor/spool"
+# Linux writes dirty pages out once they are 30 s old (vm.dirty_expire_centisecs).
+WRITEBACK_S = 30
+
+
+class RecordFile:
+    """A file of records that is appended to. A crash loses those that were not yet synced."""
+
+    def __init__(self, name: str, guards: list[Guard], clock: Callable[[], float]) -> None:
+        self.path = f"{SPOOL}/{name}"
+        self._guards = guards
+        self._clock = clock
+        self._records: list[bytes] = []
+        self._unsynced_at: list[float] = []
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def _check_writable(self) -> None:
+        for guard in self._guards:
+            if number := guard("write", self.path):
+                raise fail(number, self.path)
+
+    def append(self, record: object, sync: bool = True) -> None:
+        """Raises OSError."""
+        self._check_writable()
+        self._records.append(msgspec.msgpack.encode(record))
+        if sync:
+            self._unsynced_at.clear()
+        else:
+            self._unsynced_at.append(self._clock())
+
+    def replace(self, record: object) -> None:
+        """Atomically make this the only record. Raises OSError."""
+        self._check_writable()
+        self._records = [msgspec.msgpack.encode(record)]
+        self._unsynced_at.clear()
+
+    def read(self) -> list[Any]:
+        return [msgspec.msgpack.decode(record) for record in self._records]
+
+    def crash(self) -> None:
+        lost = sum(at > self._clock() - WRITEBACK_S for at in self._unsynced_at)
+        del self._records[len(self._records) - lost :]
+        self._unsynced_at.clear()

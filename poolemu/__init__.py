@@ -1,0 +1,1 @@
+"""An emulator of an HTCondor pool for fault-injection testing."""

@@ -1,0 +1,1 @@
+"""What must hold, and the search for runs where it does not. Internal."""
