@@ -69,8 +69,11 @@ def parse(text: str) -> Any:
     if len(text) > MAX_EXPRESSION_CHARS:
         raise ExpressionError(f"the expression is longer than {MAX_EXPRESSION_CHARS:,} characters")
     classad = classad2()
+    line = " ".join(text.splitlines())
     try:
-        return classad.parseOne("X = " + " ".join(text.splitlines()), classad.Parser.Old).lookup("X")
+        # The parser stops silently at trailing junk, unless a bracket has still to be closed.
+        classad.parseOne(f"X = ({line})\nY = {{{line}}}", classad.Parser.Old).lookup("Y")
+        return classad.parseOne(f"X = {line}", classad.Parser.Old).lookup("X")
     except (classad.ClassAdException, KeyError, ValueError) as error:
         raise ExpressionError(f"{text[:200]!r} is not a valid ClassAd expression") from error
 
@@ -102,7 +105,12 @@ def unparse(value: Value) -> str:
 
 def pretty(value: Value) -> str:
     """The value as HTCondor prints it, with its spacing."""
-    return repr(parse(unparse(value))) if is_expr(value) else unparse(value)
+    return _printed(unparse(value)) if is_expr(value) else unparse(value)
+
+
+@functools.lru_cache(maxsize=8192)
+def _printed(text: str) -> str:
+    return str(classad2().ClassAd({"X": parse(text)}).printOld()).strip().removeprefix("X = ")
 
 
 def find(ad: Ad, name: str) -> str | None:

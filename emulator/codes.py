@@ -2,6 +2,9 @@
 
 import enum
 
+# Goes up whenever a change makes some run observably different, so that old traces can say why they differ.
+MODEL_VERSION = "1"
+
 VERSION = "25.14.0"
 CONDOR_VERSION = f"$CondorVersion: {VERSION} 2026-12-25 poolemu $"
 CONDOR_PLATFORM = "$CondorPlatform: X86_64-Debian_12 $"
@@ -24,7 +27,7 @@ JOB_SUSPENDED, JOB_UNSUSPENDED, JOB_HELD, JOB_RELEASED = 10, 11, 12, 13
 REMOTE_ERROR, DISCONNECTED, RECONNECTED, RECONNECT_FAILED, FILE_TRANSFER = 21, 22, 23, 24, 40
 
 # A shadow's exit status
-JOB_EXCEPTION, DAEMON_EXCEPTION = 4, 4
+EXCEPTION = 4
 JOB_EXITED, JOB_KILLED, JOB_SHOULD_REQUEUE, JOB_NOT_STARTED = 100, 102, 107, 108
 JOB_SHOULD_HOLD, JOB_SHOULD_REMOVE, JOB_EXITED_AND_CLAIM_CLOSING = 112, 113, 115
 # A starter's

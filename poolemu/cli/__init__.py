@@ -1,0 +1,56 @@
+"""The command line. Each command is a module that is imported only when it is used."""
+
+import importlib.metadata
+import os
+import sys
+import traceback
+
+import cyclopts
+
+from ..emulator.errors import BadInput
+from .status import BAD_INPUT, EMULATOR_FAULT, INTERRUPTED
+from .terminal import plain
+
+app = cyclopts.App(
+    name="poolemu",
+    help="Test an HTCondor pool's policy and tools against faults, on an emulated pool.",
+    version=lambda: importlib.metadata.version("poolemu"),
+    result_action="return_value",
+    default_parameter=cyclopts.Parameter(negative=()),
+)
+for name, module in {
+    "check": "check",
+    "run": "run",
+    "replay": "replay",
+    "why": "why",
+    "lint": "lint",
+    "list": "listing",
+    "merge": "merge",
+    "exec": "execute",
+}.items():
+    app.command(f"poolemu.cli.{module}:command", name=name)
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line, and return its exit status."""
+    try:
+        return int(app(arguments, exit_on_error=False) or 0)
+    except cyclopts.CycloptsError:
+        return BAD_INPUT
+    except BadInput as error:
+        print(f"poolemu: {plain(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("poolemu: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INTERRUPTED
+    except Exception as error:
+        print(plain(traceback.format_exc()), file=sys.stderr)
+        print(f"poolemu: a fault of the emulator itself, not of your pool: {plain(str(error))}", file=sys.stderr)
+        return EMULATOR_FAULT
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,4 @@
+"""Exit statuses."""
+
+HELD, BROKEN, BAD_INPUT, EMULATOR_FAULT = range(4)
+INTERRUPTED = 130

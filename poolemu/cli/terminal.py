@@ -1,0 +1,10 @@
+"""Users' text stays text on a terminal."""
+
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """The text with control characters, such as escape sequences, spelt out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
