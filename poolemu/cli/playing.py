@@ -1,0 +1,97 @@
+"""What `run`, `replay` and `why` share: their options, playing a scenario, and handing over the result."""
+
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import attrs
+from cyclopts import Parameter
+
+from .. import reports
+from ..emulator.codes import MODEL_VERSION
+from ..emulator.errors import EmulatorError
+from ..properties.loading import save_trace
+from ..properties.player import Outcome, play
+from ..properties.scenario import Scenario, Trace
+from .status import BROKEN, HELD
+from .terminal import plain
+
+DEFAULT_OUT = Path("poolemu-out")
+
+Quirks = Annotated[
+    tuple[str, ...], Parameter(help="Switch on an old behaviour; may be repeated.", show_default=False)
+]
+NoQuirks = Annotated[bool, Parameter(help="Switch off the old behaviours that the file names.")]
+Seed = Annotated[int | None, Parameter(help="Decides ties and random draws, in place of the scenario's.")]
+Plugins = Annotated[
+    tuple[Path, ...],
+    Parameter(help="A Python file of faults and properties; may be repeated.", show_default=False),
+]
+
+
+@Parameter(name="*")
+@attrs.frozen(kw_only=True)
+class PlayOptions:
+    """
+    Parameters
+    ----------
+    transport
+        Whether messages cross real loopback sockets. Both give the same run.
+    json
+        Print one JSON document on standard output, and all else on standard error.
+    out
+        A folder for the trace, the journal, the logs, the final ads and report.html.
+    junit
+        A JUnit XML file to write, with one test for each property.
+    """
+
+    transport: Literal["loopback", "memory"] = "loopback"
+    json: bool = False
+    out: Path | None = None
+    junit: Path | None = None
+    plugin: Plugins = ()
+
+    def say(self, text: str) -> None:
+        print(plain(text), file=sys.stderr if self.json else sys.stdout)
+
+
+def varied(
+    scenario: Scenario, no_quirks: bool, quirks: Sequence[str] = (), seed: int | None = None
+) -> Scenario:
+    kept = () if no_quirks else scenario.quirks
+    return attrs.evolve(
+        scenario, quirks=tuple(dict.fromkeys((*kept, *quirks))), seed=scenario.seed if seed is None else seed
+    )
+
+
+def played(scenario: Scenario, options: PlayOptions) -> Outcome:
+    """A fault of the emulator leaves a trace that reproduces it."""
+    try:
+        return play(scenario, options.transport, detailed=options.out is not None)
+    except EmulatorError as error:
+        path = save_trace(Trace(scenario, MODEL_VERSION, None), options.out or DEFAULT_OUT, "emulator-fault")
+        raise EmulatorError(
+            f"{error}\nTo reproduce it: {shlex.join(['poolemu', 'replay', str(path)])}"
+        ) from error
+
+
+def hand_over(outcome: Outcome, options: PlayOptions, trace: Path | None = None, **more: Any) -> int:
+    """Write and print what the options ask for. `trace` is a file that already holds this run."""
+    written = None
+    if options.out is not None:
+        written = trace = reports.write_run(outcome, options.out)
+    if options.junit is not None:
+        reports.write_junit(
+            options.junit,
+            outcome.coverage.properties,
+            [(violation, reports.account(outcome, violation, trace)) for violation in outcome.violations],
+        )
+    options.say(reports.summary(outcome, trace, options.plugin))
+    if options.out is not None:
+        options.say(f"Report   {options.out / 'report.html'}")
+    if options.json:
+        print(json.dumps(outcome.to_json() | ({"trace": str(written)} if written else {}) | more))
+    return BROKEN if outcome.violations else HELD
