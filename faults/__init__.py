@@ -1,1 +1,10 @@
-"""What can be done to a pool. Internal: plugins import `poolemu`."""
+"""What can be done to a pool: the plugin interface, and one module for each family of faults."""
+
+from . import daemons, network
+from .base import FAULTS, Fault, build
+from .events import FaultBegan, FaultHealed, FaultTookEffect
+from .injector import Injector
+
+__all__ = [
+    "FAULTS", "Fault", "FaultBegan", "FaultHealed", "FaultTookEffect", "Injector", "build", "daemons", "network",
+]  # fmt: skip

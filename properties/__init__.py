@@ -1,1 +1,5 @@
-"""What must hold, and the search for runs where it does not. Internal."""
+"""What must hold of a pool, and the scenarios, traces and search that put it to the test."""
+
+from .base import PROPERTIES, Property
+
+__all__ = ["PROPERTIES", "Property"]

@@ -1,0 +1,65 @@
+"""Aiming a fault at a message, by its name and count."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Annotated
+
+import msgspec
+
+from ..emulator import messages
+from ..emulator.network import Envelope, Fate, Rule
+from ..emulator.pool import Pool
+from .registry import did_you_mean
+
+ANY = "*"
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+def check_message(name: str | None) -> None:
+    if name not in (None, ANY, *messages.NAMES):
+        raise ValueError(f"there is no message {name!r}; {did_you_mean(str(name), messages.NAMES)}")
+
+
+def describe(envelope: Envelope) -> str:
+    return (
+        f"{envelope.name} from the {envelope.sender} on {envelope.source} "
+        f"to the {envelope.receiver} on {envelope.destination}"
+    )
+
+
+def selects(envelope: Envelope, message: str, host: str | None) -> bool:
+    return message in (envelope.name, ANY) and host in (None, envelope.source, envelope.destination)
+
+
+def arm(pool: Pool, message: str, nth: int, host: str | None, fire: Rule) -> Callable[[], None]:
+    """Put the nth such message from now to `fire`, and no other. Returns what disarms it before then."""
+    armed = contextlib.ExitStack()
+    seen = 0
+
+    def rule(envelope: Envelope) -> Fate | float | None:
+        nonlocal seen
+        seen += selects(envelope, message, host)
+        if seen < nth:
+            return None
+        armed.close()
+        return fire(envelope)
+
+    armed.enter_context(pool.network.rule(rule))
+    return armed.close
+
+
+def strike(
+    pool: Pool, message: str | None, nth: int, host: str, blow: Callable[[str], None]
+) -> Callable[[], None]:
+    """Call `blow` now, or else once that message has been sent and before it arrives. It is told when."""
+    if message is None:
+        blow("")
+        return lambda: None
+
+    def fire(envelope: Envelope) -> None:
+        pool.kernel.call_at(pool.now, 0, blow, f", just as {describe(envelope)} was sent")
+
+    return arm(pool, message, nth, host, fire)

@@ -1,0 +1,145 @@
+"""The interface of a fault, which is the same for ours and for a plugin's."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+
+import msgspec
+
+from ..emulator.errors import BadInput
+from ..emulator.spec import PoolSpec
+from .draws import host_names, st
+from .registry import Registry, did_you_mean, malformed
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+    from ..emulator.pool import Pool
+
+T = TypeVar("T")
+FAULTS: Registry[type[Fault]] = Registry("fault")
+_STEP_KEYS = ("at", "fault", "lasts", "run", "look", "configure")
+_INJECT = """\
+    def inject(self, pool):
+        ...  # do the harm, and call self.took_effect("what happened")
+        yield  # only if the fault lasts: what follows heals it"""
+_STRATEGY = """\
+    @classmethod
+    def strategy(cls, scenario):
+        return hypothesis.strategies.fixed_dictionaries({{"{}": ...}})"""
+
+
+class Fault:
+    """Subclass this with `name=`. Annotated attributes are the fields that a step gives.
+
+    If `inject` is a generator the fault lasts: it is healed by resuming the generator.
+    """
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    lasting: ClassVar[bool]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _report: Callable[[str], None]
+
+    def __init_subclass__(cls, name: str | None = None, abstract: bool = False) -> None:
+        docstring = cls.__doc__
+        dataclasses.dataclass(cls, kw_only=True, eq=False)
+        cls.__doc__ = docstring
+        if not abstract:
+            _refuse_if_malformed(cls)
+            cls.summary = FAULTS.add(name, cls)
+            cls.name = str(name)
+            cls.lasting = inspect.isgeneratorfunction(cls.inject)
+
+    def inject(self, pool: Pool) -> Iterator[None] | None:
+        raise NotImplementedError
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        """Draws the fields, the simplest first. By default any host, and every other field's default."""
+        hosts = {"host": host_names(scenario)} if "host" in cls.__dataclass_fields__ else {}
+        return st().fixed_dictionaries(hosts)
+
+    def validate(self, scenario: PoolSpec) -> None:
+        """Raise ValueError if the fields do not suit this pool. Their types and `host` are checked already."""
+
+    def took_effect(self, what: str) -> None:
+        """Call whenever the fault really changes something. The first call of each injection is counted."""
+        self._report(what)
+
+
+def _refuse_if_malformed(fault: type[Fault]) -> None:
+    if fault.inject is Fault.inject:
+        raise malformed(fault, "has no inject method", _INJECT)
+    if inspect.iscoroutinefunction(fault.inject) or inspect.isasyncgenfunction(fault.inject):
+        raise malformed(fault, "has an async inject method, but injecting takes no time", _INJECT)
+    if len(inspect.signature(fault.inject).parameters) != 2:
+        raise malformed(fault, "has an inject method with the wrong parameters", _INJECT)
+    if not inspect.ismethod(fault.strategy) or len(inspect.signature(fault.strategy).parameters) != 1:
+        raise malformed(
+            fault, "has a strategy that is not a class method of the scenario", _STRATEGY.format("host")
+        )
+    own_strategy = any("strategy" in vars(base) for base in fault.__mro__ if base is not Fault)
+    for field in dataclasses.fields(fault):
+        if field.name in _STEP_KEYS or hasattr(Fault, field.name) or field.name in Fault.__annotations__:
+            raise malformed(
+                fault, f"has a field with the reserved name {field.name!r}", f"    my_{field.name}: ..."
+            )
+        required = field.default is field.default_factory is dataclasses.MISSING
+        if required and field.name != "host" and not own_strategy:
+            problem = f"has neither a default for {field.name!r} nor a strategy that draws it"
+            raise malformed(fault, problem, _STRATEGY.format(field.name))
+
+
+class Injection(Protocol):
+    """A step that injects a fault."""
+
+    @property
+    def fault(self) -> str: ...
+    @property
+    def fields(self) -> Mapping[str, Any]: ...
+    @property
+    def lasts(self) -> float | None: ...
+
+
+def build(step: Injection, scenario: PoolSpec) -> Fault:
+    """Raises BadInput."""
+    kind = FAULTS.find(step.fault)
+    try:
+        names = [field.name for field in dataclasses.fields(kind)]
+        for key in step.fields:
+            if key not in names:
+                raise ValueError(f"it has no field {key!r}; {did_you_mean(key, names)}")
+        if step.lasts is not None and not step.lasts >= 0:
+            raise ValueError('`lasts` is a number of seconds that is not negative, or "forever"')
+        if step.lasts not in (None, math.inf) and not kind.lasting:
+            raise ValueError("it happens once and needs no healing, so it takes no `lasts`")
+        fault = msgspec.convert(dict(step.fields), kind)
+        check_hosts(getattr(fault, "host", None), scenario)
+        fault.validate(scenario)
+    except (ValueError, msgspec.ValidationError) as error:
+        cause = str(error).replace("Object missing", "missing").replace("`$.", "`")
+        raise BadInput(f"fault {step.fault}: {cause}") from error
+    return fault
+
+
+def check_hosts(given: str | list[str] | None, scenario: PoolSpec) -> None:
+    names = [host.name for host in scenario.hosts]
+    for name in [given] if isinstance(given, str) else given or ():
+        if name not in names:
+            raise ValueError(f"the pool has no host {name!r}; {did_you_mean(name, names)}")
+
+
+@contextlib.contextmanager
+def hooked(hooks: list[T], hook: T) -> Iterator[None]:
+    """Keep the hook in one of a host's lists until the block ends."""
+    hooks.append(hook)
+    try:
+        yield
+    finally:
+        hooks.remove(hook)

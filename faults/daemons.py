@@ -1,0 +1,87 @@
+"""Faults of the daemons: killed, stopped or slow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..emulator.pool import Pool
+from ..emulator.spec import PoolSpec
+from . import draws
+from .aim import Count, Seconds, check_message, strike
+from .base import Fault, hooked
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+Daemon = Literal["master", "collector", "negotiator", "schedd", "shadow", "startd", "starter"]
+
+
+def _check_runs(host: str, daemon: str | None, scenario: PoolSpec) -> None:
+    roles = next(spec.roles for spec in scenario.hosts if spec.name == host)
+    kinds = ["master", *(kind for role in roles for kind in draws.DAEMONS_BY_ROLE[role])]
+    if daemon not in (None, *kinds):
+        raise ValueError(f"{host} runs no {daemon}; it runs: {', '.join(kinds)}")
+
+
+class KillDaemon(Fault, name="kill-daemon"):
+    """A daemon gets SIGKILL, now or just as a given message is sent."""
+
+    host: str
+    daemon: Daemon  # of several shadows or starters, the oldest
+    message: str | None = None
+    nth: Count = 1
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        return draws.merged(draws.daemons(scenario), draws.st().one_of(draws.fields(), draws.moments()))
+
+    def validate(self, scenario: PoolSpec) -> None:
+        _check_runs(self.host, self.daemon, scenario)
+        check_message(self.message)
+
+    def inject(self, pool: Pool) -> None:
+        def kill(when: str) -> None:
+            for process in pool.host(self.host).find(self.daemon)[:1]:
+                self.took_effect(f"the {self.daemon} on {self.host} was killed{when}")
+                process.kill()
+
+        strike(pool, self.message, self.nth, self.host, kill)
+
+
+class Pause(Fault, name="pause"):
+    """A host's daemons stop, as with SIGSTOP. Its jobs and its TCP stack go on."""
+
+    host: str
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        host = pool.host(self.host)
+        if any(process.kind != "tool" and not process.paused for process in host.processes):
+            self.took_effect(f"the daemons on {self.host} stopped")
+        with host.paused():
+            yield
+
+
+class SlowDaemon(Fault, name="slow-daemon"):
+    """Each command, and each job or ad that it touches, costs a daemon time."""
+
+    host: str
+    daemon: Daemon | None = None  # none means all
+    cost: Seconds = 1
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        return draws.merged(draws.daemons(scenario), draws.fields(cost=[1, 0.014, 5, 25]))
+
+    def validate(self, scenario: PoolSpec) -> None:
+        _check_runs(self.host, self.daemon, scenario)
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        def cost_s(daemon: str, units: int) -> float:
+            if self.daemon not in (None, daemon) or not units * self.cost:
+                return 0
+            self.took_effect(f"the {daemon} on {self.host} spent {self.cost:g} s on each piece of work")
+            return units * self.cost
+
+        with hooked(pool.host(self.host).work_costs, cost_s):
+            yield

@@ -1,0 +1,85 @@
+"""Pieces of the faults' strategies. Each lists its simplest values first, since shrinking goes that way."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+
+from ..emulator import messages
+from ..emulator.spec import PoolSpec
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from hypothesis.strategies import SearchStrategy
+
+T = TypeVar("T")
+DAEMONS_BY_ROLE = {
+    "submit": ("schedd", "shadow"),
+    "execute": ("starter", "startd"),
+    "manager": ("negotiator", "collector"),
+}
+
+
+class _Strategies(Protocol):
+    def fixed_dictionaries(self, mapping: Mapping[str, Any]) -> SearchStrategy[dict[str, Any]]: ...
+    def sampled_from(self, elements: Sequence[T]) -> SearchStrategy[T]: ...
+    def one_of(self, *strategies: SearchStrategy[T]) -> SearchStrategy[T]: ...
+
+
+def st() -> _Strategies:
+    """Hypothesis, imported late: playing a scenario does not need it."""
+    from hypothesis import strategies
+
+    return cast(_Strategies, strategies)
+
+
+def host_names(scenario: PoolSpec, role: str | None = None) -> SearchStrategy[str]:
+    return choice([host.name for host in scenario.hosts if role is None or role in host.roles])
+
+
+def choice(choices: Sequence[T]) -> SearchStrategy[T]:
+    """One of the choices; a strategy that draws nothing if there are none."""
+    return st().sampled_from(choices) if choices else st().one_of()
+
+
+def fields(**choices: Sequence[Any] | SearchStrategy[Any]) -> SearchStrategy[dict[str, Any]]:
+    """Each field from its list or its strategy. A field drawn as None is left out."""
+    drawn = {name: choice(one) if isinstance(one, list | tuple) else one for name, one in choices.items()}
+    return st().fixed_dictionaries(drawn).map(_without_none)
+
+
+def _without_none(drawn: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in drawn.items() if value is not None}
+
+
+def merged(*parts: SearchStrategy[dict[str, Any]]) -> SearchStrategy[dict[str, Any]]:
+    numbered = st().fixed_dictionaries({str(number): part for number, part in enumerate(parts)})
+    return numbered.map(
+        lambda drawn: {name: value for part in drawn.values() for name, value in part.items()}
+    )
+
+
+def daemons(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+    """A host and a daemon that it runs. Each kind is as likely as another, however many hosts run it."""
+    return st().one_of(
+        *(
+            fields(host=host_names(scenario, role), daemon=[daemon])
+            for role, kinds in DAEMONS_BY_ROLE.items()
+            for daemon in kinds
+        )
+    )
+
+
+def _named(*prefixes: str) -> list[str]:
+    return [name for prefix in prefixes for name in messages.NAMES if name.startswith(prefix)]
+
+
+def moments() -> SearchStrategy[dict[str, Any]]:
+    """A message and a count. Any message can be drawn; those on which a commit hangs are drawn more often."""
+    job_end = _named("JOB_EXIT", "FILETRANS_DOWNLOAD", "QMGMT_WRITE")
+    queue_change = _named("ACT_ON_JOBS", "COMMIT_TRANSACTION")
+    job_start = _named(
+        "REQUEST_CLAIM", "ACTIVATE_CLAIM", "GET_JOB_INFO", "FILETRANS_UPLOAD", "BEGIN_EXECUTION"
+    )
+    names = st().one_of(*map(choice, (job_end, queue_change, job_start, list(messages.NAMES))))
+    return fields(message=names, nth=[None, None, None, 2, 3, 5])

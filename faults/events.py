@@ -1,0 +1,26 @@
+"""What faults add to the journal. `number` tells one injection from another."""
+
+from typing import Any
+
+from ..emulator.journal import Event
+
+
+class FaultBegan(Event):
+    """The fault's step was played. It may yet come to nothing."""
+
+    number: int
+    fault: str
+    fields: dict[str, Any]
+
+
+class FaultTookEffect(Event):
+    """The first time that this injection really changed something. `what` says how, in plain words."""
+
+    number: int
+    fault: str
+    what: str
+
+
+class FaultHealed(Event):
+    number: int
+    fault: str

@@ -1,0 +1,127 @@
+"""Faults of the network: connections that close, messages that are lost or late, and hosts cut off."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..emulator.network import Envelope, Fate
+from ..emulator.pool import Pool
+from ..emulator.spec import PoolSpec
+from . import draws
+from .aim import ANY, Count, Seconds, arm, check_message, describe, selects
+from .base import Fault, check_hosts
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+
+class _OneMessage(Fault, abstract=True):
+    """Stays armed until it fires."""
+
+    message: str
+    nth: Count = 1
+    host: str | None = None
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        return draws.moments()
+
+    def validate(self, scenario: PoolSpec) -> None:
+        check_message(self.message)
+
+    def _arm(self, pool: Pool, fate: Fate, what: str) -> None:
+        def fire(envelope: Envelope) -> Fate:
+            self.took_effect(what.format(describe(envelope)))
+            return fate
+
+        arm(pool, self.message, self.nth, self.host, fire)
+
+
+class SocketClose(_OneMessage, name="socket-close"):
+    """The connection closes in place of the next message of a given name."""
+
+    def inject(self, pool: Pool) -> None:
+        self._arm(pool, Fate.CLOSE, "the connection closed in place of {}")
+
+
+class MessageLoss(_OneMessage, name="message-loss"):
+    """The next message of a given name vanishes, and its connection falls silent without closing."""
+
+    def inject(self, pool: Pool) -> None:
+        self._arm(pool, Fate.LOSE, "{} was lost, and its connection fell silent")
+
+
+class Latency(Fault, name="latency"):
+    """Messages arrive late: all of them, those of one name or one host, or only the nth."""
+
+    seconds: Seconds = 1
+    message: str = ANY
+    nth: Count | None = None
+    host: str | None = None
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        # Either side of the 20 s that a command waits, and of the minutes that daemons wait.
+        return draws.st().one_of(
+            draws.merged(draws.moments(), draws.fields(seconds=[1, 10, 30, 120, 600])),
+            draws.fields(host=draws.host_names(scenario), seconds=[1, 0.1, 5, 30]),
+        )
+
+    def validate(self, scenario: PoolSpec) -> None:
+        check_message(self.message)
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        seen = 0
+
+        def delay(envelope: Envelope) -> float | None:
+            nonlocal seen
+            if not self.seconds or not selects(envelope, self.message, self.host):
+                return None
+            seen += 1
+            if self.nth not in (None, seen):
+                return None
+            self.took_effect(f"{describe(envelope)} was delayed by {self.seconds:g} s")
+            return self.seconds
+
+        with pool.network.rule(delay):
+            yield
+
+
+class Partition(Fault, name="partition"):
+    """Every packet to and from a host is dropped; or only one way, or only between two sets of hosts."""
+
+    host: str | list[str]
+    peers: list[str] = field(default_factory=list)  # none means all others
+    direction: Literal["both", "in", "out"] = "both"
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        names = [host.name for host in scenario.hosts]
+        if len(names) < 2:
+            return draws.choice([])
+
+        def cut_off(host: str) -> SearchStrategy[dict[str, Any]]:
+            one_peer = draws.choice([[name] for name in names if name != host])
+            peers = draws.st().one_of(draws.choice([None]), one_peer)
+            return draws.fields(host=[host], peers=peers, direction=[None, None, "in", "out"])
+
+        return draws.st().one_of(draws.host_names(scenario, "execute"), draws.choice(names)).flatmap(cut_off)
+
+    def validate(self, scenario: PoolSpec) -> None:
+        check_hosts(self.peers, scenario)
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        inside = {self.host} if isinstance(self.host, str) else set(self.host)
+        outside = set(self.peers or pool.hosts) - inside
+
+        def drops(source: str, destination: str) -> bool:
+            leaves = source in inside and destination in outside and self.direction != "in"
+            enters = source in outside and destination in inside and self.direction != "out"
+            if leaves or enters:
+                self.took_effect(f"packets from {source} to {destination} were dropped")
+            return leaves or enters
+
+        with pool.network.cut(drops):
+            yield

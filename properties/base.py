@@ -1,0 +1,108 @@
+"""The interface of a property, which is the same for ours and for a plugin's."""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar
+
+from ..emulator.journal import Event
+from ..faults.registry import Registry, malformed
+from .scenario import Scenario, Violation
+
+if TYPE_CHECKING:
+    from ..emulator.pool import Pool
+    from .observer import Observer
+
+PROPERTIES: Registry[type[Property]] = Registry("property")
+# One cause can break a property for every job of a large queue.
+MAX_VIOLATIONS_OF_A_KIND = 100
+_HANDLER = """\
+    def {}(self, event: poolemu.JobEvent):
+        self.checked()
+        if ...:
+            self.fail("what went wrong", jobs=[event.job], advice="what to change")"""
+
+
+class Property:
+    """Subclass this with `name=`. Each `on_*` method is called with the events of its annotated type.
+
+    One instance watches one run. With `liveness=True`, it is not judged in a run that `until` cuts short.
+    """
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    liveness: ClassVar[bool]
+    _handlers: ClassVar[dict[str, type[Event]]]
+
+    pool: Pool
+    scenario: Scenario
+    _observer: Observer
+    _checks = 0
+
+    def __init_subclass__(cls, name: str | None = None, liveness: bool = False) -> None:
+        cls._handlers = {method: _event_of(cls, method) for method in dir(cls) if method.startswith("on_")}
+        if not cls._handlers and cls.finish is Property.finish:
+            raise malformed(cls, "has no on_* method and no finish method", _HANDLER.format("on_job_event"))
+        for method, fix in ("__init__", "__init__(self)"), ("finish", "finish(self)"):
+            function = getattr(cls, method)
+            if inspect.isfunction(function) and not _is_plain(function, 1):
+                raise malformed(
+                    cls, f"has a {method} that is async, yields or takes arguments", f"    def {fix}:"
+                )
+        cls.summary = PROPERTIES.add(name, cls)
+        cls.name, cls.liveness = str(name), liveness
+
+    def _watch(self, observer: Observer) -> None:
+        self.pool, self.scenario, self._observer = observer.pool, observer.scenario, observer
+        self._failures: Counter[str] = Counter()
+        for method, kind in self._handlers.items():
+            self.pool.journal.subscribe(kind, getattr(self, method))
+
+    def finish(self) -> None:
+        """Called once, when the run is over."""
+
+    def checked(self, times: int = 1) -> None:
+        """Call whenever there was something to check. A property that never does is shown as unexercised."""
+        self._checks += times
+
+    def fail(
+        self,
+        message: str,
+        *,
+        jobs: Iterable[str] = (),
+        hosts: Iterable[str] = (),
+        advice: str = "",
+        known: str = "",
+    ) -> None:
+        """Report a violation. `known` names the kind, where HTCondor does this by design."""
+        self._failures[known] += 1
+        self._checks = self._checks or 1
+        if self._failures[known] <= MAX_VIOLATIONS_OF_A_KIND:
+            violation = Violation(self.name, self.pool.now, message, tuple(jobs), tuple(hosts), advice, known)
+            self._observer.found.append(violation)
+
+
+def _is_plain(function: object, parameters: int) -> bool:
+    """A generator or a coroutine would never be run, and so could never fail."""
+    return (
+        inspect.isfunction(function)
+        and not (inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function))
+        and len(inspect.signature(function).parameters) == parameters
+    )
+
+
+def _event_of(checker: type[Property], method: str) -> type[Event]:
+    function = getattr(checker, method)
+    if not _is_plain(function, 2):
+        raise malformed(
+            checker, f"has an {method} that is not a plain method of one event", _HANDLER.format(method)
+        )
+    try:
+        kind = list(inspect.signature(function, eval_str=True).parameters.values())[1].annotation
+    except (NameError, AttributeError):
+        kind = None
+    if not (isinstance(kind, type) and issubclass(kind, Event) and kind is not Event):
+        raise malformed(checker, f"does not say which events {method} takes", _HANDLER.format(method))
+    return kind
