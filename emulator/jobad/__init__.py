@@ -1,0 +1,9 @@
+"""From a submit file's commands to job ads, as condor_submit makes them for the vanilla universe.
+
+Nothing here touches a file or the clock: what depends on those, the command adds.
+"""
+
+from .build import Site, build_group
+from .commands import COMMANDS, SubmitError, canonical, kind_of
+
+__all__ = ["COMMANDS", "Site", "SubmitError", "build_group", "canonical", "kind_of"]
