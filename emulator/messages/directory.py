@@ -8,6 +8,15 @@ from .base import Message, Shutdown
 AdKind = Literal["slot", "schedd", "submitter", "master"]
 
 
+def patch(ad: Ad, change: Ad) -> None:
+    """Apply an update's change to an ad."""
+    ad.update(change)
+    if None in change.values():
+        for name, value in change.items():
+            if value is None:
+                del ad[name]
+
+
 class UpdateStartdAd(Message, tag="UPDATE_STARTD_AD"):
     """All of one startd's slots, on a connection that it keeps open.
 
@@ -36,6 +45,14 @@ class InvalidateScheddAds(Message, tag="INVALIDATE_SCHEDD_ADS"):
     """Forget the schedd of the sender's host, and its submitters."""
 
 
+class UpdateMasterAd(Message, tag="UPDATE_MASTER_AD"):
+    ad: Ad
+
+
+class InvalidateMasterAds(Message, tag="INVALIDATE_MASTER_ADS"):
+    """Forget the master of the sender's host."""
+
+
 class QueryAds(Message, tag="QUERY_ADS"):
     kind: AdKind
     constraint: Value = True
@@ -43,6 +60,22 @@ class QueryAds(Message, tag="QUERY_ADS"):
 
 class Ads(Message, tag="QUERY_ADS_REPLY"):
     ads: list[Ad]
+
+
+class QueryChanges(Message, tag="QUERY_STARTD_PVT_ADS"):
+    """The negotiator's query, on a connection that it keeps open."""
+
+
+class Changes(Message, tag="QUERY_STARTD_PVT_ADS_REPLY"):
+    """What changed since the last answer on this connection; the first answer has everything.
+
+    `gone` comes first: a slot that is in both was replaced by a whole ad.
+    """
+
+    gone: list[str]
+    slots: dict[str, Ad]  # as in UPDATE_STARTD_AD
+    claim_ids: dict[str, str]
+    submitters: dict[str, list[Ad]] | None  # all of them by their schedd's host, or None if as before
 
 
 class Reschedule(Message, tag="RESCHEDULE"):
@@ -89,6 +122,8 @@ class GetPriorities(Message, tag="GET_PRIORITY"):
 
 
 class SetPriorityFactor(Message, tag="SET_PRIORITYFACTOR"):
+    """Answered with ACK."""
+
     submitter: str
     factor: float
 

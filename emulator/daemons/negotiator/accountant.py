@@ -1,0 +1,116 @@
+"""The accountant: what each submitter uses, and the priority that follows from it.
+
+The real priority approaches the weight in use, halving the distance every PRIORITY_HALFLIFE, and never
+falls below 0.5. Times the submitter's factor it is the effective priority, of which less is better. Each
+cycle counts usage afresh from the claimed slots; a match is charged its slot's whole weight until then.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from ...ads import Ad
+from ...config import Config
+
+MIN_PRIORITY = 0.5
+MIN_FACTOR = 1.0
+NICE_USER = "nice-user"
+
+
+class Account(msgspec.Struct, array_like=True):
+    factor: float
+    priority: float = MIN_PRIORITY
+    slots: int = 0
+    weight: float = 0
+    slot_seconds: float = 0
+    weight_seconds: float = 0
+    first_used: int = 0
+    last_used: int = 0
+
+
+class Accountant:
+    def __init__(self, config: Config, saved: Any = (0, {})) -> None:
+        """`saved` is what `state` gave to an earlier negotiator."""
+        self.config = config
+        self.updated, self.accounts = msgspec.convert(saved, tuple[int, dict[str, Account]])
+
+    def state(self) -> object:
+        return self.updated, self.accounts
+
+    def account(self, submitter: str) -> Account:
+        """A submitter's factor is fixed when it is first seen, whatever the knobs say later."""
+        if submitter not in self.accounts:
+            local = self.config.text("ACCOUNTANT_LOCAL_DOMAIN")
+            if submitter.startswith(NICE_USER):
+                knob = "NICE_USER_PRIO_FACTOR"
+            elif local and submitter.partition("@")[2] != local:
+                knob = "REMOTE_PRIO_FACTOR"
+            else:
+                knob = "DEFAULT_PRIO_FACTOR"
+            self.accounts[submitter] = Account(max(MIN_FACTOR, self.config.float(knob)))
+        return self.accounts[submitter]
+
+    def priority(self, submitter: str) -> float:
+        account = self.account(submitter)
+        return account.priority * account.factor
+
+    def usage(self, submitter: str) -> float:
+        return self.account(submitter).weight
+
+    def set_factor(self, submitter: str, factor: float) -> None:
+        self.account(submitter).factor = max(MIN_FACTOR, factor)
+
+    def cost(self, slot_weight: float) -> float:
+        """What a slot of that weight counts for in the pool's size and in a submitter's share."""
+        return slot_weight if self.config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS") else 1
+
+    def age(self, now: int) -> None:
+        """Charge the time since the last call at the usage that was then counted."""
+        seconds, self.updated = now - self.updated, now
+        if seconds <= 0:
+            return
+        half_life_s = self.config.float("PRIORITY_HALFLIFE")
+        kept = 0.5 ** (seconds / half_life_s) if half_life_s > 0 else 0
+        for account in self.accounts.values():
+            account.priority = max(MIN_PRIORITY, account.priority * kept + account.weight * (1 - kept))
+            if account.slots:
+                account.slot_seconds += account.slots * seconds
+                account.weight_seconds += account.weight * seconds
+                account.first_used = account.first_used or now
+                account.last_used = now
+
+    def recount(self, claims: Iterable[tuple[str, float, int]]) -> None:
+        """Each claim is a submitter, a slot's weight, and how many such slots it holds."""
+        for account in self.accounts.values():
+            account.slots, account.weight = 0, 0
+        for submitter, slot_weight, count in claims:
+            account = self.account(submitter)
+            account.slots += count
+            account.weight += self.cost(slot_weight) * count
+
+    def charge(self, submitter: str, slot: Ad, slot_weight: float) -> None:
+        account = self.account(submitter)
+        account.slots += 1
+        account.weight += self.cost(slot_weight)
+
+    def report(self) -> list[Ad]:
+        return [
+            {
+                "Name": name,
+                "Priority": self.priority(name),
+                "PriorityFactor": account.factor,
+                "ResourcesUsed": account.slots,
+                "WeightedResourcesUsed": float(account.weight),
+                "AccumulatedUsage": float(account.slot_seconds),
+                "WeightedAccumulatedUsage": float(account.weight_seconds),
+                "BeginUsageTime": account.first_used,
+                "LastUsageTime": account.last_used,
+                "LastUpdate": self.updated,
+                "IsAccountingGroup": False,
+                "AccountingGroup": "<none>",
+                "Ceiling": -1,
+                "Floor": 0,
+            }
+            for name, account in self.accounts.items()
+        ]

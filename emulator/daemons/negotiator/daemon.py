@@ -1,0 +1,179 @@
+"""The negotiator: every so often it reads the collector, asks the schedds for their jobs, and makes matches.
+
+A cycle starts NEGOTIATOR_INTERVAL after the last one did, or sooner if a schedd asks, but never within
+NEGOTIATOR_CYCLE_DELAY of the last one's end or NEGOTIATOR_MIN_INTERVAL of its start. A partitionable slot is
+matched once a cycle. The negotiator blocks while it waits for a peer.
+
+Left out: group quotas, floors and ceilings, consumption policies, preemption of several dynamic slots for
+one job, flocking, and offline ads.
+"""
+
+import math
+from collections import Counter
+from typing import ClassVar
+
+from ... import codes, journal
+from ...ads import Ad, string
+from ...daemon import Daemon, command
+from ...messages import Address, directory
+from ...network import Connection
+from ...process import NO_TIMER, ConnectionLost
+from .accountant import Accountant
+from .cycle import Cycle, Match, Turn
+from .matching import Policy, Way
+from .slots import Slots
+
+ACCOUNTANT_LOG = "Accountantnew.log"
+
+
+class Negotiator(Daemon):
+    kind = "negotiator"
+    accountant_type: ClassVar[type[Accountant]] = Accountant
+
+    def start(self) -> None:
+        self._log = self.host.records(ACCOUNTANT_LOG)
+        self._accountant = self.accountant_type(self.config, *self._log.read())
+        self._slots = Slots()
+        self._submitters: dict[str, list[Ad]] = {}
+        self._queries: Connection | None = None
+        self._matched_limits: dict[str, str] = {}  # by slot, while it may be in the Matched state
+        self._rejections: dict[str, str] = {}  # of the last cycle, by job
+        self._last_start = self._last_end = -math.inf
+        self._asked = False
+        self._timer = NO_TIMER
+        self.reconfigure()
+        self._wake_in(0)
+
+    def reconfigure(self) -> None:
+        self._accountant.config = self.config
+        self._policy = Policy(self.config)
+        self._slots.reset(self._policy.of_kinds, self._policy.of_slots)
+
+    def _save(self) -> None:
+        try:
+            self._log.replace(self._accountant.state())
+        except OSError as error:
+            self.note(f'ERROR "write to {self._log.path} failed, errno = {error.errno}"')
+            self.exit(codes.EXCEPTION)
+
+    # Commands
+
+    @command(directory.Reschedule, "ADVERTISE_SCHEDD")
+    def _reschedule(self, connection: Connection, message: directory.Reschedule) -> None:
+        if not self._asked:
+            self._asked = True
+            self._wake_in(0)
+
+    @command(directory.GetPriorities, "READ")
+    def _get_priorities(self, connection: Connection, message: directory.GetPriorities) -> None:
+        connection.send(directory.Ads(self._accountant.report()), close=True)
+
+    @command(directory.SetPriorityFactor, "ADMINISTRATOR")
+    def _set_priority_factor(self, connection: Connection, message: directory.SetPriorityFactor) -> None:
+        self._accountant.set_factor(message.submitter, message.factor)
+        self._save()
+        connection.send(directory.Acknowledged(), close=True)
+
+    # The cycle
+
+    def _wake_in(self, seconds: float) -> None:
+        self._timer.cancel()
+        self._timer = self.after(seconds, self._negotiate)
+
+    async def _negotiate(self) -> None:
+        config, started_at = self.config, self.now
+        delay_s, interval_s = config.int("NEGOTIATOR_CYCLE_DELAY"), config.interval("NEGOTIATOR_INTERVAL")
+        earliest = max(self._last_end + delay_s, self._last_start + config.int("NEGOTIATOR_MIN_INTERVAL"))
+        # HTCondor counts these in whole seconds.
+        if (second := math.floor(started_at)) < earliest:
+            self._wake_in(earliest - second)
+            return
+        self._asked = False
+        try:
+            await self._read_collector()
+        except ConnectionLost as error:
+            self.note(f"Aborting negotiation cycle: couldn't fetch ads: {error}")
+            self._wake_in(interval_s)
+            return
+        cycle = Cycle(self._policy, self._slots, self._accountant, self._matched_limits, self.time())
+        rejections: dict[str, tuple[str, str]] = {}
+        spent_s: Counter[object] = Counter()
+        for turn in cycle.turns(self._submitters):
+            submitter, began = turn.submitter, math.floor(self.now)
+            if (
+                began - second < config.int("NEGOTIATOR_MAX_TIME_PER_CYCLE")
+                and spent_s[submitter.host] < config.int("NEGOTIATOR_MAX_TIME_PER_SCHEDD")
+                and spent_s[submitter] < config.int("NEGOTIATOR_MAX_TIME_PER_SUBMITTER")
+            ):
+                await self._play(cycle, turn, rejections)
+                spent_s.update(dict.fromkeys((submitter.host, submitter), math.floor(self.now) - began))
+        self._record(started_at, len(cycle.taken), rejections)
+        self._last_start, self._last_end = second, math.floor(self.now)
+        self._wake_in(max(delay_s, interval_s - (self._last_end - second)))
+        self._save()
+
+    async def _read_collector(self) -> None:
+        """Raises ConnectionLost."""
+        if self._queries is None or not self._queries.open:
+            if self._queries is not None:
+                self._queries.close()
+            self._queries = self.connect(self.collector)
+            self._slots.apply(directory.Changes(list(self._slots.ads), {}, {}, None))
+        self._queries.send(directory.QueryChanges())
+        changes = await self.receive(self._queries, directory.Changes, self.config.interval("QUERY_TIMEOUT"))
+        self._slots.apply(changes)
+        if changes.submitters is not None:
+            self._submitters = changes.submitters
+        ads = self._slots.ads
+        self._matched_limits = {
+            name: limits
+            for name, limits in self._matched_limits.items()
+            if name in ads and ads[name].get("State") == "Matched"
+        }
+        await self.work(len(ads))
+
+    async def _play(self, cycle: Cycle, turn: Turn, rejections: dict[str, tuple[str, str]]) -> None:
+        submitter, timeout_s = turn.submitter, self.config.interval("NEGOTIATOR_TIMEOUT")
+        schedd = self.connect(Address(submitter.host, "schedd"))
+        schedd.send(directory.Negotiate(submitter.name, self._slots.significant()))
+        try:
+            answer = await self.receive(schedd, directory.ResourceRequests, timeout_s)
+        except ConnectionLost as error:
+            self.note(f"Failed to get reply from schedd {submitter.host} for {submitter.name}: {error}")
+            return
+        await self.work(len(answer.requests))
+        for autocluster, count, ad in answer.requests:
+            job = self.host.pool.job_name(ad)
+            found, reason = cycle.place(turn, ad, count)
+            for match in found:
+                self._grant(schedd, autocluster, match)
+                preempts = "" if match.way is Way.FREE else match.way.name.lower()
+                self.host.journal.add(journal.Matched(self.now, job, submitter.name, match.slot, preempts))
+            if reason:
+                schedd.send(directory.Rejected(autocluster, reason))
+            if found:
+                rejections.pop(job, None)
+            elif reason:
+                rejections[job] = submitter.name, reason
+        schedd.send(directory.EndNegotiate(), close=True)
+        # The next exchange must not overtake this one, which the real negotiator's one socket rules out.
+        await self.sleep(min(schedd.ready_at - self.now, timeout_s))
+
+    def _grant(self, schedd: Connection, autocluster: int, match: Match) -> None:
+        slot, claim_id = self._slots.ads[match.slot], self._slots.claim_ids[match.slot]
+        if match.limits:
+            slot = {**slot, "MatchedConcurrencyLimits": string(match.limits)}
+            self._matched_limits[match.slot] = match.limits
+        if self.config.bool("NEGOTIATOR_INFORM_STARTD"):
+            startd = Address(self.host.pool.host(slot["Machine"]).name, "startd")
+            self.tell(startd, directory.MatchInfo(claim_id))
+        schedd.send(directory.Permission(autocluster, slot, claim_id))
+
+    def _record(self, started_at: float, matches: int, rejections: dict[str, tuple[str, str]]) -> None:
+        add = self.host.journal.add
+        for job, (submitter, reason) in rejections.items():
+            if self._rejections.get(job) != reason:
+                add(journal.MatchRejected(self.now, job, submitter, reason))
+        self._rejections = {job: reason for job, (_, reason) in rejections.items()}
+        usage = {name: self._accountant.usage(name) for name in self._accountant.accounts}
+        add(journal.CycleEnded(self.now, self.host.name, started_at, matches, usage))

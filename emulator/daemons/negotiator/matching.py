@@ -1,0 +1,98 @@
+"""Whether a job may have a slot, and how good a match that is. In every knob, MY is the slot."""
+
+import ctypes
+import enum
+import math
+from typing import NamedTuple
+
+from ...ads import MARK, Ad, Value
+from ...config import Config
+from ...evaluation import attribute, evaluate, is_true, matches, number, reads_clock, references
+
+_PREFERS = f"{MARK}MY.Rank > MY.CurrentRank)/"
+_TOLERATES = f"{MARK}MY.Rank >= MY.CurrentRank)/"
+
+
+class Way(enum.IntEnum):
+    """How a job would get a slot. Of matches that rank alike, the highest is taken."""
+
+    FORBIDDEN = 0  # by PREEMPTION_REQUIREMENTS
+    PRIORITY = 1
+    RANK = 2
+    FREE = 3
+
+
+class Verdict(NamedTuple):
+    way: Way
+    ranks: tuple[float, ...] = ()  # pre-job, the job's own, post-job
+    limits: str = ""  # the job's concurrency limits on this slot
+
+
+class Policy:
+    """The knobs that matching reads."""
+
+    def __init__(self, config: Config) -> None:
+        self.pre_job_rank = config.expr("NEGOTIATOR_PRE_JOB_RANK")
+        self.post_job_rank = config.expr("NEGOTIATOR_POST_JOB_RANK")
+        self.preemption_requirements = config.expr("PREEMPTION_REQUIREMENTS")
+        self.preemption_rank = config.expr("PREEMPTION_RANK")
+        self.slot_constraint = config.expr("NEGOTIATOR_SLOT_CONSTRAINT")
+        self.size_constraint = config.expr("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")
+        self.submitter_constraint = config.expr("NEGOTIATOR_SUBMITTER_CONSTRAINT")
+        self.preempts = config.bool("NEGOTIATOR_CONSIDER_PREEMPTION")
+        self.preempts_early = config.bool("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION")
+        self.discounts_suspended = config.bool("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES")
+        self.ignores_priorities = config.bool("NEGOTIATOR_IGNORE_USER_PRIORITIES")
+        self._of_pairs = _set(self.pre_job_rank, self.post_job_rank, self.preemption_requirements)
+        self.of_kinds = self._of_pairs + _set(self.slot_constraint, self.size_constraint)
+        self.of_slots = _set(self.preemption_rank)
+
+    def reach(self, job: Ad, slot: Ad) -> tuple[list[str], bool]:
+        """The attributes on which `judge` depends for this pair, and whether it reads the clock."""
+        roots = [
+            (value, slot, job) for value in _set(slot.get("Requirements"), slot.get("Rank"), *self._of_pairs)
+        ]
+        roots += [
+            (value, job, slot) for value in _set(*map(job.get, ("Requirements", "Rank", "ConcurrencyLimits")))
+        ]
+        names = [found.name for root in roots for found in references(*root)]
+        return names, any(reads_clock(*root) for root in roots)
+
+    def judge(self, job: Ad, slot: Ad, submitter: str, holder: str, now: int) -> Verdict | None:
+        """`holder` is the submitter whom a match would displace, if any."""
+        if not matches(job, slot, now):
+            return None
+        if not (holder and self.preempts):
+            way = Way.FREE
+        elif is_true(evaluate(_PREFERS, slot, job, now)):
+            way = Way.RANK
+        elif holder == submitter:
+            return None
+        elif not allows(self.preemption_requirements, slot, job, now):
+            return Verdict(Way.FORBIDDEN)
+        elif is_true(evaluate(_TOLERATES, slot, job, now)):
+            way = Way.PRIORITY
+        else:
+            return None
+        ranks = (
+            rank(self.pre_job_rank, slot, job, now),
+            number(attribute(job, "Rank", slot, now)),
+            rank(self.post_job_rank, slot, job, now),
+        )
+        limits = attribute(job, "ConcurrencyLimits", slot, now)
+        return Verdict(way, ranks, limits.lower() if isinstance(limits, str) else "")
+
+
+def _set(*values: Value | None) -> list[Value]:
+    return [value for value in values if value is not None]
+
+
+def allows(constraint: Value | None, my: Ad, target: Ad, now: int) -> bool:
+    return constraint is None or is_true(evaluate(constraint, my, target, now))
+
+
+def rank(knob: Value | None, slot: Ad, job: Ad, now: int) -> float:
+    """The negotiator rounds its ranks to single precision, so a small term beside a large one is lost."""
+    return (
+        -math.inf if knob is None else ctypes.c_float(number(evaluate(knob, slot, job, now), -math.inf)).value
+    )

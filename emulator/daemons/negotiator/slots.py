@@ -1,0 +1,146 @@
+"""The negotiator's copy of the slot ads, sorted into kinds.
+
+Two slots are of one kind if they agree on every watched attribute, and an attribute is watched once any
+expression has been seen to reach it. So what holds of one slot holds of its kind, and a cycle's cost
+follows the number of kinds. When a job refers to something new, the slots are sorted again.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ...ads import Ad, Value, is_expr
+from ...evaluation import attribute, number, references
+from ...messages import directory
+
+_HOLDER = ("PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser")
+_LIMITS = ("ConcurrencyLimits", "PreemptingConcurrencyLimits")
+_ALWAYS_WATCHED = (
+    *_HOLDER, *_LIMITS, "State", "Activity", "Requirements", "Rank", "CurrentRank", "PreemptingRank",
+    "SlotWeight", "PartitionableSlot",
+)  # fmt: skip
+_RETIREMENT = "RetirementTimeRemaining"
+# What an expression may find missing from a slot, and is still no attribute of a job.
+_NOT_OF_JOBS = frozenset(
+    """
+    dslotid dynamicslot jobcurrentstartdate jobstate kflops lastheardfrom machinelastmatchtime mips offline
+    partitionableslot remoteowner remoteuser remoteuserfloor remoteuserprio remoteuserresourcesinuse slotid
+    submitteruserprio submitteruserresourcesinuse submittorprio totaljobruntime
+    """.split()
+)
+
+Key = tuple[Any, ...]
+
+
+def _first(ad: Ad, names: Sequence[str]) -> str:
+    return next((ad[name] for name in names if isinstance(ad.get(name), str)), "")
+
+
+def _retires(ad: Ad) -> bool:
+    return number(ad.get(_RETIREMENT)) > 0
+
+
+class Kind:
+    """Slots that no expression can tell apart."""
+
+    def __init__(self, key: Key, ad: Ad, now: int) -> None:
+        self.key = key
+        self.ad = ad  # the watched attributes are every member's
+        self.members: dict[str, None] = {}
+        self.verdicts: dict[Key, Any] = {}  # by the kind of job
+        self.claimed = ad.get("State") in ("Claimed", "Preempting")
+        self.user = _first(ad, _HOLDER[2:]) if self.claimed else ""  # who is charged
+        self.holder = _first(ad, _HOLDER)  # whom a new match would displace
+        self.limits = ",".join(ad[name] for name in _LIMITS if isinstance(ad.get(name), str))
+        self.retires = _retires(ad)
+        weight = number(attribute(ad, "SlotWeight", now=now), 1)
+        self.weight = weight if weight >= 0 else 1
+
+
+class Slots:
+    def __init__(self) -> None:
+        self.ads: dict[str, Ad] = {}
+        self.claim_ids: dict[str, str] = {}
+        self._spellings: dict[str, str] = {}  # every attribute that any slot has had, with its lower case
+        self._kinds: dict[Key, Kind] = {}
+        self._kind_of: dict[str, Kind] = {}
+        self._unsorted: dict[str, None] = {}
+        self.reset((), ())
+
+    def reset(self, of_kinds: Sequence[Value], of_slots: Sequence[Value]) -> None:
+        """Start from the negotiator's own expressions: those that it evaluates by kind, and slot by slot."""
+        self._of_kinds, self._of_slots = of_kinds, of_slots
+        self._watched = {name.lower() for name in _ALWAYS_WATCHED}
+        self._significant: dict[str, str] = {}
+        self._sort_again()
+
+    def _sort_again(self) -> None:
+        self._columns = {name: None for name, lower in self._spellings.items() if lower in self._watched}
+        self._kinds, self._kind_of, self._unsorted = {}, {}, dict.fromkeys(self.ads)
+
+    def watch(self, names: Iterable[str]) -> bool:
+        """True if one of these is new, and the kinds known so far are therefore void."""
+        new = {name.lower() for name in names} - self._watched
+        if new:
+            self._watched |= new
+            self._sort_again()
+        return bool(new)
+
+    def apply(self, changes: directory.Changes) -> None:
+        for name in changes.gone:
+            if self.ads.pop(name, None) is not None:
+                self.claim_ids.pop(name, None)
+                self._unsorted.pop(name, None)
+                self._leave_kind(name)
+        for name, change in changes.slots.items():
+            if name not in self.ads:
+                self.ads[name] = {}
+                self._unsorted[name] = None
+            directory.patch(self.ads[name], change)
+            if not change.keys() <= self._spellings.keys():
+                self._spellings.update({attribute: attribute.lower() for attribute in change})
+                self._sort_again()
+            elif _RETIREMENT in change or not self._columns.keys().isdisjoint(change):
+                self._unsorted[name] = None
+        self.claim_ids.update(changes.claim_ids)
+
+    def _leave_kind(self, name: str) -> None:
+        if kind := self._kind_of.pop(name, None):
+            del kind.members[name]
+            if not kind.members:
+                del self._kinds[kind.key]
+
+    def kinds(self, now: int) -> list[Kind]:
+        while self._unsorted:
+            name, _ = self._unsorted.popitem()
+            ad = self.ads[name]
+            values = tuple(map(ad.get, self._columns))
+            # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
+            key = (_retires(ad), values, tuple(map(type, values)))
+            kind = self._kinds.get(key)
+            if kind is None:
+                if self._study(ad):
+                    continue
+                kind = self._kinds[key] = Kind(key, dict(ad), now)
+            if self._kind_of.get(name) is not kind:
+                self._leave_kind(name)
+                kind.members[name] = None
+                self._kind_of[name] = kind
+        return list(self._kinds.values())
+
+    def _study(self, ad: Ad) -> bool:
+        """Learn what the expressions reach in a new kind of slot. True if the sorting must start over."""
+        own = [value for value in map(ad.get, self._columns) if value is not None and is_expr(value)]
+        reached = [found for value in (*own, *self._of_kinds) for found in references(value, ad)]
+        for found in *reached, *(found for value in self._of_slots for found in references(value, ad)):
+            if found.value is None and found.name.lower() not in _NOT_OF_JOBS:
+                self._significant.setdefault(found.name.lower(), found.name)
+        return self.watch(found.name for found in reached)
+
+    def significant(self) -> list[str]:
+        """The job attributes that the slots and the negotiator refer to."""
+        return [self._significant[lower] for lower in sorted(self._significant)]
+
+    def key_of(self, job: Ad) -> Key:
+        """Equal for jobs that no expression seen so far can tell apart."""
+        watched = self._watched
+        return tuple((name, value, type(value)) for name, value in job.items() if name.lower() in watched)
