@@ -1,10 +1,8 @@
 """What can be done to a pool: the plugin interface, and one module for each family of faults."""
 
-from . import daemons, network
-from .base import FAULTS, Fault, build
+from . import access, daemons, hosts, network, programs  # noqa: F401 (they register their faults)
+from .base import FAULTS, Fault, build, hooked
 from .events import FaultBegan, FaultHealed, FaultTookEffect
 from .injector import Injector
 
-__all__ = [
-    "FAULTS", "Fault", "FaultBegan", "FaultHealed", "FaultTookEffect", "Injector", "build", "daemons", "network",
-]  # fmt: skip
+__all__ = ["FAULTS", "Fault", "FaultBegan", "FaultHealed", "FaultTookEffect", "Injector", "build", "hooked"]

@@ -58,8 +58,16 @@ def strike(
     if message is None:
         blow("")
         return lambda: None
+    armed = True
 
-    def fire(envelope: Envelope) -> None:
-        pool.kernel.call_at(pool.now, 0, blow, f", just as {describe(envelope)} was sent")
+    def land(envelope: Envelope) -> None:
+        if armed:
+            blow(f", just as {describe(envelope)} was sent")
 
-    return arm(pool, message, nth, host, fire)
+    def disarm() -> None:
+        nonlocal armed
+        armed = False
+        remove_rule()
+
+    remove_rule = arm(pool, message, nth, host, lambda sent: pool.kernel.call_at(pool.now, 0, land, sent))
+    return disarm

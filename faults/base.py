@@ -66,7 +66,7 @@ class Fault:
         return st().fixed_dictionaries(hosts)
 
     def validate(self, scenario: PoolSpec) -> None:
-        """Raise ValueError if the fields do not suit this pool. Their types and `host` are checked already."""
+        """Raise ValueError if the fields do not suit this pool. Types and `host` are checked already."""
 
     def took_effect(self, what: str) -> None:
         """Call whenever the fault really changes something. The first call of each injection is counted."""

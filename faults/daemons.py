@@ -34,7 +34,7 @@ class KillDaemon(Fault, name="kill-daemon"):
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-        return draws.merged(draws.daemons(scenario), draws.st().one_of(draws.fields(), draws.moments()))
+        return draws.merged(draws.daemons(scenario), draws.now_or_at_a_message())
 
     def validate(self, scenario: PoolSpec) -> None:
         _check_runs(self.host, self.daemon, scenario)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from ..emulator import messages
-from ..emulator.spec import PoolSpec
+from ..emulator.spec import HostSpec, PoolSpec
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -70,6 +70,13 @@ def daemons(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
     )
 
 
+def standing_daemons(host: HostSpec) -> list[str]:
+    """Those that the host's master keeps running."""
+    return [
+        kind for role in host.roles for kind in DAEMONS_BY_ROLE[role] if kind not in ("shadow", "starter")
+    ]
+
+
 def _named(*prefixes: str) -> list[str]:
     return [name for prefix in prefixes for name in messages.NAMES if name.startswith(prefix)]
 
@@ -83,3 +90,7 @@ def moments() -> SearchStrategy[dict[str, Any]]:
     )
     names = st().one_of(*map(choice, (job_end, queue_change, job_start, list(messages.NAMES))))
     return fields(message=names, nth=[None, None, None, 2, 3, 5])
+
+
+def now_or_at_a_message() -> SearchStrategy[dict[str, Any]]:
+    return st().one_of(fields(), moments())

@@ -167,7 +167,7 @@ class Player:
         interval_s = pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
         last_at = self._steps[-1].at if self._steps else 0
         if pool.now > last_at + interval_s:
-            # The caller let the moment of healing pass. A replay must wait as long, so the wait becomes a step.
+            # The caller let the moment of healing pass. A replay must wait as long, so that is a step.
             last_at = (await self.play(Look(pool.now))).at
         await self._reach(last_at + interval_s)
         give_up_at = pool.now + self._drain.wait_s()

@@ -1,0 +1,162 @@
+"""Faults of access: a command or a path is denied, a disk is full, an account is gone."""
+
+from __future__ import annotations
+
+import errno
+import os
+import posixpath
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..emulator import codes, journal, quirks
+from ..emulator.files import Access, Guard
+from ..emulator.host import EXECUTE
+from ..emulator.pool import Pool
+from ..emulator.spec import PoolSpec
+from ..emulator.spool import SPOOL
+from . import draws
+from .base import Fault, hooked
+from .registry import did_you_mean
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+
+def _commands_of(*daemons: str) -> list[str]:
+    types = quirks.daemon_types(())
+    names = (
+        message.__struct_config__.tag for kind in daemons for message in getattr(types[kind], "commands", ())
+    )
+    return list(dict.fromkeys(names))
+
+
+def _places(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+    """Where a job's files and the queue are kept."""
+    homes = [
+        {"host": host.name, "path": f"/home/{user}"}
+        for host in scenario.hosts
+        if "submit" in host.roles
+        for user in host.users
+    ]
+    return draws.st().one_of(
+        draws.choice(homes).map(dict),
+        draws.fields(host=draws.host_names(scenario, "execute"), path=[EXECUTE]),
+        draws.fields(host=draws.host_names(scenario, "submit"), path=[SPOOL]),
+    )
+
+
+def _check_path(path: str | None) -> None:
+    if path is not None and not posixpath.isabs(path):
+        raise ValueError(f"the path {path!r} must start with /")
+
+
+def _refusing(fault: Fault, host: str, under: str, accesses: tuple[Access, ...], number: int) -> Guard:
+    folder = posixpath.normpath(under).rstrip("/") + "/"
+
+    def guard(access: Access, path: str) -> int | None:
+        if access not in accesses or not f"{path}/".startswith(folder):
+            return None
+        fault.took_effect(f"a {access} of {path} on {host} failed: {os.strerror(number)}")
+        return number
+
+    return guard
+
+
+class PermissionDenied(Fault, name="permission-denied"):
+    """A host's daemons refuse one command, or its files under a path cannot be read or written."""
+
+    host: str
+    command: str | None = None
+    path: str | None = None
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        commands = (
+            draws.fields(
+                host=draws.host_names(scenario, role), command=_commands_of(*draws.DAEMONS_BY_ROLE[role])
+            )
+            for role in ("execute", "submit", "manager")
+        )
+        return draws.st().one_of(*commands, _places(scenario))
+
+    def validate(self, scenario: PoolSpec) -> None:
+        if (self.command is None) == (self.path is None):
+            raise ValueError("give either a `command`, such as REQUEST_CLAIM, or a `path`")
+        commands = _commands_of(*quirks.daemon_types(()))
+        if self.command is not None and self.command not in commands:
+            raise ValueError(
+                f"no daemon takes a command {self.command!r}; {did_you_mean(self.command, commands)}"
+            )
+        _check_path(self.path)
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        host = pool.host(self.host)
+        if self.path is None:
+            hook = hooked(host.command_guards, self._refusal)
+        else:
+            hook = hooked(
+                host.files.guards, _refusing(self, self.host, self.path, ("read", "write"), errno.EACCES)
+            )
+        with hook:
+            yield
+
+    def _refusal(self, command: str) -> str | None:
+        if command != self.command:
+            return None
+        self.took_effect(f"{self.host} denied {command}")
+        return "denied by the fault permission-denied"
+
+
+class DiskFull(Fault, name="disk-full"):
+    """Every write under a path on a host fails for want of space."""
+
+    host: str
+    path: str = "/"
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        return _places(scenario)
+
+    def validate(self, scenario: PoolSpec) -> None:
+        _check_path(self.path)
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        guard = _refusing(self, self.host, self.path, ("write",), errno.ENOSPC)
+        with hooked(pool.host(self.host).files.guards, guard):
+            yield
+
+
+class MissingAccount(Fault, name="missing-account"):
+    """A user's account is gone from a node, as when its directory service is down."""
+
+    host: str
+    user: str
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        nodes = [host for host in scenario.hosts if "execute" in host.roles and "submit" not in host.roles]
+        return draws.choice([{"host": host.name, "user": user} for host in nodes for user in host.users]).map(
+            dict
+        )
+
+    def validate(self, scenario: PoolSpec) -> None:
+        users = dict.fromkeys(user for host in scenario.hosts for user in host.users)
+        if self.user not in users:
+            raise ValueError(f"the pool has no user {self.user!r}; {did_you_mean(self.user, users)}")
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        host = pool.host(self.host)
+        uid = host.users.pop(self.user, None)
+
+        def notice(event: journal.JobEvent) -> None:
+            missed = (
+                uid is not None and event.code == codes.REMOTE_ERROR and self.user in event.data["reason"]
+            )
+            if missed and event.data["slot"].endswith(f"@{host.fqdn}"):
+                self.took_effect(f"{self.host} found no account for {self.user}")
+
+        pool.journal.subscribe(journal.JobEvent, notice)
+        yield
+        if uid is not None:
+            host.users.setdefault(self.user, uid)
+            uid = None

@@ -1,0 +1,94 @@
+"""Faults of whole machines: one joins, loses power, or has the wrong time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+
+from ..emulator.pool import Pool
+from ..emulator.spec import PoolSpec
+from . import draws
+from .aim import Count, check_message, strike
+from .base import Fault
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+
+class NodeJoin(Fault, name="node-join"):
+    """A host that is absent, crashed or switched off comes into the pool."""
+
+    host: str
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        absent = draws.choice([host.name for host in scenario.hosts if not host.joined])
+        return draws.fields(host=draws.st().one_of(absent, draws.host_names(scenario, "execute")))
+
+    def inject(self, pool: Pool) -> None:
+        host = pool.host(self.host)
+        masters = host.find("master")
+        if not host.up:
+            self.took_effect(f"{self.host} booted and joined the pool")
+            host.boot()
+        elif not masters:
+            self.took_effect(f"the master on {self.host} was started")
+            host.spawn("master", None)
+        elif not all(host.find(daemon) for daemon in draws.standing_daemons(host.spec)):
+            self.took_effect(f"the daemons on {self.host} were turned on")
+            masters[0].signal("on")
+
+
+class NodeCrash(Fault, name="node-crash"):
+    """A host loses power, and whatever it had not synced to disk. It boots again when the fault heals."""
+
+    host: str
+    message: str | None = None
+    nth: Count = 1
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        hosts = draws.st().one_of(
+            *(draws.host_names(scenario, role) for role in ("execute", "submit", "manager"))
+        )
+        return draws.merged(draws.fields(host=hosts), draws.now_or_at_a_message())
+
+    def validate(self, scenario: PoolSpec) -> None:
+        check_message(self.message)
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        host = pool.host(self.host)
+        crashed = False
+
+        def crash(when: str) -> None:
+            nonlocal crashed
+            if crashed := host.up:
+                self.took_effect(f"{self.host} lost power{when}")
+                host.crash()
+
+        disarm = strike(pool, self.message, self.nth, self.host, crash)
+        yield
+        disarm()
+        if crashed:
+            host.boot()
+
+
+class ClockSkew(Fault, name="clock-skew"):
+    """A host's clock jumps ahead, or back if `seconds` is negative, and jumps again when it heals."""
+
+    host: str
+    seconds: Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)] = 3600
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        return draws.fields(host=draws.host_names(scenario), seconds=[60, -60, 3600, -3600, 86400, -86400])
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        host = pool.host(self.host)
+        if host.up and self.seconds:
+            self.took_effect(f"the clock of {self.host} jumped by {self.seconds:+g} s")
+        host.clock_s += self.seconds
+        yield
+        host.clock_s -= self.seconds

@@ -1,0 +1,69 @@
+"""Faults of the jobs' programs: they cannot be started, or take more than they asked for."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import attrs
+import msgspec
+
+from ..emulator.evaluation import attribute, number
+from ..emulator.files import fail
+from ..emulator.pool import Pool
+from ..emulator.programs import Launch
+from ..emulator.spec import PoolSpec, Program
+from . import draws
+from .base import Fault, hooked
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+Factor = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+class ExecFailure(Fault, name="exec-failure"):
+    """No job's program can be started on a host: execve fails with the given error."""
+
+    host: str
+    error: Literal["ENOEXEC", "EACCES", "ENOENT", "ENOMEM", "ETXTBSY"] = "ENOEXEC"
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        return draws.fields(host=draws.host_names(scenario, "execute"), error=[None, "EACCES", "ENOENT"])
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        code = getattr(errno, self.error)
+
+        def refuse(launch: Launch, program: Program) -> Program:
+            self.took_effect(f"{launch.executable} could not be started on {self.host}: {os.strerror(code)}")
+            raise fail(code, launch.executable)
+
+        with hooked(pool.host(self.host).program_filters, refuse):
+            yield
+
+
+class JobOveruse(Fault, name="job-overuse"):
+    """Jobs that start on a host use more memory than their slot has, or run longer than declared."""
+
+    host: str
+    memory: Factor = 2  # times the slot's memory; 0 leaves it as declared
+    runtime: Factor = 1  # times the declared seconds
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        excess = draws.choice([{}, {"memory": 0, "runtime": 10}, {"memory": 1.1}, {"memory": 8}])
+        return draws.merged(draws.fields(host=draws.host_names(scenario, "execute")), excess)
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        def inflate(launch: Launch, program: Program) -> Program:
+            memory = max(program.memory, int(self.memory * number(attribute(launch.slot_ad, "Memory"))))
+            greedy = attrs.evolve(program, memory=memory, seconds=program.seconds * self.runtime)
+            if greedy != program:
+                self.took_effect(f"a job on {self.host} set out to use {memory} MiB for {greedy.seconds:g} s")
+            return greedy
+
+        with hooked(pool.host(self.host).program_filters, inflate):
+            yield
