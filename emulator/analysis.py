@@ -46,7 +46,7 @@ def operands(text: str) -> tuple[str, tuple[str, ...]]:
 
 
 def clauses(ad: Ad, name: str, within: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """Each clause of an attribute, with the attribute that holds it: a slot's Requirements opens into Start."""
+    """Each clause, with the attribute that holds it: Requirements opens into the Start that it names."""
     pending = [unparse(ad.get(name, expr("undefined")))]
     while pending:
         operator, parts = operands(pending.pop())

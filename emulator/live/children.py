@@ -1,0 +1,116 @@
+"""The real processes below this one: starting them, telling whose they are, and ending them all.
+
+This process adopts every orphan below it, so that a program cannot get away by daemonising. An orphan
+is known for a job's by its session, or by a mark in its environment, as HTCondor knows it without cgroups.
+"""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+
+MARK = f"_CONDOR_ANCESTOR_{os.getpid()}"
+_PR_SET_CHILD_SUBREAPER = 36
+_DEATH_S = 2  # how long a killed process may take to go
+
+
+class Children:
+    """A context manager. It leaves alone the processes that were below this one before."""
+
+    def __init__(self) -> None:
+        self._started: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
+        self._strangers = psutil.Process().children()
+        self._lent = 0
+
+    def __enter__(self) -> "Children":
+        _adopt_orphans(True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        killed = _signal_all(self._descendants, signal.SIGKILL)
+        # Twice, because a grandchild can be collected only once its parent has died and left it to us.
+        psutil.wait_procs(psutil.wait_procs(killed, _DEATH_S)[1], 0)
+        for process, _on_exit in self._started.values():
+            process.poll()
+        _adopt_orphans(False)
+
+    def start(self, argv: list[str], on_exit: Callable[[int], None], **options: Any) -> subprocess.Popen[bytes]:
+        """`on_exit` gets the exit code, or minus the signal, from `reap`."""
+        process = subprocess.Popen(argv, **options)
+        self._started[process.pid] = process, on_exit
+        return process
+
+    def reap(self) -> None:
+        """Collect the children that have ended. Call it at each SIGCHLD."""
+        for pid in list(self._started):
+            self._poll(pid)
+        with contextlib.suppress(ChildProcessError):
+            while not self._lent and (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+                if ended.si_pid in self._started:
+                    self._poll(ended.si_pid)
+                else:
+                    os.waitpid(ended.si_pid, 0)
+
+    def _poll(self, pid: int) -> None:
+        process, on_exit = self._started[pid]
+        if (status := process.poll()) is not None:
+            del self._started[pid]
+            on_exit(status)
+
+    @contextlib.contextmanager
+    def sparing_unknown(self) -> Iterator[None]:
+        """For a block in which another thread starts a child, and waits for its status itself."""
+        self._lent += 1
+        try:
+            yield
+        finally:
+            self._lent -= 1
+            self.reap()
+
+    def family(self, leader: int, mark: str) -> list[psutil.Process]:
+        """What is left of a job whose first process led a session."""
+        found: dict[int, psutil.Process] = {}
+        for process in self._descendants():
+            with contextlib.suppress(psutil.Error, ProcessLookupError):
+                parent = process.ppid()
+                adopted = parent == os.getpid() and process.pid not in self._started
+                if (
+                    os.getsid(process.pid) == leader
+                    or parent in found
+                    or (adopted and process.environ().get(MARK) == mark)
+                ):
+                    found[process.pid] = process
+        return list(found.values())
+
+    def signal_family(self, leader: int, mark: str, number: int) -> None:
+        _signal_all(lambda: self.family(leader, mark), number)
+
+    def _descendants(self) -> list[psutil.Process]:
+        """Parents before their children."""
+        spared = set(self._strangers)
+        for stranger in self._strangers:
+            with contextlib.suppress(psutil.Error):
+                spared.update(stranger.children(recursive=True))
+        return [process for process in psutil.Process().children(recursive=True) if process not in spared]
+
+
+def _signal_all(find: Callable[[], list[psutil.Process]], number: int) -> list[psutil.Process]:
+    """Looks again after a SIGKILL or SIGSTOP, for what was being forked just then."""
+    reached: dict[psutil.Process, None] = {}
+    while fresh := [process for process in find() if process not in reached]:
+        for process in fresh:
+            reached[process] = None
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)
+        if number not in (signal.SIGKILL, signal.SIGSTOP):
+            break
+    return list(reached)
+
+
+def _adopt_orphans(adopt: bool) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (adopt, 0, 0, 0)))

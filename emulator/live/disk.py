@@ -1,0 +1,149 @@
+"""A live host's files: the real disk, as the user who started the pool, whatever uid a daemon names.
+
+Some folders stay in the model: the homes that a scenario makes up, where its own steps and jobs work.
+Faults' guards apply to both.
+"""
+
+import errno
+import os
+import posixpath
+import stat
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from ..files import Access, Content, ModelFiles, fail
+from ..journal import JobEvent
+from ..userlog import format_event
+
+MAX_TRANSFER_BYTES = 1 << 30  # a transferred file is held in memory
+Witness = Callable[[Access, str], None]  # told of each real path just before it is used
+
+
+def is_within(path: str, folder: str) -> bool:
+    return (posixpath.normpath(path) + "/").startswith(folder.rstrip("/") + "/")
+
+
+class LiveFiles(ModelFiles):
+    def __init__(self, model: ModelFiles, modelled: tuple[str, ...], scratch: Path, witness: Witness) -> None:
+        self.guards, self._root = model.guards, model._root
+        self._modelled, self._scratch, self._witness = modelled, scratch, witness
+
+    def is_real(self, path: str) -> bool:
+        return not any(is_within(path, folder) for folder in self._modelled)
+
+    def _use(self, access: Access, path: str) -> Path:
+        if "\0" in path:
+            raise fail(errno.EINVAL, path)
+        self._witness(access, path)
+        self._guard(access, path)
+        return Path(path)
+
+    def open(self, path: str, flags: int, mode: int = 0o666) -> int:
+        """A descriptor of a real file. A named pipe with nobody at its other end does not stall the pool."""
+        real = self._use("read" if flags == os.O_RDONLY else "write", path)
+        descriptor = os.open(real, flags | os.O_NONBLOCK, mode)
+        os.set_blocking(descriptor, True)
+        return descriptor
+
+    def _stat(self, path: str) -> os.stat_result:
+        descriptor = self.open(path, os.O_RDONLY)
+        status = os.fstat(descriptor)
+        os.close(descriptor)
+        if stat.S_ISDIR(status.st_mode):
+            raise fail(errno.EISDIR, path)
+        return status
+
+    def read(self, path: str, uid: int) -> Content:
+        if not self.is_real(path):
+            return super().read(path, uid)
+        status = self._stat(path)
+        if status.st_size > MAX_TRANSFER_BYTES:
+            raise fail(errno.EFBIG, path)
+        data = Path(path).read_bytes() if stat.S_ISREG(status.st_mode) else b""
+        return Content.of(data, status.st_mode & 0o777)
+
+    def size(self, path: str, uid: int) -> int:
+        return self._stat(path).st_size if self.is_real(path) else super().size(path, uid)
+
+    def peek(self, path: str) -> Content | None:
+        if not self.is_real(path):
+            return super().peek(path)
+        try:
+            return Content.of(Path(path).read_bytes()) if Path(path).is_file() else None
+        except OSError:
+            return None
+
+    def write(self, path: str, content: Content, uid: int) -> None:
+        if not self.is_real(path):
+            return super().write(path, content, uid)
+        with os.fdopen(self.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, content.mode), "wb") as file:
+            file.write(content.data)
+            if content.size > len(content.data):
+                file.truncate(content.size)
+        return None
+
+    def _append(self, path: str, data: bytes) -> None:
+        with os.fdopen(self.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), "wb") as file:
+            file.write(data)
+
+    def touch(self, path: str, uid: int) -> None:
+        return self._append(path, b"") if self.is_real(path) else super().touch(path, uid)
+
+    def append_log(self, path: str, uid: int, event: object) -> None:
+        if not self.is_real(path):
+            return super().append_log(path, uid, event)
+        assert isinstance(event, JobEvent)
+        # Readers take a log's times as local.
+        local = msgspec.structs.replace(event, time=event.time + time.localtime(event.time).tm_gmtoff)
+        return self._append(path, os.fsencode(format_event(local)))
+
+    def mkdir(self, path: str, uid: int, mode: int = 0o755, owner: int | None = None) -> None:
+        if not self.is_real(path):
+            return super().mkdir(path, uid, mode, owner)
+        return self._use("write", path).mkdir(mode)
+
+    def chmod(self, path: str, mode: int, uid: int) -> None:
+        return self._in_scratch(path).chmod(mode) if self.is_real(path) else super().chmod(path, mode, uid)
+
+    def enter(self, path: str, uid: int) -> None:
+        if not self.is_real(path):
+            return super().enter(path, uid)
+        return os.close(os.open(f"{self._use('read', path)}/.", os.O_PATH))
+
+    def check_executable(self, path: str, uid: int) -> None:
+        if not self.is_real(path):
+            super().check_executable(path, uid)
+        elif not self._stat(path).st_mode & 0o111:
+            raise fail(errno.EACCES, path)
+
+    # Unlike Path's methods, these two answer False for a path that cannot be searched.
+
+    def is_dir(self, path: str) -> bool:
+        return os.path.isdir(path) if self.is_real(path) else super().is_dir(path)  # noqa: PTH112
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(path) if self.is_real(path) else super().exists(path)  # noqa: PTH110
+
+    def listdir(self, path: str, uid: int) -> list[str]:
+        if not self.is_real(path):
+            return super().listdir(path, uid)
+        return sorted(entry.name for entry in self._use("read", path).iterdir())
+
+    def _in_scratch(self, path: str) -> Path:
+        real = Path(path).resolve()
+        if self._scratch.resolve() not in real.parents:
+            raise fail(errno.EPERM, path)
+        return real
+
+    def remove(self, path: str) -> None:
+        if not self.is_real(path):
+            super().remove(path)
+        elif (real := self._in_scratch(path)).exists():
+            # A temporary folder knows how to remove what a job made read-only.
+            with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as bin_:
+                real.chmod(0o700)
+                real.rename(Path(bin_, "removed"))

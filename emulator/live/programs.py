@@ -1,0 +1,213 @@
+"""A job's executable as a real process, with the arguments and environment that a starter gives it.
+
+As in HTCondor, a soft signal goes to the first process alone; stopping, continuing and killing reach the
+whole family, and what is left of the family is killed when the first process ends.
+"""
+
+import contextlib
+import errno
+import os
+import posixpath
+import re
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import attrs
+import psutil
+
+from .. import journal
+from ..ads import Ad, long_form
+from ..evaluation import attribute
+from ..files import Content, fail
+from ..host import Host
+from ..programs import NULL, DeclaredProgram, Launch, Running
+from ..spec import Format, Program
+from .children import MARK, Children
+from .clock import PacedClock
+from .disk import LiveFiles, is_within
+
+_SCRATCH_VARIABLES = "_CONDOR_SCRATCH_DIR APPTAINER_CACHEDIR SINGULARITY_CACHEDIR TMPDIR TEMP TMP"
+_THREAD_VARIABLES = """
+    CUBACORES GOMAXPROCS JULIA_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS OMP_THREAD_LIMIT
+    OPENBLAS_NUM_THREADS PYTHON_CPU_COUNT ROOT_MAX_THREADS TF_LOOP_PARALLEL_ITERATIONS TF_NUM_THREADS
+"""
+_JOB_AD, _MACHINE_AD = ".job.ad", ".machine.ad"
+_FORMATS: dict[int | None, Format] = {errno.ENOEXEC: "bad-format", errno.ENOENT: "missing-interpreter"}
+_MEMORY_FRESH_S = 0.5  # real seconds; measuring reads all of /proc
+
+
+@attrs.define
+class Measurement:
+    """What one start of a real program came to. Seconds are the pool's, less any suspension."""
+
+    ad: Ad
+    host: str
+    attempt: int
+    format: Format = "script"
+    seconds: float = 0
+    status: int | None = None  # None while it runs
+    memory_mib: float = 0
+    soft_signal: int = 0
+    killed: bool = False
+    creates: tuple[str, ...] = ()  # the new files of its sandbox
+
+
+def _text(ad: Ad, name: str) -> str | None:
+    value = attribute(ad, name)
+    return value if isinstance(value, str) else None
+
+
+def _split(text: str) -> list[str]:
+    """HTCondor's new syntax: single quotes group, and two of them inside stand for one."""
+    return [
+        re.sub("'((?:[^']|'')*)'", lambda quoted: quoted[1].replace("''", "'"), word)
+        for word in re.findall("(?:'[^']*'|[^ \t\r\n'])+", text)
+    ]
+
+
+def arguments(ad: Ad) -> list[str]:
+    new = _text(ad, "Arguments")
+    return (_text(ad, "Args") or "").split() if new is None else _split(new)
+
+
+def environment(launch: Launch) -> dict[str, str]:
+    new = _text(launch.ad, "Environment")
+    entries = (_text(launch.ad, "Env") or "").split(";") if new is None else _split(new)
+    variables = dict.fromkeys(_THREAD_VARIABLES.split(), str(launch.slot_ad["Cpus"]))
+    variables |= {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+    return variables | {
+        **dict.fromkeys(_SCRATCH_VARIABLES.split(), launch.scratch),
+        "BATCH_SYSTEM": "HTCondor",
+        "HOME": str(Path.home()),
+        "_CONDOR_JOB_IWD": launch.cwd,
+        "_CONDOR_SLOT": launch.slot_ad["Name"].partition("@")[0],
+        "_CONDOR_JOB_AD": posixpath.join(launch.scratch, _JOB_AD),
+        "_CONDOR_MACHINE_AD": posixpath.join(launch.scratch, _MACHINE_AD),
+    }
+
+
+@attrs.frozen
+class LiveLauncher:
+    """Jobs that work in a modelled folder are the scenario's own, and their programs stay declared."""
+
+    children: Children
+    clock: PacedClock
+    on_start: Callable[[Measurement], None]
+
+    def __call__(self, host: Host, launch: Launch) -> Running:
+        assert isinstance(host.files, LiveFiles)
+        if not host.files.is_real(launch.ad["Iwd"]):
+            return DeclaredProgram(host, launch)
+        return RealProgram(self, host, host.files, launch)
+
+
+class RealProgram:
+    def __init__(self, launcher: LiveLauncher, host: Host, files: LiveFiles, launch: Launch) -> None:
+        self._children, self._clock = launcher.children, launcher.clock
+        self._host, self._files, self._launch = host, files, launch
+        self._measured = Measurement(launch.ad, host.name, host.pool.attempts[launch.job] + 1)
+        # Faults work on declared programs: of what they make of one, the memory carries over.
+        declared = Program(memory=0)
+        for change in host.program_filters:
+            declared = change(launch, declared)
+        self._least_mib, self._memory_mib, self._measured_at = declared.memory, 0.0, -_MEMORY_FRESH_S
+        try:
+            if declared.format != "script":
+                missing = declared.format == "missing-interpreter"
+                raise fail(errno.ENOENT if missing else errno.ENOEXEC, launch.executable)
+            self._start()
+        except OSError as error:
+            if files.exists(launch.executable) and declared.format == "script":
+                launcher.on_start(attrs.evolve(self._measured, format=_FORMATS.get(error.errno, "script")))
+            raise
+        launcher.on_start(self._measured)
+        host.pool.attempts[launch.job] += 1
+        self._since: float | None = host.kernel.now
+        host.journal.add(journal.ProgramStarted(host.kernel.now, host.name, launch.job, launch.uid, None))
+
+    def _start(self) -> None:
+        files, launch = self._files, self._launch
+        files.check_executable(launch.executable, launch.uid)
+        for name, ad in (_JOB_AD, launch.ad), (_MACHINE_AD, launch.slot_ad):
+            files.write(posixpath.join(launch.scratch, name), Content.of(os.fsencode(long_form(ad))), launch.uid)
+        with contextlib.ExitStack() as stack:
+            streams = []
+            for path, flags in (
+                (launch.stdin, os.O_RDONLY),
+                (self._streamed(launch.stdout, "Out"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND),
+                (self._streamed(launch.stderr, "Err"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND),
+            ):
+                streams.append(os.open(NULL, os.O_RDWR) if path == NULL else files.open(path, flags))
+                stack.callback(os.close, streams[-1])
+            self._before = set(self._sandbox_files())
+            try:
+                self._process = self._children.start(
+                    [launch.executable, *arguments(launch.ad)],
+                    lambda status: self._clock.soon(lambda: self._end(status)),
+                    cwd=launch.cwd,
+                    env=environment(launch) | {MARK: launch.scratch},
+                    stdin=streams[0],
+                    stdout=streams[1],
+                    stderr=streams[2],
+                    start_new_session=True,
+                )
+            except ValueError as error:  # a NUL in an argument or a variable
+                raise fail(errno.EINVAL, launch.executable) from error
+
+    def _streamed(self, path: str, name: str) -> str:
+        """With stream_output or stream_error, the sandbox's file is a link to the submitter's."""
+        ad = self._launch.ad
+        if ad.get("Stream" + name) is True and is_within(path, self._launch.scratch):
+            Path(path).unlink(missing_ok=True)
+            Path(path).symlink_to(posixpath.join(ad["Iwd"], ad[name]))
+        return path
+
+    def _sandbox_files(self) -> list[str]:
+        folder = self._launch.scratch
+        return sorted(next(os.walk(folder), ("", [], []))[2])
+
+    def memory_mib(self) -> float:
+        if self._measured.status is None and time.monotonic() > self._measured_at + _MEMORY_FRESH_S:
+            self._measured_at, self._memory_mib = time.monotonic(), 0
+            for process in self._children.family(self._process.pid, self._launch.scratch):
+                with contextlib.suppress(psutil.Error):
+                    self._memory_mib += process.memory_info().rss / 2**20
+            self._measured.memory_mib = max(self._measured.memory_mib, self._memory_mib)
+        return max(self._memory_mib, self._least_mib)
+
+    def signal(self, number: int) -> None:
+        if self._measured.status is not None:
+            return
+        if number == signal.SIGKILL:
+            self._measured.killed = True
+            self._end(-number)
+        elif number in (signal.SIGSTOP, signal.SIGCONT):
+            self._children.signal_family(self._process.pid, self._launch.scratch, number)
+            self._count_time(running=number == signal.SIGCONT)
+        else:
+            self._measured.soft_signal = number
+            self._process.send_signal(number)
+            self._clock.begin_grace(self)
+
+    def _count_time(self, running: bool) -> None:
+        now = self._host.kernel.now
+        self._measured.seconds += 0 if self._since is None else now - self._since
+        self._since = now if running else None
+
+    def _end(self, status: int) -> None:
+        host, launch, measured = self._host, self._launch, self._measured
+        if measured.status is not None:
+            return
+        self._children.signal_family(self._process.pid, launch.scratch, signal.SIGKILL)
+        self._clock.end_grace(self)
+        self._count_time(running=False)
+        measured.status = status
+        measured.creates = tuple(name for name in self._sandbox_files() if name not in self._before)
+        host.journal.add(
+            journal.ProgramExited(
+                host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, {}
+            )
+        )
+        launch.on_exit(status)

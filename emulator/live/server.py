@@ -1,0 +1,109 @@
+"""Commands for a PATH, and the Unix socket on which they reach the pool.
+
+Both are in a folder that only its owner can enter, which is all that keeps other accounts out.
+"""
+
+import contextlib
+import marshal
+import os
+import shlex
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+
+import attrs
+import trio
+
+from ..errors import BadInput
+from . import client
+
+_SOCKET = "socket"
+
+
+class ClientGone(Exception):
+    """The real command was killed."""
+
+
+@attrs.frozen
+class Request:
+    """One run of a command."""
+
+    argv: list[str]
+    cwd: str
+    environment: dict[str, str]
+    _stream: trio.SocketStream
+
+    async def write(self, stdout: str = "", stderr: str = "") -> None:
+        for descriptor, text in (1, stdout), (2, stderr):
+            if text:
+                await _send(self._stream, (descriptor, os.fsencode(text)))
+
+    async def read_stdin(self) -> bytes:
+        await _send(self._stream, (0, b""))
+        return await _receive(self._stream)
+
+    async def watch(self, seconds: float) -> None:
+        """Sleep, but raise ClientGone as soon as that is so."""
+        with trio.move_on_after(seconds):
+            await _receive_exactly(self._stream, 1)
+
+
+Handler = Callable[[Request], Awaitable[int]]  # returns the exit status
+
+
+def install_commands(folder: Path, names: Iterable[str]) -> Path:
+    """Returns the folder to put on PATH."""
+    commands = folder / "bin"
+    commands.mkdir()
+    for name in names:
+        words = [sys.executable, "-IS", client.__file__, str(folder / _SOCKET), name]
+        (commands / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'))
+        (commands / name).chmod(0o700)
+    return commands
+
+
+async def serve(folder: Path, handler: Handler, task_status: trio.TaskStatus[None]) -> None:
+    async def answer(stream: trio.SocketStream) -> None:
+        with contextlib.suppress(ClientGone):
+            argv, cwd, variables = marshal.loads(await _receive(stream))
+            environment = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
+            request = Request(argv, cwd, environment, stream)
+            try:
+                status = await handler(request)
+            except BadInput as error:
+                await request.write(stderr=f"{argv[0]}: {error}\n")
+                status = 1
+            await _send(stream, status)
+
+    with trio.socket.socket(socket.AF_UNIX) as listener:
+        descriptor = os.open(folder, os.O_PATH)
+        await listener.bind(f"/proc/self/fd/{descriptor}/{_SOCKET}")
+        os.close(descriptor)
+        listener.listen(socket.SOMAXCONN)
+        task_status.started()
+        await trio.serve_listeners(answer, [trio.SocketListener(listener)])
+
+
+async def _send(stream: trio.SocketStream, message: tuple[int, bytes] | int) -> None:
+    try:
+        await stream.send_all(marshal.dumps(message))
+    except trio.BrokenResourceError as error:
+        raise ClientGone from error
+
+
+async def _receive(stream: trio.SocketStream) -> bytes:
+    return await _receive_exactly(stream, int.from_bytes(await _receive_exactly(stream, client.LENGTH_BYTES)))
+
+
+async def _receive_exactly(stream: trio.SocketStream, size: int) -> bytes:
+    data = bytearray()
+    while len(data) < size:
+        try:
+            chunk = await stream.receive_some(min(size - len(data), 1 << 16))
+        except trio.BrokenResourceError as error:
+            raise ClientGone from error
+        if not chunk:
+            raise ClientGone
+        data += chunk
+    return bytes(data)

@@ -1,0 +1,96 @@
+"""A live pool for synchronous code. It is `poolemu exec` in a child process, around a command that tells
+where the pool is and then waits for its input to close, as it also does if this process is killed."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..emulator.errors import BadInput, EmulatorError
+
+FAULT_COMMAND = "poolemu-fault"
+_HOLDER = 'printf "%s\\0%s\\0" "${PATH%%:*}" "$CONDOR_CONFIG"; exec >/dev/null; read _ || true'
+
+
+class LivePool:
+    """Inside a `with` block, the pool runs and its commands are first on this process's PATH.
+
+    The arguments are those of `poolemu exec`.
+    """
+
+    def __init__(
+        self,
+        scenario: str | Path | None = None,
+        *,
+        faults: Sequence[str] = (),
+        speed: float = 1,
+        nodes: str | None = None,
+        config: Sequence[str | Path] = (),
+        plugins: Sequence[str | Path] = (),
+        out: str | Path | None = None,
+    ) -> None:
+        given = {"fault": faults, "config": config, "plugin": plugins, "speed": [speed]}
+        self._arguments = [
+            *([] if scenario is None else [str(scenario)]),
+            *(f"--{name}={one}" for name, many in given.items() for one in _several(many)),
+            *(f"--{name}={one}" for name, one in {"nodes": nodes, "out": out}.items() if one is not None),
+        ]
+
+    def __enter__(self) -> "LivePool":
+        self._errors = tempfile.TemporaryFile("w+", errors="replace")
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "poolemu", "exec", *self._arguments, "--", "/bin/sh", "-c", _HOLDER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            bufsize=0,
+            start_new_session=True,  # so that after Ctrl-C the caller can still remove its jobs
+        )
+        assert self._process.stdout is not None
+        told = b""
+        while told.count(b"\0") < 2:
+            if not (more := self._process.stdout.read(4096)):
+                self._stop()
+                raise EmulatorError("the live pool ended as it started")
+            told += more
+        self._commands, config, _ = os.fsdecode(told).split("\0")
+        self._saved = {name: os.environ.get(name) for name in ("PATH", "CONDOR_CONFIG")}
+        os.environ.update(PATH=os.pathsep.join([self._commands, *os.get_exec_path()]), CONDOR_CONFIG=config)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for name, value in self._saved.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        self._stop()
+
+    def _stop(self) -> None:
+        self._process.communicate(b"\n")
+        with self._errors:
+            self._errors.seek(0)
+            errors = self._errors.read()
+        if self._process.returncode:
+            raise (BadInput if self._process.returncode == 2 else EmulatorError)(errors.strip())
+        sys.stderr.write(errors)
+
+    def run(self, name: str, *arguments: str | Path, input: str = "") -> subprocess.CompletedProcess[str]:
+        """Run one of the pool's commands in the current folder, and capture its output."""
+        command = [Path(self._commands, name), *arguments]
+        return subprocess.run(command, input=input, capture_output=True, text=True, errors="replace")
+
+    def fault(self, name: str, **fields: object) -> None:
+        """Inject a fault now, or `at` a second of the pool. Raises BadInput."""
+        texts = {
+            key: ",".join(value) if isinstance(value, list | tuple) else value for key, value in fields.items()
+        }
+        result = self.run(FAULT_COMMAND, name, *(f"{key}={text}" for key, text in texts.items()))
+        if result.returncode:
+            raise BadInput(result.stderr.strip())
+
+
+def _several(values: Sequence[object]) -> Sequence[object]:
+    return [values] if isinstance(values, str | Path) else values

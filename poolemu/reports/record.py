@@ -1,0 +1,143 @@
+"""A run's journal, indexed by job, and the way back from a knob or an attribute to the user's own line."""
+
+import functools
+import posixpath
+import shlex
+from collections import defaultdict
+from typing import NamedTuple, TypeVar
+
+from ..emulator import journal
+from ..emulator.ads import Ad
+from ..emulator.config import Config
+from ..emulator.host import Host
+from ..emulator.pool import Pool
+from ..emulator.spec import JobGroup, Program
+from ..properties.scenario import Configure, Scenario
+from .wording import clip, job_id
+
+E = TypeVar("E", bound=journal.Event)
+
+# The submit commands behind an attribute, where they are not its own name with underscores.
+_COMMANDS = {
+    "out": ("output",),
+    "err": ("error",),
+    "iwd": ("initialdir",),
+    "cmd": ("executable",),
+    "userlog": ("log",),
+    "jobprio": ("priority",),
+    "transferinput": ("transferinputfiles",),
+    "transferoutput": ("transferoutputfiles",),
+    "jobmaxretries": ("maxretries",),
+    "onexitremove": ("retryuntil", "maxretries"),
+}
+
+
+class Line(NamedTuple):
+    """A knob or a submit command as the user wrote it. `origin` is "file:line", or empty for a default."""
+
+    name: str
+    value: str
+    origin: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.name} at {self.origin}" if self.origin else self.name
+
+    def __str__(self) -> str:
+        return f"{self.name} = {clip(self.value, 160)}" + (f" ({self.origin})" if self.origin else "")
+
+
+class Record:
+    def __init__(self, scenario: Scenario, pool: Pool) -> None:
+        self.scenario, self.pool = scenario, pool
+        self.by_job: defaultdict[str, list[journal.Event]] = defaultdict(list)
+        self.by_kind: defaultdict[type, list[journal.Event]] = defaultdict(list)
+        self.jobs: dict[str, Ad] = {}  # each job's last known ad, in order of submission
+        for event in pool.journal.events:
+            self.by_kind[type(event)].append(event)
+            if job := getattr(event, "job", ""):
+                self.by_job[job].append(event)
+            if isinstance(event, journal.JobQueued | journal.JobLeft):
+                self.jobs[event.job] = event.ad
+        for host in pool.submit_hosts:
+            queue = pool.queue(host)
+            for number, ad in (pool.stored_queue(host) if queue is None else queue).items():
+                self.jobs[f"{host.name}#{number}"] = ad
+
+    def of(self, kind: type[E], job: str = "") -> list[E]:
+        events = self.by_job[job] if job else self.by_kind[kind]
+        return [event for event in events if isinstance(event, kind)]
+
+    def logged(self, job: str, *codes: int) -> list[journal.JobEvent]:
+        return [event for event in self.of(journal.JobEvent, job) if event.code in codes]
+
+    def label(self, job: str) -> str:
+        return job_id(job) if len(self.pool.submit_hosts) == 1 else job
+
+    def submit_host(self, job: str) -> Host:
+        return self.pool.host(job.partition("#")[0])
+
+    def slot_host(self, slot: str) -> Host:
+        return self.pool.host(slot.rpartition("@")[2])
+
+    def nodes(self, job: str) -> list[Host]:
+        """Where the job was sent, once for each time."""
+        changes = self.of(journal.SlotChanged, job)
+        return [self.pool.host(event.host) for event in changes if event.state == "Claimed/Busy"]
+
+    def path(self, job: str, attribute: str) -> str:
+        ad = self.jobs[job]
+        return posixpath.normpath(posixpath.join(ad.get("Iwd", "/"), str(ad.get(attribute, "/dev/null"))))
+
+    def program(self, job: str) -> Program:
+        programs = self.scenario.programs
+        return programs.get(posixpath.basename(self.path(job, "Cmd")), programs.get("*", Program()))
+
+    def config(self, host: Host, at: float, daemon: str = "master") -> Config:
+        """As it stood at that second."""
+        settings, origins = host.spec.settings, host.spec.origins
+        for step in self.scenario.steps:
+            if isinstance(step, Configure) and step.at <= at and self.pool.host(step.host) is host:
+                settings, origins = settings | step.settings, origins | step.origins
+        return Config(settings, origins, daemon)
+
+    def knob(self, host: Host, name: str, at: float, daemon: str = "master") -> Line:
+        config = self.config(host, at, daemon)
+        return Line(name, config.raw(name) or config.text(name), config.origin(name))
+
+    @functools.cached_property
+    def _submits(self) -> list[tuple[journal.CommandRun, str]]:
+        runs = [(event, shlex.split(event.command)) for event in self.of(journal.CommandRun)]
+        return [(event, shlex.join(argv[1:])) for event, argv in runs if argv[0] == "condor_submit"]
+
+    def group(self, job: str) -> JobGroup:
+        """The part of a submit file that made the job."""
+        cluster, proc = map(int, job_id(job).split("."))
+        queued_at = self.by_job[job][0].at
+        host = self.submit_host(job).name
+        runs = [(run, key) for run, key in self._submits if run.host == host and run.started_at <= queued_at]
+        # A submit whose answer was lost never learnt its cluster.
+        named = [(run, key) for run, key in runs if f"cluster {cluster}." in run.output] or runs
+        for group in self.scenario.submits.get(named[-1][1], ()) if named else ():
+            proc -= group.count
+            if proc < 0:
+                return group
+        return JobGroup({})
+
+    def command(self, job: str, attribute: str) -> Line | None:
+        """The submit command that set a job's attribute."""
+        group = self.group(job)
+        commands = {name.removeprefix("my.").replace("_", "").lower(): name for name in group.commands}
+        wanted = attribute.replace("_", "").lower()
+        for key in wanted, *_COMMANDS.get(wanted, ()):
+            if name := commands.get(key):
+                return Line(name, group.commands[name], group.origins.get(name, ""))
+        return None
+
+    def policy(self, event: journal.PolicyFired | journal.PolicyUndefined) -> Line:
+        """A knob is in capitals; anything else is an attribute of the job."""
+        written = None if event.name.isupper() or not event.job else self.command(event.job, event.name)
+        if written is None:
+            return Line(event.name, event.expression, event.origin)
+        own = written.name.replace("_", "") == event.name.lower()
+        return Line(written.name if own else event.name, event.expression, written.origin)

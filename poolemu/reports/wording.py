@@ -1,0 +1,152 @@
+"""Steps, events and figures in plain words, one line each."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from ..emulator import codes, journal
+from ..emulator.ads import Ad
+from ..emulator.spec import DOMAIN
+from ..faults import FaultHealed, FaultTookEffect
+from ..properties.scenario import Configure, Inject, Run, Step
+
+
+def duration(seconds: float) -> str:
+    """In the seconds that a scenario uses, while those are easy to read."""
+    minutes = int(seconds // 60)
+    if minutes < 120:
+        return f"{seconds:.0f} s"
+    if minutes < 48 * 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes // 1440}d {minutes // 60 % 24:02}h"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[str], most: int = 4) -> str:
+    names = list(dict.fromkeys(items))
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def clip(text: str, most: int = 240) -> str:
+    """Shortened in the middle, since a reason often ends with its errno."""
+    text = one_line(text)
+    return text if len(text) <= most else f"{text[: most // 2 - 3]} ... {text[-(most // 2 - 2) :]}"
+
+
+def job_id(job: str) -> str:
+    return job.rpartition("#")[2]
+
+
+def short(slot: str) -> str:
+    return slot.removesuffix(f".{DOMAIN}")
+
+
+def ending(status: int) -> str:
+    return f"exited with code {status}" if status >= 0 else f"died of signal {-status}"
+
+
+def fate(ad: Ad) -> str:
+    """How a job stands, to follow "is" or "are"."""
+    status = ad["JobStatus"]
+    if status == codes.COMPLETED and ad.get("ExitBySignal"):
+        return f"ended by signal {ad.get('ExitSignal')}"
+    if status == codes.COMPLETED and ad.get("ExitCode"):
+        return f"completed with exit code {ad['ExitCode']}"
+    if status == codes.HELD:
+        return f"held with code {ad.get('HoldReasonCode')}"
+    return codes.STATUS_NAMES[status].lower()
+
+
+def describe_step(step: Step) -> str:
+    match step:
+        case Run():
+            who = "@".join(filter(None, [step.user, step.host]))
+            return clip(f"{step.run}  ({who})" if who else step.run)
+        case Configure():
+            return clip(f"configure {step.host}: {'; '.join(step.configure.strip().splitlines())}")
+        case Inject(lasts=lasts):
+            fields = ", ".join(f"{name} = {value}" for name, value in step.fields.items() if value is not None)
+            span = "" if lasts is None else ", for ever" if math.isinf(lasts) else f", for {duration(lasts)}"
+            return clip(f"fault {step.fault}: {fields}".removesuffix(": ") + span)
+    return "look at the queue and the slots"
+
+
+def _job_event(code: int, data: dict[str, Any]) -> str:
+    reason = f": {data['reason']}" if data.get("reason") else ""
+    match code:
+        case codes.EXECUTE:
+            return f"started on {short(data['slot'])}"
+        case codes.TERMINATED:
+            sent = count(data["usage"]["sent"], "byte")
+            return f"was logged as finished: it {ending(data['status'])}, and {sent} came back"
+        case codes.EVICTED if data.get("status") is not None:
+            return f"{ending(data['status'])} and went back to the queue"
+        case codes.REMOTE_ERROR:
+            return f"failed on {short(data['slot'])}{reason}"
+        case codes.JOB_HELD:
+            return f"was held with code {data['code']}{reason}"
+        case codes.RECONNECTED:
+            return f"was reconnected to {short(data['slot'])}"
+    words = {
+        codes.SUBMIT: "was submitted",
+        codes.EVICTED: "was evicted",
+        codes.SHADOW_EXCEPTION: "lost its shadow",
+        codes.ABORTED: "was removed",
+        codes.JOB_SUSPENDED: "was suspended",
+        codes.JOB_UNSUSPENDED: "went on",
+        codes.JOB_RELEASED: "was released",
+        codes.DISCONNECTED: "lost touch with its node",
+        codes.RECONNECT_FAILED: "could not be reconnected",
+    }
+    return words[code] + reason if code in words else ""
+
+
+def describe(event: journal.Event) -> str:
+    """Nothing for an event that tells a person nothing."""
+    job = f"job {job_id(getattr(event, 'job', ''))}"
+    match event:
+        case journal.JobEvent() if text := _job_event(event.code, event.data):
+            return f"{job} {text}"
+        case journal.ProgramExited(host=host, written=written):
+            files = [f"{count(len(data), 'byte')} to {path}" for path, data in written.items() if data]
+            wrote = f", having written {listing(files, 2)}" if files else ""
+            return f"{job}'s program on {host} {ending(event.status)}{wrote}"
+        case journal.Matched():
+            preempts = f", preempting by {event.preempts}" if event.preempts else ""
+            return f"{job} was matched with {short(event.slot)}{preempts}"
+        case journal.MatchRejected():
+            return f"the negotiator passed over {job}: {event.reason}"
+        case journal.Note():
+            return f"{event.daemon} on {event.host}: {event.text}"
+        case journal.CommandReceived(refusal=refusal) if refusal:
+            return f"{event.daemon} on {event.host} denied {event.command} from {event.peer}: {refusal}"
+        case journal.CommandRun(exit=status) if status:
+            took = duration(event.at - event.started_at)
+            return f"`{event.command}` failed after {took}: {event.output}"
+        case journal.ActionBegun():
+            return f"schedd on {event.host} began to {event.action} {count(len(event.jobs), 'job')}"
+        case journal.ActionEnded():
+            return f"schedd on {event.host} {'committed' if event.committed else 'abandoned'} the change"
+        case journal.QueueRecovered():
+            return f"schedd on {event.host} started, and found {count(len(event.statuses), 'job')} on its disk"
+        case journal.MessageSent(fate=fate) if fate != "delivered":
+            what = "was lost" if fate == "lost" else "never arrived: the connection closed"
+            return f"{event.name} from {event.source} to {event.destination} {what}"
+        case journal.DaemonExited(status=status) if status < 0:
+            return f"{event.daemon} on {event.host} was killed"
+        case journal.HostChanged(host=host, change=change):
+            return f"{host} {'was reconfigured' if change == 'configured' else change}"
+        case FaultTookEffect():
+            return f"fault {event.fault} took effect"
+        case FaultHealed():
+            return f"fault {event.fault} healed"
+    return ""

@@ -1,0 +1,281 @@
+"""The Hypothesis state machine: it draws a pool, then commands, faults and waits, and plays them as it goes.
+
+Most faults do nothing to an idle pool, so the rules keep jobs in the queue, look at the live pool, and land a fault
+while a job runs, in the instant after some event, or just before a command. Each example has a few faults only
+(swarm testing), so that one kind does not keep hiding another. Nothing here reads which quirks are on.
+"""
+
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+from hypothesis import note, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from ...emulator import journal
+from ...emulator.codes import MODEL_VERSION
+from ...emulator.network import LATENCY_S
+from ...emulator.pool import Pool
+from ...emulator.spec import JobGroup, Program
+from ...faults import FAULTS
+from ..loading import dump_trace, load_scenario
+from ..player import Outcome
+from ..scenario import Inject, Look, Run, Scenario, Step, Trace
+from . import jobs, moves
+from .drawing import Draw, chance, pick
+from .live import LiveRun
+from .moves import Move, Target
+from .pools import pools
+
+RULES_AN_EXAMPLE = 6
+_IDLE = 1
+_MOMENTS = (journal.JobEvent, journal.SlotChanged, journal.Matched, journal.ProgramExited)
+_load = functools.cache(load_scenario)
+
+
+class PropertyBroken(AssertionError):
+    """An example broke a property."""
+
+
+class PoolMachine(RuleBasedStateMachine):
+    """Subclass this, set any of the attributes, and add rules and invariants of your own.
+
+    scenario: a scenario file or an incident, whose hosts, config and submit files are kept. None draws them.
+    quirks: old behaviours to switch on.
+    faults, properties: those to draw and to judge; none means all.
+    """
+
+    scenario: Scenario | str | Path | None = None
+    quirks: Sequence[str] = ()
+    faults: Sequence[str] = ()
+    properties: Sequence[str] = ()
+    transport = "loopback"
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.TestCase.settings = settings(cls.TestCase.settings, stateful_step_count=RULES_AN_EXAMPLE)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.outcome: Outcome | None = None
+        self._handled = sys.exception()
+        self._base: Scenario | None = None
+        self._live: LiveRun | None = None
+        self._steps: list[Step] = []
+        self._own_steps: tuple[Step, ...] = ()
+        self._swarm: list[tuple[str, st.SearchStrategy[dict[str, Any]]]] = []
+        self._running: dict[str, journal.ProgramStarted] = {}
+        self._awaited: type[journal.Event] | None = None
+
+    # For rules and invariants.
+
+    @property
+    def pool(self) -> Pool:
+        """The pool, which stands still between calls."""
+        assert self._live is not None
+        return self._live.player.pool
+
+    def run(self, command: str, host: str | None = None, user: str | None = None) -> None:
+        """Start a command, as a scenario's `run` does. It takes effect as time passes."""
+        self._play(Run(0, command, host, user))
+
+    def inject(self, fault: str, lasts: float | None = None, **fields: Any) -> None:
+        self._play(Inject(0, fault, fields, lasts))
+
+    def wait(self, seconds: float) -> None:
+        """Let that many virtual seconds pass."""
+        self._advance(self.pool.now + seconds)
+
+    def played(self) -> Scenario | None:
+        """The scenario that repeats the example so far; none until the pool is drawn."""
+        if self._base is None:
+            return None
+        waited = self._live is not None and self.pool.now > self._steps_end()
+        last = [Look(self.pool.now)] if waited and self.outcome is None else []
+        return attrs.evolve(self._base, steps=(*self._steps, *last))
+
+    # The rules.
+
+    @initialize(data=st.data())
+    def start_pool(self, data: st.DataObject) -> None:
+        draw = data.draw
+        self._base = base = self._draw_scenario(draw)
+        self._draw_swarm(draw, base)
+        self._live = LiveRun(base, self.transport)
+        for kind in journal.ProgramStarted, *_MOMENTS:
+            self.pool.journal.subscribe(kind, self._observe)
+        for step in self._own_steps:
+            if moves.is_submit(step):
+                break
+            if not isinstance(step, Inject | Look):  # what the user's jobs need to be in place
+                self._advance(step.at)
+                self._play(step)
+        self._submit(draw)
+
+    @rule(data=st.data())
+    def command(self, data: st.DataObject) -> None:
+        self._pause(data.draw)
+        self._play(self._draw_command(data.draw).step)
+
+    @rule(data=st.data())
+    def fault_at_a_moment(self, data: st.DataObject) -> None:
+        """Within a few messages of the next event of some kind."""
+        draw = data.draw
+        self._keep_busy(draw)
+        self._await(pick(draw, _MOMENTS), self._longest_wait_s())
+        self.wait(pick(draw, range(8)) * LATENCY_S)
+        self._inject(draw, Target())
+
+    @rule(data=st.data())
+    def fault_before_a_command(self, data: st.DataObject) -> None:
+        """Half the time another fault follows, which shows what the first left behind."""
+        draw = data.draw
+        self._pause(draw)
+        move = self._draw_command(draw)
+        self._inject(draw, move.target)
+        self._play(move.step)
+        if chance(draw, 50):
+            self._advance(math.ceil(self.pool.now) + pick(draw, (1, 5, 20)))
+            self._inject(draw, Target(move.target.hosts))
+
+    @rule(data=st.data())
+    def fault_while_a_job_runs(self, data: st.DataObject) -> None:
+        draw = data.draw
+        if not self._running:
+            self._keep_busy(draw)
+            self._await(journal.ProgramStarted, self._longest_wait_s())
+        target = Target()
+        if self._running:
+            started = pick(draw, list(self._running.values()))
+            share = pick(draw, (0.1, 0.4, 0.7, 0.9))
+            self._advance(math.ceil(max(self.pool.now, started.at + share * (started.seconds or 0))))
+            hosts = started.host, started.job.partition("#")[0]
+            target = Target(hosts, pick(draw, (moves.ENDING, moves.ENDING, moves.RUNNING)))
+        self._inject(draw, target)
+
+    @invariant()
+    def properties_hold(self) -> None:
+        if self._live is not None and self._live.player.violations:
+            self._conclude()
+
+    def teardown(self) -> None:
+        """Heal, drain and judge, unless the example is being given up."""
+        if self._live is not None:
+            try:
+                if self.outcome is None and sys.exception() is self._handled:
+                    self._conclude()
+            finally:
+                self._live.close()
+
+    # Drawing.
+
+    def _draw_scenario(self, draw: Draw) -> Scenario:
+        if self.scenario is None:
+            base = draw(pools())
+            submits = {f"job{number}.sub": jobs.submission(draw) for number in (1, 2, 3)}
+        else:
+            base = self.scenario if isinstance(self.scenario, Scenario) else _load(self.scenario)
+            self._own_steps = base.steps
+            most = pick(draw, (2, 1, 4, 8, 16))
+            submits = {name: jobs.first_jobs(whole, most) for name, whole in base.submits.items()}
+            if not any(map(moves.is_submit, base.steps)):
+                base = attrs.evolve(base, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **base.programs})
+                submits = {"job.sub": (JobGroup(jobs.PLAIN, most),)}
+        drawn: Scenario = attrs.evolve(
+            base,
+            submits=submits,
+            steps=(),
+            until=None,
+            seed=pick(draw, range(1000)),
+            quirks=tuple(dict.fromkeys((*base.quirks, *self.quirks))),
+            properties=tuple(self.properties) or base.properties,
+        )
+        return drawn
+
+    def _draw_swarm(self, draw: Draw, base: Scenario) -> None:
+        names = sorted(self.faults or FAULTS)
+        size = pick(draw, (1, 2, 2, 3, 4, 6))
+        while names and len(self._swarm) < size:
+            name = pick(draw, names)
+            names.remove(name)
+            fields = FAULTS[name].strategy(base)
+            if not fields.is_empty:
+                self._swarm.append((name, fields))
+
+    def _draw_command(self, draw: Draw) -> Move:
+        kind = pick(draw, ("jobs",) * 5 + ("submit",) * 3 + ("host",) * 2 + ("own",) * bool(self._own_steps))
+        move = None
+        if kind == "jobs":
+            move = moves.act_on_jobs(draw, self.pool)
+        elif kind == "host":
+            move = moves.administer(draw, self.pool)
+        elif kind == "own":
+            move = moves.own_step(draw, self._own_steps)
+        return move or moves.submit(draw, self.pool.spec, self._own_steps)
+
+    def _inject(self, draw: Draw, target: Target) -> None:
+        if self._swarm:
+            self._play(moves.fault(draw, *pick(draw, self._swarm), target))
+
+    def _submit(self, draw: Draw) -> None:
+        self._play(moves.submit(draw, self.pool.spec, self._own_steps).step)
+        self._advance(math.floor(self.pool.now) + 1)
+
+    def _keep_busy(self, draw: Draw) -> None:
+        queues = (self.pool.queue(host) or {} for host in self.pool.submit_hosts)
+        if not self._running and not any(ad["JobStatus"] == _IDLE for queue in queues for ad in queue.values()):
+            self._submit(draw)
+
+    def _pause(self, draw: Draw) -> None:
+        self._advance(math.ceil(self.pool.now) + pick(draw, (1, 0, 1, 5, 5, 30, 30, 130)))
+
+    def _longest_wait_s(self) -> float:
+        """Enough for a running job to end, or an idle one to be matched."""
+        ends = [started.at + (started.seconds or 0) for started in self._running.values()]
+        cycle_s = self.pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
+        return max(min(ends, default=0) - self.pool.now, cycle_s) + 5
+
+    # Playing.
+
+    def _steps_end(self) -> float:
+        return self._steps[-1].at if self._steps else 0
+
+    def _play(self, step: Step) -> None:
+        assert self._live is not None
+        timed = attrs.evolve(step, at=self.pool.now)
+        self._steps.append(timed)
+        self._live.call(lambda player: player.play(timed))
+
+    def _advance(self, to: float) -> None:
+        assert self._live is not None
+        self._live.call(lambda player: player.advance(to))
+
+    def _await(self, kind: type[journal.Event], longest_s: float) -> None:
+        self._awaited = kind
+        self.wait(longest_s)
+        self._awaited = None
+
+    def _observe(self, event: journal.Event) -> None:
+        if isinstance(event, journal.ProgramStarted):
+            self._running[event.job] = event
+        elif isinstance(event, journal.ProgramExited):
+            self._running.pop(event.job, None)
+        if type(event) is self._awaited:
+            self._awaited = None
+            self.pool.kernel.stop()
+
+    def _conclude(self) -> None:
+        assert self._live is not None
+        if self.pool.now > self._steps_end():
+            self._play(Look(0))  # the drain begins after the last step, so a replay needs one here
+        self.outcome = outcome = self._live.call(lambda player: player.finish(None))
+        if outcome.violations:
+            violation = outcome.violations[0]
+            trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)
+            note(f"# A trace for `poolemu replay`:\n{dump_trace(trace)}")
+            raise PropertyBroken(f"{violation.property}, at {violation.at:g} s: {violation.message}")

@@ -1,0 +1,132 @@
+"""What users, administrators and faults can do next to a pool as it now stands.
+
+A move says which hosts and messages it involves, so that a fault can be aimed at it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import attrs
+from hypothesis import strategies as st
+
+from ...emulator import messages
+from ...emulator.pool import Pool
+from ...emulator.spec import PoolSpec
+from ...faults import FAULTS
+from ..scenario import Configure, Inject, Look, Run, Step
+from .drawing import Draw, chance, pick
+from .pools import AT_DESK
+
+_HELD = 5
+_AIMING_DRAWS = 4
+
+
+class Target(NamedTuple):
+    hosts: tuple[str, ...] = ()
+    messages: tuple[str, ...] = ()
+
+
+class Move(NamedTuple):
+    step: Step  # its time is set when it is played
+    target: Target
+
+
+def _exchange(*commands: str) -> tuple[str, ...]:
+    """Those commands with their replies, which are named after them."""
+    return tuple(name for name in messages.NAMES if name.startswith(commands))
+
+
+_SUBMITTING = _exchange("NEW_CLUSTER", "COMMIT_TRANSACTION")
+_ACTING = _exchange("ACT_ON_JOBS")
+_STARTING = _exchange("REQUEST_CLAIM", "ACTIVATE_CLAIM", "GET_JOB_INFO", "FILETRANS_UPLOAD", "BEGIN_EXECUTION")
+RUNNING = _exchange("ALIVE", "REGISTER_JOB_INFO", "QMGMT_WRITE")
+ENDING = _exchange("FILETRANS_DOWNLOAD", "JOB_EXIT", "DEACTIVATE_CLAIM")
+
+
+def is_submit(step: Step) -> bool:
+    return isinstance(step, Run) and step.run.split()[:1] == ["condor_submit"]
+
+
+def submit(draw: Draw, scenario: PoolSpec, own_steps: Sequence[Step]) -> Move:
+    """One of the scenario's own submits, or in a generated pool any of its files by any user."""
+    own = [step for step in own_steps if isinstance(step, Run) and is_submit(step)]
+    hosts = [host for host in scenario.hosts if "submit" in host.roles]
+    if own:
+        step = pick(draw, own)
+    else:
+        host = pick(draw, hosts)
+        users = list(host.users)
+        user = pick(draw, users[:1] + users or [None])
+        step = Run(0, f"condor_submit {pick(draw, list(scenario.submits))}", host.name, user)
+    return Move(step, Target((step.host or hosts[0].name,), pick(draw, (_SUBMITTING, _STARTING))))
+
+
+def act_on_jobs(draw: Draw, pool: Pool) -> Move | None:
+    """A command on some queued job, its cluster or its owner's jobs; none if no schedd shows a job."""
+    queues = [(host, jobs) for host in pool.submit_hosts if (jobs := pool.queue(host))]
+    if not queues:
+        return None
+    host, jobs = pick(draw, queues)
+    job = pick(draw, list(jobs))
+    ad = jobs[job]
+    owner = ad["Owner"]
+    which = pick(draw, ("-all", owner, str(ad["ClusterId"]), job))
+    if ad["JobStatus"] == _HELD:
+        verb = pick(draw, ("release", "release", "release", "rm"))
+    else:
+        verb = pick(draw, ("hold", "hold", "rm", "rm", "vacate_job", "release", "qedit", "q"))
+    line, exchange = f"condor_{verb} {which}", _ACTING
+    if verb == "qedit":
+        line, exchange = f"condor_qedit {job} JobPrio 1", _exchange("SET_ATTRIBUTE")
+    elif verb == "q":
+        line, exchange = pick(draw, ("condor_q", "condor_history")), _exchange("QUERY_JOB_ADS")
+    user = pick(draw, list(host.spec.users) or [owner]) if chance(draw, 10) else owner
+    return Move(Run(0, line, host.name, user), Target((host.name,), exchange))
+
+
+def administer(draw: Draw, pool: Pool) -> Move | None:
+    """What root or a machine's owner does to a host; none if every host is down."""
+    up = [host for host in pool.hosts.values() if host.up]
+    if not up:
+        return None
+    host = pick(draw, up)
+    target = Target((host.name,))
+    at_desk = host.settings.get(AT_DESK.upper())
+    if at_desk is not None and chance(draw, 70):
+        flipped = str(at_desk != "True")
+        return Move(Configure(0, f"{AT_DESK} = {flipped}", host.name, {AT_DESK.upper(): flipped}), target)
+    lines = ["condor_restart", "condor_restart -fast", "condor_reconfig", "condor_status"]
+    if "execute" in host.spec.roles:
+        lines += ["condor_vacate", "condor_vacate -fast", f"condor_drain {host.fqdn}"]
+    if host.spec.roles == ("execute",):
+        off = ["condor_off", "condor_off -fast", "condor_off -peaceful"]
+        lines = lines + off if host.find("startd") else ["condor_on"]
+    return Move(Run(0, pick(draw, lines), host.name, "root"), target)
+
+
+def own_step(draw: Draw, own_steps: Sequence[Step]) -> Move | None:
+    """A command or a change of config that the user's scenario holds."""
+    steps = [step for step in own_steps if not isinstance(step, Look | Inject) and not is_submit(step)]
+    return Move(pick(draw, steps), Target()) if steps else None
+
+
+def fault(draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target) -> Inject:
+    """A fault from its own strategy. Where it names a message or a host, that is mostly one of the target's."""
+    drawn = draw(fields)
+    if target.messages and drawn.get("message") in messages.NAMES:
+        drawn = {**drawn, "message": pick(draw, target.messages)}
+        for narrowing in "host", "nth":
+            if _is_optional(name, narrowing):
+                drawn.pop(narrowing, None)
+    elif target.hosts:
+        for _ in range(_AIMING_DRAWS):
+            if drawn.get("host") in (None, *target.hosts):
+                break
+            drawn = draw(fields)
+    lasts = pick(draw, (None, 5, 15, 45, 45, 150, 600, 3000)) if FAULTS[name].lasting else None
+    return Inject(0, name, drawn, lasts)
+
+
+def _is_optional(name: str, field: str) -> bool:
+    found = attrs.fields_dict(FAULTS[name]).get(field)
+    return found is not None and found.default is not attrs.NOTHING
