@@ -1,5 +1,5 @@
-"""Two kinds of choice that nearly every strategy here is made of. Both reuse one cached strategy, since building
-a new one for each draw would cost as much as the pool that is drawn."""
+"""Two kinds of choice that nearly every strategy here is made of. Both reuse one cached strategy, since
+building a new one for each draw would cost as much as the pool that is drawn."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -1,7 +1,7 @@
 """A live pool for synchronous callers, as Hypothesis's state machine is.
 
-The pool has a thread and a Trio loop of its own. Its main task blocks on a queue between requests, which freezes
-the whole pool, so the caller may read it freely in the meantime.
+The pool has a thread and a Trio loop of its own. Its main task blocks on a queue between requests, which
+freezes the whole pool, so the caller may read it freely in the meantime.
 """
 
 import contextlib

@@ -1,8 +1,9 @@
 """The Hypothesis state machine: it draws a pool, then commands, faults and waits, and plays them as it goes.
 
-Most faults do nothing to an idle pool, so the rules keep jobs in the queue, look at the live pool, and land a fault
-while a job runs, in the instant after some event, or just before a command. Each example has a few faults only
-(swarm testing), so that one kind does not keep hiding another. Nothing here reads which quirks are on.
+Most faults do nothing to an idle pool, so the rules keep jobs in the queue, look at the live pool, and land a
+fault while a job runs, in the instant after some event, or just before a command. Each example has a few
+faults only (swarm testing), so that one kind does not keep hiding another. Nothing here reads which quirks
+are on.
 """
 
 import functools
@@ -184,7 +185,9 @@ class PoolMachine(RuleBasedStateMachine):
             most = pick(draw, (2, 1, 4, 8, 16))
             submits = {name: jobs.first_jobs(whole, most) for name, whole in base.submits.items()}
             if not any(map(moves.is_submit, base.steps)):
-                base = attrs.evolve(base, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **base.programs})
+                base = attrs.evolve(
+                    base, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **base.programs}
+                )
                 submits = {"job.sub": (JobGroup(jobs.PLAIN, most),)}
         drawn: Scenario = attrs.evolve(
             base,
@@ -228,7 +231,9 @@ class PoolMachine(RuleBasedStateMachine):
 
     def _keep_busy(self, draw: Draw) -> None:
         queues = (self.pool.queue(host) or {} for host in self.pool.submit_hosts)
-        if not self._running and not any(ad["JobStatus"] == _IDLE for queue in queues for ad in queue.values()):
+        if not self._running and not any(
+            ad["JobStatus"] == _IDLE for queue in queues for ad in queue.values()
+        ):
             self._submit(draw)
 
     def _pause(self, draw: Draw) -> None:

@@ -38,7 +38,9 @@ def _exchange(*commands: str) -> tuple[str, ...]:
 
 _SUBMITTING = _exchange("NEW_CLUSTER", "COMMIT_TRANSACTION")
 _ACTING = _exchange("ACT_ON_JOBS")
-_STARTING = _exchange("REQUEST_CLAIM", "ACTIVATE_CLAIM", "GET_JOB_INFO", "FILETRANS_UPLOAD", "BEGIN_EXECUTION")
+_STARTING = _exchange(
+    "REQUEST_CLAIM", "ACTIVATE_CLAIM", "GET_JOB_INFO", "FILETRANS_UPLOAD", "BEGIN_EXECUTION"
+)
 RUNNING = _exchange("ALIVE", "REGISTER_JOB_INFO", "QMGMT_WRITE")
 ENDING = _exchange("FILETRANS_DOWNLOAD", "JOB_EXIT", "DEACTIVATE_CLAIM")
 
@@ -111,7 +113,8 @@ def own_step(draw: Draw, own_steps: Sequence[Step]) -> Move | None:
 
 
 def fault(draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target) -> Inject:
-    """A fault from its own strategy. Where it names a message or a host, that is mostly one of the target's."""
+    """A fault from its own strategy. Where it names a message or a host, that is mostly one of the
+    target's."""
     drawn = draw(fields)
     if target.messages and drawn.get("message") in messages.NAMES:
         drawn = {**drawn, "message": pick(draw, target.messages)}

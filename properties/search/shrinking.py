@@ -1,8 +1,9 @@
-"""Reducing a failing scenario to what matters: fewer steps first, then fewer hosts, jobs, settings and seconds.
+"""Reducing a failing scenario to what matters: fewer steps first, then fewer hosts, jobs, settings and
+seconds.
 
-This works on the scenario, not on Hypothesis's choices: one step can go without redrawing all that follows, and a
-scenario that was never drawn can be reduced as well. The effort is a number of runs and never a time, so the
-result is the same on any machine.
+This works on the scenario, not on Hypothesis's choices: one step can go without redrawing all that follows,
+and a scenario that was never drawn can be reduced as well. The effort is a number of runs and never a time,
+so the result is the same on any machine.
 """
 
 import contextlib
@@ -25,15 +26,15 @@ _ACTION = re.compile(r"(condor_(?:hold|release|rm|vacate_job)) [\d.]+")
 _SHARING = "FILESYSTEM_DOMAIN"
 
 
-class _Spent(Exception):
+class Spent(Exception):
     """No more runs are allowed."""
 
 
-def shrink(scenario: Scenario, still_fails: Callable[[Scenario], bool], runs: int) -> Scenario:
-    """The last scenario that `still_fails` accepted, in at most `runs` calls. A user's own hosts, config and
+def shrink(scenario: Scenario, still_fails: Callable[[Scenario], bool]) -> Scenario:
+    """The last scenario that `still_fails` accepted, which may raise Spent. A user's own hosts, config and
     submit commands are left as they are."""
-    shrinker = _Shrinker(scenario, still_fails, runs)
-    with contextlib.suppress(_Spent):
+    shrinker = _Shrinker(scenario, still_fails)
+    with contextlib.suppress(Spent):
         shrinker.reduce()
     return shrinker.best
 
@@ -43,10 +44,9 @@ def _with(items: Sequence[T], index: int, item: T) -> tuple[T, ...]:
 
 
 class _Shrinker:
-    def __init__(self, scenario: Scenario, still_fails: Callable[[Scenario], bool], runs: int) -> None:
+    def __init__(self, scenario: Scenario, still_fails: Callable[[Scenario], bool]) -> None:
         self.best = scenario
         self._still_fails = still_fails
-        self._runs = runs
         self._tried: set[str] = set()
 
     def reduce(self) -> None:
@@ -65,9 +65,6 @@ class _Shrinker:
         key = repr(candidate)
         if candidate == self.best or key in self._tried:
             return False
-        if self._runs <= 0:
-            raise _Spent
-        self._runs -= 1
         self._tried.add(key)
         if self._still_fails(candidate):
             self.best = candidate
@@ -106,7 +103,9 @@ class _Shrinker:
             gap = steps[index].at - previous
             for shorter in 0, 1, 5, 30, gap / 4, gap / 2, gap:
                 at = math.floor(previous + shorter)
-                if previous <= at < steps[index].at and self._try(steps=_moved(steps, index, steps[index].at - at)):
+                if previous <= at < steps[index].at and self._try(
+                    steps=_moved(steps, index, steps[index].at - at)
+                ):
                     break
 
     def _step_details(self) -> None:
@@ -142,7 +141,9 @@ class _Shrinker:
             self._change_hosts(lambda host: attrs.evolve(host, files=()))
         first = self.best.hosts[0]
         domain = {knob: value for knob, value in first.settings.items() if knob == "UID_DOMAIN"}
-        self._change_hosts(lambda host: attrs.evolve(host, settings=host.settings | domain, users=first.users))
+        self._change_hosts(
+            lambda host: attrs.evolve(host, settings=host.settings | domain, users=first.users)
+        )
 
     def _groups(self) -> Iterator[tuple[str, int]]:
         """Lazily, since a file that falls out of use is dropped."""
@@ -191,7 +192,9 @@ def _plainer_steps(step: Step) -> Iterator[Step]:
             if step.lasts is not None and lasts < step.lasts:
                 yield attrs.evolve(step, lasts=lasts)
         for field in step.fields:
-            yield attrs.evolve(step, fields={name: step.fields[name] for name in step.fields if name != field})
+            yield attrs.evolve(
+                step, fields={name: step.fields[name] for name in step.fields if name != field}
+            )
     elif isinstance(step, Run) and (action := _ACTION.fullmatch(step.run)):
         yield attrs.evolve(step, run=f"{action[1]} -all")  # which frees it of the submits before it
 
@@ -202,4 +205,6 @@ def _without_unused_files(scenario: Scenario) -> Scenario:
         return scenario
     lines = [step.run for step in scenario.steps if isinstance(step, Run) and is_submit(step)]
     used = [shlex.join(shlex.split(line)[1:]) for line in lines]
-    return attrs.evolve(scenario, submits={name: file for name, file in scenario.submits.items() if name in used})
+    return attrs.evolve(
+        scenario, submits={name: file for name, file in scenario.submits.items() if name in used}
+    )

@@ -1,0 +1,157 @@
+"""What `check` and `merge` share: replaying a campaign's traces, and handing over its results."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .. import reports
+from ..properties.loading import load_trace
+from ..properties.player import Outcome
+from ..properties.scenario import Violation
+from ..properties.search.findings import Finding, Kind, divergence
+from ..properties.search.record import Record
+from ..reports.wording import count, duration
+from .playing import PlayOptions, played
+from .status import BROKEN, EMULATOR_FAULT, HELD
+
+
+def hand_over(record: Record, options: PlayOptions, notes: Sequence[str]) -> int:
+    """Write and print what the options ask for."""
+    failures = _replayed(record, options)
+    tally = record.tally
+    accounts = [(violation, report.account(violation)) for report, violation in failures]
+    faults = _of(record, "crash", "divergence")
+    if options.out is not None:
+        coverage = reports.Campaign(tally.examples, dict(tally.faults), dict(tally.properties))
+        reports.write_campaign(options.out, coverage, failures)
+    if options.junit is not None:
+        errors = [(Violation(found.kind.file_stem(), 0, found.message), found.message) for found in faults]
+        reports.write_junit(options.junit, tally.properties, accounts + errors)
+    parts = ["\n".join(notes), "\n".join(_coverage(record)), "\n".join(_known(record))]
+    parts += [account for _, account in accounts]
+    parts += [_emulator_fault(record, found, options) for found in faults]
+    parts.append("\n".join(_conclusion(record, options)))
+    options.say("\n\n".join(filter(None, parts)))
+    if options.json:
+        print(json.dumps(_to_json(record)))
+    return EMULATOR_FAULT if faults else BROKEN if failures else HELD
+
+
+def kept_so_far(record: Record) -> list[str]:
+    """For a campaign that did not reach its end."""
+    return [
+        f"Kept {record.paths[found.kind]} ({count(found.steps, 'step')})"
+        for found in _of(record, "failure", "crash", "divergence")
+    ]
+
+
+def _of(record: Record, *verdicts: str) -> list[Finding]:
+    return [found for kind, found in sorted(record.findings.items()) if kind.verdict in verdicts]
+
+
+def _replayed(record: Record, options: PlayOptions) -> list[tuple[reports.Report, Violation]]:
+    """Each trace is played from its file. One that does not repeat its run is no failure, but our fault."""
+    failures = []
+    for found in _of(record, "failure", "known"):
+        path = record.paths[found.kind]
+        outcome = played(load_trace(path).scenario, options)
+        different = divergence(found.trace, found.events, outcome, found.example)
+        violation = _violation(outcome, found.kind)
+        if different is None and violation is None:
+            message = f"{found.kind.property} broke in one run, and held in another with the same events"
+            different = Finding(Kind("divergence"), found.example, found.trace, message)
+        if different is not None:
+            del record.findings[found.kind]
+            record.findings[different.kind], record.paths[different.kind] = different, path
+        elif violation is not None and found.kind.verdict == "failure":
+            failures.append((reports.Report(outcome, path, options.plugin), violation))
+    return failures
+
+
+def _violation(outcome: Outcome, kind: Kind) -> Violation | None:
+    found = outcome.violations if kind.verdict == "failure" else outcome.known
+    return next((violation for violation in found if violation.property == kind.property), None)
+
+
+def _table(rows: list[tuple[str, str]], counts: Counter[str]) -> Iterator[str]:
+    width = max((len(name) for name, _ in rows), default=0)
+    for name, state in rows:
+        yield f"  {name:<{width}}  {counts[name]:>9,}  {state}".rstrip()
+
+
+def _coverage(record: Record) -> Iterator[str]:
+    tally = record.tally
+    broken = [found.kind.property for found in _of(record, "failure")]
+    known = [found.kind.property for found in _of(record, "known")]
+
+    def state(name: str) -> str:
+        if name in broken:
+            return "BROKEN"
+        if not tally.properties[name]:
+            return "unexercised"
+        return "held, but for what is known" if name in known else "held"
+
+    yield "Faults, and how often each took effect"
+    yield from _table(
+        [(name, "" if times else "unexercised") for name, times in tally.faults.items()], tally.faults
+    )
+    yield "Properties, and how often each had something to check"
+    yield from _table([(name, state(name)) for name in tally.properties], tally.properties)
+
+
+def _known(record: Record) -> Iterator[str]:
+    if known := _of(record, "known"):
+        yield "Known: real HTCondor breaks these by design, so they do not fail the check"
+    for found in known:
+        yield f"  {found.kind.cause} breaks {found.kind.property}: {record.paths[found.kind]}"
+
+
+def _emulator_fault(record: Record, found: Finding, options: PlayOptions) -> str:
+    plugins = [word for path in options.plugin for word in ("--plugin", str(path))]
+    replay = shlex.join(["poolemu", "replay", str(record.paths[found.kind]), *plugins])
+    whose = "the emulator or of a plugin" if options.plugin else "the emulator itself"
+    return f"A fault of {whose}, not of your pool: {found.message}\nTo reproduce it: {replay}"
+
+
+def _conclusion(record: Record, options: PlayOptions) -> Iterator[str]:
+    tally = record.tally
+    broken = [f"{found.kind.property} in {count(found.steps, 'step')}" for found in _of(record, "failure")]
+    if broken:
+        verdict = f"Broken: {', '.join(broken)}."
+    elif _of(record, "crash", "divergence"):
+        verdict = "No verdict, because of a fault of the emulator."
+    else:
+        verdict = "Nothing broke."
+    idle = [name for counts in (tally.properties, tally.faults) for name in counts if not counts[name]]
+    share = f", shard {record.shard}" if record.shard.of > 1 else ""
+    extent = f"{count(tally.examples, 'example')} (seed {record.seed}{share})"
+    yield f"{extent}, {duration(tally.seconds)} of pool time. {verdict}"
+    if idle:
+        yield f"Unexercised, so neither passed nor failed: {', '.join(idle)}."
+    if options.out is not None:
+        yield f"Report   {options.out / 'report.html'}"
+
+
+def _to_json(record: Record) -> dict[str, Any]:
+    def listed(*verdicts: str) -> list[dict[str, Any]]:
+        return [
+            ({"property": found.kind.property} if found.kind.property else {})
+            | ({"kind": found.kind.cause} if found.kind.verdict == "known" else {})
+            | {"message": found.message, "steps": found.steps, "trace": str(record.paths[found.kind])}
+            | {"example": found.example, "digest": found.trace.digest}
+            for found in _of(record, *verdicts)
+        ]
+
+    tally = record.tally
+    return {
+        "examples": tally.examples,
+        "seed": record.seed,
+        "seconds": tally.seconds,
+        "reruns": tally.reruns,
+        "failures": listed("failure"),
+        "known": listed("known"),
+        "errors": listed("crash", "divergence"),
+        "coverage": {"faults": dict(tally.faults), "properties": dict(tally.properties)},
+    }

@@ -1,0 +1,143 @@
+"""A campaign: numbered examples, played in batches by any workers, with their findings shrunk and merged.
+
+Batches may end in any order, but every decision is taken in the order of their numbers. Of each kind of
+finding the first is shrunk at once and the shortest at the end, so the result does not depend on the workers.
+"""
+
+import concurrent.futures
+import hashlib
+import itertools
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from ...emulator import quirks
+from ...emulator.codes import MODEL_VERSION
+from ...faults import FAULTS
+from .. import PROPERTIES
+from . import exhaustive
+from .examples import Example, Search, Tally, explore, reduce
+from .findings import Finding, Kind
+from .record import Record, Shard
+from .workers import Workers
+
+BATCH = 5
+_TICK_S = 0.5
+_SAVE_EVERY_S = 10
+
+_Batch = Future[tuple[Tally, list[Finding]]]
+
+
+class Campaign:
+    """With no number of examples it goes on until its time is up, or an exhaustive one to the last
+    message."""
+
+    def __init__(
+        self,
+        search: Search,
+        folder: Path,
+        examples: int | None = None,
+        seconds: float = math.inf,
+        shard: Shard | None = None,
+    ) -> None:
+        self._search, self._seconds, self._shard = search, seconds, shard or Shard()
+        own = search.scenario
+        quirks.daemon_types(search.quirks)
+        faults = search.faults or (exhaustive.DEFAULT_FAULTS if search.exhaustive else tuple(FAULTS))
+        properties = search.properties or (own and own.properties) or tuple(PROPERTIES)
+        tally = Tally(
+            faults=Counter({FAULTS.find(name).name: 0 for name in faults}),
+            properties=Counter({PROPERTIES.find(name).name: 0 for name in properties}),
+        )
+        self._aimed = (
+            exhaustive.faults_at_each_message(search.as_written(), faults) if search.exhaustive else []
+        )
+        self.possible = len(self._aimed) + 1 if search.exhaustive else None  # examples that there are
+        self._end = min(filter(None, (examples, self.possible)), default=None)
+        what = MODEL_VERSION, attrs.evolve(search, seed=0, transport=""), sorted(faults), sorted(properties)
+        fingerprint = hashlib.sha256(repr(what).encode()).hexdigest()[:16]
+        self.record = Record(folder, fingerprint, search.seed, tally, self._shard)
+        self._playing: dict[_Batch, None] = {}
+        self._in_order: deque[_Batch] = deque()
+        self._shrinking: dict[Future[Finding], Kind] = {}
+        self._first: dict[Kind, Finding] = {}
+        self._shortest: dict[Kind, Finding] = {}
+
+    @property
+    def planned(self) -> int | None:
+        """This shard's examples."""
+        if self._end is None:
+            return None
+        return len(range(self._shard.number, self._end, self._shard.of))
+
+    def run(self, workers: Workers) -> Iterator[list[Kind]]:
+        """Yields as it makes progress, with what is being shrunk."""
+        batches = self._batches()
+        saved_at = time.monotonic()
+        self.record.save()
+        while True:
+            room = workers.room() - len(self._playing) - len(self._shrinking)
+            for batch in itertools.islice(batches, max(0, room)):
+                future = workers.submit(explore, self._search, batch)
+                self._playing[future] = None
+                self._in_order.append(future)
+            if room > 0 and not self._playing:
+                break
+            self._collect()
+            while self._in_order and self._in_order[0] not in self._playing:
+                for finding in self._in_order.popleft().result()[1]:
+                    yield from self._consider(finding, workers)
+            if time.monotonic() > saved_at + _SAVE_EVERY_S:
+                saved_at = time.monotonic()
+                self.record.save()
+            yield list(self._shrinking.values())
+        for kind, finding in self._shortest.items():
+            if finding is not self._first.get(kind):
+                yield from self._shrink(finding, workers)
+        while self._shrinking:
+            yield list(self._shrinking.values())
+            self._collect()
+        self.record.finish()
+
+    def _batches(self) -> Iterator[list[Example]]:
+        """The first is played however short the time."""
+        deadline = time.monotonic() + self._seconds
+        numbers = itertools.islice(itertools.count(), self._shard.number, self._end, self._shard.of)
+        while batch := list(itertools.islice(numbers, BATCH)):
+            yield [(number, self._aimed[number - 1] if self._aimed and number else None) for number in batch]
+            if time.monotonic() >= deadline:
+                return
+
+    def _collect(self) -> None:
+        under_way: list[Future[Any]] = [*self._playing, *self._shrinking]
+        done = concurrent.futures.wait(under_way, _TICK_S, concurrent.futures.FIRST_COMPLETED).done
+        for future in (future for future in under_way if future in done):
+            if future in self._playing:
+                tally, found = future.result()
+                self.record.tally.add(tally)
+                del self._playing[future]
+            else:
+                found = [future.result()]
+                del self._shrinking[future]
+            for finding in found:
+                self.record.offer(finding)
+
+    def _consider(self, finding: Finding, workers: Workers) -> Iterator[list[Kind]]:
+        kind = finding.kind
+        if finding.shrunk:
+            return
+        if kind not in self._shortest or finding.rank < self._shortest[kind].rank:
+            self._shortest[kind] = finding
+        if kind not in self._first and kind.verdict != "known":
+            self._first[kind] = finding
+            yield from self._shrink(finding, workers)
+
+    def _shrink(self, finding: Finding, workers: Workers) -> Iterator[list[Kind]]:
+        yield [*self._shrinking.values(), finding.kind]  # first, since a lone worker is this very process
+        self._shrinking[workers.submit(reduce, finding)] = finding.kind

@@ -1,0 +1,185 @@
+"""The two tasks that a worker is given: play some examples, or shrink a finding.
+
+An example is a pure function of the search and its number. Hypothesis reads its choices from bytes that
+follow from those two, so it does not matter which process plays an example, nor what that process played
+before.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, cast
+
+import attrs
+from hypothesis import Verbosity, settings
+from hypothesis.stateful import get_state_machine_test
+
+from ...emulator.codes import MODEL_VERSION
+from ...emulator.errors import BadInput
+from ..player import Outcome, play
+from ..scenario import Inject, Scenario, Trace
+from . import findings
+from .findings import Finding, Kind
+from .machine import RULES_AN_EXAMPLE, PoolMachine, PropertyBroken
+from .shrinking import Spent, shrink
+
+RERUN_EVERY = 20
+# Ten times what an example reads.
+_CHOICE_BYTES = 8192
+# The effort of one shrink, in runs; a large run counts as several. What is known needs no close study.
+_SHRINK_RUNS = {"failure": 250, "crash": 100, "known": 25}
+_MESSAGES_A_RUN = 2000
+_SETTINGS = settings(
+    settings.get_profile("default"),
+    database=None,
+    stateful_step_count=RULES_AN_EXAMPLE,
+    verbosity=Verbosity.quiet,
+)
+
+
+@attrs.frozen(kw_only=True)
+class Search:
+    """All that decides what a campaign's examples are. Without a scenario, the pools are drawn too."""
+
+    scenario: Scenario | None = None
+    quirks: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()  # none means all
+    properties: tuple[str, ...] = ()  # none means all
+    seed: int = 0
+    exhaustive: bool = False
+    transport: str = "loopback"
+
+    def as_written(self, *first: Inject) -> Scenario:
+        """The user's scenario with its own steps, less the faults that the search leaves out."""
+        scenario = self.scenario
+        assert scenario is not None
+        steps = [
+            step
+            for step in scenario.steps
+            if self.exhaustive or not (self.faults and isinstance(step, Inject)) or step.fault in self.faults
+        ]
+        return attrs.evolve(
+            scenario,
+            steps=(*first, *steps),
+            quirks=tuple(dict.fromkeys((*scenario.quirks, *self.quirks))),
+            properties=self.properties or scenario.properties,
+        )
+
+
+@attrs.define
+class Tally:
+    examples: int = 0
+    reruns: int = 0
+    seconds: float = 0  # virtual
+    messages: int = 0
+    faults: Counter[str] = attrs.Factory(Counter)
+    properties: Counter[str] = attrs.Factory(Counter)
+
+    def add(self, other: "Tally") -> None:
+        self.examples += other.examples
+        self.reruns += other.reruns
+        self.seconds += other.seconds
+        self.messages += other.messages
+        self.faults.update(other.faults)
+        self.properties.update(other.properties)
+
+
+# An example's number, and in an exhaustive search its fault.
+Example = tuple[int, Inject | None]
+
+
+def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Finding]]:
+    tally = Tally(examples=len(examples))
+    found: list[Finding] = []
+    for number, fault in examples:
+        if search.scenario is not None and (number == 0 or fault is not None):
+            result = _play(search.as_written(*filter(None, [fault])), search.transport, number)
+        else:
+            result = _draw_and_play(search, number)
+        if isinstance(result, Finding):
+            found.append(result)
+        elif result is not None:
+            tally.add(Tally(0, 0, result.seconds, result.pool.network.delivered, *result.coverage))
+            found += findings.violations(result, number)
+            if number % RERUN_EVERY == 0:
+                tally.reruns += 1
+                trace = Trace(result.scenario, MODEL_VERSION, result.digest)
+                found += filter(None, [_rerun(trace, findings.observed(result), number)])
+    return tally, found
+
+
+def _play(scenario: Scenario, transport: str, number: int) -> Outcome | Finding:
+    try:
+        return play(scenario, transport)
+    except BadInput:
+        raise
+    except Exception as error:
+        return findings.crash(error, scenario, number)
+
+
+def _rerun(trace: Trace, events: Sequence[str], number: int) -> Finding | None:
+    """From the stored steps and with no sockets, so that neither drawing nor the transport may matter."""
+    again = _play(trace.scenario, "memory", number)
+    return again if isinstance(again, Finding) else findings.divergence(trace, events, again, number)
+
+
+def _draw_and_play(search: Search, number: int) -> Outcome | Finding | None:
+    """None if a strategy rejected the example."""
+    machines: list[PoolMachine] = []
+
+    def make() -> PoolMachine:
+        machine = PoolMachine()
+        machine.scenario, machine.quirks, machine.transport = search.scenario, search.quirks, search.transport
+        machine.faults, machine.properties = search.faults, search.properties
+        machines.append(machine)
+        return machine
+
+    test: Any = get_state_machine_test(cast(type[PoolMachine], make), settings=_SETTINGS)
+    try:
+        test.hypothesis.fuzz_one_input(random.Random(f"{search.seed} {number}").randbytes(_CHOICE_BYTES))
+    except PropertyBroken:
+        pass
+    except BadInput:
+        raise
+    except Exception as error:
+        played = machines[0].played()
+        if played is None:
+            raise
+        return findings.crash(error, played, number)
+    return machines[0].outcome
+
+
+def reduce(finding: Finding) -> Finding:
+    """The same finding in as few steps as will do; or a divergence, if its own steps do not repeat it."""
+    kind, trace, number = finding.kind, finding.trace, finding.example
+    if trace.digest is not None and (different := _rerun(trace, finding.events, number)):
+        return different
+    best, runs = finding, _SHRINK_RUNS[kind.verdict]
+
+    def still_fails(scenario: Scenario) -> bool:
+        nonlocal best, runs
+        if runs <= 0:
+            raise Spent
+        runs -= 1
+        try:
+            result = _play(scenario, "memory", number)
+        except BadInput:
+            return False
+        if isinstance(result, Finding):
+            found = [result]
+        else:
+            runs -= result.pool.network.delivered // _MESSAGES_A_RUN
+            found = list(findings.violations(result, number))
+        for same in (other for other in found if _cause(other) == _cause(finding)):
+            best = same
+            return True
+        return False
+
+    shrink(trace.scenario, still_fails)
+    return attrs.evolve(best, shrunk=True)
+
+
+def _cause(finding: Finding) -> tuple[Kind, str]:
+    """In a user's pool what is known is a failure too, and another failure must not shrink into it."""
+    violation = finding.trace.violation
+    return finding.kind, violation.known if violation else ""

@@ -1,0 +1,166 @@
+"""A campaign's results so far, kept in a folder as they come, so that an interruption loses none of them.
+
+Each kind of finding has one trace. While a shorter one may yet come it is NAME-so-far.toml, and in the end
+NAME.toml. `campaign.json` lists the traces with the coverage, for `poolemu merge`.
+"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import attrs
+import msgspec
+
+from ...emulator.atomic import write_atomically
+from ...emulator.errors import BadInput
+from ..loading import load_trace, save_trace
+from .examples import Tally
+from .findings import Finding, Kind
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Shard(NamedTuple):
+    """The examples whose number leaves this remainder."""
+
+    number: _Count = 0
+    of: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+
+class _Entry(msgspec.Struct):
+    kind: Kind
+    example: _Count
+    trace: Annotated[str, msgspec.Meta(pattern="^[^/\0]+$")]  # a file in the same folder
+    message: str
+    events: tuple[str, ...]
+    shrunk: bool
+
+
+class _File(msgspec.Struct):
+    format: Literal[1]
+    search: str
+    seed: int
+    shard: Shard
+    finished: bool
+    examples: _Count
+    reruns: _Count
+    seconds: float
+    messages: _Count
+    faults: dict[str, _Count]
+    properties: dict[str, _Count]
+    findings: list[_Entry]
+
+
+@attrs.define
+class Record:
+    """`search` is a fingerprint of all that the shards of one campaign must share."""
+
+    folder: Path
+    search: str
+    seed: int
+    tally: Tally
+    shard: Shard = attrs.Factory(Shard)
+    listed: bool = True  # whether campaign.json is written
+    finished: bool = False
+    findings: dict[Kind, Finding] = attrs.Factory(dict)
+    paths: dict[Kind, Path] = attrs.Factory(dict)
+    _drafts: list[Path] = attrs.Factory(list)  # traces that this record wrote, and so may remove
+
+    def offer(self, finding: Finding) -> None:
+        """Keep it, if it is the best of its kind."""
+        kind = finding.kind
+        if kind not in self.findings or finding.rank < self.findings[kind].rank:
+            before = list(self.folder.glob("*-so-far*.toml"))
+            path = save_trace(finding.trace, self.folder, f"{kind.file_stem()}-so-far")
+            self.findings[kind], self.paths[kind] = finding, path
+            if path not in before:
+                self._drafts.append(path)
+            self.save()
+
+    def finish(self) -> None:
+        for kind in sorted(self.findings):
+            self.paths[kind] = save_trace(self.findings[kind].trace, self.folder, kind.file_stem())
+        self.finished = True
+        self.save()
+
+    def save(self) -> None:
+        if self.listed:
+            entries = [
+                _Entry(kind, found.example, self.paths[kind].name, found.message, found.events, found.shrunk)
+                for kind, found in sorted(self.findings.items())
+            ]
+            counts = attrs.asdict(self.tally, recurse=False)
+            file = _File(1, self.search, self.seed, self.shard, self.finished, **counts, findings=entries)
+            name = "campaign.json" if self.shard.of == 1 else f"campaign-{self.shard.number}.json"
+            write_atomically(self.folder / name, msgspec.json.format(msgspec.json.encode(file)))
+        for path in [path for path in self._drafts if path not in self.paths.values()]:
+            path.unlink(missing_ok=True)
+            self._drafts.remove(path)
+
+
+def read_records(folder: Path) -> list[Record]:
+    """Several shards may have shared the folder."""
+    files = sorted(folder.glob("campaign*.json"))
+    if not files:
+        raise BadInput(f"{folder}: not a folder that `poolemu check --out` wrote: it has no campaign.json")
+    return [_read(path) for path in files]
+
+
+def _read(path: Path) -> Record:
+    try:
+        file = msgspec.json.decode(path.read_bytes(), type=_File)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be read: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise BadInput(f"{path}: damaged, or written by a newer poolemu: {error}") from error
+    coverage = Counter(file.faults), Counter(file.properties)
+    tally = Tally(file.examples, file.reruns, file.seconds, file.messages, *coverage)
+    record = Record(path.parent, file.search, file.seed, tally, file.shard, finished=file.finished)
+    for entry in file.findings:
+        trace = load_trace(path.with_name(entry.trace))
+        record.findings[entry.kind] = Finding(
+            entry.kind, entry.example, trace, entry.message, entry.events, entry.shrunk
+        )
+    return record
+
+
+def merged(records: list[Record], folder: Path) -> Record:
+    """Coverage is summed, and of each kind of finding the shortest is kept."""
+    first = records[0]
+    seen: dict[tuple[int, Shard], Record] = {}
+    for record in records:
+        if (record.search, record.shard.of) != (first.search, first.shard.of):
+            raise BadInput(
+                f"{record.folder} and {first.folder} are of different campaigns: their scenario, quirks, "
+                "faults, properties, number of shards and model must be the same"
+            )
+        if (earlier := seen.setdefault((record.seed, record.shard), record)) is not record:
+            raise BadInput(
+                f"{earlier.folder} and {record.folder} both hold shard {record.shard} of seed {record.seed}, "
+                "which would count twice"
+            )
+    whole = Record(folder, first.search, first.seed, Tally(), listed=False)
+    for record in records:
+        whole.tally.add(record.tally)
+        for finding in record.findings.values():
+            whole.offer(finding)
+    whole.finish()
+    return whole
+
+
+def gaps(records: list[Record]) -> list[str]:
+    """What the records lack of a whole campaign."""
+    present = {(record.seed, record.shard.number) for record in records}
+    count = records[0].shard.of
+    lacks = [
+        f"shard {record.shard} in {record.folder} was interrupted"
+        for record in records
+        if not record.finished
+    ]
+    for seed in sorted({record.seed for record in records}):
+        if missing := [str(number) for number in range(count) if (seed, number) not in present]:
+            lacks.append(f"of the {count} shards of seed {seed}, these are missing: {', '.join(missing)}")
+    return lacks

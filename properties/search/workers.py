@@ -1,0 +1,146 @@
+"""Where a campaign's tasks run: in this process, in processes of its own, or on a dask cluster."""
+
+import contextlib
+import functools
+import multiprocessing
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...emulator.atomic import write_atomically
+from ...emulator.codes import MODEL_VERSION
+from ...emulator.errors import BadInput
+from ...faults import FAULTS
+from .. import PROPERTIES
+from ..plugins import load_plugins
+
+_CONNECT_TIMEOUT_S = 10
+
+
+class Workers(NamedTuple):
+    submit: Callable[..., Future[Any]]  # a function and its arguments
+    room: Callable[[], int]  # how many tasks are worth having under way
+
+
+def _run_now(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(function(*arguments))
+    return future
+
+
+@contextlib.contextmanager
+def local(count: int) -> Iterator[Workers]:
+    """The processes are forked, and so have the plugins. They end with the block, even in the middle of a
+    task."""
+    if count == 1:
+        yield Workers(_run_now, lambda: 1)
+        return
+    others = multiprocessing.active_children()
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _become_worker) as executor:
+        try:
+            yield Workers(executor.submit, lambda: 2 * count)
+        except BaseException:
+            for process in multiprocessing.active_children():
+                if process not in others:
+                    process.kill()
+            raise
+
+
+def _become_worker() -> None:
+    """Ctrl-C is for the parent to handle, and no worker outlives a parent that is killed."""
+
+    def follow_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+class _Kit(NamedTuple):
+    """What a worker on another machine needs, and what it must then agree on."""
+
+    plugins: tuple[tuple[str, bytes], ...]
+    model: str
+    faults: tuple[str, ...]
+    properties: tuple[str, ...]
+
+
+@contextlib.contextmanager
+def remote(address: str, plugins: Sequence[Path]) -> Iterator[Workers]:
+    """The scheduler gives the task of a worker that dies to another."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise BadInput("--scheduler needs dask.distributed: pip install 'poolemu[dask]'") from error
+    sources = tuple((path.name, path.read_bytes()) for path in plugins)
+    kit = _Kit(sources, MODEL_VERSION, tuple(FAULTS), tuple(PROPERTIES))
+    connect: Any = distributed.Client
+    try:
+        client = connect(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BadInput(f"--scheduler {address}: no dask scheduler answers there: {error}") from error
+    with client:
+        executor = client.get_executor(pure=False)
+        yield Workers(
+            lambda function, *arguments: executor.submit(_with_kit, kit, _Task(function, arguments)),
+            lambda: 2 * max(1, client.scheduler_info()["n_workers"]),
+        )
+
+
+class _Task:
+    """Dask looks inside tuples and lists for tasks of its own, and leaves this alone."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function, self.arguments = function, arguments
+
+
+_turn = threading.Lock()
+_held_kit: _Kit | None = None
+
+
+def _with_kit(kit: _Kit, task: _Task) -> Any:
+    """A worker outlives a campaign and may serve several, so its threads take turns with the registries."""
+    global _held_kit
+    with _turn:
+        if kit != _held_kit:
+            _held_kit = None
+            _install(kit)
+            _held_kit = kit
+        return task.function(*task.arguments)
+
+
+@functools.cache
+def _installed() -> tuple[dict[str, Any], dict[str, Any]]:
+    """The faults and properties that this machine has before any campaign brings its own."""
+    load_plugins([])
+    return dict(FAULTS), dict(PROPERTIES)
+
+
+def _install(kit: _Kit) -> None:
+    if kit.model != MODEL_VERSION:
+        raise BadInput(
+            f"a worker has model {MODEL_VERSION}, not {kit.model}: install the same poolemu on all"
+        )
+    registries: tuple[dict[str, Any], ...] = FAULTS, PROPERTIES
+    for registry, installed in zip(registries, _installed(), strict=True):
+        registry.clear()
+        registry.update(installed)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(number), name) for number, (name, _) in enumerate(kit.plugins)]
+        for path, (_, source) in zip(paths, kit.plugins, strict=True):
+            write_atomically(path, source)
+        load_plugins(paths)
+    for registry, names in zip(registries, (kit.faults, kit.properties), strict=True):
+        if missing := [name for name in names if name not in registry]:
+            raise BadInput(f"a worker lacks {', '.join(missing)}: install that plugin on the workers too")
+        wanted = {name: registry[name] for name in names}
+        registry.clear()
+        registry.update(wanted)
