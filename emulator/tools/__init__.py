@@ -1,11 +1,11 @@
-"""The commands that steps and clients run. They reach daemons by messages alone, and files through the host."""
+"""The commands that steps and clients run. They reach daemons by messages, and files through the host."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 from ..errors import BadInput
 from ..host import Host
 from ..spec import Submission
-from . import actions, admin, queue, shell, submit
+from . import actions, admin, history, queue, shell, status, submit, userprio
 from .tool import Command, CommandResult, Run, Tool
 
 __all__ = ["COMMANDS", "CommandResult", "check_command", "start_command"]
@@ -13,6 +13,9 @@ __all__ = ["COMMANDS", "CommandResult", "check_command", "start_command"]
 COMMANDS: dict[str, Command] = {
     "condor_submit": submit.condor_submit,
     "condor_q": queue.condor_q,
+    "condor_history": history.condor_history,
+    "condor_status": status.condor_status,
+    "condor_userprio": userprio.condor_userprio,
     **dict.fromkeys(actions.ACTIONS, actions.act_on_jobs),
     "condor_qedit": actions.condor_qedit,
     **dict.fromkeys(("condor_on", "condor_off", "condor_restart", "condor_reconfig"), admin.tell_master),

@@ -32,10 +32,14 @@ class Arguments:
         self.command = argv[0]
         self.given: list[Given] = []
         self.words: list[str] = []  # all that belongs to no option
+        if any(re.search("[\0\ud800-\udfff]", word) for word in argv):
+            raise self.refuse("an argument is not UTF-8 text")
         position = 1
         while position < len(argv):
             word = argv[position]
             position += 1
+            if word == "-" and self.given and self.given[-1].name == "autoformat":
+                continue  # it ends the list of attributes
             if not word.startswith("-") or word == "-":
                 self.words.append(word)
                 continue
@@ -43,10 +47,10 @@ class Arguments:
             count = option.values
             if count == UNTIL_NEXT_OPTION:
                 rest = argv[position:]
-                count = next((n for n, text in enumerate(rest) if text.startswith("-")), len(rest)) or 1
+                count = next((n for n, text in enumerate(rest) if text.startswith("-")), len(rest))
             values = tuple(argv[position : position + count])
-            if len(values) < count:
-                needs = "another argument" if count == 1 else f"{count} arguments"
+            if len(values) < count or (option.values and not values):
+                needs = "another argument" if count < 2 else f"{count} arguments"
                 raise self.refuse(f"{word} requires {needs}")
             self.given.append(Given(option.means or option.name, values, modifiers))
             position += count
@@ -77,6 +81,12 @@ class Arguments:
         if not re.fullmatch(r"-?[0-9]{1,18}", text):
             raise self.refuse(f"-{name} requires a whole number, not {text!r}")
         return int(text)
+
+    def limit(self, name: str) -> int | None:
+        """The most results that an option allows, if it is given."""
+        if name in self and self.integer(name, 0) < 1:
+            raise self.refuse(f"-{name} requires a number above zero")
+        return self.integer(name, 0) or None
 
     def last_of(self, *names: str) -> str:
         """Which of several options that exclude one another holds, if any."""

@@ -125,12 +125,12 @@ class Tool(Process):
 
     # Finding daemons
 
-    def named(self, name: str, kind: str) -> Host:
+    def named(self, name: str, kind: str, complaint: str = "") -> Host:
         """The host of a daemon or slot."""
         try:
             return self.host.pool.host(name.rpartition("@")[2])
         except BadInput as error:
-            raise Failure(f"Can't find address for {kind} {name}") from error
+            raise Failure(complaint or f"Can't find address for {kind} {name}") from error
 
     def schedd_host(self, arguments: Arguments) -> Host:
         self.check_pool(arguments)
