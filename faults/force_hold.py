@@ -62,7 +62,9 @@ class _Watch:
 
     def _on_job(self, event: journal.JobQueued | journal.JobEvent) -> None:
         host, _, job = event.job.partition("#")
-        fits = event.code in (codes.EXECUTE, codes.JOB_RELEASED) if isinstance(event, journal.JobEvent) else True
+        fits = (
+            event.code in (codes.EXECUTE, codes.JOB_RELEASED) if isinstance(event, journal.JobEvent) else True
+        )
         if fits and host == self._host.name and self._wants(job):
             self._try_soon(job)
 

@@ -9,7 +9,7 @@ import ctypes
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import psutil
@@ -25,7 +25,6 @@ class Children:
     def __init__(self) -> None:
         self._started: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
         self._strangers = psutil.Process().children()
-        self._lent = 0
 
     def __enter__(self) -> "Children":
         _adopt_orphans(True)
@@ -39,7 +38,9 @@ class Children:
             process.poll()
         _adopt_orphans(False)
 
-    def start(self, argv: list[str], on_exit: Callable[[int], None], **options: Any) -> subprocess.Popen[bytes]:
+    def start(
+        self, argv: list[str], on_exit: Callable[[int], None], **options: Any
+    ) -> subprocess.Popen[bytes]:
         """`on_exit` gets the exit code, or minus the signal, from `reap`."""
         process = subprocess.Popen(argv, **options)
         self._started[process.pid] = process, on_exit
@@ -50,7 +51,7 @@ class Children:
         for pid in list(self._started):
             self._poll(pid)
         with contextlib.suppress(ChildProcessError):
-            while not self._lent and (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 if ended.si_pid in self._started:
                     self._poll(ended.si_pid)
                 else:
@@ -61,16 +62,6 @@ class Children:
         if (status := process.poll()) is not None:
             del self._started[pid]
             on_exit(status)
-
-    @contextlib.contextmanager
-    def sparing_unknown(self) -> Iterator[None]:
-        """For a block in which another thread starts a child, and waits for its status itself."""
-        self._lent += 1
-        try:
-            yield
-        finally:
-            self._lent -= 1
-            self.reap()
 
     def family(self, leader: int, mark: str) -> list[psutil.Process]:
         """What is left of a job whose first process led a session."""

@@ -1,8 +1,8 @@
 """What each command on a live pool's PATH runs: `python -IS client.py SOCKET NAME ARGUMENT...`.
 
 Clients poll, so this imports only what costs nothing. Each message to the pool is marshalled, with its
-length in front. The pool answers with (descriptor, bytes) to write, (0, b"") to ask for standard input,
-and at last the exit status.
+length in front. The pool answers with (descriptor, bytes) to write, (0, path) to ask for a stream that only
+this process can read, (0, b"") for standard input, and at last the exit status.
 """
 
 import _socket
@@ -26,8 +26,9 @@ def main(path: str, argv: list[str]) -> int:
         while not isinstance(answer := marshal.load(answers), int):
             descriptor, data = answer
             if descriptor == 0:
-                send(sys.stdin.buffer.read())
-            while data:
+                with open(data or 0, "rb") as stream:  # noqa: PTH123
+                    send(stream.read())
+            while descriptor and data:
                 data = data[posix.write(descriptor, data) :]
     return answer
 
@@ -39,5 +40,7 @@ if __name__ == "__main__":
         sys.exit(130)
     except BrokenPipeError:
         sys.exit(141)
-    except (OSError, EOFError) as error:
-        sys.exit(f"{sys.argv[2]}: the pool has stopped, or cannot be reached from here: {error}")
+    except (ConnectionError, EOFError):
+        sys.exit(f"{sys.argv[2]}: the pool has stopped")
+    except OSError as error:
+        sys.exit(f"{sys.argv[2]}: {error}")

@@ -36,6 +36,20 @@ class PacedClock:
         self._actions.append(action)
         self._wake.set()
 
+    def at(self, second: float, action: Action) -> None:
+        def arrive() -> None:
+            self.soon(action)
+            self._kernel.stop()
+
+        self._kernel.call_at(second, 0, arrive)
+
+    async def call(self, action: Callable[[], Awaitable[None]]) -> None:
+        """As `soon`, and wait until it is done."""
+        done = trio.Event()
+        self.soon(action)
+        self.soon(done.set)
+        await done.wait()
+
     def begin_grace(self, program: object) -> None:
         if self._speed > 1:
             self._graces.setdefault(program, time.monotonic() + GRACE_S)

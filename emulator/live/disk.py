@@ -1,7 +1,7 @@
-"""A live host's files: the real disk, as the user who started the pool, whatever uid a daemon names.
+"""A live host's files. The live user's uid, and any uid in a scratch folder, reaches the real disk.
 
-Some folders stay in the model: the homes that a scenario makes up, where its own steps and jobs work.
-Faults' guards apply to both.
+All else stays in the model, so a scenario's own steps and jobs change no real file. Faults' guards apply to
+both, and take the real scratch folder for the model's execute folder.
 """
 
 import errno
@@ -16,11 +16,12 @@ from pathlib import Path
 import msgspec
 
 from ..files import Access, Content, ModelFiles, fail
+from ..host import EXECUTE
 from ..journal import JobEvent
 from ..userlog import format_event
 
 MAX_TRANSFER_BYTES = 1 << 30  # a transferred file is held in memory
-Witness = Callable[[Access, str], None]  # told of each real path just before it is used
+Witness = Callable[[Access, str], None]  # told of each real path outside scratch, just before it is used
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -28,18 +29,21 @@ def is_within(path: str, folder: str) -> bool:
 
 
 class LiveFiles(ModelFiles):
-    def __init__(self, model: ModelFiles, modelled: tuple[str, ...], scratch: Path, witness: Witness) -> None:
+    def __init__(self, model: ModelFiles, uid: int, scratch: str, witness: Witness) -> None:
         self.guards, self._root = model.guards, model._root
-        self._modelled, self._scratch, self._witness = modelled, scratch, witness
+        self.uid, self._scratch, self._witness = uid, scratch, witness
 
-    def is_real(self, path: str) -> bool:
-        return not any(is_within(path, folder) for folder in self._modelled)
+    def _is_real(self, path: str, uid: int | None) -> bool:
+        return uid == self.uid or is_within(path, self._scratch)
 
     def _use(self, access: Access, path: str) -> Path:
         if "\0" in path:
             raise fail(errno.EINVAL, path)
-        self._witness(access, path)
-        self._guard(access, path)
+        if is_within(path, self._scratch):
+            self._guard(access, EXECUTE + posixpath.normpath(path).removeprefix(self._scratch))
+        else:
+            self._witness(access, path)
+            self._guard(access, path)
         return Path(path)
 
     def open(self, path: str, flags: int, mode: int = 0o666) -> int:
@@ -58,7 +62,7 @@ class LiveFiles(ModelFiles):
         return status
 
     def read(self, path: str, uid: int) -> Content:
-        if not self.is_real(path):
+        if not self._is_real(path, uid):
             return super().read(path, uid)
         status = self._stat(path)
         if status.st_size > MAX_TRANSFER_BYTES:
@@ -67,18 +71,10 @@ class LiveFiles(ModelFiles):
         return Content.of(data, status.st_mode & 0o777)
 
     def size(self, path: str, uid: int) -> int:
-        return self._stat(path).st_size if self.is_real(path) else super().size(path, uid)
-
-    def peek(self, path: str) -> Content | None:
-        if not self.is_real(path):
-            return super().peek(path)
-        try:
-            return Content.of(Path(path).read_bytes()) if Path(path).is_file() else None
-        except OSError:
-            return None
+        return self._stat(path).st_size if self._is_real(path, uid) else super().size(path, uid)
 
     def write(self, path: str, content: Content, uid: int) -> None:
-        if not self.is_real(path):
+        if not self._is_real(path, uid):
             return super().write(path, content, uid)
         with os.fdopen(self.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, content.mode), "wb") as file:
             file.write(content.data)
@@ -91,10 +87,10 @@ class LiveFiles(ModelFiles):
             file.write(data)
 
     def touch(self, path: str, uid: int) -> None:
-        return self._append(path, b"") if self.is_real(path) else super().touch(path, uid)
+        return self._append(path, b"") if self._is_real(path, uid) else super().touch(path, uid)
 
     def append_log(self, path: str, uid: int, event: object) -> None:
-        if not self.is_real(path):
+        if not self._is_real(path, uid):
             return super().append_log(path, uid, event)
         assert isinstance(event, JobEvent)
         # Readers take a log's times as local.
@@ -102,48 +98,50 @@ class LiveFiles(ModelFiles):
         return self._append(path, os.fsencode(format_event(local)))
 
     def mkdir(self, path: str, uid: int, mode: int = 0o755, owner: int | None = None) -> None:
-        if not self.is_real(path):
+        if not self._is_real(path, uid):
             return super().mkdir(path, uid, mode, owner)
         return self._use("write", path).mkdir(mode)
 
     def chmod(self, path: str, mode: int, uid: int) -> None:
-        return self._in_scratch(path).chmod(mode) if self.is_real(path) else super().chmod(path, mode, uid)
+        return Path(path).chmod(mode) if self._is_real(path, uid) else super().chmod(path, mode, uid)
 
     def enter(self, path: str, uid: int) -> None:
-        if not self.is_real(path):
+        if not self._is_real(path, uid):
             return super().enter(path, uid)
         return os.close(os.open(f"{self._use('read', path)}/.", os.O_PATH))
 
     def check_executable(self, path: str, uid: int) -> None:
-        if not self.is_real(path):
+        if not self._is_real(path, uid):
             super().check_executable(path, uid)
         elif not self._stat(path).st_mode & 0o111:
             raise fail(errno.EACCES, path)
 
-    # Unlike Path's methods, these two answer False for a path that cannot be searched.
-
-    def is_dir(self, path: str) -> bool:
-        return os.path.isdir(path) if self.is_real(path) else super().is_dir(path)  # noqa: PTH112
-
-    def exists(self, path: str) -> bool:
-        return os.path.exists(path) if self.is_real(path) else super().exists(path)  # noqa: PTH110
-
     def listdir(self, path: str, uid: int) -> list[str]:
-        if not self.is_real(path):
+        if not self._is_real(path, uid):
             return super().listdir(path, uid)
         return sorted(entry.name for entry in self._use("read", path).iterdir())
 
-    def _in_scratch(self, path: str) -> Path:
-        real = Path(path).resolve()
-        if self._scratch.resolve() not in real.parents:
-            raise fail(errno.EPERM, path)
-        return real
-
     def remove(self, path: str) -> None:
-        if not self.is_real(path):
+        if not self._is_real(path, None):
             super().remove(path)
-        elif (real := self._in_scratch(path)).exists():
+        elif os.path.lexists(path):
             # A temporary folder knows how to remove what a job made read-only.
             with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as bin_:
-                real.chmod(0o700)
-                real.rename(Path(bin_, "removed"))
+                if not Path(path).is_symlink():
+                    Path(path).chmod(0o700)
+                Path(path).rename(Path(bin_, "removed"))
+
+    # These are asked for no uid. Unlike Path's methods, os.path's say False of what cannot be searched.
+
+    def is_dir(self, path: str) -> bool:
+        return super().is_dir(path) or os.path.isdir(path)  # noqa: PTH112
+
+    def exists(self, path: str) -> bool:
+        return super().exists(path) or os.path.exists(path)  # noqa: PTH110
+
+    def peek(self, path: str) -> Content | None:
+        try:
+            real = os.path.isfile(path) and Path(path).stat().st_size <= MAX_TRANSFER_BYTES  # noqa: PTH113
+            return super().peek(path) or (Content.of(Path(path).read_bytes()) if real else None)
+        except OSError:
+            return None

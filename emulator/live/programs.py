@@ -11,7 +11,7 @@ import posixpath
 import re
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import attrs
@@ -22,6 +22,7 @@ from ..ads import Ad, long_form
 from ..evaluation import attribute
 from ..files import Content, fail
 from ..host import Host
+from ..jobad.transfer import listed
 from ..programs import NULL, DeclaredProgram, Launch, Running
 from ..spec import Format, Program
 from .children import MARK, Children
@@ -90,15 +91,16 @@ def environment(launch: Launch) -> dict[str, str]:
 
 @attrs.frozen
 class LiveLauncher:
-    """Jobs that work in a modelled folder are the scenario's own, and their programs stay declared."""
+    """The jobs of other owners than `user` are the scenario's own, and their programs stay declared."""
 
+    user: str
     children: Children
     clock: PacedClock
     on_start: Callable[[Measurement], None]
 
     def __call__(self, host: Host, launch: Launch) -> Running:
         assert isinstance(host.files, LiveFiles)
-        if not host.files.is_real(launch.ad["Iwd"]):
+        if launch.ad["Owner"] != self.user:
             return DeclaredProgram(host, launch)
         return RealProgram(self, host, host.files, launch)
 
@@ -129,9 +131,11 @@ class RealProgram:
 
     def _start(self) -> None:
         files, launch = self._files, self._launch
-        files.check_executable(launch.executable, launch.uid)
+        files.check_executable(launch.executable, files.uid)
         for name, ad in (_JOB_AD, launch.ad), (_MACHINE_AD, launch.slot_ad):
-            files.write(posixpath.join(launch.scratch, name), Content.of(os.fsencode(long_form(ad))), launch.uid)
+            files.write(
+                posixpath.join(launch.scratch, name), Content.of(os.fsencode(long_form(ad))), launch.uid
+            )
         with contextlib.ExitStack() as stack:
             streams = []
             for path, flags in (
@@ -164,9 +168,15 @@ class RealProgram:
             Path(path).symlink_to(posixpath.join(ad["Iwd"], ad[name]))
         return path
 
-    def _sandbox_files(self) -> list[str]:
-        folder = self._launch.scratch
-        return sorted(next(os.walk(folder), ("", [], []))[2])
+    def _sandbox_files(self) -> Iterator[str]:
+        """Those at the top, and what the job names as its output, a folder with a slash at its end."""
+        scratch = self._launch.scratch
+        yield from sorted(next(os.walk(scratch), ("", [], []))[2])
+        for name in listed(_text(self._launch.ad, "TransferOutput") or ""):
+            if self._files.is_dir(path := posixpath.join(scratch, name)):
+                yield name.rstrip("/") + "/"
+            elif "/" in name and self._files.exists(path):
+                yield name
 
     def memory_mib(self) -> float:
         if self._measured.status is None and time.monotonic() > self._measured_at + _MEMORY_FRESH_S:

@@ -39,8 +39,9 @@ class Request:
             if text:
                 await _send(self._stream, (descriptor, os.fsencode(text)))
 
-    async def read_stdin(self) -> bytes:
-        await _send(self._stream, (0, b""))
+    async def read(self, path: str) -> bytes:
+        """A pipe or a device as the command sees it; with "-", its standard input."""
+        await _send(self._stream, (0, b"" if path == "-" else os.fsencode(path)))
         return await _receive(self._stream)
 
     async def watch(self, seconds: float) -> None:
@@ -60,6 +61,12 @@ def install_commands(folder: Path, names: Iterable[str]) -> Path:
         words = [sys.executable, "-IS", client.__file__, str(folder / _SOCKET), name]
         (commands / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'))
         (commands / name).chmod(0o700)
+    # A search of PATH would pass over them without a word, and might find a real pool's.
+    if os.pathsep in str(commands) or os.statvfs(commands).f_flag & os.ST_NOEXEC:
+        raise BadInput(
+            f"commands cannot be run from {folder.parent}, which is mounted noexec or has a colon in its "
+            "name; set TMPDIR to another folder"
+        )
     return commands
 
 

@@ -33,6 +33,10 @@ for name, module in {
 
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
+    if arguments[:1] == ["exec"] and "--" in arguments:
+        # The parser swallows the first "--", and exec has to know where it stood.
+        at = arguments.index("--")
+        arguments = [*arguments[:at], "--", *arguments[at:]]
     try:
         return int(app(arguments, exit_on_error=False) or 0)
     except cyclopts.CycloptsError:

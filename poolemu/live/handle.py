@@ -85,7 +85,8 @@ class LivePool:
     def fault(self, name: str, **fields: object) -> None:
         """Inject a fault now, or `at` a second of the pool. Raises BadInput."""
         texts = {
-            key: ",".join(value) if isinstance(value, list | tuple) else value for key, value in fields.items()
+            key: ",".join(value) if isinstance(value, list | tuple) else value
+            for key, value in fields.items()
         }
         result = self.run(FAULT_COMMAND, name, *(f"{key}={text}" for key, text in texts.items()))
         if result.returncode:

@@ -26,7 +26,9 @@ def parse_fault(words: Sequence[str], scenario: Scenario) -> Inject:
     for pair in [*(re.split(r",(?=\s*\w+=)", listed) if listed else ()), *words[1:]]:
         key, equals, text = pair.strip().partition("=")
         if not equals or key in texts:
-            raise BadInput(f"fault {name}: {key!r} {'is given twice' if equals else 'has no value'}; write {_FORM}")
+            raise BadInput(
+                f"fault {name}: {key!r} {'is given twice' if equals else 'has no value'}; write {_FORM}"
+            )
         texts[key] = text
     at = _seconds(name, "at", texts.pop("at", "0"))
     lasts = texts.pop("lasts", None)

@@ -1,0 +1,112 @@
+"""`poolemu exec`: run a command against a live pool."""
+
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import attrs
+import trio
+from cyclopts import Parameter
+
+from ..emulator.codes import MODEL_VERSION
+from ..emulator.errors import BadInput, EmulatorError
+from ..live.pools import DEFAULT_NODES, with_default_config
+from ..live.session import STOP_SIGNALS, CannotRun, Session
+from ..live.short_faults import parse_fault
+from ..properties.loading import save_trace
+from ..properties.player import play
+from ..properties.plugins import load_plugins
+from ..properties.scenario import Scenario, Trace
+from .source import SourceOptions, load_source
+from .terminal import plain
+
+_USAGE = "poolemu exec [SCENARIO] [OPTIONS] -- COMMAND..."
+_MAX_SPEED = 10_000
+
+
+def command(
+    *words: Annotated[str, Parameter(name="[SCENARIO] -- COMMAND")],
+    fault: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    speed: float = 1,
+    nodes: str | None = None,
+    config: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
+    plugin: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
+    out: Path | None = None,
+) -> int:
+    """Run a command with the condor_* commands of a live pool first on its PATH, and exit as it does.
+
+    Parameters
+    ----------
+    words
+        A scenario file or an incident, in place of the default pool; then the command and its arguments.
+    fault
+        A fault, as in node-crash:host=node1,at=5,lasts=60; may be repeated.
+    speed
+        The pool's seconds for each real second.
+    nodes
+        The default pool's nodes, and the cores of each. 2x4 if left out.
+    config
+        A config file or folder to add to the default pool; may be repeated.
+    plugin
+        A Python file of faults and properties; may be repeated.
+    out
+        A folder for the run as a trace, with its logs and report.html.
+    """
+    split = words.index("--") if "--" in words else len(words)
+    named, argv = words[:split], words[split + 1 :]
+    if len(named) > 1 or not argv:
+        raise BadInput(f"name a command after two dashes: {_USAGE}")
+    if not 0 < speed <= _MAX_SPEED:
+        raise BadInput(f"--speed is a number above 0 and at most {_MAX_SPEED:,}, not {speed:g}")
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that temporary files go
+    load_plugins(plugin)
+    scenario = _pool(named[0] if named else None, nodes, config)
+    steps = [*scenario.steps, *(parse_fault([text], scenario) for text in fault)]
+    session = Session(attrs.evolve(scenario, steps=tuple(sorted(steps, key=lambda step: step.at))), speed)
+    if out is not None:
+        _make_folder(out)
+    try:
+        status = trio.run(session.run, argv)
+    except CannotRun as error:
+        _say(str(error))
+        return error.status
+    except EmulatorError as error:
+        trace = Trace(session.recorded(), MODEL_VERSION, None)
+        path = save_trace(trace, out or Path("poolemu-out"), "emulator-fault")
+        raise EmulatorError(f"{error}\nThe run so far is saved as {path}") from error
+    if out is not None:
+        _save(session.recorded(), out, plugin)
+    return status
+
+
+def _pool(name: str | None, nodes: str | None, config: tuple[Path, ...]) -> Scenario:
+    scenario = load_source(
+        name, SourceOptions(config=config, nodes=nodes or (None if name else DEFAULT_NODES))
+    )
+    assert scenario is not None
+    return scenario if name else with_default_config(scenario)
+
+
+def _make_folder(out: Path) -> None:
+    """Before the run, which could not be had again."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise BadInput(f"--out {out}: cannot be written: {error.strerror}") from error
+
+
+def _save(scenario: Scenario, out: Path, plugins: tuple[Path, ...]) -> None:
+    from .. import reports  # only now, so that a pool starts sooner
+
+    path = save_trace(Trace(scenario, MODEL_VERSION, None), out, "trace")
+    reports.Report(play(scenario, "memory", detailed=True), path, plugins).write(out)
+    _say(f"the run is saved as {path}, and its report as {out / 'report.html'}")
+
+
+def _say(text: str) -> None:
+    print(f"poolemu: {plain(text)}", file=sys.stderr)

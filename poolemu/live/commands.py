@@ -1,0 +1,128 @@
+"""What the commands on a live pool's PATH do."""
+
+import math
+import re
+from pathlib import Path
+
+import attrs
+import trio
+
+from ..emulator import tools
+from ..emulator.errors import BadInput
+from ..emulator.languages import SubmitRequest, jobs_of
+from ..emulator.languages.sandbox import Sandbox
+from ..emulator.languages.submit import SubmitDocument
+from ..emulator.live.clock import PacedClock
+from ..emulator.live.server import ClientGone, Request
+from ..emulator.live.wait import condor_wait
+from ..emulator.process import Process
+from ..emulator.spec import Submission
+from ..emulator.tools.submit import parse_arguments
+from ..properties.player import Player
+from ..properties.scenario import Step
+from .handle import FAULT_COMMAND
+from .recording import Recording
+from .short_faults import parse_fault
+
+# On a machine that has HTCondor, these would otherwise reach its real pool.
+_MISSING = """
+    condor_advertise condor_config_val condor_continue condor_dagman condor_fetchlog condor_now condor_ping
+    condor_prio condor_qusers condor_reschedule condor_run condor_ssh_to_job condor_submit_dag condor_suspend
+    condor_tail condor_transfer_data condor_watch_q condor_who
+"""
+_MODELLED = [name for name in tools.COMMANDS if name.startswith("condor_")]
+NAMES = list(dict.fromkeys([*_MODELLED, "condor_wait", FAULT_COMMAND, *_MISSING.split()]))
+_OWN_STREAM = re.compile(r"-$|/dev/|/proc/self/")
+
+
+@attrs.frozen
+class Commands:
+    player: Player
+    clock: PacedClock
+    sandbox: Sandbox
+    recording: Recording
+    user: str
+
+    async def answer(self, request: Request) -> int:
+        name = request.argv[0]
+        if name == "condor_wait":
+            return await condor_wait(request)
+        if name == FAULT_COMMAND:
+            return await self._fault(request.argv[1:])
+        if name not in _MODELLED:
+            raise BadInput(f"poolemu does not have this command; it has: {' '.join(_MODELLED)} condor_wait")
+        tools.check_command(request.argv)
+        return await self._run(request, await self._submission(request) if name == "condor_submit" else None)
+
+    def schedule(self, step: Step) -> None:
+        self.clock.at(step.at, lambda: self._play(step))
+
+    async def _play(self, step: Step) -> None:
+        result = await self.player.play(step)
+        self.recording.steps.append(attrs.evolve(step, at=result.at))
+
+    async def _fault(self, words: list[str]) -> int:
+        """Returns once the fault is in force, unless that is for later."""
+        step = None if words == ["--heal"] else parse_fault(words, self.player.scenario)
+
+        async def act() -> None:
+            if step is None:
+                self.player.faults.heal_untimed()
+                self.recording.healed(self.player.pool.now)
+            elif step.at > self.player.pool.now:
+                self.schedule(step)
+            else:
+                await self._play(step)
+
+        await self.clock.call(act)
+        return 0
+
+    async def _submission(self, request: Request) -> Submission:
+        given = parse_arguments(request.argv)
+        source: Path | str = Path(request.cwd, given.file)
+        if _OWN_STREAM.match(given.file):
+            source = (await request.read(given.file)).decode(errors="replace")
+        wanted = SubmitRequest(
+            source=source,
+            name=given.file,
+            folder=Path(request.cwd),
+            before=[f"{name} = {value}" for name, value in given.assignments.items()],
+            append=given.append,
+            queue=given.queue,
+            environment=request.environment,
+            now=self.player.pool.submit_hosts[0].time(),
+        )
+        return jobs_of(SubmitDocument(self.sandbox, wanted.folder, wanted).read())
+
+    async def _run(self, request: Request, submission: Submission | None) -> int:
+        host = self.player.pool.submit_hosts[0]
+        results: list[tools.CommandResult] = []
+        processes: list[Process] = []
+        running = trio.CancelScope()
+
+        def ended(result: tools.CommandResult) -> None:
+            results.append(result)
+            running.cancel()
+
+        def start() -> None:
+            self.recording.command(host.kernel.now, request.argv, request.cwd, submission)
+            tools.start_command(
+                host, request.argv, self.user, request.cwd, ended, submission, request.environment
+            )
+            processes.append(host.find("tool")[-1])
+
+        self.clock.soon(start)
+        try:
+            with running:
+                await request.watch(math.inf)
+        except ClientGone:
+            self.clock.soon(lambda: processes[0].kill())
+            raise
+        [result] = results
+        await request.write(result.stdout, result.stderr)
+        return shell_status(result.exit)
+
+
+def shell_status(status: int) -> int:
+    """An exit code, or minus a signal, as a shell gives it."""
+    return status if status >= 0 else 128 - status

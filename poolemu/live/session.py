@@ -1,0 +1,147 @@
+"""One run of `poolemu exec`: a pool in real time, for as long as a command runs against it."""
+
+import contextlib
+import errno
+import functools
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+import attrs
+import trio
+
+from ..emulator import bindings
+from ..emulator.errors import BadInput
+from ..emulator.files import ModelFiles
+from ..emulator.languages.sandbox import Sandbox
+from ..emulator.live import server
+from ..emulator.live.children import Children
+from ..emulator.live.clock import PacedClock
+from ..emulator.live.disk import LiveFiles
+from ..emulator.live.programs import LiveLauncher
+from ..properties.player import Player, open_player
+from ..properties.scenario import Scenario
+from .commands import NAMES, Commands, shell_status
+from .pools import with_live_user
+from .recording import Recording
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+GRACE_S = 5  # for which the pool still answers a command that was asked to stop
+
+
+class CannotRun(BadInput):
+    """The command could not be started. `status` is a shell's for that."""
+
+    def __init__(self, name: str, error: OSError) -> None:
+        super().__init__(f"cannot run {name}: {error.strerror}")
+        self.status = 127 if error.errno == errno.ENOENT else 126
+
+
+class Session:
+    def __init__(self, scenario: Scenario, speed: float) -> None:
+        self._scenario, self._user = with_live_user(
+            attrs.evolve(scenario, epoch=int(time.time()), until=None)
+        )
+        self._speed = speed
+        self._recording = Recording(self._scenario, self._user)
+        self._children, self._sandbox = Children(), Sandbox()
+        self._player: Player | None = None
+        self._interrupted_by = 0
+        self._status = 0
+
+    def recorded(self) -> Scenario:
+        """The run so far, also after a fault of the emulator."""
+        return self._recording.scenario(0 if self._player is None else max(0, self._player.pool.now))
+
+    async def run(self, argv: Sequence[str]) -> int:
+        """Returns the command's exit status. Leaves no process and no temporary file."""
+        caught = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        with (
+            trio.open_signal_receiver(signal.SIGCHLD, *caught) as signals,
+            tempfile.TemporaryDirectory(prefix="poolemu-") as folder,
+            self._children,
+            self._sandbox,
+        ):
+            # With no sockets between the daemons, the pool has no port at all.
+            async with open_player(self._scenario, "memory") as player:
+                self._player = player
+                try:
+                    await self._serve(player, Path(folder).resolve(), argv, signals)
+                except BaseExceptionGroup as group:
+                    raise _first(group) from None
+        return self._status
+
+    async def _serve(
+        self, player: Player, folder: Path, argv: Sequence[str], signals: AsyncIterator[int]
+    ) -> None:
+        clock = PacedClock(player.pool.kernel, player.advance, self._speed)
+        self._make_real(player, folder, clock)
+        commands = Commands(player, clock, self._sandbox, self._recording, self._user)
+        for step in self._scenario.steps:
+            commands.schedule(step)
+        environment = os.environ | {
+            "PATH": os.pathsep.join([str(server.install_commands(folder, NAMES)), *os.get_exec_path()]),
+            # HTCondor's own library and tools are to find no real pool.
+            "CONDOR_CONFIG": str(Path(bindings.__file__).with_name("blank.conf")),
+        }
+        async with trio.open_nursery() as nursery:
+            await nursery.start(server.serve, folder, commands.answer)
+
+            def ended(status: int) -> None:
+                self._status = shell_status(status)
+                clock.stop()
+
+            try:
+                process = self._children.start(list(argv), ended, env=environment, close_fds=False)
+            except OSError as error:
+                raise CannotRun(argv[0], error) from error
+            nursery.start_soon(self._take_signals, signals, process, clock)
+            await clock.run()
+            nursery.cancel_scope.cancel()
+
+    def _make_real(self, player: Player, folder: Path, clock: PacedClock) -> None:
+        pool, recording = player.pool, self._recording
+        uid = pool.submit_hosts[0].users[self._user]
+        launcher = LiveLauncher(self._user, self._children, clock, recording.measurements.append)
+        for number, host in enumerate(pool.hosts.values()):
+            scratch = folder / f"execute{number}"
+            scratch.mkdir()
+            assert isinstance(host.files, ModelFiles)
+            host.execute_dir, host.launcher = str(scratch), launcher
+            host.files = LiveFiles(
+                host.files, uid, str(scratch), functools.partial(recording.witness, host.name)
+            )
+
+    async def _take_signals(
+        self, signals: AsyncIterator[int], process: subprocess.Popen[bytes], clock: PacedClock
+    ) -> None:
+        with trio.CancelScope() as grace:
+            async for number in signals:
+                if number == signal.SIGCHLD:
+                    self._children.reap()
+                    continue
+                # The parser's process may have had the signal too. It starts again when it is needed.
+                self._sandbox.__exit__()
+                if not (number in (signal.SIGINT, signal.SIGQUIT) and _in_the_foreground()):
+                    process.send_signal(number)
+                if number == signal.SIGINT == self._interrupted_by:
+                    grace.cancel()
+                if not self._interrupted_by:
+                    self._interrupted_by, grace.deadline = number, trio.current_time() + GRACE_S
+        self._status = shell_status(-self._interrupted_by)
+        clock.stop()
+
+
+def _in_the_foreground() -> bool:
+    """If so, the terminal has sent what was typed at it to the command as well."""
+    with contextlib.suppress(OSError), Path("/dev/tty").open("rb") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
