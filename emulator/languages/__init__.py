@@ -21,7 +21,9 @@ def read_config(*sources: Path | str, machine: Machine | None = None) -> HostCon
 def read_submit(request: SubmitRequest | Path | str) -> Submission:
     """The jobs of a submit file. A Path is the file, and a str is its text."""
     if not isinstance(request, SubmitRequest):
-        request = SubmitRequest(source=request, folder=request.parent if isinstance(request, Path) else Path())
+        request = SubmitRequest(
+            source=request, folder=request.parent if isinstance(request, Path) else Path()
+        )
     with Sandbox() as sandbox:
         return jobs_of(SubmitDocument(sandbox, Path(), request).read())
 

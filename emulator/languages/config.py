@@ -131,7 +131,9 @@ class ConfigDocument(Document):
                     self._follow(statement, named)
         last = {s.name.upper(): (s, b) for s, b in zip(self.statements, self.branches, strict=True)}
         certain = {name: s for name, (s, branch) in last.items() if s.kind == "set" and not branch}
-        macros.refuse_loops({n: s.value for n, s in certain.items()}, {n: s.origin for n, s in certain.items()})
+        macros.refuse_loops(
+            {n: s.value for n, s in certain.items()}, {n: s.origin for n, s in certain.items()}
+        )
 
     def _add_path(self, path: Path) -> None:
         try:
@@ -167,7 +169,9 @@ class ConfigDocument(Document):
 
     def locate(self, name: str, folder: Path) -> Path:
         path = Path(name)
-        return self._root / path.relative_to(CONFIG_ROOT) if path.is_relative_to(CONFIG_ROOT) else folder / path
+        return (
+            self._root / path.relative_to(CONFIG_ROOT) if path.is_relative_to(CONFIG_ROOT) else folder / path
+        )
 
     def expand_here(self, statement: Statement, text: str) -> str | None:
         self.load(extra=f"{ASKED} = ={text}\n")
@@ -219,7 +223,9 @@ class ConfigDocument(Document):
         personal = [name for name, value in config.settings.items() if "poolemu-any-" in value]
         varying = macros.dependants([*self.machine.identity(), *defaults, *personal], defined)
         for statement in self.statements:
-            plain = statement.kind == "set" and "$" not in statement.name and not macros.computes(statement.value)
+            plain = (
+                statement.kind == "set" and "$" not in statement.name and not macros.computes(statement.value)
+            )
             if macros.rolls(statement.text) or (
                 (not plain or _LOCAL_CONFIG.fullmatch(statement.name))
                 and varying.intersection(re.findall(r"\w+", statement.text.upper()))
@@ -304,7 +310,9 @@ class ConfigReader:
         origins = {name: origins[name] for name in settings if origins.get(name)}
         return HostConfig(settings, origins, statements, skipped, tuple(document.findings))
 
-    def _as_daemon(self, document: ConfigDocument, subsystem: str) -> tuple[dict[str, str], dict[str, str], set[int]]:
+    def _as_daemon(
+        self, document: ConfigDocument, subsystem: str
+    ) -> tuple[dict[str, str], dict[str, str], set[int]]:
         """The settings, their origins, and the numbers of the statements that took effect."""
         defaults = self.defaults(document.machine, subsystem)
         document.load(subsystem=subsystem)
@@ -325,7 +333,9 @@ class ConfigReader:
                 changed = _changed(before, after)
                 for name in changed:
                     others = [value for key, value in mentioned if key.upper() == name][-1:]
-                    if not any(used in changed and used != name for v in others for used in macros.mentions(v)):
+                    if not any(
+                        used in changed and used != name for v in others for used in macros.mentions(v)
+                    ):
                         origins[name] = statement.origin
         # A default that follows a changed knob is kept only if the model reads it.
         derived = [name for name in _changed(defaults, values) if name not in defaults or knobs.lookup(name)]

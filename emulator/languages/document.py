@@ -5,6 +5,7 @@ followed here: the library reads the text so far and expands the file's name, an
 """
 
 import abc
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -32,7 +33,11 @@ def refuse_command(origin: str) -> BadInput:
 
 
 def unparsable(statement: Statement, why: str = "") -> BadInput:
-    why = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, statement.text)), "") if not why else why
+    why = (
+        next((hint for pattern, hint in _HINTS.items() if re.search(pattern, statement.text)), "")
+        if not why
+        else why
+    )
     return BadInput(
         f"{statement.origin}: HTCondor cannot parse {statement.text.strip()[:120]!r}{': ' if why else ''}{why}"
     )
@@ -61,7 +66,9 @@ class Document(abc.ABC):
         # HTCondor takes any bytes, and a stray one is most often in a comment.
         text = read_text(path, shown, errors="replace")
         if text.startswith(BOM):
-            message = "begins with a byte-order mark, which real HTCondor refuses; save it as UTF-8 without one"
+            message = (
+                "begins with a byte-order mark, which real HTCondor refuses; save it as UTF-8 without one"
+            )
             self.findings.append(Finding("warning", "byte-order-mark", f"{shown}:1", "", message))
         self.files.append(path.resolve())
         self.add(scan(text, shown), path.parent, depth)
@@ -70,7 +77,9 @@ class Document(abc.ABC):
         for statement in statements:
             self._chars += len(statement.text)
             if self._chars > MAX_FILE_BYTES:
-                raise BadInput(f"{statement.origin}: the files pass the limit of {MAX_FILE_BYTES // 2**20} MiB here")
+                raise BadInput(
+                    f"{statement.origin}: the files pass the limit of {MAX_FILE_BYTES // 2**20} MiB here"
+                )
             if statement.kind == "include":
                 self._include(statement, folder, depth)
             self.append(statement)
@@ -104,7 +113,9 @@ class Document(abc.ABC):
         elif options:
             self.not_read(statement, name)
         else:
-            raise BadInput(f"{statement.origin}: cannot include {name}: there is no file {shown_as(path, self.base)}")
+            raise BadInput(
+                f"{statement.origin}: cannot include {name}: there is no file {shown_as(path, self.base)}"
+            )
 
     def not_read(self, statement: Statement, name: str) -> None:
         message = f"{name} is not among your files, so whatever it sets on the real host is left out"
@@ -124,9 +135,13 @@ class Document(abc.ABC):
     def note_environment(self, statement: Statement, known: Iterable[str] = ()) -> None:
         for name in macros.ENVIRONMENT.findall(statement.text):
             if name not in known:
-                message = f"$ENV({name}) is taken as unset, since this machine's environment is not the pool's"
+                message = (
+                    f"$ENV({name}) is taken as unset, since this machine's environment is not the pool's"
+                )
                 message += f"; write $ENV({name}:value) to give it a value"
-                self.findings.append(Finding("warning", "environment", statement.origin, statement.name, message))
+                self.findings.append(
+                    Finding("warning", "environment", statement.origin, statement.name, message)
+                )
 
 
 def is_file(path: Path) -> bool:
@@ -135,3 +150,8 @@ def is_file(path: Path) -> bool:
         return path.is_file()
     except OSError:
         return False
+
+
+def exists(path: Path) -> bool:
+    """Likewise, and for a folder too."""
+    return os.path.exists(path)  # noqa: PTH110 (Path.exists raises for such names)

@@ -6,3 +6,4 @@ MAX_INCLUDE_DEPTH = 20  # as in HTCondor
 MAX_JOBS = 1_000_000  # of one condor_submit
 MAX_UNLIKE_JOBS = 200_000  # of one condor_submit, that have to be expanded one by one
 MAX_HOSTS = 20_000
+MAX_CPUS = 4096  # of one host, and as many GPUs

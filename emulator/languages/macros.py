@@ -58,4 +58,6 @@ def refuse_loops(values: Mapping[str, str], origins: Mapping[str, str]) -> None:
     except graphlib.CycleError as error:
         loop = error.args[1][::-1]
         origin = next((origins[name] for name in loop if name in origins), "")
-        raise BadInput(f"{origin}: a macro loop, which would hang HTCondor: {' -> '.join(loop[:12])}") from error
+        raise BadInput(
+            f"{origin}: a macro loop, which would hang HTCondor: {' -> '.join(loop[:12])}"
+        ) from error

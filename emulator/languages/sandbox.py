@@ -56,7 +56,9 @@ class Sandbox:
         self._cleanup.callback(child.kill)
         assert child.stdout
         if not child.stdout.readline():
-            raise EmulatorError(f"HTCondor's parser cannot be started in its sandbox:\n{self._log.read_text()}")
+            raise EmulatorError(
+                f"HTCondor's parser cannot be started in its sandbox:\n{self._log.read_text()}"
+            )
         return child
 
     def ask(self, name: str, *arguments: Any) -> Any:
@@ -73,5 +75,7 @@ class Sandbox:
         status, said = child.wait(), self._log.read_text(errors="replace")
         self.__exit__()
         if status < 0 and -status != signal.SIGINT:
-            raise Runaway("HTCondor's parser runs out of time or memory here: a macro loops, or grows too large")
+            raise Runaway(
+                "HTCondor's parser runs out of time or memory here: a macro loops, or grows too large"
+            )
         raise Refused(said.strip())

@@ -55,8 +55,10 @@ class SubmitFile:
     findings: tuple[Finding, ...]
 
 
-def _command(key: str) -> str:
-    return "my." + key[3:] if key.lower().startswith("my.") else key.lower()
+def command_key(key: str) -> str:
+    """As a JobGroup spells it."""
+    custom = re.match(r"(?:my\.|\+)(.*)", key, re.I)
+    return f"my.{custom[1]}" if custom else key.lower()
 
 
 class SubmitDocument(Document):
@@ -74,7 +76,10 @@ class SubmitDocument(Document):
         self._automatic = {
             "SUBMIT_FILE": source.name if isinstance(source, Path) else "",
             "SUBMIT_TIME": str(request.now),
-            **{name: time.strftime(form, today) for name, form in (("YEAR", "%Y"), ("MONTH", "%m"), ("DAY", "%d"))},
+            **{
+                name: time.strftime(form, today)
+                for name, form in (("YEAR", "%Y"), ("MONTH", "%m"), ("DAY", "%d"))
+            },
         }
         self._state = dict(self._automatic)
 
@@ -90,7 +95,9 @@ class SubmitDocument(Document):
         queue = next((statement for statement in self.statements if statement.kind == "queue"), None)
         if request.queue is not None:
             if queue:
-                raise BadInput(f"{queue.origin}: -queue cannot be used with a file that has a queue statement")
+                raise BadInput(
+                    f"{queue.origin}: -queue cannot be used with a file that has a queue statement"
+                )
             self.add(scan(f"queue {request.queue}", "-queue", 0), request.folder)
         self._parse()
         if not queue and request.queue is None:
@@ -146,7 +153,9 @@ class SubmitDocument(Document):
             index = bisect.bisect_left(range(len(self.statements) - 1), True, self._start, key=self._fails)
             raise unparsable(self.statements[index]) from refusal
         self._taken.update(key for key in commands if key.startswith(OURS))
-        for statement, branch in zip(self.statements[self._noted :], self.branches[self._noted :], strict=True):
+        for statement, branch in zip(
+            self.statements[self._noted :], self.branches[self._noted :], strict=True
+        ):
             if statement.kind == "set" and branch in self._taken:
                 self._origins[statement.name.upper()] = statement.origin
         self._noted = len(self.statements)
@@ -178,10 +187,14 @@ class SubmitDocument(Document):
         try:
             return self.sandbox.ask("count", arguments.strip() or "1"), rows
         except Refused as refusal:
-            raise unparsable(statement, "after `queue` come a number of jobs, or items with in, from or matching") from refusal
+            raise unparsable(
+                statement, "after `queue` come a number of jobs, or items with in, from or matching"
+            ) from refusal
 
     def _queue(self, statement: Statement, arguments: str) -> None:
-        raw = {k: v for k, v in self._try(None, after=statement.text + "\n").items() if not k.startswith(OURS)}
+        raw = {
+            k: v for k, v in self._try(None, after=statement.text + "\n").items() if not k.startswith(OURS)
+        }
         count, rows = self._rows(statement, arguments)
         if self._jobs + count * len(rows) > MAX_JOBS:
             raise BadInput(f"{statement.origin}: more than the limit of {MAX_JOBS:,} jobs")
@@ -189,7 +202,10 @@ class SubmitDocument(Document):
             return
         raw = {key: value for key, value in raw.items() if self._automatic.get(key) != value}
         variables = list(rows[0][1])
-        texts = [*raw.items(), *((name, value) for _, item in rows for name, value in item.items() if "$" in value)]
+        texts = [
+            *raw.items(),
+            *((name, value) for _, item in rows for name, value in item.items() if "$" in value),
+        ]
         computed = {name for _, value in texts if macros.calculates(value) for name in macros.mentions(value)}
         numbered = bool(computed & macros.dependants(["PROCESS", "PROCID"], texts))
         cluster = _CLUSTER
@@ -201,7 +217,9 @@ class SubmitDocument(Document):
         steps = range(count if alone else 1)
         self._expanded += len(rows) * len(steps)
         if self._expanded > MAX_UNLIKE_JOBS:
-            raise BadInput(f"{statement.origin}: more than the limit of {MAX_UNLIKE_JOBS:,} jobs that all differ")
+            raise BadInput(
+                f"{statement.origin}: more than the limit of {MAX_UNLIKE_JOBS:,} jobs that all differ"
+            )
         jobs = []
         for position, (row, item) in enumerate(rows):
             for step in steps:
@@ -209,14 +227,16 @@ class SubmitDocument(Document):
                 numbers = {"Cluster": cluster, "ClusterId": cluster, "Process": process, "ProcId": process}
                 jobs.append({**numbers, "Step": str(step), "Row": str(row), "ItemIndex": str(row), **item})
         self._jobs += count * len(rows)
-        fixed = {_command(key): value for key, value in raw.items()}
-        origins = {_command(key): self._origins.get(key.upper(), statement.origin) for key in raw}
-        origins |= {_command(name): statement.origin for name in variables}
+        fixed = {command_key(key): value for key, value in raw.items()}
+        origins = {command_key(key): self._origins.get(key.upper(), statement.origin) for key in raw}
+        origins |= {command_key(name): statement.origin for name in variables}
         names = [key for key, value in raw.items() if "$" in value] + variables
-        keys = [_command(name) for name in names]
+        keys = [command_key(name) for name in names]
         for start in range(0, len(jobs), _BATCH):
             for values in self._ask(statement, "expand", names, jobs[start : start + _BATCH]):
-                filled = (value.replace(_CLUSTER, "$(Cluster)").replace(_PROCESS, "$(Process)") for value in values)
+                filled = (
+                    value.replace(_CLUSTER, "$(Cluster)").replace(_PROCESS, "$(Process)") for value in values
+                )
                 self._add_jobs(fixed | dict(zip(keys, filled, strict=True)), 1 if alone else count, origins)
 
     def _add_jobs(self, commands: dict[str, str], count: int, origins: dict[str, str]) -> None:

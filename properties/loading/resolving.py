@@ -1,0 +1,66 @@
+"""Config and submit files become resolved values here, once, with one sandbox for all of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+from ...emulator.languages import jobs_of
+from ...emulator.languages.config import ConfigReader, HostConfig, Inline, Machine, Source
+from ...emulator.languages.sandbox import Sandbox
+from ...emulator.languages.submit import SubmitDocument, SubmitRequest
+from ...emulator.spec import HostSpec, Submission
+from ..scenario import Configure
+from .parts import full_name
+
+
+class Resolver:
+    """Messages name files from the `base` folder."""
+
+    def __init__(self, sandbox: Sandbox, base: Path) -> None:
+        self._sandbox, self._base = sandbox, base
+        self._reader = ConfigReader(sandbox, base)
+        self._hosts: dict[str, tuple[list[Source], Machine, HostConfig]] = {}
+
+    def peek(self, sources: Sequence[Source]) -> HostConfig:
+        """The config of a made-up host, which is no part of the pool."""
+        return self._reader.read(sources, Machine())
+
+    def hosts(self, hosts: Sequence[tuple[HostSpec, Sequence[Source]]]) -> tuple[HostSpec, ...]:
+        manager = next(full_name(host.name) for host, _ in hosts if "manager" in host.roles)
+        resolved = []
+        for number, (host, sources) in enumerate(hosts):
+            address = host.address or f"127.1.{number // 250}.{number % 250 + 1}"
+            machine = Machine(full_name(host.name), address, host.cpus, host.memory, manager)
+            config = self._read(host.name, list(sources), machine)
+            if any(address in value for value in config.settings.values()):
+                host = attrs.evolve(host, address=address)
+            resolved.append(attrs.evolve(host, settings=config.settings, origins=config.origins))
+        return tuple(resolved)
+
+    def _read(self, host: str, sources: list[Source], machine: Machine) -> HostConfig:
+        config = self._reader.read(sources, machine)
+        self._hosts[host] = sources, machine, config
+        return config
+
+    def configure(self, step: Configure, file: str, line: int) -> Configure:
+        """Steps of one host come in the order in which they are played."""
+        sources, machine, old = self._hosts[step.host]
+        new = self._read(step.host, [*sources, Inline(step.configure, file, line)], machine)
+        settings = {
+            name: value
+            for name, value in new.settings.items()
+            if (value, new.origins.get(name)) != (old.settings.get(name), old.origins.get(name))
+        }
+        for name in old.settings:
+            if name not in new.settings:
+                plain = name.rpartition(".")[2]
+                settings[name] = new.settings.get(plain, self._reader.defaults(machine).get(plain, ""))
+        origins = {name: new.origins.get(name, f"{file}:{line}") for name in settings}
+        return attrs.evolve(step, settings=settings, origins=origins)
+
+    def submit(self, request: SubmitRequest) -> Submission:
+        return jobs_of(SubmitDocument(self._sandbox, self._base, request).read())
+
+    def warnings(self) -> tuple[str, ...]:
+        return ()

@@ -1,0 +1,112 @@
+"""Scenario files, and the bundled incidents."""
+
+import re
+import shlex
+from pathlib import Path
+
+import attrs
+
+from ...emulator.errors import BadInput
+from ...emulator.languages import SubmitRequest
+from ...emulator.languages.document import exists
+from ...emulator.languages.sandbox import Sandbox
+from ...emulator.spec import Submission
+from ...emulator.tools.submit import parse_arguments
+from ...faults.registry import did_you_mean
+from ..scenario import Configure, Run, Scenario
+from . import parts
+from .resolving import Resolver
+from .toml import Node, read_toml
+from .traces import is_trace, read_trace
+
+_INCIDENTS = Path(__file__).parent.parent / "incidents"
+_FILE = "scenario.toml"
+_RESOLVED = ("settings", "origins", "submits", "generated", "warnings")  # only a trace holds these
+
+
+def _bundled() -> dict[str, Path]:
+    return {path.parent.name: path for path in sorted(_INCIDENTS.glob(f"*/{_FILE}"))}
+
+
+def incidents() -> dict[str, str]:
+    """The title of each bundled incident, by its name."""
+    return {name: read_toml(path, name).get("title", str, "") for name, path in _bundled().items()}
+
+
+def _find(name: str | Path) -> Path:
+    path, bundled = Path(name), _bundled()
+    if exists(path / _FILE):
+        return path / _FILE
+    # A folder of results is often named after its incident.
+    if name in bundled and not path.is_file():
+        return bundled[str(name)]
+    if not exists(path) and re.fullmatch(r"[\w-]+", str(name)):
+        raise BadInput(
+            f"{name}: there is no such file, and no such incident; {did_you_mean(str(name), bundled)}"
+        )
+    return path
+
+
+def load_scenario(name: str | Path) -> Scenario:
+    """A scenario file or its folder, a bundled incident, or the scenario of a trace. Raises BadInput."""
+    path = _find(name)
+    top = read_toml(path, str(path))
+    if is_trace(top):
+        return read_trace(top).scenario
+    top.allow(
+        [*(key for key in attrs.fields_dict(Scenario) if key not in _RESOLVED), "config", "format_version"]
+    )
+    declared = parts.read_hosts(top, ["config"], _RESOLVED)
+    hosts = [host for host, _ in declared]
+    pool = top.record(
+        Scenario, top.value, hosts=tuple(hosts), programs=parts.read_programs(top, hosts), steps=(),
+        seed=top["seed"].signed(int) if "seed" in top else 0,
+    )  # fmt: skip
+    parts.check_names(top)
+    planned = parts.read_steps(top, pool, _RESOLVED)
+    with Sandbox() as sandbox:
+        resolver = Resolver(sandbox, path.parent)
+        common = _config_paths(top, path.parent)
+        resolved = resolver.hosts(
+            [(host, common + _config_paths(node, path.parent)) for host, node in declared]
+        )
+        steps = []
+        submits: dict[str, Submission] = {}
+        for step, node in planned:
+            if isinstance(step, Configure):
+                step = resolver.configure(step, path.name, node["configure"].line)
+            elif isinstance(step, Run) and (words := parts.words_of(step))[0] == "condor_submit":
+                if (key := shlex.join(words[1:])) not in submits:
+                    submits[key] = resolver.submit(_request(words, node["run"], path.parent, pool.epoch))
+            steps.append(step)
+        return attrs.evolve(
+            pool, hosts=resolved, steps=tuple(steps), submits=submits, warnings=resolver.warnings()
+        )
+
+
+def _beside(folder: Path, name: str, node: Node, what: str) -> Path:
+    if not exists(folder / name):
+        raise node.refuse(f"there is no {what} {folder / name}")
+    return folder / name
+
+
+def _config_paths(table: Node, folder: Path) -> list[Path]:
+    return [_beside(folder, node.read(str), node, "config file") for node in table.entries("config")]
+
+
+def _request(words: list[str], node: Node, folder: Path, now: int) -> SubmitRequest:
+    """The scenario's folder stands for each user's home."""
+    arguments = parse_arguments(words)
+    source = None
+    if arguments.file != "-":
+        source = _beside(folder, re.sub(r"^/home/[^/]+/", "", arguments.file), node, "submit file")
+    elif arguments.queue is None:
+        raise node.refuse("condor_submit needs a file here, since a step has no standard input")
+    return SubmitRequest(
+        source=source,
+        folder=folder,
+        before=[f"{name} = {value}" for name, value in arguments.assignments.items()],
+        append=arguments.append,
+        queue=arguments.queue,
+        now=now,
+    )
