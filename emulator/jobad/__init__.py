@@ -5,5 +5,17 @@ Nothing here touches a file or the clock: what depends on those, the command add
 
 from .build import Site, build_group
 from .commands import COMMANDS, SubmitError, canonical, kind_of
+from .unmodelled import HARMLESS, UNMODELLED, is_harmless, left_out
 
-__all__ = ["COMMANDS", "Site", "SubmitError", "build_group", "canonical", "kind_of"]
+__all__ = [
+    "COMMANDS",
+    "HARMLESS",
+    "UNMODELLED",
+    "Site",
+    "SubmitError",
+    "build_group",
+    "canonical",
+    "is_harmless",
+    "kind_of",
+    "left_out",
+]

@@ -20,6 +20,7 @@ from .commands import (
     canonical,
     custom_resource,
     expression,
+    first_size,
     size_in,
 )
 from .requirements import requirements
@@ -144,7 +145,7 @@ def _add_requests(ad: Ad, commands: Commands, config: Config) -> None:
         name = f"request_{resource}"
         attribute = COMMANDS[name].attribute
         default = "" if attribute in ad else config.text(f"JOB_DEFAULT_REQUEST{resource.upper()}")
-        text = commands.text(name, default)
+        text = first_size(commands.text(name, default)) if unit else commands.text(name, default)
         if unit and (size := size_in(text, unit)) is not None:
             if text[-1].isdigit() and config.text("SUBMIT_REQUEST_MISSING_UNITS").lower() == "error":
                 units = "kilobytes" if unit == 1024 else "megabytes"

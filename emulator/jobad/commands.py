@@ -129,6 +129,12 @@ def kind_of(key: str) -> Kind | None:
     return "expr" if key.lower().startswith(("my.", "+")) or custom_resource(key.lower()) else None
 
 
+def first_size(text: str) -> str:
+    """Of a request that lists larger sizes for later tries, as in "1 GB, 4 GB"."""
+    first = text.partition(",")[0].strip()
+    return first if _SIZE.fullmatch(first) else text
+
+
 def size_in(text: str, unit: int) -> int | None:
     """A size such as "2 GB" as a number of `unit` bytes, which is also the unit of a bare number."""
     if not (size := _SIZE.fullmatch(text)):

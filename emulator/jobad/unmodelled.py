@@ -1,0 +1,102 @@
+"""The submit commands of HTCondor 25.14 that the model leaves out, and whether that matters."""
+
+import re
+
+from .commands import canonical, first_size
+
+# What these set changes no job's fate in a pool: mail, labels, extra log lines, encryption.
+_HARMLESS = """
+    allow_arguments_v1 allow_environment_v1 batch_id copy_to_spool core_size dont_encrypt_input_files
+    dont_encrypt_output_files email_attributes encrypt_input_files encrypt_output_files
+    job_ad_information_attrs jobset load_profile manifest manifest_dir match_list_length notification
+    notify_user project_name public_input_files stack_size starter_debug starter_log
+    submit_event_notes_attrs submit_event_user_notes ulog_execute_attrs want_io_proxy
+    append_files buffer_block_size buffer_files buffer_size compress_files fetch_files file_remaps local_files
+"""
+_LEFT_OUT = {
+    "containers": """
+        container_image container_is_common container_service_names container_target_dir docker_image
+        docker_network_type docker_override_entrypoint docker_pull_policy docker_send_credentials
+        mount_under_scratch transfer_container
+    """,
+    "other universes": """
+        arc_application arc_data_staging arc_resources arc_rte batch_extra_submit_args batch_project
+        batch_queue batch_runtime grid_resource jar_files java_vm_args java_vm_arguments java_vm_arguments2
+        machine_count node_count parallel_script_shadow parallel_script_starter rendezvousdir
+        want_parallel_scheduling
+    """,
+    "credentials": """
+        aws_access_key_id_file aws_region aws_secret_access_key_file delegate_job_gsi_credentials_lifetime
+        gs_access_key_id_file gs_secret_access_key_file s3_access_key_id_file s3_secret_access_key_file
+        scitokens_file send_credential use_oauth_services use_scitoken use_scitokens use_x509userproxy
+        x509userproxy
+    """,
+    "deferred starts": """
+        cron_day_of_month cron_day_of_week cron_hour cron_minute cron_month cron_prep_time cron_window
+        deferral_prep_time deferral_time deferral_window next_job_start_delay
+    """,
+    "the properties of GPUs": """
+        cuda_version gpus_maximum_capability gpus_minimum_capability gpus_minimum_memory gpus_minimum_runtime
+        require_gpus
+    """,
+    "retries with larger requests": """
+        on_evict_checks retry_request_disk retry_request_memory retry_request_memory_increase
+        retry_request_memory_max
+    """,
+    "late materialization": "materialize_max_idle max_idle max_materialize",
+    "checkpoint files": "checkpoint_destination erase_output_and_error_on_restart transfer_checkpoint_files",
+    "these options of file transfer": """
+        max_transfer_input_mb max_transfer_output_mb output_destination output_directory
+        preserve_relative_paths skip_if_dataflow transfer_common_input transfer_plugins
+    """,
+    "jobs that do nothing": "noop_job noop_job_exit_code noop_job_exit_signal",
+    "DAGMan": "dagman_job_id dagman_log",
+    "interactive jobs": "interactive_args interactive_executable",
+    "tool daemons": """
+        suspend_job_at_exec tool_daemon_args tool_daemon_arguments tool_daemon_arguments2 tool_daemon_cmd
+        tool_daemon_error tool_daemon_input tool_daemon_output
+    """,
+    "user logs in XML": "log_xml",
+    "this spelling": "arguments2 environment2",
+    "this command": """
+        disk_usage encrypt_execute_directory exit_requirements keep_claim_idle kill_sig_timeout memory_usage
+        primary_unix_group remote_initialdir want_graceful_removal want_job_networking
+    """,
+}
+HARMLESS = tuple(_HARMLESS.split())
+UNMODELLED = {name: feature for feature, names in _LEFT_OUT.items() for name in names.split()}
+_FAMILIES = {
+    r"(azure|cloud_label|ec2|gce|vm|xen)_\w+": "other universes",
+    r"\w+_container_port": "containers",
+    r"\w+_oauth_(permissions|resource)\w*": "credentials",
+    r"require_\w\w+": "the properties of custom resources",
+    r"transform_body_\w+": "retries with larger requests",
+}
+# Most commands may also be written as their attribute, which is the name without its underscores.
+_BY_LETTERS = {name.replace("_", ""): feature for name, feature in UNMODELLED.items()}
+
+
+def is_harmless(key: str) -> bool:
+    return key.lower().replace("_", "") in (name.replace("_", "") for name in HARMLESS)
+
+
+def left_out(key: str, value: str) -> str | None:
+    """The feature that this command asks for and the model lacks, if a real pool would act on it."""
+    key, name = key.lower(), canonical(key)
+    if not value:
+        return None
+    if "$$(" in value and (name or key.startswith("my.")):
+        return "macros that are expanded at the match, $$()"
+    if name == "universe" and value.lower() not in ("vanilla", "5"):
+        return "other universes"
+    if name in ("request_memory", "request_disk") and first_size(value) != value:
+        return "retries with larger requests"
+    if (
+        name in ("transfer_input_files", "transfer_output_remaps", "input", "output", "error")
+        and "://" in value
+    ):
+        return "transfers by URL"
+    if name:
+        return None
+    families = (feature for pattern, feature in _FAMILIES.items() if re.fullmatch(pattern, key))
+    return _BY_LETTERS.get(key.removeprefix("my.").replace("_", "")) or next(families, None)
