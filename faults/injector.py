@@ -4,7 +4,6 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Generator
-from typing import NamedTuple
 
 import attrs
 
@@ -19,11 +18,6 @@ class _Lasting:
     fault: Fault
     healing: Generator[None, None, None]
     heals_at: float | None  # None when the drain starts; infinity never
-
-
-class InForce(NamedTuple):
-    fault: Fault
-    forever: bool
 
 
 class Injector:
@@ -51,9 +45,9 @@ class Injector:
                 pool.kernel.call_at(heals_at, 0, self._heal, number)
 
     def _took_effect(self, number: int, fault: Fault, what: str) -> None:
-        if number not in self._lasting:
-            self.disturbed_at = self._pool.now
         if number not in self._effective:
+            if number not in self._lasting:
+                self.disturbed_at = self._pool.now
             self._effective.add(number)
             self.effects[fault.name] += 1
             self._pool.journal.add(FaultTookEffect(self._pool.now, number, fault.name, what))
@@ -74,8 +68,9 @@ class Injector:
         times = [lasting.heals_at or 0 for lasting in self._lasting.values() if lasting.heals_at != math.inf]
         return max(times, default=self._pool.now)
 
-    def in_force(self) -> list[InForce]:
-        return [InForce(lasting.fault, lasting.heals_at == math.inf) for lasting in self._lasting.values()]
+    def in_force(self) -> list[Fault]:
+        """The lasting faults that have taken effect and have not healed."""
+        return [lasting.fault for number, lasting in self._lasting.items() if number in self._effective]
 
     def close(self) -> None:
         """Unwind the faults still in force when the run is over, and leave no mark of that in the journal."""

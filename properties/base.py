@@ -25,6 +25,10 @@ _HANDLER = """\
             self.fail("what went wrong", jobs=[event.job], advice="what to change")"""
 
 
+class PropertyBroken(AssertionError):
+    """A test's pool broke a property."""
+
+
 class Property:
     """Subclass this with `name=`. Each `on_*` method is called with the events of its annotated type.
 
@@ -68,20 +72,27 @@ class Property:
         self._checks += times
 
     def fail(
+        self, message: str, *, jobs: Iterable[str] = (), hosts: Iterable[str] = (), advice: str = ""
+    ) -> None:
+        """Report a violation. `jobs` are named as events name them, and `advice` says what to change."""
+        self._report(message, jobs, hosts, advice)
+
+    def _report(
         self,
         message: str,
-        *,
-        jobs: Iterable[str] = (),
-        hosts: Iterable[str] = (),
-        advice: str = "",
+        jobs: Iterable[str],
+        hosts: Iterable[str],
+        advice: str,
         known: str = "",
+        at: float | None = None,
     ) -> None:
-        """Report a violation. `known` names the kind, where HTCondor does this by design."""
+        """`known` names the kind, where HTCondor does this by design."""
         self._failures[known] += 1
         self._checks = self._checks or 1
         if self._failures[known] <= MAX_VIOLATIONS_OF_A_KIND:
-            violation = Violation(self.name, self.pool.now, message, tuple(jobs), tuple(hosts), advice, known)
-            self._observer.found.append(violation)
+            at = self.pool.now if at is None else at
+            where = tuple(dict.fromkeys(hosts))
+            self._observer.found.append(Violation(self.name, at, message, tuple(jobs), where, advice, known))
 
 
 def _is_plain(function: object, parameters: int) -> bool:

@@ -1,8 +1,16 @@
-"""What the properties of one run share: what they have found, and what anybody watching the pool knows."""
+"""What the properties and the drain share: what has been found, and what anybody watching the pool knows.
 
+None of it depends on which properties are judged, so that choice never changes a run.
+"""
+
+import math
 import posixpath
+from collections import Counter
+from typing import NamedTuple
 
-from ..emulator import journal
+import attrs
+
+from ..emulator import codes, journal
 from ..emulator.ads import Ad
 from ..emulator.files import ROOT, Content, ModelFiles
 from ..emulator.host import Host
@@ -11,14 +19,26 @@ from ..emulator.programs import NULL
 from ..faults import Injector
 from .scenario import Scenario, Violation
 
+_PER_JOB_DAEMONS = ("shadow", "starter")
+
 
 def short_name(job: str, pool: Pool) -> str:
     """A job as users name it: with its schedd's host only if that is not the first."""
     return job.removeprefix(f"{pool.submit_hosts[0].name}#")
 
 
+def some_jobs(jobs: list[str], pool: Pool) -> str:
+    """ "job 1.0", or "jobs 1.0, 1.1, 1.2 and 40 more"."""
+    names = ", ".join(short_name(job, pool) for job in jobs[:3])
+    return f"job{'s' * (len(jobs) > 1)} {names}" + (f" and {len(jobs) - 3:,} more" if jobs[3:] else "")
+
+
 def schedd_of(job: str, pool: Pool) -> Host:
     return pool.hosts[job.partition("#")[0]]
+
+
+def host_of(slot: str, pool: Pool) -> Host:
+    return pool.host(slot.rpartition("@")[2])
 
 
 def stream_path(ad: Ad, attribute: str) -> str | None:
@@ -43,14 +63,95 @@ def queue_of(host: Host) -> dict[str, Ad]:
     return host.pool.stored_queue(host) if live is None else live
 
 
+class Wait(NamedTuple):
+    """Why a job is still in the queue. Unless the pool has `stated` it, the job should not be."""
+
+    reason: str
+    stated: bool = True
+    hosts: tuple[str, ...] = ()
+    advice: str = ""
+    known: str = ""
+
+
+@attrs.define
+class Run:
+    """A program that has started and not ended."""
+
+    due: float  # when it ends if nothing stops it
+    suspended_at: float | None = None
+
+
 class Observer:
     def __init__(self, pool: Pool, scenario: Scenario, faults: Injector) -> None:
         self.pool, self.scenario, self.faults = pool, scenario, faults
         self.found: list[Violation] = []
-        self.waiting: dict[str, str] = {}
+        self.waits: dict[str, Wait] = {}  # filled in when the drain ends
         self.ads: dict[str, Ad] = {}  # every job, as it was when it was queued or when it left
-        pool.journal.subscribe(journal.JobQueued, self._on_job)
-        pool.journal.subscribe(journal.JobLeft, self._on_job)
+        self.runs: dict[tuple[str, str], Run] = {}  # by job and host: a cut can leave a job running twice
+        self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
+        self.daemons_changed_at: dict[str, float] = {}  # by host
+        self.looping: dict[str, None] = {}  # jobs that are past the bound on retries, or on holds
+        self.progress_at = 0.0  # when a job that is not looping last got anywhere
+        self.tries: Counter[str] = Counter()  # starts, and failures to start, since the last fault
+        self._holds: Counter[str] = Counter()
+        self._counted_since = -math.inf
+        subscribe = pool.journal.subscribe
+        subscribe(journal.JobQueued, self._on_queued)
+        subscribe(journal.JobLeft, self._on_left)
+        subscribe(journal.JobStatusChanged, self._on_status)
+        subscribe(journal.ProgramStarted, self._on_start)
+        subscribe(journal.ProgramExited, self._on_exit)
+        subscribe(journal.SlotChanged, self._on_slot)
+        subscribe(journal.DaemonStarted, self._on_daemon)
+        subscribe(journal.DaemonExited, self._on_daemon)
 
-    def _on_job(self, event: journal.JobQueued | journal.JobLeft) -> None:
-        self.ads[event.job] = event.ad
+    def ad(self, job: str) -> Ad:
+        """The job as it is now, or as it was last seen."""
+        host, _, number = job.partition("#")
+        return (self.pool.queue(self.pool.hosts[host]) or {}).get(number) or self.ads[job]
+
+    def _on_queued(self, event: journal.JobQueued) -> None:
+        self.ads[event.job], self.progress_at = event.ad, event.at
+
+    def _on_left(self, event: journal.JobLeft) -> None:
+        self.ads[event.job], self.progress_at = event.ad, event.at
+        self.tries.pop(event.job, None)
+        self.looping.pop(event.job, None)
+
+    def _on_status(self, event: journal.JobStatusChanged) -> None:
+        job = event.job
+        if self._counted_since != self.faults.disturbed_at:
+            self._counted_since = self.faults.disturbed_at
+            self.tries, self._holds, self.looping = Counter(), Counter(), {}
+        starts = event.new == codes.RUNNING and event.old == codes.IDLE
+        if (starts or event.new == codes.HELD) and self.faults.calm:
+            counts = self.tries if starts else self._holds
+            counts[job] = count = counts.get(job, 0) + 1
+            if count > self.scenario.bounds.retries:
+                self.looping[job] = None
+        if job not in self.looping:
+            self.progress_at = event.at
+
+    def _on_start(self, event: journal.ProgramStarted) -> None:
+        self.runs[event.job, event.host] = Run(
+            event.at + (math.inf if event.seconds is None else event.seconds)
+        )
+
+    def _on_exit(self, event: journal.ProgramExited) -> None:
+        self.runs.pop((event.job, event.host), None)
+        if event.job not in self.looping:
+            self.progress_at = event.at
+
+    def _on_slot(self, event: journal.SlotChanged) -> None:
+        if event.job and (run := self.runs.get((event.job, event.host))):
+            if run.suspended_at is not None:
+                run.due += event.at - run.suspended_at
+            run.suspended_at = event.at if event.state == "Claimed/Suspended" else None
+
+    def _on_daemon(self, event: journal.DaemonStarted | journal.DaemonExited) -> None:
+        if event.daemon not in _PER_JOB_DAEMONS:
+            self.daemons_changed_at[event.host] = event.at
+            if isinstance(event, journal.DaemonExited):
+                self.down[event.host, event.daemon] = event.status
+            else:
+                self.down.pop((event.host, event.daemon), None)

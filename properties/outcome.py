@@ -69,7 +69,7 @@ class Outcome:
     digest: str
     seconds: float
     violations: list[Violation]
-    known: list[Violation]  # only in generated pools
+    known: list[Violation]  # HTCondor's own design, where the user cannot mend it
     steps: list[StepResult]
     looks: list[Snapshot]
     coverage: Coverage

@@ -19,6 +19,7 @@ from ..emulator.errors import BadInput
 from ..emulator.pool import Pool, open_pool
 from . import PROPERTIES
 from .drain import Drain
+from .known import is_excused
 from .observer import Observer
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
 from .scenario import Configure, Inject, Look, Run, Scenario, Step, Violation
@@ -52,8 +53,8 @@ class Player:
     def _found(self, until: float | None, known: bool) -> list[Violation]:
         return [
             violation
-            for violation in self._observer.found
-            if bool(violation.known and self.scenario.generated) == known
+            for violation in sorted(self._observer.found, key=lambda violation: violation.at)
+            if is_excused(violation, self.scenario) == known
             and (until is None or not PROPERTIES[violation.property].liveness)
         ]
 
@@ -158,7 +159,7 @@ class Player:
             steps=list(self.results),
             looks=[self._looks[number] for number in sorted(self._looks)],
             coverage=Coverage(Counter(self.faults.effects), checks),
-            waiting=self._observer.waiting,
+            waiting={job: wait.reason for job, wait in self._observer.waits.items()},
             ads=self._observer.ads,
         )
 

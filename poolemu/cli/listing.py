@@ -1,0 +1,30 @@
+"""`poolemu list`: what can be named in a scenario or an option."""
+
+from typing import Literal
+
+from ..emulator.quirks import QUIRKS
+from ..faults import FAULTS
+from ..properties import PROPERTIES
+from ..properties.loading import incidents
+from ..properties.plugins import load_plugins
+from .playing import Plugins
+from .terminal import plain
+
+
+def command(kind: Literal["faults", "properties", "quirks", "incidents"], /, *, plugin: Plugins = ()) -> None:
+    """List the faults, properties, quirks or incidents, with one line each. Plugins are included.
+
+    Parameters
+    ----------
+    kind
+        What to list.
+    """
+    load_plugins(plugin)
+    if kind == "incidents":
+        lines = incidents()
+    else:
+        table = FAULTS if kind == "faults" else PROPERTIES if kind == "properties" else QUIRKS
+        lines = {name: table[name].summary for name in table}
+    width = max(map(len, lines), default=0)
+    for name in sorted(lines):
+        print(plain(f"{name:{width}}  {lines[name]}"))

@@ -1,0 +1,77 @@
+"""Holds, releases and removals of many jobs, judged by the queue that they leave behind."""
+
+from collections.abc import Callable, Mapping
+
+from ...emulator import codes, journal
+from ..base import Property
+from ..observer import some_jobs
+
+# Whether a job with that status, or with none because it has left, shows the action.
+_SHOWS: dict[str, Callable[[int | None], bool]] = {
+    "hold": lambda status: status == codes.HELD,
+    "release": lambda status: status != codes.HELD,
+    "remove": lambda status: status in (codes.REMOVED, None),
+}
+
+
+class BulkActionAtomic(Property, name="bulk-action-atomic"):
+    """One hold, release or remove changes all its eligible jobs or none, across a restart too."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, journal.ActionBegun] = {}  # by host
+        self._last: dict[str, journal.ActionBegun] = {}  # by job, until something else changes its status
+
+    def on_begun(self, event: journal.ActionBegun) -> None:
+        if event.action in _SHOWS and event.jobs:
+            self._open[event.host] = event
+
+    def on_ended(self, event: journal.ActionEnded) -> None:
+        action = self._open.pop(event.host, None)
+        queue = self.pool.queue(self.pool.host(event.host))
+        if action is None or queue is None:
+            return
+        ids = (job.partition("#")[2] for job in action.jobs)
+        statuses = {job: queue[job]["JobStatus"] for job in ids if job in queue}
+        if self._judge(action, action.jobs, statuses, "") and event.committed:
+            self._last.update(dict.fromkeys(action.jobs, action))
+
+    def on_status(self, event: journal.JobStatusChanged) -> None:
+        if self._last:
+            self._last.pop(event.job, None)
+
+    def on_recovered(self, event: journal.QueueRecovered) -> None:
+        when = " after the schedd's restart"
+        if action := self._open.pop(event.host, None):
+            self._judge(action, action.jobs, event.statuses, when)
+        untouched: dict[int, list[str]] = {}
+        for job, action in self._last.items():
+            if action.host == event.host:
+                untouched.setdefault(id(action), []).append(job)
+        for jobs in untouched.values():
+            self._judge(self._last[jobs[0]], jobs, event.statuses, when)
+            for job in jobs:
+                del self._last[job]
+
+    def finish(self) -> None:
+        for host, action in self._open.items():
+            if (host, "schedd") in self._observer.down:
+                stored = self.pool.stored_queue(self.pool.host(host))
+                statuses = {job: ad["JobStatus"] for job, ad in stored.items()}
+                self._judge(action, action.jobs, statuses, " on the dead schedd's disk")
+
+    def _judge(
+        self, action: journal.ActionBegun, jobs: list[str], statuses: Mapping[str, int], when: str
+    ) -> bool:
+        self._checks += len(jobs) > 1
+        shows = _SHOWS[action.action]
+        missed = [job for job in jobs if not shows(statuses.get(job.partition("#")[2]))]
+        if len(missed) in (0, len(jobs)):
+            return True
+        self.fail(
+            f"One {action.action} of {len(jobs):,} jobs changed only {len(jobs) - len(missed):,} of them{when}: "
+            f"it left out {some_jobs(missed, self.pool)}.",
+            jobs=missed,
+            hosts=[action.host],
+            advice=f"After a {action.action} that reports an error, read the queue and repeat it for the rest.",
+        )
+        return False

@@ -1,0 +1,80 @@
+"""That a hold says truly why."""
+
+from ...emulator import codes, journal
+from ...emulator.ads import Ad
+from ...emulator.codes import Hold
+from ...faults import FaultBegan
+from ..base import Property
+from ..observer import schedd_of, short_name
+
+_BY_POLICY = (Hold.JobPolicy, Hold.SystemPolicy, Hold.StartdHeldJob)
+_BEFORE_THE_START = (
+    Hold.FailedToCreateProcess, Hold.UnableToOpenOutput, Hold.UnableToOpenInput, Hold.TransferInputError,
+)  # fmt: skip
+_AFTER_THE_START = (Hold.JobOutOfResources, Hold.JobExecuteExceeded)
+_CODES = frozenset(code for code in Hold if codes.holds(code, 0))
+
+
+class HoldsExplained(Property, name="holds-explained"):
+    """A held job has a code and a reason that fit what happened."""
+
+    def __init__(self) -> None:
+        self._started: dict[str, bool] = {}  # whether the job's program has, since it was last sent out
+        self._policed: set[str] = set()  # jobs on which a policy has fired
+        self._forced: set[int] = set()  # the codes that a fault was told to give
+
+    def on_start(self, event: journal.ProgramStarted) -> None:
+        self._started[event.job] = True
+
+    def on_policy(self, event: journal.PolicyFired) -> None:
+        self._policed.add(event.job)
+
+    def on_fault(self, event: FaultBegan) -> None:
+        if event.fault == "force-hold":
+            self._forced.add(event.fields.get("code", Hold.JobPolicy))
+
+    def on_queued(self, event: journal.JobQueued) -> None:
+        ad: Ad = event.ad
+        if ad["JobStatus"] == codes.HELD:
+            code = ad.get("HoldReasonCode", 0)
+            misfit = "" if code == Hold.SubmittedOnHold else "it was submitted on hold"
+            self._judge(event.job, code, ad.get("HoldReason", ""), misfit)
+
+    def on_status(self, event: journal.JobStatusChanged) -> None:
+        if event.new == codes.HELD:
+            code, _, reason = event.hold or (0, 0, "")
+            self._judge(event.job, code, reason, "" if code in self._forced else self._misfit(event, code))
+        elif event.old == codes.IDLE:
+            self._started.pop(event.job, None)
+
+    def _misfit(self, event: journal.JobStatusChanged, code: int) -> str:
+        """What happened, if that is not what the code says."""
+        if event.action:
+            return "" if code == Hold.UserRequest else "a user held it"
+        if code == Hold.UserRequest:
+            return "no user held it"
+        if code not in _CODES or code == Hold.SubmittedOnHold:
+            return "nothing that befell it has that code"
+        if code in _BY_POLICY and event.job not in self._policed:
+            return "no policy fired"
+        if code in _BEFORE_THE_START and event.job in self._started:
+            return "its program did start"
+        if code in _AFTER_THE_START and event.job not in self._started:
+            return "its program never started"
+        return ""
+
+    def _judge(self, job: str, code: int, reason: str, misfit: str) -> None:
+        self._checks += 1
+        if not code or not str(reason).strip():
+            problem = f"with no {'reason' if code else 'code'}"
+        elif misfit:
+            problem = f"with code {code} ({reason}), but {misfit}"
+        else:
+            return
+        self.fail(
+            f"Job {short_name(job, self.pool)} was held {problem}.",
+            jobs=[job],
+            hosts=[schedd_of(job, self.pool).name],
+            advice="Hold jobs with condor_hold, `hold = true` or a policy, never by setting JobStatus: "
+            "release policies and users go by HoldReasonCode and HoldReason.",
+        )

@@ -1,0 +1,141 @@
+"""That a job's lease carries it through a short outage."""
+
+import math
+
+import attrs
+
+from ...emulator import codes, journal
+from ...emulator.evaluation import attribute, number
+from ...faults import FaultBegan, FaultHealed, FaultTookEffect
+from ..base import Property
+from ..observer import host_of, schedd_of, short_name
+
+# An outage ends "well within" the lease if it takes this share of it. The lease was last renewed up to a third
+# of its length before, and the shadow's attempts to reconnect come further and further apart.
+WELL_WITHIN = 0.4
+_ENDINGS = (
+    codes.EVICTED, codes.TERMINATED, codes.SHADOW_EXCEPTION, codes.ABORTED, codes.JOB_HELD, codes.RECONNECT_FAILED,
+)  # fmt: skip
+
+
+@attrs.define
+class _Trouble:
+    """Something that befell the hosts, or any host if none is named. Only an `outage` is a lease's to cover."""
+
+    start: float
+    hosts: tuple[str, ...]
+    outage: str = ""
+    end: float = math.inf
+
+
+@attrs.define
+class _Stay:
+    """One run of a job, from its event 001."""
+
+    start: journal.JobEvent
+    end: float = math.inf
+    lost: str = ""
+    evicted: bool = False  # by the machine, for a reason of its own
+
+
+class LeaseHonoured(Property, name="lease-honoured"):
+    """A cut or a schedd restart that ends well within the lease costs a running job no restart."""
+
+    def __init__(self) -> None:
+        self._stays: dict[str, _Stay] = {}
+        self._troubled: list[_Stay] = []
+        self._troubles: list[_Trouble] = []
+        self._open: dict[int | str, _Trouble] = {}  # by a fault's number, or a dead schedd's host
+        self._faults: dict[int, FaultBegan] = {}
+
+    def on_event(self, event: journal.JobEvent) -> None:
+        if event.code == codes.EXECUTE:
+            self._end(event, "it was started anew")
+            self._stays[event.job] = _Stay(event)
+        elif event.code in _ENDINGS:
+            failed = event.code == codes.RECONNECT_FAILED
+            self._end(event, f"the shadow gave it up ({event.data['reason']})" if failed else "")
+
+    def _end(self, event: journal.JobEvent, lost: str) -> None:
+        stay = self._stays.pop(event.job, None)
+        if stay is not None and self._troubles:
+            stay.end, stay.lost = event.at, lost
+            self._troubled.append(stay)
+
+    def on_slot(self, event: journal.SlotChanged) -> None:
+        if self._troubles and event.state.startswith("Preempting") and (stay := self._stays.get(event.job)):
+            stay.evicted |= event.reason != "" and "lease" not in event.reason.lower()
+
+    def on_fault(self, event: FaultBegan) -> None:
+        self._faults[event.number] = event
+
+    def on_effect(self, event: FaultTookEffect) -> None:
+        began = self._faults[event.number]
+        host = began.fields.get("host", ())
+        hosts = (host,) if isinstance(host, str) else tuple(host or ())
+        if event.fault == "partition":
+            trouble = _Trouble(began.at, hosts, "a cut")
+        elif event.fault == "socket-close":
+            trouble = _Trouble(event.at, hosts, "a closed connection")
+        elif event.fault == "node-join" or (event.fault, began.fields.get("daemon")) == (
+            "kill-daemon",
+            "schedd",
+        ):
+            return
+        else:
+            trouble = _Trouble(event.at, hosts)
+        self._troubles.append(trouble)
+        if any(fault.name == event.fault for fault in self._observer.faults.in_force()):
+            self._open[event.number] = trouble
+        else:
+            trouble.end = event.at
+
+    def on_healed(self, event: FaultHealed) -> None:
+        if trouble := self._open.pop(event.number, None):
+            trouble.end = event.at
+
+    def on_daemon(self, event: journal.DaemonExited) -> None:
+        if event.daemon == "schedd" and event.host not in self._open:
+            self._open[event.host] = _Trouble(event.at, (event.host,), "a schedd restart")
+            self._troubles.append(self._open[event.host])
+        elif event.daemon == "startd":
+            self._troubles.append(_Trouble(event.at, (event.host,), end=event.at))
+
+    def on_recovered(self, event: journal.QueueRecovered) -> None:
+        if trouble := self._open.pop(event.host, None):
+            trouble.end = event.at
+
+    def finish(self) -> None:
+        for stay in (*self._troubled, *self._stays.values()) if self._troubles else ():
+            self._judge(stay)
+
+    def _judge(self, stay: _Stay) -> None:
+        job, pool = stay.start.job, self.pool
+        hosts = host_of(stay.start.data["slot"], pool).name, schedd_of(job, pool).name
+        troubles = [
+            trouble
+            for trouble in self._troubles
+            if trouble.start <= stay.end
+            and trouble.end >= stay.start.at
+            and (not trouble.hosts or any(host in hosts for host in trouble.hosts))
+        ]
+        if not troubles or stay.evicted or not all(trouble.outage for trouble in troubles):
+            return
+        lease_s = number(attribute(self._observer.ads[job], "JobLeaseDuration"))
+        # Outages less than a lease apart count as one, since nothing need have renewed it in between.
+        start = end = -math.inf
+        for trouble in sorted(troubles, key=lambda trouble: trouble.start):
+            start = trouble.start if trouble.start > end + lease_s else start
+            end = max(end, trouble.end)
+            if not 0 <= end - start <= WELL_WITHIN * lease_s or not lease_s:
+                return
+        self.checked()
+        if stay.lost:
+            self._report(
+                f"Job {short_name(job, pool)} lost its run on {hosts[0]} to {troubles[-1].outage} of "
+                f"{end - start:.0f} s, though its lease is {lease_s:g} s: {stay.lost}.",
+                [job],
+                hosts,
+                "A longer job_lease_duration gives the shadow more time; a job that checkpoints loses less.",
+                at=stay.end,
+            )

@@ -1,0 +1,121 @@
+"""What a program wrote, against what its submitter finds."""
+
+import posixpath
+from collections.abc import Iterator
+
+from ...emulator import codes, journal
+from ...emulator.ads import Ad
+from ...emulator.jobad.transfer import URL, listed, remaps
+from ..base import Property
+from ..observer import peek, schedd_of, short_name, stream_path
+
+
+def _in_sandbox(ad: Ad, run: journal.ProgramExited) -> bool:
+    return run.cwd != ad["Iwd"] and posixpath.normpath(run.cwd) != posixpath.normpath(ad["Iwd"])
+
+
+def _promised(ad: Ad, run: journal.ProgramExited) -> Iterator[tuple[str, bytes]]:
+    """Each path on the submit host that is to have something that the run wrote."""
+    sandboxed = _in_sandbox(ad, run)
+    renamed = remaps(ad["TransferOutputRemaps"]) if sandboxed and "TransferOutputRemaps" in ad else {}
+    for attribute, source in ("Out", run.stdout), ("Err", run.stderr):
+        path = stream_path(ad, attribute)
+        if path and source in run.written and (not sandboxed or ad.get(f"Transfer{attribute}", True)):
+            target = renamed.get(ad[attribute], path)
+            if not URL.match(target):
+                yield posixpath.join(ad["Iwd"], target), run.written[source]
+    failed = run.status != ad.get("JobSuccessExitCode", 0)
+    if sandboxed and failed and ad.get("WhenToTransferOutput") == "ON_SUCCESS":
+        return
+    for source, data in run.written.items():
+        if source in (run.stdout, run.stderr) or not source.startswith(run.cwd + "/"):
+            continue
+        if not sandboxed:
+            yield source, data
+        elif name := _name_at_home(ad, posixpath.relpath(source, run.cwd), renamed):
+            yield posixpath.join(ad["Iwd"], name), data
+
+
+def _name_at_home(ad: Ad, name: str, renamed: dict[str, str]) -> str | None:
+    """None for a file of the sandbox that is not to come back."""
+    if "TransferOutput" in ad:
+        wanted = name in map(posixpath.normpath, listed(ad["TransferOutput"]))
+    else:
+        wanted = "/" not in name
+    base = name if ad.get("PreserveRelativePaths") else posixpath.basename(name)
+    target = renamed.get(base, base)
+    return target if wanted and not URL.match(target) else None
+
+
+class OutputReturned(Property, name="output-returned"):
+    """When a job completes, its output is on the submit host, byte for byte."""
+
+    def __init__(self) -> None:
+        # A cut can leave one job running in two places, and either run may be the one that counts.
+        self._runs: dict[str, list[journal.ProgramExited]] = {}
+
+    def on_exit(self, event: journal.ProgramExited) -> None:
+        runs = self._runs.get(event.job)
+        self._runs[event.job] = [event, *(run for run in runs if run.host != event.host)] if runs else [event]
+
+    def on_status(self, event: journal.JobStatusChanged) -> None:
+        if event.new == codes.COMPLETED:
+            self._judge(event.job, self._observer.ad(event.job))
+
+    def on_left(self, event: journal.JobLeft) -> None:
+        if event.ad["JobStatus"] == codes.COMPLETED:
+            self._judge(event.job, event.ad)
+        self._runs.pop(event.job, None)
+
+    def _judge(self, job: str, ad: Ad) -> None:
+        runs = self._runs.pop(job, None)
+        if not runs or "OutputDestination" in ad:
+            return
+        home = schedd_of(job, self.pool)
+        first = None
+        for run in [run for run in runs if run.written] or runs:
+            promised = list(_promised(ad, run))
+            for path, data in promised:
+                found = peek(home, path)
+                if (found.data if found else b"") != data:
+                    first = first or (run, path, data)
+                    break
+            else:
+                self._checks += bool(promised)
+                return
+        assert first is not None
+        self._lost(job, ad, *first)
+
+    def _lost(self, job: str, ad: Ad, run: journal.ProgramExited, path: str, data: bytes) -> None:
+        home, node = schedd_of(job, self.pool), self.pool.host(run.host)
+        found = peek(home, path)
+        state = "does not exist" if found is None else "has other bytes" if found.data else "is empty"
+        message = (
+            f"Job {short_name(job, self.pool)} completed, and wrote {len(data):,} bytes on {node.name}, "
+            f"but {path} on {home.name} {state}."
+        )
+        known = ""
+        left = peek(node, path)
+        if not _in_sandbox(ad, run) and left is not None and left is not found and left.data == data:
+            known = "unshared-path"
+            message += f" The output is at that path on {node.name}, which does not share it."
+            advice = "Set should_transfer_files = YES, or write to a folder that both hosts mount."
+        elif other := self._sharer(job, path):
+            message += f" Job {short_name(other, self.pool)} writes to the same file."
+            advice = "Put $(Cluster) and $(Process) into the file's name."
+        else:
+            advice = "Do not trust the exit code alone: check the file, and run the job again."
+        self._report(message, [job], [node.name, home.name], advice, known)
+
+    def _sharer(self, job: str, path: str) -> str | None:
+        if self._failures.total() > 10:
+            return None  # this reads every job's ad
+        schedd = job.partition("#")[0] + "#"
+        for other, ad in self._observer.ads.items():
+            if (
+                other != job
+                and other.startswith(schedd)
+                and path in (stream_path(ad, "Out"), stream_path(ad, "Err"))
+            ):
+                return other
+        return None

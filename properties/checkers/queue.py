@@ -1,0 +1,134 @@
+"""That a job stays on record from its submit to its end, and that its end is logged."""
+
+import re
+from collections.abc import Container
+
+from ...emulator import codes, journal, queue_log
+from ...emulator.spool import WRITEBACK_S
+from ..base import Property
+from ..observer import host_of, queue_of, schedd_of, short_name, some_jobs
+
+# How condor_submit names the cluster: plainly, with -terse, and with -verbose.
+_CLUSTER = re.compile(r"submitted to cluster (\d+)\.|^(\d+)\.0 - |^\*\* Proc (\d+)\.", re.M)
+
+
+class NoJobLost(Property, name="no-job-lost"):
+    """A job whose submit was acknowledged is in the queue or the history."""
+
+    def __init__(self) -> None:
+        self._committed: dict[
+            tuple[str, str], list[str]
+        ] = {}  # by host and cluster, until it is acknowledged
+        self._committed_at: dict[tuple[str, str], float] = {}
+        self._promised: dict[str, dict[str, None]] = {}  # by host
+        self._left: dict[str, float] = {}
+        self._unkept: dict[str, None] = {}  # jobs whose record HTCondor does not promise to keep
+
+    def on_queued(self, event: journal.JobQueued) -> None:
+        key = event.job.partition("#")[0], str(event.ad["ClusterId"])
+        if self._committed_at.get(key) != event.at:
+            self._committed[key], self._committed_at[key] = [], event.at
+        self._committed[key].append(event.job)
+
+    def on_command(self, event: journal.CommandRun) -> None:
+        named = not event.exit and event.command.startswith("condor_submit") and _CLUSTER.search(event.output)
+        if not named:
+            return
+        cluster = next(filter(None, named.groups()))
+        hosts = sorted(self.pool.submit_hosts, key=lambda host: host.name != event.host)
+        for host in hosts:
+            if self._committed_at.get((host.name, cluster), -1) >= event.started_at:
+                del self._committed_at[host.name, cluster]
+                jobs = self._committed.pop((host.name, cluster))
+                self._promised.setdefault(host.name, {}).update(dict.fromkeys(jobs))
+                return
+        self.fail(
+            f"`{event.command}` reported cluster {cluster}, which no schedd ever queued.",
+            hosts=[event.host],
+            advice="Confirm each submit with condor_q.",
+        )
+
+    def on_left(self, event: journal.JobLeft) -> None:
+        self._left[event.job] = event.at
+        host = schedd_of(event.job, self.pool)
+        if any(guard("write", host.records(queue_log.HISTORY).path) for guard in host.files.guards):
+            self._unkept[event.job] = None
+
+    def on_host(self, event: journal.HostChanged) -> None:
+        if event.change == "crashed":
+            recent = (job for job, at in self._left.items() if at > event.at - WRITEBACK_S)
+            self._unkept.update((job, None) for job in recent if job.startswith(f"{event.host}#"))
+
+    def on_recovered(self, event: journal.QueueRecovered) -> None:
+        self._judge(event.host, event.statuses, "after the schedd's restart")
+
+    def finish(self) -> None:
+        for host in list(self._promised):
+            self._judge(host, queue_of(self.pool.host(host)), "at the end of the run")
+
+    def _judge(self, name: str, queue: Container[str], when: str) -> None:
+        host, promised = self.pool.host(name), self._promised.get(name, {})
+        self.checked(len(promised))
+        absent = [job for job in promised if job.partition("#")[2] not in queue]
+        left = sum(job.startswith(f"{name}#") for job in self._left)
+        # Reading a long history is dear, and one with a record for each job that left needs no reading.
+        if len(host.records(queue_log.HISTORY)) == left and not self._observer.faults.effects:
+            lost = [job for job in absent if job not in self._left]
+        else:
+            history = self.pool.history(host) if absent else {}
+            lost = [job for job in absent if job.partition("#")[2] not in history]
+        for job in lost:
+            del promised[job]
+        if ended := [job for job in lost if job in self._unkept]:
+            message = f"The history on {name} has no record of {some_jobs(ended, self.pool)}, which ended."
+            advice = (
+                "Take a job's end from its user log: condor_history can miss it after a crash or a full disk."
+            )
+            self._report(message, ended, [name], advice, "history-not-kept")
+        if gone := [job for job in lost if job not in self._unkept]:
+            self.fail(
+                f"condor_submit acknowledged {some_jobs(gone, self.pool)}, but {when} neither the queue nor the "
+                f"history on {name} has {'them' if gone[1:] else 'it'}.",
+                jobs=gone,
+                hosts=[name],
+                advice=f"Keep the spool on {name} writable and with room to spare, and submit the jobs again.",
+            )
+
+
+class OneTerminalEvent(Property, name="one-terminal-event"):
+    """A job that left the queue has a 005 or a 009 in its log, and no start after it."""
+
+    def __init__(self) -> None:
+        self._ended: dict[str, journal.JobEvent] = {}
+
+    def on_queued(self, event: journal.JobQueued) -> None:
+        self._ended.pop(event.job, None)  # a schedd that lost its log gives an id out again
+
+    def on_event(self, event: journal.JobEvent) -> None:
+        if event.code in (codes.TERMINATED, codes.ABORTED):
+            self._ended[event.job] = event
+        elif event.code == codes.EXECUTE and (end := self._ended.pop(event.job, None)):
+            self.fail(
+                f"Job {short_name(event.job, self.pool)} started again, {event.at - end.at:.0f} s after its log "
+                f"said that it was over (event {end.code:03}).",
+                jobs=[event.job],
+                hosts=[schedd_of(event.job, self.pool).name, host_of(event.data["slot"], self.pool).name],
+                advice="Make the job safe to run twice, and wait until it has left the queue before using its output.",
+            )
+
+    def on_left(self, event: journal.JobLeft) -> None:
+        self._checks += 1
+        if event.job not in self._ended:
+            # The event may follow within the same piece of the schedd's work.
+            self.pool.kernel.call_at(event.at, 0, self._judge, event)
+
+    def _judge(self, event: journal.JobLeft) -> None:
+        if event.job not in self._ended:
+            removed = event.ad["JobStatus"] == codes.REMOVED
+            self.fail(
+                f"Job {short_name(event.job, self.pool)} {'was removed' if removed else 'completed'} and left the "
+                f"queue, but its log has no event {'009' if removed else '005'}.",
+                jobs=[event.job],
+                hosts=[schedd_of(event.job, self.pool).name],
+                advice="A tool that waits on the log would wait for ever: let it ask condor_q and condor_history too.",
+            )

@@ -1,0 +1,34 @@
+"""The ways in which real HTCondor breaks a property by design. docs/properties.md gives the evidence for each.
+
+A checker names a kind only when it has seen that kind's own cause.
+"""
+
+from typing import NamedTuple
+
+from .scenario import Scenario, Violation
+
+
+class Kind(NamedTuple):
+    property: str
+    summary: str
+    mendable: bool  # by a pool's config or a submit file
+
+
+KNOWN = {
+    "missing-account": Kind(
+        "bounded-retries", "A job whose owner has no account on a node is sent there for ever.", True
+    ),
+    "unshared-path": Kind(
+        "output-returned",
+        "Without file transfer, output to a path that is not shared stays on the node.",
+        True,
+    ),
+    "history-not-kept": Kind(
+        "no-job-lost", "The history file is not synced, and a failed write to it is not tried again.", False
+    ),
+}
+
+
+def is_excused(violation: Violation, scenario: Scenario) -> bool:
+    """Whether it is listed as known. What users can mend in their own pool is a violation there."""
+    return bool(violation.known) and (scenario.generated or not KNOWN[violation.known].mendable)

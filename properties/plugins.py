@@ -1,0 +1,80 @@
+"""Loading other people's faults and properties. Defining the class is what registers it.
+
+Only the user's own `--plugin` and installed entry points lead here. Nothing that a trace or scenario says does.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import sys
+import traceback
+import types
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..emulator.errors import BadInput
+from ..faults import FAULTS
+from . import PROPERTIES
+
+ENTRY_POINTS = "poolemu.plugins"
+_EXAMPLE = '''\
+class MyFault(poolemu.Fault, name="my-fault"):
+    """One line, for `poolemu list`."""
+
+    def inject(self, pool): ...'''
+
+
+def load_plugins(files: Iterable[str | Path] = ()) -> None:
+    """The installed plugins, then these files. Loading one again does nothing. Raises BadInput."""
+    _load_installed()
+    for file in files:
+        _load_file(Path(file))
+
+
+@functools.cache
+def _load_installed() -> None:
+    for point in sorted(importlib.metadata.entry_points(group=ENTRY_POINTS), key=lambda point: point.name):
+        with _blaming(f"the installed plugin {point.name} ({point.value})"):
+            point.load()
+
+
+def _load_file(path: Path) -> None:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path}: cannot read the plugin: {error.strerror}") from error
+    # Not the file's own name, which may be that of a module in use: users call theirs faults.py or random.py.
+    name = f"poolemu_plugin_{hashlib.sha256(source).hexdigest()[:12]}"
+    if name in sys.modules:
+        return
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = str(path)
+    before = {**FAULTS}, {**PROPERTIES}
+    try:
+        with _blaming(str(path)):
+            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+        defined = (*FAULTS.values(), *PROPERTIES.values())
+        if not any(value is plugin for value in vars(module).values() for plugin in defined) and (
+            before == (FAULTS, PROPERTIES)
+        ):
+            raise BadInput(f"{path}: defines no fault and no property. Write:\n\n{_EXAMPLE}")
+    except BadInput:
+        del sys.modules[name]
+        raise
+
+
+@contextlib.contextmanager
+def _blaming(plugin: str) -> Iterator[None]:
+    """Whatever goes wrong while a plugin is imported is bad input, at the plugin's own line."""
+    try:
+        yield
+    except SyntaxError as error:
+        raise BadInput(f"{error.filename or plugin}:{error.lineno or 1}: {error.msg}") from error
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename == plugin]
+        own = own[-1:] or [frame for frame in frames if frame.name == "<module>"][:1]
+        place = f"{own[0].filename}:{own[0].lineno}" if own else plugin
+        cause = str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"
+        raise BadInput(f"{place}: {cause}") from error
