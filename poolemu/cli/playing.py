@@ -82,16 +82,17 @@ def hand_over(outcome: Outcome, options: PlayOptions, trace: Path | None = None,
     """Write and print what the options ask for. `trace` is a file that already holds this run."""
     written = None
     if options.out is not None:
-        written = trace = reports.write_run(outcome, options.out)
+        written = trace = reports.save_run(outcome, options.out)
+    report = reports.Report(outcome, trace, options.plugin)
+    if options.out is not None:
+        report.write(options.out)
     if options.junit is not None:
-        reports.write_junit(
-            options.junit,
-            outcome.coverage.properties,
-            [(violation, reports.account(outcome, violation, trace)) for violation in outcome.violations],
-        )
-    options.say(reports.summary(outcome, trace, options.plugin))
+        first = {violation.property: violation for violation in reversed(outcome.violations)}
+        failures = [(violation, report.account(violation)) for violation in first.values()]
+        reports.write_junit(options.junit, reports.checked(report.record), failures)
+    if options.json:
+        print(json.dumps(outcome.to_json() | ({"trace": str(written)} if written else {}) | more), flush=True)
+    options.say(report.summary())
     if options.out is not None:
         options.say(f"Report   {options.out / 'report.html'}")
-    if options.json:
-        print(json.dumps(outcome.to_json() | ({"trace": str(written)} if written else {}) | more))
     return BROKEN if outcome.violations else HELD

@@ -1,7 +1,9 @@
 """A finished run, told to a person: on the terminal, as a folder of logs with a page, and for CI."""
 
-from .folder import write_run
+from .campaign import write_campaign
+from .folder import save_run
 from .junit import write_junit
-from .terminal import account, summary
+from .page import Campaign, checked
+from .report import Report
 
-__all__ = ["account", "summary", "write_junit", "write_run"]
+__all__ = ["Campaign", "Report", "checked", "save_run", "write_campaign", "write_junit"]

@@ -1,14 +1,95 @@
-"""The folder that `--out` fills."""
+"""The folder that `--out` fills: the journal, the logs, the jobs' files and the final ads."""
 
+import contextlib
+import json
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote
 
+import msgspec
+
+from ..emulator import journal
+from ..emulator.ads import long_form
+from ..emulator.atomic import write_atomically
 from ..emulator.codes import MODEL_VERSION
+from ..emulator.files import ROOT, ModelFiles
+from ..emulator.userlog import format_event
 from ..properties.loading import save_trace
-from ..properties.player import Outcome
+from ..properties.outcome import Outcome
 from ..properties.scenario import Trace
+from .logs import daemon_logs
+from .record import Record
+
+# What the last run wrote here, so that the next takes those files away and touches nothing else.
+_INVENTORY = ".poolemu-files.json"
 
 
-def write_run(outcome: Outcome, folder: Path) -> Path:
-    violation = next(iter(outcome.violations), None)
+def save_run(outcome: Outcome, folder: Path) -> Path:
+    """Write the run's trace, and say where."""
+    violation = min(outcome.violations, key=lambda violation: not violation.jobs, default=None)
     trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)
     return save_trace(trace, folder, violation.property if violation else "trace")
+
+
+def write_files(record: Record, folder: Path) -> None:
+    files = dict(_contents(record))
+    for name in _earlier(folder):
+        if name not in files and (folder / name).resolve().is_relative_to(folder.resolve()):
+            with contextlib.suppress(OSError):
+                (folder / name).unlink()
+    write_atomically(folder / _INVENTORY, json.dumps(list(files)).encode())
+    for name, data in files.items():
+        write_atomically(folder / name, data)
+
+
+def _earlier(folder: Path) -> list[str]:
+    try:
+        return msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=list[str])
+    except (OSError, msgspec.DecodeError):
+        return []
+
+
+def _place(kind: str, host: str, path: str) -> str:
+    """Whatever a trace calls a host or a file, it stays inside the folder."""
+    inside = posixpath.normpath(f"/{path}").lstrip("/").replace("\0", "%00")
+    return f"{kind}/{quote(host, safe='').replace('..', '%2E%2E')}/{inside}"
+
+
+def _contents(record: Record) -> Iterator[tuple[str, bytes]]:
+    pool = record.pool
+    yield "journal.jsonl", msgspec.json.Encoder().encode_lines(pool.journal.events)
+    yield "jobs.ads", "".join(f"{long_form(ad)}\n" for ad in record.jobs.values()).encode()
+    yield "slots.ads", "".join(f"{long_form(ad)}\n" for ad in pool.live_slots()).encode()
+    for (name, file), text in daemon_logs(pool).items():
+        yield _place("logs", name, file), text.encode()
+    for host in pool.hosts.values():
+        assert isinstance(host.files, ModelFiles)
+        for path, data in _written(host.files, "/", host.spec.mounts):
+            yield _place("files", host.name, path), data
+    for job in record.jobs:
+        host = record.submit_host(job)
+        assert isinstance(host.files, ModelFiles)
+        for path in record.path(job, "Out"), record.path(job, "Err"):
+            if content := host.files.peek(path):
+                yield _place("files", host.name, path), content.data
+    logs: defaultdict[str, list[str]] = defaultdict(list)
+    for event in record.of(journal.JobEvent):
+        name, text = event.job.partition("#")[0], format_event(event)
+        logs[_place("logs", name, "EventLog")].append(text)
+        if event.log:
+            logs[_place("files", name, event.log)].append(text)
+    for name, texts in logs.items():
+        yield name, "".join(texts).encode()
+
+
+def _written(files: ModelFiles, folder: str, mounts: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
+    """What programs wrote on this host's own disks. A file that is only declared has no data."""
+    for name in files.listdir(folder, ROOT):
+        path = posixpath.join(folder, name)
+        if content := files.peek(path):
+            if content.data:
+                yield path, content.data
+        elif path not in mounts:
+            yield from _written(files, path, mounts)

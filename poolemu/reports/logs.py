@@ -47,7 +47,11 @@ def _lines(event: journal.Event, pool: Pool, states: dict[str, str]) -> Iterator
         case journal.Note(host=host, daemon=daemon, text=text):
             yield host, daemon, text
         case journal.DaemonStarted(host=host, daemon=daemon):
-            yield host, daemon, f"** condor_{daemon} (CONDOR_{daemon.upper()}) STARTING UP {event.label}".strip()
+            yield (
+                host,
+                daemon,
+                f"** condor_{daemon} (CONDOR_{daemon.upper()}) STARTING UP {event.label}".strip(),
+            )
         case journal.DaemonExited(host=host, daemon=daemon, status=status) if status >= 0:
             name = f"condor_{daemon} {event.label}".strip()
             yield host, daemon, f"**** {name} EXITING WITH STATUS {status}"
@@ -81,4 +85,8 @@ def _lines(event: journal.Event, pool: Pool, states: dict[str, str]) -> Iterator
         case journal.MatchRejected():
             yield manager, "negotiator", f"Rejected {event.submitter}: {event.reason}"
         case journal.CycleEnded(host=host):
-            yield host, "negotiator", f"---------- Finished Negotiation Cycle ({event.matches} matches) ----------"
+            yield (
+                host,
+                "negotiator",
+                f"---------- Finished Negotiation Cycle ({event.matches} matches) ----------",
+            )

@@ -4,18 +4,25 @@ import functools
 import posixpath
 import shlex
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from ..emulator import journal
+import trio
+
+from ..emulator import codes, journal
 from ..emulator.ads import Ad
 from ..emulator.config import Config
 from ..emulator.host import Host
 from ..emulator.pool import Pool
 from ..emulator.spec import JobGroup, Program
+from ..properties.outcome import Outcome
+from ..properties.player import open_player
 from ..properties.scenario import Configure, Scenario
 from .wording import clip, job_id
 
 E = TypeVar("E", bound=journal.Event)
+T = TypeVar("T")
+SETBACKS = (codes.EVICTED, codes.SHADOW_EXCEPTION, codes.JOB_HELD, codes.RECONNECT_FAILED)
 
 # The submit commands behind an attribute, where they are not its own name with underscores.
 _COMMANDS = {
@@ -44,12 +51,25 @@ class Line(NamedTuple):
         return f"{self.name} at {self.origin}" if self.origin else self.name
 
     def __str__(self) -> str:
-        return f"{self.name} = {clip(self.value, 160)}" + (f" ({self.origin})" if self.origin else "")
+        return f"{self.origin or 'by default'}: {self.name} = {clip(self.value, 200)}"
+
+
+class Span(NamedTuple):
+    """A time that a job spent in one status."""
+
+    status: int
+    start: float
+    end: float
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
 
 
 class Record:
-    def __init__(self, scenario: Scenario, pool: Pool) -> None:
-        self.scenario, self.pool = scenario, pool
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome, self.scenario, self.pool = outcome, outcome.scenario, outcome.pool
+        pool = self.pool
         self.by_job: defaultdict[str, list[journal.Event]] = defaultdict(list)
         self.by_kind: defaultdict[type, list[journal.Event]] = defaultdict(list)
         self.jobs: dict[str, Ad] = {}  # each job's last known ad, in order of submission
@@ -71,6 +91,43 @@ class Record:
     def logged(self, job: str, *codes: int) -> list[journal.JobEvent]:
         return [event for event in self.of(journal.JobEvent, job) if event.code in codes]
 
+    def spans(self, job: str) -> list[Span]:
+        spans: list[Span] = []
+        end = self.outcome.seconds
+        for event in self.by_job[job]:
+            if isinstance(event, journal.JobQueued | journal.JobStatusChanged | journal.JobLeft) and spans:
+                spans[-1] = spans[-1]._replace(end=min(event.at, spans[-1].end))
+            if isinstance(event, journal.JobQueued):
+                spans.append(Span(event.ad["JobStatus"], event.at, end))
+            elif isinstance(event, journal.JobStatusChanged):
+                spans.append(Span(event.new, event.at, end))
+        return spans
+
+    def waits(self, job: str) -> list[Span]:
+        return [span for span in self.spans(job) if span.status == codes.IDLE]
+
+    def revisit(self, moments: Sequence[float], look: Callable[[Pool], T]) -> list[T]:
+        """What `look` sees at each of those seconds. The journal holds no slot ads and no files, so for any
+        moment but the last the run is played again."""
+        past = sorted({at for at in moments if at < self.outcome.seconds})
+        seen: list[T] = []
+
+        def prepare(pool: Pool) -> None:
+            for at in past:
+                pool.kernel.call_at(at, 0, lambda: seen.append(look(pool)))
+
+        async def play_again() -> None:
+            async with open_player(self.scenario, "memory", prepare=prepare) as player:
+                for step in self.scenario.steps:
+                    if step.at > past[-1]:
+                        return await player.advance(past[-1])
+                    await player.play(step)
+                await player.finish(None if self.scenario.until is None else past[-1])
+
+        if past:
+            trio.run(play_again)
+        return seen + ([look(self.pool)] if len(past) < len(set(moments)) else [])
+
     def label(self, job: str) -> str:
         return job_id(job) if len(self.pool.submit_hosts) == 1 else job
 
@@ -80,10 +137,10 @@ class Record:
     def slot_host(self, slot: str) -> Host:
         return self.pool.host(slot.rpartition("@")[2])
 
-    def nodes(self, job: str) -> list[Host]:
-        """Where the job was sent, once for each time."""
+    def visits(self, job: str) -> list[tuple[float, Host]]:
+        """When and where the job was sent."""
         changes = self.of(journal.SlotChanged, job)
-        return [self.pool.host(event.host) for event in changes if event.state == "Claimed/Busy"]
+        return [(event.at, self.pool.host(event.host)) for event in changes if event.state == "Claimed/Busy"]
 
     def path(self, job: str, attribute: str) -> str:
         ad = self.jobs[job]
@@ -141,3 +198,7 @@ class Record:
             return Line(event.name, event.expression, event.origin)
         own = written.name.replace("_", "") == event.name.lower()
         return Line(written.name if own else event.name, event.expression, written.origin)
+
+    def last_command(self, before: float, *names: str) -> journal.CommandRun | None:
+        runs = [run for run in self.of(journal.CommandRun) if run.started_at <= before]
+        return next((run for run in reversed(runs) if run.command.partition(" ")[0] in names), None)

@@ -1,17 +1,41 @@
-"""The account of a run on a terminal."""
+"""An account as labelled sections, and its layout on a terminal."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import textwrap
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from ..properties.player import Outcome
-from ..properties.scenario import Violation
-
-
-def account(outcome: Outcome, violation: Violation, trace: Path | None, plugins: Sequence[Path] = ()) -> str:
-    lines = [f"BROKEN  {violation.property}, at {violation.at:g} s", violation.message, violation.advice]
-    return "\n".join(lines + ([f"poolemu replay {trace}"] if trace else []))
+WIDTH = 110
+_LABEL = 9
 
 
-def summary(outcome: Outcome, trace: Path | None, plugins: Sequence[Path] = ()) -> str:
-    accounts = [account(outcome, violation, trace, plugins) for violation in outcome.violations[:3]]
-    return "\n\n".join(accounts) or f"Nothing broke in {outcome.seconds:g} s."
+class Row(NamedTuple):
+    """`lead` stands before the text, whose further lines hang under it. A `command` is never broken."""
+
+    text: str
+    lead: str = ""
+    command: bool = False
+
+
+class Section(NamedTuple):
+    label: str
+    rows: list[Row]
+
+
+def layout(sections: Iterable[Section]) -> str:
+    lines = []
+    for label, rows in sections:
+        pad = max((len(row.lead) for row in rows), default=0)
+        for number, row in enumerate(rows):
+            first = f"{'' if number else label:{_LABEL}}" + (f"{row.lead:>{pad}}  " if pad else "")
+            if row.command:
+                lines.append(first + row.text)
+            else:
+                lines += textwrap.wrap(
+                    row.text,
+                    WIDTH,
+                    initial_indent=first,
+                    subsequent_indent=" " * len(first),
+                    break_on_hyphens=False,
+                    break_long_words=False,
+                )
+    return "\n".join(lines)

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import attrs
 
+from ..emulator import codes
 from ..emulator.errors import BadInput
-from ..emulator.pool import Pool
-from ..emulator.spec import JobGroup
+from ..emulator.host import Host
 from ..properties.player import play
 from ..properties.scenario import Configure, Scenario
-from .record import Record
+from .record import SETBACKS, Line, Record
 from .wording import fate, listing
 
-# What one explanation may spend on playing the scenario again. It is counted in messages, not in seconds,
-# so that the same run always gets the same explanation.
-_BUDGET_MESSAGES = 120_000
+# What one report may spend on playing the scenario again. It is counted in messages, not in seconds, so
+# that the same run always gets the same explanation.
+_BUDGET_MESSAGES = 240_000
 _LEAST_COST = _BUDGET_MESSAGES // 12
 
 
@@ -29,49 +29,83 @@ class Remedy(NamedTuple):
     variant: Scenario | None = None
 
 
+class Quote(NamedTuple):
+    """One of the user's lines, with the values that it saw."""
+
+    line: Line
+    saw: str = ""
+
+
 class Finding(NamedTuple):
     """A cause, and the ways to remove it. A `suspect` is told only if one of them cures the run."""
 
     cause: str
     remedies: tuple[Remedy, ...] = ()
+    quotes: tuple[Quote, ...] = ()
     suspect: bool = False
 
 
 class Verdict(NamedTuple):
     cured: bool
+    completed: bool  # the job, that is
     text: str
 
 
 class Trials:
-    def __init__(self, pool: Pool, allowed: bool = True) -> None:
-        self._left = _BUDGET_MESSAGES // max(pool.network.delivered, _LEAST_COST) if allowed else 0
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._left = _BUDGET_MESSAGES
+        self._played: list[tuple[Scenario, Record | None]] = []
 
-    def afford(self) -> bool:
-        """Whether the scenario may be played once more, which is then paid for."""
-        self._left -= 1
-        return self._left >= 0
-
-    def verdict(self, variant: Scenario | None, broken: str, job: str) -> Verdict | None:
-        """Whether the change mends the `broken` property, and what becomes of the job. None if untried."""
-        if variant is None or not self.afford():
+    def _result(self, variant: Scenario) -> Record | None:
+        for scenario, result in self._played:
+            if scenario == variant:
+                return result
+        if self._left < max(self._record.pool.network.delivered, _LEAST_COST):
             return None
         try:
-            outcome = play(variant, "memory")
+            result = Record(play(variant, "memory"))
         except BadInput:
-            return None  # a later step needs what the change took away
-        still = [violation.property for violation in outcome.violations]
-        if broken in still:
-            return Verdict(False, f"{broken} still breaks")
-        record = Record(variant, outcome.pool)
-        text = f"{broken or 'all else'} holds, though {listing(still)} breaks" if still else "nothing breaks"
-        if job in record.jobs:
-            text += f", and job {record.label(job)} is {fate(record.jobs[job])}"
-        return Verdict(True, text)
+            result = None  # a later step needs what the change took away
+        self._left -= max(result.pool.network.delivered if result else 0, _LEAST_COST)
+        self._played.append((variant, result))
+        return result
+
+    def verdict(self, variant: Scenario | None, broken: str, job: str) -> Verdict | None:
+        """Whether the change mends the `broken` property, or with none, the job's lot. None if untried."""
+        after = variant and self._result(variant)
+        if not after:
+            return None
+        still = [violation.property for violation in (*after.outcome.violations, *after.outcome.known)]
+        if broken:
+            cured = broken not in still
+            text = f"{broken} holds, though {listing(still)} still breaks" if still else "nothing breaks"
+        else:
+            cured = job in after.jobs and _fares_better(job, self._record, after)
+            text = f"{listing(still)} breaks" if still else ""
+        ad = after.jobs.get(job)
+        lot = f"job {after.label(job)} is {fate(ad)}" if ad else ""
+        completed = ad is not None and ad["JobStatus"] == codes.COMPLETED
+        if completed and not broken and self._record.jobs[job]["JobStatus"] == codes.COMPLETED:
+            lot += " with less delay"
+        return Verdict(cured, completed, ", and ".join(filter(None, [text, lot])))
 
 
-def with_knobs(scenario: Scenario, hosts: Iterable[str], knobs: Mapping[str, str]) -> Scenario:
+def _fares_better(job: str, before: Record, after: Record) -> bool:
+    def stuck(record: Record) -> bool:
+        ad = record.jobs[job]
+        return ad["JobStatus"] in (codes.IDLE, codes.HELD, codes.REMOVED) or bool(ad.get("ExitCode"))
+
+    def waited(record: Record) -> float:
+        return sum(span.seconds for span in record.spans(job) if span.status in (codes.IDLE, codes.HELD))
+
+    fewer = len(after.logged(job, *SETBACKS)) < len(before.logged(job, *SETBACKS))
+    return not stuck(after) and (stuck(before) or fewer or waited(after) < waited(before) / 2)
+
+
+def with_knobs(record: Record, hosts: Iterable[Host], knobs: Mapping[str, str]) -> Scenario:
     """The knobs hold from the start, in place of whatever those hosts' files and steps set."""
-    names = set(hosts)
+    scenario, names = record.scenario, {host.name for host in hosts}
 
     def others(settings: dict[str, str]) -> dict[str, str]:
         return {key: value for key, value in settings.items() if key.rpartition(".")[2] not in knobs}
@@ -91,24 +125,30 @@ def with_knobs(scenario: Scenario, hosts: Iterable[str], knobs: Mapping[str, str
     )
 
 
-def with_account(scenario: Scenario, hosts: Iterable[str], user: str, uid: int) -> Scenario:
-    names = set(hosts)
-    changed = [
-        attrs.evolve(host, users={user: uid} | host.users) if host.name in names else host
-        for host in scenario.hosts
-    ]
-    return attrs.evolve(scenario, hosts=tuple(changed))
-
-
-def with_commands(scenario: Scenario, like: JobGroup, commands: Mapping[str, str]) -> Scenario:
-    """The commands stand in the submit file that `like` is part of."""
+def with_commands(record: Record, job: str, commands: Mapping[str, str]) -> Scenario:
+    """The commands stand in the submit file that made the job."""
     spellings = {name.replace("_", "") for name in commands}
+    like, submits = record.group(job), dict(record.scenario.submits)
+    for key, groups in submits.items():
+        if like in groups:
+            kept = [
+                {
+                    name: text
+                    for name, text in group.commands.items()
+                    if name.replace("_", "") not in spellings
+                }
+                for group in groups
+            ]
+            submits[key] = tuple(
+                attrs.evolve(group, commands={**own, **commands})
+                for group, own in zip(groups, kept, strict=True)
+            )
+    return attrs.evolve(record.scenario, submits=submits)
 
-    def edited(group: JobGroup) -> JobGroup:
-        kept = {name: value for name, value in group.commands.items() if name.replace("_", "") not in spellings}
-        return attrs.evolve(group, commands={**kept, **commands})
 
-    submits = {
-        key: tuple(map(edited, groups)) if like in groups else groups for key, groups in scenario.submits.items()
-    }
-    return attrs.evolve(scenario, submits=submits)
+def with_line(record: Record, job: str, host: Host, line: Line, value: str) -> Scenario:
+    """The line has that value instead, on every host that reads it. A knob is in capitals."""
+    if not line.name.isupper():
+        return with_commands(record, job, {line.name: value})
+    readers = [other for other in record.pool.hosts.values() if line.origin in other.origins.values()]
+    return with_knobs(record, [host, *readers], {line.name: value})

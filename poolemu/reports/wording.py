@@ -25,11 +25,15 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listing(items: Iterable[str], most: int = 4) -> str:
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
+
+
+def listing(items: Iterable[str], most: int = 4, conjunction: str = "and") -> str:
     names = list(dict.fromkeys(items))
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def one_line(text: str) -> str:
@@ -40,6 +44,11 @@ def clip(text: str, most: int = 240) -> str:
     """Shortened in the middle, since a reason often ends with its errno."""
     text = one_line(text)
     return text if len(text) <= most else f"{text[: most // 2 - 3]} ... {text[-(most // 2 - 2) :]}"
+
+
+def sentence(text: str) -> str:
+    text = clip(text, 400)
+    return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def job_id(job: str) -> str:
@@ -55,7 +64,7 @@ def ending(status: int) -> str:
 
 
 def fate(ad: Ad) -> str:
-    """How a job stands, to follow "is" or "are"."""
+    """How a job stands."""
     status = ad["JobStatus"]
     if status == codes.COMPLETED and ad.get("ExitBySignal"):
         return f"ended by signal {ad.get('ExitSignal')}"
@@ -74,7 +83,9 @@ def describe_step(step: Step) -> str:
         case Configure():
             return clip(f"configure {step.host}: {'; '.join(step.configure.strip().splitlines())}")
         case Inject(lasts=lasts):
-            fields = ", ".join(f"{name} = {value}" for name, value in step.fields.items() if value is not None)
+            fields = ", ".join(
+                f"{name} = {value}" for name, value in step.fields.items() if value is not None
+            )
             span = "" if lasts is None else ", for ever" if math.isinf(lasts) else f", for {duration(lasts)}"
             return clip(f"fault {step.fault}: {fields}".removesuffix(": ") + span)
     return "look at the queue and the slots"
@@ -137,7 +148,9 @@ def describe(event: journal.Event) -> str:
         case journal.ActionEnded():
             return f"schedd on {event.host} {'committed' if event.committed else 'abandoned'} the change"
         case journal.QueueRecovered():
-            return f"schedd on {event.host} started, and found {count(len(event.statuses), 'job')} on its disk"
+            return (
+                f"schedd on {event.host} started, and found {count(len(event.statuses), 'job')} on its disk"
+            )
         case journal.MessageSent(fate=fate) if fate != "delivered":
             what = "was lost" if fate == "lost" else "never arrived: the connection closed"
             return f"{event.name} from {event.source} to {event.destination} {what}"
@@ -146,7 +159,7 @@ def describe(event: journal.Event) -> str:
         case journal.HostChanged(host=host, change=change):
             return f"{host} {'was reconfigured' if change == 'configured' else change}"
         case FaultTookEffect():
-            return f"fault {event.fault} took effect"
+            return f"fault {event.fault}: {event.what}"
         case FaultHealed():
             return f"fault {event.fault} healed"
     return ""

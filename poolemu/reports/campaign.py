@@ -1,0 +1,30 @@
+"""The folder that `check --out` fills."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from ..properties.scenario import Violation
+from .folder import write_files
+from .page import Campaign, write_page
+from .report import Report
+from .terminal import Row, Section
+from .wording import count
+
+
+def write_campaign(folder: Path, campaign: Campaign, failures: Sequence[tuple[Report, Violation]]) -> None:
+    """The first failure's files go in the folder itself, and each other's in one named for its property."""
+    if not failures:
+        held = Section("OK", [Row(f"No property broke in {count(campaign.examples, 'example')}.")])
+        write_page(folder / "report.html", None, [held], None, "", campaign)
+    names = [violation.property for _, violation in failures]
+    for number, (report, violation) in enumerate(failures):
+        here, up = (folder / names[number], "../") if number else (folder, "")
+        links = [
+            (name, f"{up}{quote(name)}/report.html" if other else f"{up}report.html")
+            for other, name in enumerate(names)
+            if other != number
+        ]
+        write_files(report.record, here)
+        sections, job = report.sections(violation), report.subject(violation)
+        write_page(here / "report.html", report.record, sections, violation, job, campaign, links)

@@ -1,0 +1,64 @@
+"""A job that matches no slot: from the clause that is not true to the line that the user wrote."""
+
+import re
+from collections.abc import Iterator
+
+from ...emulator.analysis import Analysis, Rejection
+from ..record import Record
+from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
+from ..wording import clip, count, duration, listing
+
+_MOST_CLAUSES = 2
+
+
+def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Iterator[Finding]:
+    for rejection in analysis.rejections[:_MOST_CLAUSES]:
+        share = f"{len(rejection.slots):,} of {count(analysis.total, 'slot')}"
+        saw = ", ".join(
+            f"{name} = {listing(map(clip, values), 3, 'or')}" for name, values in rejection.values.items()
+        )
+        clause = f"`{clip(rejection.clause, 120)}`"
+        if rejection.side == "job":
+            cause = f"At {duration(at)} the job's own requirements ruled out {share}: {clause} is not true"
+        else:
+            name = "START" if rejection.attribute == "Start" else "requirements"
+            cause = f"At {duration(at)}, {share} refused the job by their own {name}: {clause} is not true"
+        cause += f" with {clip(saw, 200)}." if saw else " for any job." if rejection.side == "slot" else "."
+        if missing := [name for name, values in rejection.values.items() if list(values) == ["undefined"]]:
+            cause += f" Neither the job nor these slots define {listing(missing)}."
+        quotes, remedies = _lines(record, job, at, rejection)
+        yield Finding(cause, tuple(remedies), tuple(quotes))
+
+
+def _lines(record: Record, job: str, at: float, rejection: Rejection) -> tuple[list[Quote], list[Remedy]]:
+    nodes = list(dict.fromkeys(record.slot_host(slot["Name"]) for slot in rejection.slots))
+    if rejection.side == "slot" and rejection.attribute == "Start":
+        line = record.knob(nodes[0], "START", at, "startd")
+        value = line.value.replace(rejection.clause, "True") if rejection.values else "True"
+        value = "True" if value == line.value else value
+        text = f"Make {line.place} true for this job, as with START = {clip(value, 100)}, and run condor_reconfig."
+        quote = Quote(line, f"on {listing(node.name for node in nodes)}")
+        return [quote], [Remedy(text, with_knobs(record, nodes, {"START": value}))]
+    written = record.command(job, "Requirements")
+    if written and rejection.clause in written.value:
+        value = written.value.replace(rejection.clause, "True")
+        text = f"Correct or drop that clause of {written.place}, or add a machine that meets it."
+        return [Quote(written)], [Remedy(text, with_commands(record, job, {written.name: value}))]
+    for name in rejection.values:
+        if (request := re.fullmatch(r"Request(\w+)", name)) and request[1] in rejection.values:
+            have = [float(text) for text in rejection.values[request[1]] if re.fullmatch(r"[\d.]+", text)]
+            asked = record.command(job, name)
+            if asked is None or not max(have, default=0):
+                return [Quote(asked)] if asked else [], [
+                    Remedy(f"Add a machine that has enough {request[1]}.")
+                ]
+            text = (
+                f"The largest slot has {max(have):.0f}: lower {asked.place} to that, or add a larger machine."
+            )
+            return [Quote(asked)], [Remedy(text, with_line(record, job, nodes[0], asked, f"{max(have):.0f}"))]
+    if "FileSystemDomain" in rejection.values:
+        transfer = with_commands(record, job, {"should_transfer_files": "YES"})
+        text = "Set should_transfer_files = YES, so that the job needs no shared file system."
+        written = record.command(job, "ShouldTransferFiles")
+        return [Quote(written)] if written else [], [Remedy(text, transfer)]
+    return [], []

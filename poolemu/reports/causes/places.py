@@ -1,0 +1,261 @@
+"""Who a job runs as on a node, and where its files really are: accounts, domains, modes and mounts."""
+
+import functools
+import posixpath
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import attrs
+
+from ...emulator import codes, journal
+from ...emulator.files import ModelFiles
+from ...emulator.host import NOBODY, Host
+from ...emulator.pool import Pool
+from ...emulator.programs import NULL
+from ...properties.scenario import Run
+from ..record import SETBACKS, Record
+from ..trials import Finding, Quote, Remedy, with_commands, with_knobs
+from ..wording import count, listing, times
+
+_ENTER, _WRITE, _READ = 1, 2, 4
+_FILES = {"Iwd": _ENTER, "Out": _WRITE, "Err": _WRITE, "UserLog": _WRITE, "In": _READ, "Cmd": _READ}
+_VERBS = {_ENTER: "enter", _WRITE: "write", _READ: "read"}
+
+
+class Barrier(NamedTuple):
+    """The file or folder whose mode stops a user."""
+
+    path: str
+    owner: str
+    mode: int
+    bits: int  # those that the user lacks, shifted to where they count for that user
+    verb: str
+    folder: bool
+
+
+def findings(record: Record, job: str) -> Iterator[Finding]:
+    yield from _stranded_output(record, job)
+    failures = record.logged(job, codes.REMOTE_ERROR, *SETBACKS)
+    if not failures:
+        return
+    starts = [event.at for event in record.of(journal.ProgramStarted, job)]
+    visits = record.visits(job)
+    ends = [at for at, _ in visits[1:]] + [float("inf")]
+    false_starts = [
+        (at, node)
+        for (at, node), end in zip(visits, ends, strict=False)
+        if not any(at <= start < end for start in starts)
+    ]
+    if false_starts:
+        yield from _on_node(record, job, false_starts)
+    failure = failures[-1]
+    if not false_starts and "Permission denied" in (reason := failure.data.get("reason", "")):
+        submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
+        yield from _denied(record, job, submit, owner, failure.at, _named_in(record, job, reason))
+
+
+def _named_in(record: Record, job: str, text: str) -> list[tuple[str, int]]:
+    paths = [(record.path(job, attribute), bits) for attribute, bits in _FILES.items()]
+    return sorted((need for need in paths if need[0] != NULL and need[0] in text), key=lambda n: -len(n[0]))
+
+
+def _domain(record: Record, host: Host, knob: str, at: float) -> Quote:
+    line = record.knob(host, knob, at)
+    return Quote(line._replace(value=line.value or host.fqdn), f"on {host.name}")
+
+
+def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -> Iterator[Finding]:
+    at, node = false_starts[-1]
+    nodes = list(dict.fromkeys(host for _, host in false_starts))
+    submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
+    ours, theirs = (_domain(record, host, "UID_DOMAIN", at) for host in (submit, node))
+    as_owner = ours.line.value.lower() == theirs.line.value.lower()
+    uid = submit.users.get(owner, NOBODY)
+    peers = [
+        host
+        for host in record.pool.hosts.values()
+        if "execute" in host.spec.roles
+        and _domain(record, host, "UID_DOMAIN", at).line.value == theirs.line.value
+    ]
+    names = listing(host.name for host in nodes)
+    if as_owner and not record.config(node, at, "starter").bool("SOFT_UID_DOMAIN"):
+        (known,) = record.revisit([at], lambda pool: owner in pool.host(node.name).users)
+        if not known:
+            lacking = [host for host in peers if owner not in host.spec.users]
+            yield _missing_account(record, owner, uid, names, lacking, len(false_starts), theirs)
+            return
+    evidence = " ".join(
+        [event.data.get("reason", "") for event in record.of(journal.JobEvent, job) if event.at >= at]
+    )
+    needs = [*_named_in(record, job, evidence), (node.execute_dir, _ENTER)]
+    user = owner if as_owner else "nobody"
+    for denial in _denied(record, job, node, user, at, needs, peers):
+        if as_owner:
+            yield denial
+            continue
+        star = " (a * there is no wildcard)" if "*" in ours.line.value + theirs.line.value else ""
+        cause = (
+            f"UID_DOMAIN on {names} is not the submit host's{star}, so the job runs as nobody, not {owner}."
+        )
+        same = with_knobs(record, [*peers, submit], {"UID_DOMAIN": _common_domain(ours.line.value, submit)})
+        lacking = [host.name for host in peers if owner not in host.spec.users]
+        hosts = [
+            attrs.evolve(host, users={owner: uid} | host.users) if host.name in lacking else host
+            for host in same.hosts
+        ]
+        text = f"Set UID_DOMAIN = {_common_domain(ours.line.value, submit)} on the submit host and the nodes"
+        text += f", and give {owner} an account on {listing(lacking)}." if lacking else "."
+        remedies = [Remedy(text, attrs.evolve(same, hosts=tuple(hosts))), *denial.remedies]
+        if node.execute_dir not in denial.cause:
+            remedies.append(_transfer(record, job))
+        yield Finding(f"{cause} {denial.cause}", tuple(remedies), (ours, theirs))
+
+
+def _common_domain(domain: str, submit: Host) -> str:
+    """A node trusts a UID_DOMAIN only if the submit host's name ends with it."""
+    fits = submit.fqdn.lower().endswith(domain.lower()) and domain != submit.fqdn
+    return domain if fits else submit.fqdn.partition(".")[2]
+
+
+def _missing_account(
+    record: Record, owner: str, uid: int, names: str, lacking: list[Host], tries: int, domain: Quote
+) -> Finding:
+    cause = (
+        f"{owner} has no account on {names}. The UID_DOMAIN there is the submit host's, so the job must run "
+        f"as {owner}, and cannot start. HTCondor does not hold such a job: it tried {times(tries)}."
+    )
+    hosts = tuple(
+        attrs.evolve(host.spec, users={owner: uid} | host.spec.users) if host in lacking else host.spec
+        for host in record.pool.hosts.values()
+    )
+    where = listing(host.name for host in lacking)
+    add = Remedy(
+        f"Add the account on {where}: useradd -u {uid} {owner}.", attrs.evolve(record.scenario, hosts=hosts)
+    )
+    soft = Remedy(
+        "Set SOFT_UID_DOMAIN = True on the nodes, to run jobs under their uid without an account.",
+        with_knobs(record, record.pool.hosts.values(), {"SOFT_UID_DOMAIN": "True"}),
+    )
+    return Finding(cause, (add, soft) if lacking else (soft,), (domain,))
+
+
+def _barrier(pool: Pool, host_name: str, user: str, needs: list[tuple[str, int]]) -> Barrier | None:
+    host = pool.host(host_name)
+    files, uid = host.files, host.users.get(user, NOBODY)
+    assert isinstance(files, ModelFiles)
+    for target, wanted in needs:
+        if wanted == _WRITE and not files.exists(target):
+            target = posixpath.dirname(target)
+        parts = target.split("/")
+        for depth in range(2, len(parts) + 1):
+            path = "/".join(parts[:depth])
+            if uid == 0 or (found := files.stat(path)) is None:
+                break
+            owner, mode = found
+            bits = wanted if path == target else _ENTER
+            shifted = bits << 6 if owner == uid else bits
+            if not mode & shifted:
+                users = {**pool.submit_hosts[0].users, **host.users}
+                name = next((name for name in users if users[name] == owner), f"uid {owner}")
+                return Barrier(path, name, mode, shifted, _VERBS[bits], files.is_dir(path))
+    return None
+
+
+def _denied(
+    record: Record,
+    job: str,
+    host: Host,
+    user: str,
+    at: float,
+    needs: list[tuple[str, int]],
+    alike: list[Host] | None = None,
+) -> Iterator[Finding]:
+    """`alike` are the hosts on which a cure is applied, if more than this one."""
+    (barrier,) = record.revisit(
+        [at], functools.partial(_barrier, host_name=host.name, user=user, needs=needs)
+    )
+    if barrier is None:
+        return
+    role = {
+        record.path(job, "Iwd"): ", the job's initial directory",
+        record.path(job, "Out"): ", the job's output file",
+        host.execute_dir: ", where jobs run",
+    }.get(barrier.path, "")
+    cause = (
+        f"On {host.name}, {user} cannot {barrier.verb} {barrier.path}{role}: it belongs to {barrier.owner} "
+        f"and has mode {barrier.mode:03o}."
+    )
+    steps = list(record.scenario.steps)
+    touched = [
+        number
+        for number, step in enumerate(steps)
+        if isinstance(step, Run) and step.at <= at and barrier.path in shlex.split(step.run)
+    ]
+    if touched and isinstance(last := steps[touched[-1]], Run) and last.run.startswith("chmod"):
+        cause += f" `{last.run}` made it so."
+    if barrier.verb != "enter":
+        yield Finding(cause)
+        return
+    command = shlex.join(["chmod", f"{barrier.mode | barrier.bits | 0o111:03o}", barrier.path])
+    place, when = (touched[-1] + 1, steps[touched[-1]].at) if touched else (0, 0)
+    steps[place:place] = [Run(when, command, other.name, "root") for other in alike or [host]]
+    text = f"Let {user} in: `{command}` on {listing(other.name for other in alike or [host])}"
+    if record.jobs[job]["JobStatus"] == codes.HELD:
+        text += f", and condor_release {record.label(job)}"
+    remedies = [Remedy(f"{text}.", attrs.evolve(record.scenario, steps=tuple(steps)))]
+    line = record.command(job, "Iwd")
+    if record.path(job, "Iwd").startswith(barrier.path) and not barrier.path.startswith(host.home(user)):
+        where = f"change {line.place}" if line else "submit from there"
+        remedies.append(Remedy(f"Keep the job in a folder of {user}'s own: {where}."))
+    yield Finding(cause, tuple(remedies), (Quote(line),) if line and role and not alike else ())
+
+
+def _transfer(record: Record, job: str) -> Remedy:
+    line = record.command(job, "ShouldTransferFiles")
+    where = f"at {line.origin}" if line and line.origin else "in the submit file"
+    return Remedy(
+        f"Have HTCondor carry the files: should_transfer_files = YES {where}.",
+        with_commands(record, job, {"should_transfer_files": "YES"}),
+    )
+
+
+def _stranded_output(record: Record, job: str) -> Iterator[Finding]:
+    submit = record.submit_host(job)
+    assert isinstance(submit.files, ModelFiles)
+    exits = record.of(journal.ProgramExited, job)
+    if not exits or record.jobs[job]["JobStatus"] != codes.COMPLETED:
+        return
+    last, node = exits[-1], record.pool.host(exits[-1].host)
+    for attribute, written in ("Out", last.stdout), ("Err", last.stderr):
+        path, data = record.path(job, attribute), last.written.get(written)
+        here = submit.files.peek(path)
+        if not data or path == NULL or (here and here.data):
+            continue
+        size = count(len(data), "byte")
+        if written != path:
+            yield Finding(
+                f"The program wrote {size} on {node.name}, which never reached {path}. The job was recorded "
+                "as completed all the same."
+            )
+            return
+        line = record.command(job, attribute)
+        quotes = [
+            _domain(record, node, "FILESYSTEM_DOMAIN", last.at)._replace(
+                saw=f"on {node.name} as on {submit.name}"
+            )
+        ]
+        quotes += [Quote(found) for found in (line, record.command(job, "ShouldTransferFiles")) if found]
+        shared = listing(node.spec.mounts)
+        cause = (
+            f"{node.name} has the submit host's FILESYSTEM_DOMAIN, which promises that they share their files, "
+            f"so nothing was transferred. But {posixpath.dirname(path)} is local to each"
+            f"{f' (only {shared} is shared)' if shared else ''}: the {size} are in {path} on {node.name}."
+        )
+        remedies = [_transfer(record, job)]
+        if line and shared:
+            name = posixpath.basename(line.value)
+            text = f"Write to a shared folder: {line.name} = {name} at {line.origin}."
+            remedies.append(Remedy(text, with_commands(record, job, {line.name: name})))
+        yield Finding(cause, tuple(remedies), tuple(quotes))
+        return

@@ -1,0 +1,132 @@
+"""Expressions that held, released, evicted, requeued or removed a job."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ...emulator import codes, journal
+from ..record import Line, Record
+from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
+from ..wording import clip, duration, ending, listing, times
+
+_CAP = 3
+_COUNTERS = re.compile(r"\b(NumHolds|NumJobStarts|NumShadowStarts|JobRunCount|NumJobCompletions)", re.I)
+_MEMORY = re.compile(r"\b(MemoryUsage|ResidentSetSize|ImageSize)", re.I)
+Firings = list[journal.PolicyFired]
+
+
+def findings(record: Record, job: str) -> Iterator[Finding]:
+    by_effect: defaultdict[str, Firings] = defaultdict(list)
+    for event in record.of(journal.PolicyFired, job):
+        by_effect[_effect(event.name.upper().replace("_", ""))].append(event)
+    if by_effect["hold"] or len(by_effect["release"]) > 1:
+        yield _holds(record, job, by_effect["hold"], by_effect["release"])
+    if by_effect["requeue"]:
+        yield _requeues(record, job, by_effect["requeue"])
+    for effect in "evict", "suspend", "remove":
+        if (firings := by_effect[effect]) and not (effect == "evict" and _held_instead(by_effect["hold"])):
+            yield _interruptions(record, job, effect, firings)
+
+
+def _effect(name: str) -> str:
+    for effect, pattern in {
+        "release": "PERIODICRELEASE",
+        "hold": "(PERIODIC|WANT|ONEXIT)HOLD|^ALLOWED",
+        "requeue": "ONEXITREMOVE",
+        "remove": "(PERIODIC|TIMER)REMOVE",
+        "evict": "^PREEMPT|PERIODICVACATE",
+        "suspend": "^SUSPEND",
+    }.items():
+        if re.search(pattern, name):
+            return effect
+    return ""
+
+
+def _held_instead(holds: Firings) -> bool:
+    return any(event.slot for event in holds)
+
+
+def _quote(record: Record, event: journal.PolicyFired) -> Quote:
+    saw = ", ".join(f"{name} = {clip(value, 60)}" for name, value in event.values.items())
+    return Quote(record.policy(event), saw)
+
+
+def _edit(record: Record, job: str, event: journal.PolicyFired, text: str, value: str) -> Remedy:
+    return Remedy(text, with_line(record, job, record.pool.host(event.host), record.policy(event), value))
+
+
+def more_memory(record: Record, job: str) -> Remedy:
+    program = record.program(job)
+    seen = [event.data["memory_mib"] for event in record.logged(job, codes.IMAGE_SIZE)]
+    peak = max(program.memory, *seen, *(variant.memory or 0 for variant in program.variants), 0)
+    enough = (math.ceil(peak) // 128 + 1) * 128
+    line = record.command(job, "RequestMemory")
+    where = f"at {line.origin}" if line and line.origin else "in the submit file"
+    return Remedy(
+        f"Ask for the memory that the job uses, {peak:,} MiB: request_memory = {enough} {where}.",
+        with_commands(record, job, {"request_memory": str(enough)}),
+    )
+
+
+def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Finding:
+    held = record.logged(job, codes.JOB_HELD)
+    quotes = [_quote(record, firings[-1]) for firings in (holds, releases) if firings]
+    remedies = []
+    if len(releases) > 1:
+        line = record.policy(releases[-1])
+        holder = f"{record.policy(holds[-1]).name} holds the job" if holds else "The job is held"
+        limit = "with a limit that is too high" if _COUNTERS.search(line.value) else "with no limit"
+        cause = f"{holder}, and {line.name} releases it {limit}. It was held {times(len(held))}."
+        capped = f"({line.value}) && NumHolds < {_CAP}"
+        text = f"Cap the releases{_at(line)}: {line.name} = {clip(capped, 120)}."
+        remedies.append(_edit(record, job, releases[-1], text, capped))
+    else:
+        cause = f"{record.policy(holds[-1]).name} became true, which held the job"
+        cause += f"; {record.policy(releases[-1]).name} released it." if releases else "."
+    if holds and _MEMORY.search(" ".join([holds[-1].expression, *holds[-1].values])):
+        remedies.append(more_memory(record, job))
+    elif holds and (line := record.policy(holds[-1])):
+        text = f"If such a job should run on, loosen or remove {line.place}."
+        remedies.append(_edit(record, job, holds[-1], text, "" if "allowed" in line.name else "False"))
+    return Finding(cause, tuple(remedies), tuple(quotes))
+
+
+def _at(line: Line) -> str:
+    return f" at {line.origin}" if line.origin else ""
+
+
+def _requeues(record: Record, job: str, firings: Firings) -> Finding:
+    line = record.policy(firings[-1])
+    endings = listing(ending(event.status) for event in record.of(journal.ProgramExited, job))
+    cause = f"The program {endings}, and {line.name} put the job back in the queue {times(len(firings))}."
+    if retries := record.command(job, "JobMaxRetries"):
+        fewer = with_commands(record, job, {retries.name: str(_CAP)})
+        remedies = [Remedy(f"Retry less often: {retries.name} = {_CAP}{_at(retries)}.", fewer)]
+    else:
+        capped = f"({line.value}) || NumJobStarts >= {_CAP}"
+        text = f"Cap the retries{_at(line)}: {line.name} = {clip(capped, 120)}."
+        remedies = [_edit(record, job, firings[-1], text, capped)]
+    return Finding(cause, tuple(remedies * (len(firings) > _CAP)), (_quote(record, firings[-1]),))
+
+
+def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> Finding:
+    event = firings[-1]
+    line = record.policy(event)
+    verb = {"evict": "evicted", "suspend": "suspended", "remove": "removed"}[effect]
+    where = f" on {listing(firing.host for firing in firings)}" if event.slot else ""
+    cause = f"{line.name} became true{where}, which {verb} the job"
+    cause += f" {times(len(firings))}." if len(firings) > 1 else "."
+    remedies = []
+    if effect == "evict":
+        seconds = math.ceil(record.program(job).seconds)
+        cause += f" It needs {duration(seconds)}, and an evicted job starts again from the beginning."
+        if event.slot:
+            nodes = [host for host in record.pool.hosts.values() if "execute" in host.spec.roles]
+            time = {"MAXJOBRETIREMENTTIME": str(seconds + 60)}
+            text = f"Let a running job finish first: MAXJOBRETIREMENTTIME = {seconds + 60} on the nodes."
+            remedies.append(Remedy(text, with_knobs(record, nodes, time)))
+    if _MEMORY.search(" ".join([event.expression, *event.values])):
+        remedies.append(more_memory(record, job))
+    text = f"If such a job should run on, loosen or remove {line.place}."
+    return Finding(cause, (*remedies, _edit(record, job, event, text, "False")), (_quote(record, event),))

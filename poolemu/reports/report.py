@@ -1,0 +1,231 @@
+"""One finished run, explained."""
+
+import functools
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..emulator import codes, journal
+from ..emulator.errors import BadInput
+from ..properties import PROPERTIES
+from ..properties.outcome import Outcome
+from ..properties.scenario import Violation
+from . import story
+from .causes import Diagnosis, diagnose, quirks
+from .folder import write_files
+from .page import write_page
+from .record import SETBACKS, Record
+from .terminal import Row, Section, layout
+from .trials import Trials
+from .wording import clip, count, duration, fate, job_id, listing, sentence
+
+_MOST_CHANGES = 3
+_MOST_WARNINGS = 3
+
+
+class Report:
+    """`trace` is a file that holds this run, and `plugins` are the files that replaying it needs."""
+
+    def __init__(self, outcome: Outcome, trace: Path | None = None, plugins: Sequence[Path] = ()) -> None:
+        self.outcome, self.trace, self._plugins = outcome, trace, plugins
+        self.record = Record(outcome)
+        self._trials = Trials(self.record)
+        self._accounts: dict[tuple[str, Violation | None], list[Section]] = {}
+
+    def account(self, violation: Violation) -> str:
+        """One screen on one failure."""
+        return layout(self.sections(violation))
+
+    def summary(self) -> str:
+        """The account of the run's first failure, or with none, of the job that fared worst."""
+        return layout(self.sections(self.headline))
+
+    def why(self, name: str) -> str:
+        job = self._find(name)
+        record = self.record
+        violation = next((found for found in self.outcome.violations if job in found.jobs), None)
+        spent: Counter[str] = Counter()
+        for span in record.spans(job):
+            spent[codes.STATUS_NAMES[span.status].lower()] += round(span.seconds)
+        parts = listing(f"{duration(seconds)} {status}" for status, seconds in spent.items() if seconds)
+        head = f"{record.label(job)} of {record.jobs[job]['Owner']} is {fate(record.jobs[job])}"
+        rows = [Row(f"{head}, after {parts}." if parts else f"{head}.")]
+        if violation:
+            rows.append(Row(f"It broke {violation.property}: {sentence(violation.message)}"))
+        return layout([Section("Job", rows), *self._explained(job, violation), *self._warnings(job)])
+
+    def write(self, folder: Path) -> None:
+        """All that `--out` holds but the trace."""
+        write_files(self.record, folder)
+        violation = self.headline
+        write_page(
+            folder / "report.html", self.record, self.sections(violation), violation, self.subject(violation)
+        )
+
+    @functools.cached_property
+    def headline(self) -> Violation | None:
+        """The one to explain: what befell a job means more to a user than what befell a daemon's books."""
+        return min(self.outcome.violations, key=lambda violation: not violation.jobs, default=None)
+
+    def subject(self, violation: Violation | None) -> str:
+        """The job that an account follows, if any."""
+        if violation:
+            return next((job for job in violation.jobs if job in self.record.jobs), "")
+        return self._worst_off
+
+    def sections(self, violation: Violation | None) -> list[Section]:
+        job = self.subject(violation)
+        if violation is None:
+            explained = self._explained(job, None) if job else []
+            return [self._all_held(job), *explained, *self._warnings(), *self._replay()]
+        alike = [other for other in self.outcome.violations if other.property == violation.property]
+        jobs = {job for other in alike for job in other.jobs} - set(violation.jobs)
+        more = f" The same befell {count(len(jobs), 'other job')}." if jobs else ""
+        promise = PROPERTIES[violation.property].summary
+        head = [
+            Row(f"{violation.property}, at {duration(violation.at)}. What should hold: {_lower(promise)}"),
+            Row(_upper(sentence(violation.message)) + more),
+        ]
+        explained = self._explained(job, violation)
+        return [
+            Section("BROKEN", head),
+            *explained,
+            self._also(violation),
+            *self._warnings(),
+            *self._replay(),
+        ]
+
+    def _explained(self, job: str, violation: Violation | None) -> list[Section]:
+        if (job, violation) not in self._accounts:
+            record = self.record
+            found = diagnose(record, self._trials, job, violation)
+            self._accounts[job, violation] = [
+                Section("Steps", _timed(story.steps(record))),
+                Section("Events", _timed(story.events(record, job, violation))),
+                *_diagnosis(found),
+            ]
+        return self._accounts[job, violation]
+
+    def _all_held(self, job: str) -> Section:
+        record, outcome = self.record, self.outcome
+        fates = Counter(fate(ad) for ad in record.jobs.values())
+        jobs = listing((f"{number:,} {text}" for text, number in fates.most_common()), 6)
+        rows = [Row(f"No property broke in {duration(outcome.seconds)}. Jobs: {jobs or 'none'}.")]
+        names = outcome.scenario.properties or PROPERTIES
+        if idle := [name for name in names if not outcome.coverage.properties[name]]:
+            cut = (
+                " (`until` ends the run before liveness is judged)"
+                if outcome.scenario.until is not None
+                else ""
+            )
+            rows.append(Row(f"Unexercised, so not passed{cut}: {', '.join(idle)}."))
+        rows += [Row(f"Known ({found.known}): {sentence(found.message)}") for found in outcome.known[:1]]
+        if job:
+            rows.append(Row(f"Job {record.label(job)} did not simply run. This is why:"))
+        return Section("OK", rows)
+
+    @functools.cached_property
+    def _worst_off(self) -> str:
+        record = self.record
+        rejected = {event.job for event in record.of(journal.MatchRejected)}
+        set_back = {event.job for event in record.of(journal.JobEvent) if event.code in SETBACKS}
+        changes = [event.at for event in record.of(journal.HostChanged) if event.change == "configured"]
+        changes += [run.at for run in record.of(journal.CommandRun) if run.command.startswith("condor_qedit")]
+
+        def trouble(job: str) -> int:
+            status = record.jobs[job]["JobStatus"]
+            if status == codes.HELD:
+                return 4
+            if status == codes.IDLE and (job in rejected or job in self.outcome.waiting):
+                return 3
+            if job in set_back or status == codes.REMOVED:
+                return 2
+            # A job that waited until somebody changed something may have waited for just that.
+            return job in rejected and any(w.start < at <= w.end for w in record.waits(job) for at in changes)
+
+        worst = max(record.jobs, key=trouble, default="")
+        return worst if worst and trouble(worst) else ""
+
+    def _also(self, violation: Violation) -> Section:
+        others = {found.property: found for found in reversed(self.outcome.violations)}
+        rows = []
+        for name, other in reversed(others.items()):
+            if name != violation.property:
+                needed = [
+                    quirk
+                    for quirk, finding in zip(self.outcome.scenario.quirks, quirks(self.record), strict=True)
+                    if (verdict := self._trials.verdict(finding.remedies[0].variant, name, ""))
+                    and verdict.cured
+                ]
+                because = f", by the quirk {listing(needed)}" if needed else ""
+                rows.append(Row(f"{name} broke at {duration(other.at)}{because}: {sentence(other.message)}"))
+        return Section("Also", rows)
+
+    def _warnings(self, job: str = "") -> list[Section]:
+        """HTCondor says nothing of a policy that is undefined, and takes it as false."""
+        texts: dict[str, None] = {}
+        events = {
+            (e.name, e.origin, *e.missing): e for e in reversed(self.record.of(journal.PolicyUndefined))
+        }
+        for event in reversed(events.values()):
+            line = self.record.policy(event) if not event.job or event.job in self.record.jobs else None
+            because = f", since nothing defined {listing(event.missing)}" if event.missing else ""
+            texts[
+                f"{line.place if line else event.name} evaluated to {event.result}{because}. HTCondor "
+                f"silently takes that as false: {clip(event.expression, 120)}"
+            ] = None
+        rows = [Row(text) for text in texts]
+        if len(rows) > _MOST_WARNINGS + 1:
+            rows[_MOST_WARNINGS:] = [
+                Row(f"{len(rows) - _MOST_WARNINGS} more are in the journal (--out DIR).")
+            ]
+        return [Section("Warning", rows)]
+
+    def _replay(self) -> list[Section]:
+        if self.trace is None:
+            return []
+        plugins = [word for path in self._plugins for word in ("--plugin", str(path))]
+        return [
+            Section(
+                "Replay", [Row(shlex.join(["poolemu", "replay", str(self.trace), *plugins]), command=True)]
+            )
+        ]
+
+    def _find(self, name: str) -> str:
+        """A job by its id, or a cluster's first; with `host#` before it for another schedd's."""
+        host, _, number = name.strip().rpartition("#")
+        parts = [part.lstrip("0") or "0" for part in number.split(".")]
+        wanted = ".".join(parts if len(parts) > 1 else [*parts, "0"])
+        for job in self.record.jobs:
+            if job_id(job) == wanted and host in ("", job.partition("#")[0]):
+                return job
+        known = listing(map(self.record.label, self.record.jobs), 8) or "none"
+        raise BadInput(f"the run has no job {name!r}; it has {known}")
+
+
+def _lower(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
+def _upper(text: str) -> str:
+    return text[:1].upper() + text[1:] if text.startswith(("job ", "the ", "a ")) else text
+
+
+def _timed(rows: list[story.Timed]) -> list[Row]:
+    return [Row(text, "..." if at is None else duration(at)) for at, text in rows]
+
+
+def _numbered(texts: list[str], lead: str = "-") -> list[Row]:
+    return [Row(text, lead if len(texts) > 1 else "") for text in texts]
+
+
+def _diagnosis(found: Diagnosis) -> list[Section]:
+    config = []
+    for line, saw in found.quotes:
+        if saw.startswith("on "):
+            config.append(Row(f"{line}  ({saw})"))
+        else:
+            config += [Row(str(line)), *([Row(f"  saw {clip(saw, 200)}")] if saw else [])]
+    changes = [Row(text, "or" if number else "") for number, text in enumerate(found.changes[:_MOST_CHANGES])]
+    return [Section("Cause", _numbered(found.causes)), Section("Config", config), Section("Change", changes)]

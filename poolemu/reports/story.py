@@ -1,0 +1,118 @@
+"""The few steps and events that a person needs, out of all that happened."""
+
+import re
+from collections.abc import Iterator
+
+from ..emulator import codes, journal
+from ..faults import FaultHealed, FaultTookEffect
+from ..properties.scenario import Look, Violation
+from .record import Record
+from .wording import clip, count, describe, describe_step, duration
+
+Timed = tuple[float | None, str]
+_MOST_STEPS = 8
+_MOST_EVENTS = 7
+_NUMBERS = re.compile(r"(?<![\w.])\d+(?![\w.])|(?<=_)\d+")
+
+
+def steps(record: Record) -> list[Timed]:
+    played = [step for step in record.scenario.steps if not isinstance(step, Look)]
+    rows = _folded(
+        [(step.at, describe_step(step)) for step in played if step.at <= record.outcome.seconds], False
+    )
+    return _shortened(rows, _MOST_STEPS, _MOST_STEPS - 3, "step")
+
+
+def events(record: Record, job: str, violation: Violation | None) -> list[Timed]:
+    until = violation.at if violation else record.outcome.seconds
+    told = [
+        (event.at, clip(text, 180))
+        for event in _relevant(record, job, violation, until)
+        if (text := describe(event))
+    ]
+    return _shortened(_folded(told, True), _MOST_EVENTS, 1, "event")
+
+
+def _relevant(record: Record, job: str, violation: Violation | None, until: float) -> Iterator[journal.Event]:
+    own = record.by_job[job] if job else []
+    since = own[0].at if own else 0
+    hosts = {*(violation.hosts if violation else ()), job.partition("#")[0]}
+    hosts |= {node.name for _, node in record.visits(job)} if job else set()
+    hosts |= (
+        {record.slot_host(event.slot).name for event in record.of(journal.Matched, job)} if job else set()
+    )
+    started = bool(job and record.visits(job))
+    reasons = [event.data.get("reason") or "\0" for event in own if isinstance(event, journal.JobEvent)]
+    failed = any(run.exit for run in record.of(journal.CommandRun))
+    actions = set()
+    for event in record.pool.journal.events:
+        if event.at > until:
+            return
+        match event:
+            case journal.Matched():
+                wanted = event.job == job and not started if job else True
+            case journal.Note(job=about) if about:
+                wanted = about == job and not any(reason in event.text for reason in reasons)
+            case journal.JobEvent(code=codes.SUBMIT):
+                wanted = False
+            case journal.JobEvent(code=codes.REMOTE_ERROR):
+                wanted = event.job == job and not any(
+                    event.data["reason"] in r for r in reasons if r != event.data["reason"]
+                )
+            case journal.ProgramExited():
+                wanted = (
+                    event.job == job and violation is not None and bool(event.written) and not event.status
+                )
+            case journal.JobEvent() | journal.MatchRejected():
+                wanted = event.job == job
+            case journal.ActionBegun():
+                wanted = (
+                    (job in event.jobs or not job)
+                    and (failed or violation is not None)
+                    and len(event.jobs) > 1
+                )
+                actions |= {(event.host, event.number)} if wanted else set()
+            case journal.ActionEnded():
+                wanted = (event.host, event.number) in actions
+            case FaultTookEffect() | FaultHealed() | journal.CommandRun():
+                wanted = True
+            case (
+                journal.CommandReceived()
+                | journal.QueueRecovered()
+                | journal.HostChanged(change="configured")
+            ):
+                wanted = event.at > since and (event.host in hosts or not job)
+            case _:
+                wanted = False
+        if wanted:
+            yield event
+
+
+def _folded(rows: list[tuple[float, str]], loosely: bool) -> list[Timed]:
+    """A run of rows that repeats is told once. Rows that differ only in figures count as one if `loosely`."""
+    keys = [_NUMBERS.sub("", text) if loosely else text for _, text in rows]
+    folded: list[Timed] = []
+    start = 0
+    while start < len(rows):
+        best = (0, 1)
+        for period in range(1, 7):
+            end = start + period
+            while end < len(rows) and keys[end] == keys[end - period]:
+                end += 1
+            if end - start - period >= max(period, 2):
+                best = max(best, (end - start - period, period), key=lambda found: found[0])
+        repeated, period = best
+        folded += rows[start : start + period]
+        start += period + repeated
+        if repeated:
+            again = count(-(-repeated // period), "more time")
+            what = "the same" if period == 1 else f"the same {period}"
+            folded.append((None, f"{what}, {again}, until {duration(rows[start - 1][0])}"))
+    return folded
+
+
+def _shortened(rows: list[Timed], most: int, first: int, noun: str) -> list[Timed]:
+    if len(rows) <= most:
+        return rows
+    last = most - first - 1
+    return [*rows[:first], (None, count(len(rows) - first - last, f"other {noun}")), *rows[-last:]]
