@@ -1,6 +1,6 @@
 """What can be done to a pool: the plugin interface, and one module for each family of faults."""
 
-from . import access, daemons, hosts, network, programs  # noqa: F401 (they register their faults)
+from . import access, daemons, force_hold, hosts, network, programs  # noqa: F401 (they register their faults)
 from .base import FAULTS, Fault, build, hooked
 from .events import FaultBegan, FaultHealed, FaultTookEffect
 from .injector import Injector

@@ -20,9 +20,7 @@ PROPERTIES: Registry[type[Property]] = Registry("property")
 MAX_VIOLATIONS_OF_A_KIND = 100
 _HANDLER = """\
     def {}(self, event: poolemu.JobEvent):
-        self.checked()
-        if ...:
-            self.fail("what went wrong", jobs=[event.job], advice="what to change")"""
+        self.check(event.code != 4, "what went wrong", jobs=[event.job], advice="what to change")"""
 
 
 class PropertyBroken(AssertionError):
@@ -67,22 +65,29 @@ class Property:
     def finish(self) -> None:
         """Called once, when the run is over."""
 
-    def checked(self, times: int = 1) -> None:
-        """Call whenever there was something to check. A property that never does is shown as unexercised."""
-        self._checks += times
-
-    def fail(
-        self, message: str, *, jobs: Iterable[str] = (), hosts: Iterable[str] = (), advice: str = ""
+    def check(
+        self,
+        holds: bool,
+        message: str,
+        *,
+        jobs: Iterable[str] = (),
+        hosts: Iterable[str] = (),
+        advice: str = "",
     ) -> None:
-        """Report a violation. `jobs` are named as events name them, and `advice` says what to change."""
-        self._report(message, jobs, hosts, advice)
+        """Count one check, and report a violation unless it `holds`. With none, the property is unexercised.
 
-    def _report(
+        `jobs` are named as events name them, and `advice` says what to change.
+        """
+        self._checks += 1
+        if not holds:
+            self._fail(message, jobs, hosts, advice)
+
+    def _fail(
         self,
         message: str,
-        jobs: Iterable[str],
-        hosts: Iterable[str],
-        advice: str,
+        jobs: Iterable[str] = (),
+        hosts: Iterable[str] = (),
+        advice: str = "",
         known: str = "",
         at: float | None = None,
     ) -> None:

@@ -1,6 +1,6 @@
 """Loading other people's faults and properties. Defining the class is what registers it.
 
-Only the user's own `--plugin` and installed entry points lead here. Nothing that a trace or scenario says does.
+Only `--plugin` and installed entry points lead here. Nothing that a trace or a scenario says does.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ class MyFault(poolemu.Fault, name="my-fault"):
 
 
 def load_plugins(files: Iterable[str | Path] = ()) -> None:
-    """The installed plugins, then these files. Loading one again does nothing. Raises BadInput."""
+    """The installed plugins, then these files. Raises BadInput."""
     _load_installed()
     for file in files:
         _load_file(Path(file))
@@ -46,22 +46,15 @@ def _load_file(path: Path) -> None:
         raise BadInput(f"{path}: cannot read the plugin: {error.strerror}") from error
     # Not the file's own name, which may be that of a module in use: users call theirs faults.py or random.py.
     name = f"poolemu_plugin_{hashlib.sha256(source).hexdigest()[:12]}"
-    if name in sys.modules:
-        return
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
     before = {**FAULTS}, {**PROPERTIES}
-    try:
-        with _blaming(str(path)):
-            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
-        defined = (*FAULTS.values(), *PROPERTIES.values())
-        if not any(value is plugin for value in vars(module).values() for plugin in defined) and (
-            before == (FAULTS, PROPERTIES)
-        ):
-            raise BadInput(f"{path}: defines no fault and no property. Write:\n\n{_EXAMPLE}")
-    except BadInput:
-        del sys.modules[name]
-        raise
+    with _blaming(str(path)):
+        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    defined = (*FAULTS.values(), *PROPERTIES.values())
+    imported = any(value is plugin for value in vars(module).values() for plugin in defined)
+    if before == (FAULTS, PROPERTIES) and not imported:
+        raise BadInput(f"{path}: defines no fault and no property. Write:\n\n{_EXAMPLE}")
 
 
 @contextlib.contextmanager

@@ -67,7 +67,7 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
         missed = [job for job in jobs if not shows(statuses.get(job.partition("#")[2]))]
         if len(missed) in (0, len(jobs)):
             return True
-        self.fail(
+        self._fail(
             f"One {action.action} of {len(jobs):,} jobs changed only {len(jobs) - len(missed):,} of them{when}: "
             f"it left out {some_jobs(missed, self.pool)}.",
             jobs=missed,

@@ -59,7 +59,7 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
                 advice = (
                     f"HTCondor no longer reads {place}: rename it {retired[0].replace(_RETIRED, 'DENY_')}."
                 )
-            self.fail(
+            self._fail(
                 f"The {event.daemon} on {event.host} obeyed {event.command} from {event.identity} on "
                 f"{event.peer}, though its files deny level {event.level}: {refusal}.",
                 hosts=[event.host, event.peer],
@@ -74,7 +74,7 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
         if not identity or trusted or config.bool("QUEUE_ALL_USERS_TRUSTED"):
             return
         if others := [job for job in event.jobs if self._observer.ad(job)["Owner"] != user]:
-            self.fail(
+            self._fail(
                 f"The schedd on {event.host} let {identity} {event.action} {some_jobs(others, self.pool)} of "
                 "another owner.",
                 jobs=others,

@@ -71,7 +71,7 @@ class HoldsExplained(Property, name="holds-explained"):
             problem = f"with code {code} ({reason}), but {misfit}"
         else:
             return
-        self.fail(
+        self._fail(
             f"Job {short_name(job, self.pool)} was held {problem}.",
             jobs=[job],
             hosts=[schedd_of(job, self.pool).name],

@@ -129,9 +129,9 @@ class LeaseHonoured(Property, name="lease-honoured"):
             end = max(end, trouble.end)
             if not 0 <= end - start <= WELL_WITHIN * lease_s or not lease_s:
                 return
-        self.checked()
+        self._checks += 1
         if stay.lost:
-            self._report(
+            self._fail(
                 f"Job {short_name(job, pool)} lost its run on {hosts[0]} to {troubles[-1].outage} of "
                 f"{end - start:.0f} s, though its lease is {lease_s:g} s: {stay.lost}.",
                 [job],

@@ -105,7 +105,7 @@ class OutputReturned(Property, name="output-returned"):
             advice = "Put $(Cluster) and $(Process) into the file's name."
         else:
             advice = "Do not trust the exit code alone: check the file, and run the job again."
-        self._report(message, [job], [node.name, home.name], advice, known)
+        self._fail(message, [job], [node.name, home.name], advice, known)
 
     def _sharer(self, job: str, path: str) -> str | None:
         if self._failures.total() > 10:

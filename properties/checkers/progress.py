@@ -13,7 +13,7 @@ class JobsProgress(Property, name="jobs-progress", liveness=True):
 
     def finish(self) -> None:
         observer = self._observer
-        self.checked(len(observer.ads))
+        self._checks += len(observer.ads)
         stranded: dict[Wait, list[str]] = {}
         for job, wait in observer.waits.items():
             if not wait.stated:
@@ -22,7 +22,7 @@ class JobsProgress(Property, name="jobs-progress", liveness=True):
         for wait, jobs in stranded.items():
             which = some_jobs(jobs, self.pool) + (". Of each" if jobs[1:] else "")
             message = f"For {quiet_s:,.0f} s nothing has happened to {which}: {wait.reason}."
-            self._report(message, jobs, wait.hosts, wait.advice, wait.known)
+            self._fail(message, jobs, wait.hosts, wait.advice, wait.known)
 
 
 class BoundedRetries(Property, name="bounded-retries", liveness=True):
@@ -83,7 +83,7 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
             advice = f"Lower max_retries from {pretty(ad['JobMaxRetries'])}, or raise `retries` in [bounds]."
         else:
             advice = "Mend the cause, and cap the loop: SYSTEM_PERIODIC_HOLD = JobStatus == 1 && NumShadowStarts > 5."
-        self._report(message, [job], [node.name for node in nodes] or [home.name], advice, known)
+        self._fail(message, [job], [node.name for node in nodes] or [home.name], advice, known)
 
 
 def _quoted(policy: journal.PolicyFired) -> str:

@@ -42,7 +42,7 @@ class NoJobLost(Property, name="no-job-lost"):
                 jobs = self._committed.pop((host.name, cluster))
                 self._promised.setdefault(host.name, {}).update(dict.fromkeys(jobs))
                 return
-        self.fail(
+        self._fail(
             f"`{event.command}` reported cluster {cluster}, which no schedd ever queued.",
             hosts=[event.host],
             advice="Confirm each submit with condor_q.",
@@ -68,7 +68,7 @@ class NoJobLost(Property, name="no-job-lost"):
 
     def _judge(self, name: str, queue: Container[str], when: str) -> None:
         host, promised = self.pool.host(name), self._promised.get(name, {})
-        self.checked(len(promised))
+        self._checks += len(promised)
         absent = [job for job in promised if job.partition("#")[2] not in queue]
         left = sum(job.startswith(f"{name}#") for job in self._left)
         # Reading a long history is dear, and one with a record for each job that left needs no reading.
@@ -84,9 +84,9 @@ class NoJobLost(Property, name="no-job-lost"):
             advice = (
                 "Take a job's end from its user log: condor_history can miss it after a crash or a full disk."
             )
-            self._report(message, ended, [name], advice, "history-not-kept")
+            self._fail(message, ended, [name], advice, "history-not-kept")
         if gone := [job for job in lost if job not in self._unkept]:
-            self.fail(
+            self._fail(
                 f"condor_submit acknowledged {some_jobs(gone, self.pool)}, but {when} neither the queue nor the "
                 f"history on {name} has {'them' if gone[1:] else 'it'}.",
                 jobs=gone,
@@ -108,7 +108,7 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
         if event.code in (codes.TERMINATED, codes.ABORTED):
             self._ended[event.job] = event
         elif event.code == codes.EXECUTE and (end := self._ended.pop(event.job, None)):
-            self.fail(
+            self._fail(
                 f"Job {short_name(event.job, self.pool)} started again, {event.at - end.at:.0f} s after its log "
                 f"said that it was over (event {end.code:03}).",
                 jobs=[event.job],
@@ -125,7 +125,7 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
     def _judge(self, event: journal.JobLeft) -> None:
         if event.job not in self._ended:
             removed = event.ad["JobStatus"] == codes.REMOVED
-            self.fail(
+            self._fail(
                 f"Job {short_name(event.job, self.pool)} {'was removed' if removed else 'completed'} and left the "
                 f"queue, but its log has no event {'009' if removed else '005'}.",
                 jobs=[event.job],

@@ -35,7 +35,7 @@ class SlotsConserved(Property, name="slots-conserved"):
                 f"The slots of {event.host} hold {given:g} of {resource}, of {event.totals[resource]:g}."
             )
         advice = f"Do not let a policy or a job's requirements rely on {resource} of this machine's slots."
-        self.fail(message, hosts=[event.host], advice=advice)
+        self._fail(message, hosts=[event.host], advice=advice)
 
 
 class UsageConserved(Property, name="usage-conserved", liveness=True):
@@ -88,7 +88,7 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
             self._suspects[submitter] = charged, advertised
             if suspects.get(submitter) == (charged, advertised):
                 self._reported.add(submitter)
-                self.fail(
+                self._fail(
                     f"The negotiator charges {submitter} for a usage of {charged:g}, but their claims come to "
                     f"{live:g}, and no stale ad explains the difference.",
                     hosts=[event.host],
