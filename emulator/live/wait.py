@@ -32,7 +32,8 @@ class _Options:
 
 
 def _parse(arguments: list[str]) -> _Options:
-    options, words, names, all_events = _Options(), iter(arguments), [], False
+    options, words, all_events = _Options(), iter(arguments), False
+    names: list[str] = []
     for word in words:
         if word in ("-status", "-echo"):
             setattr(options, word[1:], True)

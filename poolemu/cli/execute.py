@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import BadInput, EmulatorError
-from ..live.pools import DEFAULT_NODES, with_default_config
+from ..live.pools import DEFAULT_NODES, default_pool
 from ..live.session import STOP_SIGNALS, CannotRun, Session
 from ..live.short_faults import parse_fault
 from ..properties.loading import save_trace
@@ -30,7 +30,7 @@ def command(
     *words: Annotated[str, Parameter(name="[SCENARIO] -- COMMAND")],
     fault: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     speed: float = 1,
-    nodes: str | None = None,
+    nodes: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     config: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
     plugin: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
     out: Path | None = None,
@@ -46,7 +46,7 @@ def command(
     speed
         The pool's seconds for each real second.
     nodes
-        The default pool's nodes, and the cores of each. 2x4 if left out.
+        The default pool's execute hosts, as HOSTSxCORES[xMEMORY[xGPUS]]; may be repeated. By default 2x4.
     config
         A config file or folder to add to the default pool; may be repeated.
     plugin
@@ -83,12 +83,10 @@ def command(
     return status
 
 
-def _pool(name: str | None, nodes: str | None, config: tuple[Path, ...]) -> Scenario:
-    scenario = load_source(
-        name, SourceOptions(config=config, nodes=nodes or (None if name else DEFAULT_NODES))
-    )
+def _pool(name: str | None, nodes: tuple[str, ...], config: tuple[Path, ...]) -> Scenario:
+    scenario = load_source(name, SourceOptions(config=config, nodes=nodes or (() if name else DEFAULT_NODES)))
     assert scenario is not None
-    return scenario if name else with_default_config(scenario)
+    return scenario if name else default_pool(scenario)
 
 
 def _make_folder(out: Path) -> None:

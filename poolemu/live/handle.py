@@ -26,16 +26,22 @@ class LivePool:
         *,
         faults: Sequence[str] = (),
         speed: float = 1,
-        nodes: str | None = None,
+        nodes: Sequence[str] = (),
         config: Sequence[str | Path] = (),
         plugins: Sequence[str | Path] = (),
         out: str | Path | None = None,
     ) -> None:
-        given = {"fault": faults, "config": config, "plugin": plugins, "speed": [speed]}
+        given: dict[str, Sequence[object]] = {
+            "fault": faults,
+            "speed": [speed],
+            "nodes": nodes,
+            "config": config,
+            "plugin": plugins,
+            "out": [] if out is None else [out],
+        }
         self._arguments = [
             *([] if scenario is None else [str(scenario)]),
             *(f"--{name}={one}" for name, many in given.items() for one in _several(many)),
-            *(f"--{name}={one}" for name, one in {"nodes": nodes, "out": out}.items() if one is not None),
         ]
 
     def __enter__(self) -> "LivePool":
@@ -88,7 +94,14 @@ class LivePool:
             key: ",".join(value) if isinstance(value, list | tuple) else value
             for key, value in fields.items()
         }
-        result = self.run(FAULT_COMMAND, name, *(f"{key}={text}" for key, text in texts.items()))
+        self._tell(name, *(f"{key}={text}" for key, text in texts.items()))
+
+    def heal(self) -> None:
+        """Heal the lasting faults that were given no `lasts`."""
+        self._tell("--heal")
+
+    def _tell(self, *words: str) -> None:
+        result = self.run(FAULT_COMMAND, *words)
         if result.returncode:
             raise BadInput(result.stderr.strip())
 

@@ -1,4 +1,4 @@
-"""The pool that `poolemu exec` starts: the default one or a scenario's, with an account for whoever runs it."""
+"""The pool of `poolemu exec`: the default one or a scenario's, with an account for whoever runs it."""
 
 import os
 import pwd
@@ -9,10 +9,11 @@ import attrs
 from ..emulator.spec import DOMAIN, HostSpec
 from ..properties.scenario import Run, Scenario
 
-DEFAULT_NODES = "2x4"
+DEFAULT_NODES = ("2x4",)
 # What a user's config is added to.
 DEFAULT_CONFIG = {
     "UID_DOMAIN": DOMAIN,
+    "TRUST_UID_DOMAIN": "true",
     # Jobs run in a scratch folder, unless they ask for the shared file system.
     "FILESYSTEM_DOMAIN": DOMAIN,
     "SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES": "YES",
@@ -44,10 +45,13 @@ _FIRST_UID = 2000
 _STAND_IN = "poolemu-user"
 
 
-def with_default_config(scenario: Scenario) -> Scenario:
+def default_pool(scenario: Scenario) -> Scenario:
+    """From the hosts that --nodes and --config give."""
     origins = dict.fromkeys(DEFAULT_CONFIG, "the default pool of poolemu exec")
     hosts = (
-        attrs.evolve(host, settings=DEFAULT_CONFIG | host.settings, origins=origins | host.origins)
+        attrs.evolve(
+            host, users={}, mounts=(), settings=DEFAULT_CONFIG | host.settings, origins=origins | host.origins
+        )
         for host in scenario.hosts
     )
     return attrs.evolve(scenario, hosts=tuple(hosts))
