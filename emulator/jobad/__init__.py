@@ -3,7 +3,7 @@
 Nothing here touches a file or the clock: what depends on those, the command adds.
 """
 
-from .build import Site, build_group
+from .build import Site, build_group, difference
 from .commands import COMMANDS, SubmitError, canonical, kind_of
 from .unmodelled import HARMLESS, UNMODELLED, is_harmless, left_out
 
@@ -15,6 +15,7 @@ __all__ = [
     "SubmitError",
     "build_group",
     "canonical",
+    "difference",
     "is_harmless",
     "kind_of",
     "left_out",

@@ -14,6 +14,7 @@ from ..spec import JobGroup
 from . import transfer, words
 from .commands import (
     COMMANDS,
+    LEAST_LEASE_S,
     PLAIN,
     Commands,
     SubmitError,
@@ -31,6 +32,8 @@ _PATTERN_COMMANDS = (
     "arguments", "batch_name", "description", "error", "initialdir", "input", "log", "output", "shell",
     "transfer_input_files", "transfer_output_files", "transfer_output_remaps",
 )  # fmt: skip
+# So does one in a user's own attribute, unless the Requirements may follow from it.
+_OWN_ATTRIBUTE = re.compile(r"my\.(?!requ|.*transfer|want|success|joblease).*", re.I)
 _OTHER_UNIVERSES = ("container", "docker", "grid", "java", "local", "parallel", "scheduler", "vm")
 _COUNTERS = """
     CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime CumulativeSuspensionTime
@@ -72,21 +75,27 @@ def build_group(group: JobGroup, site: Site, cluster: int = 1, first_proc: int =
     """The first job's ad, and for each job what differs from it. Raises SubmitError."""
     written = {key: text.replace(_CLUSTER, str(cluster)) for key, text in group.commands.items()}
     numbers = [str(proc) for proc in range(first_proc, first_proc + group.count)]
-    if all(canonical(key) in _PATTERN_COMMANDS for key, text in written.items() if _PROCESS in text):
-        shared = _build(Commands(written), site)
+    varying = {key: text for key, text in written.items() if _PROCESS in text}
+    own = {key: text for key, text in varying.items() if _OWN_ATTRIBUTE.fullmatch(key)}
+    if all(key in own or canonical(key) in _PATTERN_COMMANDS for key in varying):
+        shared = _build(Commands(written | _numbered(own, str(first_proc))), site)
         patterns = {name: text for name, text in shared.items() if type(text) is str and _PROCESS in text}
-        jobs = [_numbered(patterns, number) for number in numbers]
+        jobs: list[Ad] = [_numbered(patterns, number) for number in numbers]
+        for key, text in own.items():
+            name = ads.spell(shared, key[3:])
+            for job, number in zip(jobs, numbers, strict=True):
+                job[name] = expression(name, text.replace(_PROCESS, number), key)
         return {**shared, **jobs[0]} if jobs else shared, jobs
     shared = _build(Commands(_numbered(written, str(first_proc))), site)
     whole = (_build(Commands(_numbered(written, number)), site) for number in numbers)
-    return shared, [_difference(shared, ad) for ad in whole]
+    return shared, [difference(shared, ad) for ad in whole]
 
 
 def _numbered(texts: Mapping[str, str], number: str) -> dict[str, str]:
     return {name: text.replace(_PROCESS, number) for name, text in texts.items()}
 
 
-def _difference(shared: Ad, ad: Ad) -> Ad:
+def difference(shared: Ad, ad: Ad) -> Ad:
     missing = {name: ads.UNDEFINED_VALUE for name in shared if name not in ad}
     return missing | {name: value for name, value in ad.items() if shared.get(name) != value}
 
@@ -94,6 +103,8 @@ def _difference(shared: Ad, ad: Ad) -> Ad:
 def _build(commands: Commands, site: Site) -> Ad:
     config = site.config
     universe = commands.text("universe", "vanilla").lower()
+    if universe == "standard":
+        raise SubmitError("'Standard' is not a supported universe.", "universe")
     if universe not in ("vanilla", "5", *_OTHER_UNIVERSES):
         raise SubmitError(f"I don't know about the '{commands.text('universe')}' universe.", "universe")
     ad = dict(_NEW_JOB)
@@ -122,6 +133,8 @@ def _build(commands: Commands, site: Site) -> Ad:
             if not re.fullmatch(r"[A-Za-z_]\w*", key[3:]):
                 raise SubmitError(f"{key[3:]!r} is not a valid attribute name", key)
             ads.put(ad, key[3:], expression(key[3:], text or "undefined", key))
+    if type(ad["JobLeaseDuration"]) is int and 0 < ad["JobLeaseDuration"] < LEAST_LEASE_S:
+        ad["JobLeaseDuration"] = LEAST_LEASE_S
     if "Requirements" not in ad:
         ad["Requirements"] = requirements(commands.text("requirements"), ad, config, site.arch, site.opsys)
     return ad
@@ -148,8 +161,10 @@ def _add_requests(ad: Ad, commands: Commands, config: Config) -> None:
         text = first_size(commands.text(name, default)) if unit else commands.text(name, default)
         if unit and (size := size_in(text, unit)) is not None:
             if text[-1].isdigit() and config.text("SUBMIT_REQUEST_MISSING_UNITS").lower() == "error":
-                units = "kilobytes" if unit == 1024 else "megabytes"
-                raise SubmitError(f"{name}={text} defaults to {units}, but must contain a units suffix", name)
+                advice = "megabytes, but must contain a units suffix (i.e K, M, G or T)"
+                if resource == "disk":
+                    advice = "kilobytes, must contain a units suffix (i.e K, M, or B)"
+                raise SubmitError(f"\nERROR: {name}={text} defaults to {advice}", name)
             ad[attribute] = size
         elif text and text.lower() != "undefined":
             ad[attribute] = expression(attribute, text, name)

@@ -1,6 +1,5 @@
 """The submit commands that are modelled, their other spellings, and how their values are read."""
 
-import math
 import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -16,8 +15,9 @@ Kind = Literal["text", "expr", "int", "bool", "size"]
 class SubmitError(Exception):
     """condor_submit refuses the file. The text is the real tool's, less its "ERROR: "."""
 
-    def __init__(self, text: str, command: str = "") -> None:
+    def __init__(self, text: str, command: str = "", wrapped: bool = False) -> None:
         super().__init__(text)
+        self.wrapped = wrapped  # the real tool prints it as a paragraph of its own
         self.command = command  # the one at fault, if it is one
 
 
@@ -107,7 +107,11 @@ _CANONICAL = {
 }
 # These look like requests for a custom resource, and are not.
 _MISTAKEN_REQUESTS = ("request_cpu", "request_gpu", "request_gpu_memory", "request_gpus_memory")
-_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])b?|(b))?", re.I)
+# HTCondor reads three decimals of a size.
+_SIZE = re.compile(
+    r"(?=[-+]?\.?[0-9])([-+]?[0-9]{0,18}(?:\.[0-9]{0,3})?)(?:(?<=\.[0-9]{3})[0-9]+)?\s*(?:([kmgt])b?)?", re.I
+)
+LEAST_LEASE_S = 20
 
 
 def canonical(key: str) -> str | None:
@@ -139,15 +143,15 @@ def size_in(text: str, unit: int) -> int | None:
     """A size such as "2 GB" as a number of `unit` bytes, which is also the unit of a bare number."""
     if not (size := _SIZE.fullmatch(text)):
         return None
-    scale = 1024 ** ("kmgt".index(size[2].lower()) + 1) if size[2] else 1 if size[3] else unit
-    return math.ceil(float(size[1]) * scale / unit)
+    scale = 1024 ** ("kmgt".index(size[2].lower()) + 1) if size[2] else unit
+    return int(max(-(2**62), min((float(size[1]) * scale + unit - 1) / unit, 2**62)))
 
 
 def expression(attribute: str, text: str, command: str = "") -> Value:
     try:
         return ads.expr(text)
     except ads.ExpressionError as error:
-        raise SubmitError(f"Parse error in expression: \n\t{attribute} = {text}", command) from error
+        raise SubmitError(f"Parse error in expression: \n\t{attribute} = {text}\n\t", command) from error
 
 
 def unquoted(text: str) -> str:
@@ -174,7 +178,7 @@ class Commands:
             value = evaluate(ads.expr(text), {})
         except ads.ExpressionError:
             value = None
-        if not isinstance(value, int | float) or not math.isfinite(value):
+        if not isinstance(value, int | float) or not abs(value) < 2**63:
             raise SubmitError(f"{name}={text} is invalid, must eval to {what}.", name)
         return value
 

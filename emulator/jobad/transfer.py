@@ -69,12 +69,14 @@ def transfer(commands: Commands, default: str, filesystem_domain: str) -> Ad:
             f"you specified files you want Condor to transfer via {' and '.join(lists)}, but you disabled "
             "should_transfer_files.",
             "should_transfer_files",
+            wrapped=True,
         )
     if should == "NO" and commands.truth("transfer_executable"):
         raise SubmitError(
             "You explicitly requested that the executable be transfered, but for this to work, you must "
             "enable Condor's file transfer functionality.",
             "transfer_executable",
+            wrapped=True,
         )
     return ad
 
@@ -87,6 +89,7 @@ def _modes(commands: Commands, default: str) -> tuple[str, str]:
             f"invalid value ({written}) for ShouldTransferFiles. Please either specify YES, NO, or "
             "IF_NEEDED and try again.",
             "should_transfer_files",
+            wrapped=True,
         )
     when = commands.text("when_to_transfer_output", "ON_EXIT")
     problem = ""
@@ -108,5 +111,5 @@ def _modes(commands: Commands, default: str) -> tuple[str, str]:
                 "incompatible."
             )
     if problem:
-        raise SubmitError(problem, "when_to_transfer_output")
+        raise SubmitError(problem, "when_to_transfer_output", wrapped=True)
     return should, when.upper()

@@ -92,7 +92,7 @@ def environment(commands: Commands, inherited: Mapping[str, str], may_take_all: 
         wanted = [pattern for pattern in patterns if pattern[0] != "!" and pattern != "true"] or ["*"]
         unwanted = [pattern[1:] for pattern in patterns if pattern[0] == "!"]
         for name, value in inherited.items():
-            if _matches(name, wanted) and not _matches(name, unwanted) and "\n" not in value:
+            if _matches(name, wanted) and not _matches(name, unwanted) and (name + value).isprintable():
                 variables.setdefault(name, value)
     return {"Environment": ads.string(join(f"{name}={value}" for name, value in sorted(variables.items())))}
 

@@ -12,6 +12,7 @@ KNOBS = {
     "JOB_DEFAULT_REQUESTDISK": Knob("text", "MAX({1024, (TransferInputSizeMB+1) * 1.25}) * 1024"),
     "JOB_DEFAULT_LEASE_DURATION": Knob("expr", "2400"),
     "DEFAULT_JOB_MAX_RETRIES": Knob("int", "2"),
+    "ENABLE_DEPRECATION_WARNINGS": Knob("bool", "true"),
     "APPEND_REQUIREMENTS": Knob("expr"),
     "APPEND_REQ_VANILLA": Knob("expr"),
     "APPEND_RANK": Knob("expr"),

@@ -111,7 +111,7 @@ def batches(jobs: Sequence[Ad], whole_clusters: bool, always_hold: bool) -> str:
         key = members[0]["Owner"], name if isinstance(name, str) else f"ID: {cluster}"
         groups.setdefault(key, []).append(members)
     rows = [
-        ["OWNER", "BATCH_NAME", "  SUBMITTED", "  DONE", "  RUN ", "  IDLE", "  HOLD", " TOTAL", "JOB_IDS"]
+        ["OWNER", "BATCH_NAME", "   SUBMITTED", "  DONE", "  RUN ", "  IDLE", "  HOLD", " TOTAL", "JOB_IDS"]
     ]
     rows += ([*key, *_progress(group, whole_clusters)] for key, group in groups.items())
     widths = [max(len(row[column]) for row in rows) for column in range(8)]

@@ -1,5 +1,6 @@
 """The formats that the user chooses in every query command: -long, -json, -format and -autoformat."""
 
+import functools
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +26,8 @@ FORMATS = (
 
 _CONVERSION = re.compile(r"%%|%([-+ #0]*)(\d{0,4})((?:\.\d{0,3})?)(?:hh?|ll?|L)?(.?)", re.S)
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+# Of the cells under a heading, HTCondor measures beforehand only strings and numbers.
+_UNMEASURED = re.compile(r"undefined|error|true|false|\{ .* \}|\[ .* \]")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 
 
@@ -75,7 +78,8 @@ class _Field(NamedTuple):
     def render(self, ad: Ad, now: int) -> str:
         """A value that does not suit the conversion prints nothing, not even the text around it."""
         converted = self._convert(ad, now) if self.letter else ""
-        whole = "" if converted is None else self.before + converted + self.after
+        bare = converted is None or self.letter in ("T", "Y")
+        whole = (converted or "") if bare else f"{self.before}{converted}{self.after}"
         return f"%{'-' * ('-' in self.flags)}{self.width}s" % whole
 
     def _convert(self, ad: Ad, now: int) -> str | None:
@@ -151,7 +155,7 @@ class Printer:
         if self.whole == "long":
             return "".join(f"{text}\n" for ad in self._projected(found) if (text := ads.long_form(ad)))
         if self.whole == "jsonl":
-            return "".join(re.sub(r"\n *", " ", _json(ad)) + "\n" for ad in self._projected(found))
+            return "".join(re.sub(r"\n *", "", _json(ad)) + "\n" for ad in self._projected(found))
         if self.whole:
             listed = ",\n".join(_json(ad) + "\n" for ad in self._projected(found))
             return f"[\n{listed}]\n" if listed or streamed else ""
@@ -164,12 +168,8 @@ class Printer:
         headings = self._headings + [""] * (len(self._cells) - len(self._headings))
         widths = list(map(len, headings))
         for row in () if streamed else rows:
-            # HTCondor measures only strings and numbers beforehand.
-            unmeasured = ("undefined", "error", "true", "false")
-            widths = [
-                max(wide, len(cell) * (cell not in unmeasured))
-                for wide, cell in zip(widths, row, strict=True)
-            ]
+            measured = (0 if _UNMEASURED.fullmatch(cell) else len(cell) for cell in row)
+            widths = list(map(max, widths, measured))
         aligned = []
         for row in headings, *rows:
             widths = list(map(max, widths, map(len, row)))
@@ -183,7 +183,11 @@ class Printer:
 
 
 def _json(ad: Ad) -> str:
-    trees = {
-        name: ads.parse(ads.unparse(value)) if ads.is_expr(value) else value for name, value in ad.items()
-    }
-    return str(classad2().ClassAd(trees).printJson()).strip()
+    return "{\n" + ",\n".join(_json_member(name, ad[name]) for name in sorted(ad, key=str.lower)) + "\n}"
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _json_member(name: str, value: Value) -> str:
+    """The library prints a whole ad in no order, and the tools sort it."""
+    tree = ads.parse(ads.unparse(value)) if ads.is_expr(value) else value
+    return str(classad2().ClassAd({name: tree}).printJson()).strip()[2:-2]

@@ -84,7 +84,8 @@ def condor_status(argv: Sequence[str]) -> Run:
         if printer.chosen:
             tool.write(printer.text(found, now))
         elif found:
-            table, totals = status_tables.TABLES[mode](found)
+            tabulate = status_tables.TABLES.get(mode)
+            table, totals = tabulate(found) if tabulate else status_tables.slots(found, "wide" in arguments)
             tool.write(table * ("totals" not in arguments) + (f"\n{totals}" if totals else ""))
 
     return run

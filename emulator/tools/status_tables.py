@@ -27,9 +27,10 @@ def _text(ad: Ad, *names: str) -> list[str]:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], between: Sequence[str] = ()) -> str:
-    """Each column is as wide as its heading or its widest cell."""
+    """A column is as wide as its widest cell, unless spaces after its heading fix its width."""
     lines = [headings, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    columns = zip(*lines, strict=True)
+    widths = [len(column[0]) if column[0].endswith(" ") else max(map(len, column)) for column in columns]
     gaps = between or [" "] * (len(headings) - 1)
     head, *body = (
         "".join(cell.ljust(width) + gap for cell, width, gap in zip(line, widths, [*gaps, "\n"], strict=True))
@@ -43,7 +44,7 @@ def _totals(heading: str, rows: dict[str, str], total: str, width: int) -> str:
     return f"{'':{width}}{heading}\n\n{keyed}\n{'Total':>{width}}{total}\n"
 
 
-def _state_totals(states: Sequence[tuple[str, str]], width: int = 14) -> str:
+def _state_totals(states: Sequence[tuple[str, str]], width: int) -> str:
     """Of (platform, state) for each slot."""
 
     def line(counted: Iterable[str]) -> str:
@@ -63,7 +64,7 @@ def _identity(ad: Ad) -> list[str]:
 _IDENTITY = (f"{'Name':34}", "OpSys     ", "Arch    ")
 
 
-def slots(found: Sequence[Ad]) -> tuple[str, str]:
+def slots(found: Sequence[Ad], wide: bool = False) -> tuple[str, str]:
     def row(ad: Ad) -> list[str]:
         heard = _number(ad, "MyCurrentTime") or _number(ad, "LastHeardFrom")
         return [
@@ -74,9 +75,17 @@ def slots(found: Sequence[Ad]) -> tuple[str, str]:
             duration(heard - _number(ad, "EnteredCurrentActivity")),
         ]
 
-    headings = [*_IDENTITY, "State", "Activity", "LoadAv", "Mem   ", "  ActvtyTime"]
+    headings = [
+        *_IDENTITY,
+        "State",
+        "Activity",
+        "LoadAv",
+        "Mem   ",
+        "ActivityTime" if wide else "  ActvtyTime",
+    ]
     states = [("/".join(_text(ad, "Arch", "OpSys")), ad["State"]) for ad in found]
-    return _table(headings, map(row, found), [" "] * 6 + [""]), _state_totals(states)
+    width = max(len(key) for key, _ in states) if wide else 14
+    return _table(headings, map(row, found), [" "] * 6 + [" " * wide]), _state_totals(states, width)
 
 
 def claimed(found: Sequence[Ad]) -> tuple[str, str]:
@@ -137,7 +146,7 @@ def _compact_row(label: str, group: list[Ad]) -> list[str]:
         f"{_number(first, 'TotalLoadAvg') / max(1, _number(first, 'TotalCpus')):7.2f}",
         code,
         f"{sum(_number(ad, 'RecentJobStarts') for ad in group) / 20:8.2f}",
-        f"{max(sizes) / 1024:9.2f}" if sizes else f"{'*':>9}",
+        f"{max(sizes) / 1024:9.2f}" if sizes else "*",
     ]
 
 
@@ -147,7 +156,7 @@ def compact(found: Sequence[Ad]) -> tuple[str, str]:
     for machine, own in itertools.groupby(found, lambda ad: ad["Machine"]):
         for index, (_, alike) in enumerate(itertools.groupby(own, lambda ad: ad.get("SlotTypeID"))):
             group = list(alike)
-            rows.append(_compact_row(f"  {group[0]['Name'].partition('@')[0]}" if index else machine, group))
+            rows.append(_compact_row(f"   {group[0]['Name'].partition('@')[0]}" if index else machine, group))
     headings = [
         "Machine", "Platform", "Slots", "Cpus", "Gpus", " TotalGb", "FreCpu", " FreeGb ", "CpuLoad", "ST",
         "Jobs/Min", "MaxSlotGb",
@@ -197,12 +206,10 @@ def masters(found: Sequence[Ad]) -> tuple[str, str]:
             f"{duration(ad['LastHeardFrom'] - _number(ad, 'DaemonStartTime')):>13}",
         ]
 
-    return _table(["Name", f"{'Version':14}", "Cpus", "   Memory ", "    Uptime   "], map(row, found)), ""
+    return _table(["Name", f"{'Version':14}", "Cpus", "  Memory  ", "   Uptime    "], map(row, found)), ""
 
 
 TABLES: dict[str, Table] = {
-    "slots": slots,
-    "avail": slots,
     "claimed": claimed,
     "compact": compact,
     "schedd": schedds,

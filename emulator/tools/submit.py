@@ -5,13 +5,17 @@ the jobs are in the queue.
 """
 
 import shlex
+import textwrap
 from collections.abc import Sequence
 
 import attrs
 
 from .. import ads, jobad
 from ..ads import Ad
+from ..files import Content
+from ..jobad.cautions import cautions
 from ..jobad.commands import Commands
+from ..jobad.transfer import full_path
 from ..messages import queue
 from ..spec import JobGroup, Submission
 from .options import UNTIL_NEXT_OPTION, Arguments, Option
@@ -22,6 +26,7 @@ _OPTIONS = (
     Option("append", 1, 1),
     Option("batch-name", 1, 1),
     Option("disable", 2),
+    Option("dry-run", 3, 1),
     Option("file", 1, 1),
     Option("name", 1, 1),
     Option("pool", 1, 1),
@@ -67,32 +72,69 @@ def _build(
     disk = Disk(tool)
     common: Ad = {}
     groups = []
+    cautioned: dict[str, None] = {}
     proc = 0
     for group in submission:
         try:
             shared, jobs = jobad.build_group(group, site, cluster, proc)
-            every_file = _checks_every_file(tool, arguments, group)
+            commands = Commands(group.commands)
+            every_file = _checks_every_file(tool, arguments, commands)
+            cautioned.update(dict.fromkeys(cautions(commands, tool.config)))
         except jobad.SubmitError as error:
-            origin = group.origins.get(error.command)
-            raise Failure(f"\nERROR: {error}" + (f"\n({origin})" if origin else "")) from error
+            raise _refusal(error, group) from error
         for number, job in enumerate(jobs):
             ad = shared | job if job else shared
             if not all(isinstance(ad.get(name, ""), str) for name in PATHS):
                 raise Failure(f"\nERROR: the attributes {', '.join(PATHS)} must be strings")
             if number == 0 or job:
-                disk.check(ad, every_file)
+                disk.check(ad, commands.text("executable"), every_file)
         common = common or disk.sizes(shared) | {"QDate": tool.time(), "EnteredCurrentStatus": tool.time()}
         if "batch-name" in arguments:
             shared["JobBatchName"] = ads.string(arguments.text("batch-name"))
         groups.append((common | shared, jobs))
         proc += len(jobs)
+    for caution in cautioned:
+        tool.warn(f"WARNING: {caution}")
+    file = parse_arguments(tool.argv).file
+    for shared, _ in groups:
+        shared["TotalSubmitProcs"] = proc
+        if file != "-":
+            shared["JobSubmitFile"] = ads.string(file)
     return groups
 
 
-def _checks_every_file(tool: Tool, arguments: Arguments, group: JobGroup) -> bool:
-    if "disable" in arguments or tool.config.bool("SUBMIT_SKIP_FILECHECKS"):
+def _refusal(error: jobad.SubmitError, group: JobGroup) -> Failure:
+    """The real tool's words, and then the line at fault, which it does not give."""
+    text = f"ERROR: {error}"
+    if error.wrapped:
+        text = "\n" + " \n".join(textwrap.wrap(text, 77, break_long_words=False)) + " "
+    origin = group.origins.get(error.command)
+    return Failure(text + (f"\n({origin})" if origin else ""))
+
+
+def _dry_run(tool: Tool, groups: list[tuple[Ad, list[Ad]]], path: str) -> None:
+    """Print the first job's ad, and for each other job what differs from it."""
+    first = groups[0][0] | groups[0][1][0]
+    texts = []
+    for proc, ad in enumerate(shared | job for shared, jobs in groups for job in jobs):
+        changes = jobad.difference(first, ad) if proc else {"ClusterId": 1, **ad}
+        changes |= {"ProcId": proc, "JobStatus": ad["JobStatus"]}
+        texts.append("".join(f"{name}={ads.pretty(value)}\n" for name, value in changes.items()))
+    if path == "-":
+        tool.write("Dry-Run job(s)\n" + ".\n".join(texts) + ".\n")
+    else:
+        try:
+            tool.host.files.write(full_path(tool.cwd, path), Content.of("\n".join(texts).encode()), tool.uid)
+        except OSError as error:
+            raise Failure(f"\nERROR: Failed to open file to dump ClassAds into ({error.strerror})") from error
+        tool.write("Dry-Run job(s)" + "." * len(texts) + "\n")
+    tool.write(f"{len(texts)} job(s) dry-run to cluster 1.\n")
+
+
+def _checks_every_file(tool: Tool, arguments: Arguments, commands: Commands) -> bool:
+    if arguments.last_of("disable", "dry-run") or tool.config.bool("SUBMIT_SKIP_FILECHECKS"):
         return False
-    return not Commands(group.commands).truth("skip_filechecks")
+    return not commands.truth("skip_filechecks")
 
 
 def condor_submit(argv: Sequence[str]) -> Run:
@@ -108,6 +150,9 @@ def condor_submit(argv: Sequence[str]) -> Run:
             raise Failure(f"\nERROR: Failed to open command file ({file}) (No such file or directory)")
         submission = tuple(group for group in written if group.count)
         count = sum(group.count for group in submission)
+        if count and "dry-run" in arguments:
+            _dry_run(tool, _build(tool, arguments, submission, 1), arguments.text("dry-run"))
+            return
         host = tool.schedd_host(arguments)
         if style != "terse":
             tool.write("Submitting job(s)")
@@ -122,10 +167,6 @@ def condor_submit(argv: Sequence[str]) -> Run:
             raise Failure(f"\nERROR: Failed to create cluster\n{granted.error}")
         cluster = granted.cluster
         groups = _build(tool, arguments, submission, cluster)
-        for shared, _ in groups:
-            shared["TotalSubmitProcs"] = count
-            if file != "-":
-                shared["JobSubmitFile"] = ads.string(file)
         if style != "terse":
             tool.write("." * count * (not style) + "\n")
         connection.send(queue.CommitJobs(groups))

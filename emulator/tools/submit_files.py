@@ -40,7 +40,8 @@ class Disk:
         self._passed.add(path)
         return new
 
-    def check(self, ad: Ad, every_file: bool) -> None:
+    def check(self, ad: Ad, executable: str, every_file: bool) -> None:
+        """`executable` is its name in the submit file."""
         if self._spec.assume_files:
             self._assume(ad)
         if self._is_new(ad["Iwd"]):
@@ -49,17 +50,17 @@ class Disk:
             except OSError as error:
                 raise Failure(f"ERROR: No such directory: {ad['Iwd']}") from error
         if ad.get("TransferExecutable", True) and "$$" not in ad["Cmd"] and self._is_new(ad["Cmd"]):
-            self._check_executable(ad["Cmd"])
+            self._check_executable(ad["Cmd"], executable)
         if every_file:
             self._open_all(ad)
 
-    def _check_executable(self, path: str) -> None:
+    def _check_executable(self, path: str, name: str) -> None:
         try:
             self._files.enter(posixpath.dirname(path), self._uid)
             if not self._files.exists(path):
                 self._files.size(path, self._uid)
         except OSError as error:
-            raise Failure(f"\nERROR: Can't access executable file {path}: {error.strerror}") from error
+            raise Failure(f"\nERROR: Can't access executable file {name}: {error.strerror}") from error
         # A file that cannot be read passes, as it does the real tool's stat.
         with contextlib.suppress(OSError):
             if self._files.size(path, self._uid) > _LARGEST_SCRIPT:
@@ -67,11 +68,11 @@ class Disk:
             content = self._files.read(path, self._uid)
             # A scenario's files are executable, and have no size unless it gives one.
             if content.size == 0 and not content.mode & 0o111:
-                raise Failure(f"\nERROR: Executable file {path} has zero length")
+                raise Failure(f"\nERROR: Executable file {name} has zero length")
             if content.data.startswith(b"#!") and content.data.partition(b"\n")[0].endswith(b"\r"):
                 raise Failure(
-                    f"\nERROR: Executable file {path} is a script with CRLF (DOS/Windows) line endings.\n"
-                    f"This generally doesn't work, and you should probably run 'dos2unix {path}' -- or a "
+                    f"\nERROR: Executable file {name} is a script with CRLF (DOS/Windows) line endings.\n"
+                    f"This generally doesn't work, and you should probably run 'dos2unix {name}' -- or a "
                     "similar tool -- before you resubmit."
                 )
 
