@@ -14,7 +14,8 @@ from .. import reports
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import EmulatorError
 from ..properties.loading import save_trace
-from ..properties.player import Outcome, play
+from ..properties.outcome import Outcome
+from ..properties.player import play
 from ..properties.scenario import Scenario, Trace
 from .status import BROKEN, HELD
 from .terminal import plain

@@ -1,50 +1,76 @@
 """`poolemu replay`: play a trace again, and compare the run with the recorded one."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from ..emulator.codes import MODEL_VERSION
+from ..emulator.errors import BadInput
 from ..properties.loading import load_trace
 from ..properties.plugins import load_plugins
-from ..properties.scenario import Scenario, Trace
+from .amending import with_files, with_scenario
 from .playing import NoQuirks, PlayOptions, hand_over, played, varied
+from .source import SourceOptions, load_source
 from .status import EMULATOR_FAULT
 
+Files = Annotated[tuple[Path, ...], Parameter(show_default=False)]
 
-def command(trace: Path, /, *, no_quirks: NoQuirks = False, options: PlayOptions | None = None) -> int:
+
+def command(
+    trace: Path,
+    scenario: str | None = None,
+    /,
+    *,
+    config: Files = (),
+    submit: Files = (),
+    no_quirks: NoQuirks = False,
+    options: PlayOptions | None = None,
+) -> int:
     """Play a trace again, explain what broke, and say whether the run is the recorded one.
 
     Parameters
     ----------
     trace
         A file written by `poolemu check` or by `--out`.
+    scenario
+        To try a fix: play the trace's steps on this scenario's hosts and files as they are now.
+    config
+        To try a fix: a config file or folder that every host reads in place of the recorded; may be repeated.
+    submit
+        To try a fix: a submit file to use in place of the recorded one of its name; may be repeated.
     """
     options = options or PlayOptions()
+    if scenario is not None and (config or submit):
+        raise BadInput("give a scenario, or --config and --submit, not both")
     load_plugins(options.plugin)
     recorded = load_trace(trace)
-    scenario = varied(recorded.scenario, no_quirks) if no_quirks else recorded.scenario
-    outcome = played(scenario, options)
-    same_file = trace if scenario == recorded.scenario else None
+    amended = recorded.scenario
+    if present := load_source(scenario, SourceOptions()):
+        amended = with_scenario(amended, present)
+    elif config or submit:
+        amended = with_files(amended, config, submit)
+    chosen = varied(amended, no_quirks) if no_quirks else amended
+    outcome = played(chosen, options)
+    same_file = trace if chosen == recorded.scenario else None
     status = hand_over(outcome, options, same_file, recorded_digest=recorded.digest)
+
+    digest = f"Digest   {outcome.digest[:12]}"
     if recorded.digest is None:
-        options.say(f"Digest   {outcome.digest[:12]}; the trace records none to compare it with")
-    elif recorded.digest == outcome.digest:
-        options.say(f"Digest   {outcome.digest[:12]} is the recorded one")
-    else:
-        excuses = _excuses(recorded, scenario)
-        cause = (
-            " and ".join(excuses) or "nothing was changed: this is a fault of the emulator, not of your pool"
-        )
-        differs = f"{outcome.digest[:12]} differs from the recorded {recorded.digest[:12]}"
-        options.say(f"Digest   {differs}, {'because' if excuses else 'though'} {cause}")
-        return status if excuses else EMULATOR_FAULT
-    return status
-
-
-def _excuses(recorded: Trace, scenario: Scenario) -> list[str]:
-    """Why the run need not be the recorded one."""
+        options.say(f"{digest}; the trace records none to compare it with")
+        return status
+    if recorded.digest == outcome.digest:
+        options.say(f"{digest} is the recorded one")
+        return status
     excuses = {
         "the trace was edited": recorded.edited,
-        "--no-quirks changes the run": scenario.quirks != recorded.scenario.quirks,
+        "the files have changed": amended != recorded.scenario,
+        "--no-quirks changes the run": chosen.quirks != amended.quirks,
         f"the trace is of model {recorded.model}, not {MODEL_VERSION}": recorded.model != MODEL_VERSION,
     }
-    return [excuse for excuse, applies in excuses.items() if applies]
+    differs = f"{digest} differs from the recorded {recorded.digest[:12]}"
+    if because := " and ".join(excuse for excuse, applies in excuses.items() if applies):
+        options.say(f"{differs}, because {because}")
+        return status
+    options.say(f"{differs}, though nothing was changed: this is a fault of the emulator, not of your pool")
+    return EMULATOR_FAULT

@@ -17,7 +17,7 @@ from ..emulator.pool import Pool
 from ..emulator.spec import JobGroup, Program
 from ..properties.outcome import Outcome
 from ..properties.player import open_player
-from ..properties.scenario import Configure, Scenario
+from ..properties.scenario import Configure
 from .wording import clip, job_id
 
 E = TypeVar("E", bound=journal.Event)
@@ -120,7 +120,8 @@ class Record:
             async with open_player(self.scenario, "memory", prepare=prepare) as player:
                 for step in self.scenario.steps:
                     if step.at > past[-1]:
-                        return await player.advance(past[-1])
+                        await player.advance(past[-1])
+                        return
                     await player.play(step)
                 await player.finish(None if self.scenario.until is None else past[-1])
 

@@ -38,7 +38,8 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
     for finding in suspects:
         trials.verdict(finding.remedies[0].variant, broken, job)
 
-    causes, quotes, changes = [], [], []
+    quotes: list[Quote] = []
+    causes, changes = [], []
     for finding in *findings, *suspects:
         tried = [(remedy, trials.verdict(remedy.variant, broken, job)) for remedy in finding.remedies]
         if finding.suspect and not any(verdict and verdict.cured for _, verdict in tried):

@@ -99,13 +99,13 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
             f"UID_DOMAIN on {names} is not the submit host's{star}, so the job runs as nobody, not {owner}."
         )
         same = with_knobs(record, [*peers, submit], {"UID_DOMAIN": _common_domain(ours.line.value, submit)})
-        lacking = [host.name for host in peers if owner not in host.spec.users]
+        strangers = [host.name for host in peers if owner not in host.spec.users]
         hosts = [
-            attrs.evolve(host, users={owner: uid} | host.users) if host.name in lacking else host
+            attrs.evolve(host, users={owner: uid} | host.users) if host.name in strangers else host
             for host in same.hosts
         ]
         text = f"Set UID_DOMAIN = {_common_domain(ours.line.value, submit)} on the submit host and the nodes"
-        text += f", and give {owner} an account on {listing(lacking)}." if lacking else "."
+        text += f", and give {owner} an account on {listing(strangers)}." if strangers else "."
         remedies = [Remedy(text, attrs.evolve(same, hosts=tuple(hosts))), *denial.remedies]
         if node.execute_dir not in denial.cause:
             remedies.append(_transfer(record, job))

@@ -100,7 +100,7 @@ def _obstacles(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[F
         for event in record.of(journal.MatchRejected)
         if event.submitter == _submitter(scene.ad) and event.at <= scene.at
     ]
-    reason = ([event for event in rejections if event.job == job] or rejections or [None])[-1]
+    reason = next(reversed([event for event in rejections if event.job == job] or rejections), None)
     limit = re.match(r"concurrency limit ([^\s,]+)", reason.reason) if reason else None
     if scene.silent:
         yield Finding(f"{when} the {listing(scene.silent)} did not answer, so no match could be made.")

@@ -1,0 +1,51 @@
+"""A trace holds config and jobs as they were. To try a fix, its steps are played on the files as they are now."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from ..emulator.errors import BadInput
+from ..emulator.languages import SubmitRequest
+from ..emulator.languages.sandbox import Sandbox
+from ..emulator.spec import Submission
+from ..properties.loading.resolving import Resolver
+from ..properties.scenario import Scenario
+
+
+def with_scenario(recorded: Scenario, present: Scenario) -> Scenario:
+    """The trace keeps its steps, its seed, its quirks, and which of the hosts and how many jobs it has."""
+    hosts = {host.name: host for host in present.hosts}
+    for host in recorded.hosts:
+        if host.name not in hosts:
+            raise BadInput(f"the trace needs a host {host.name!r}, which the scenario does not have")
+    return attrs.evolve(
+        recorded,
+        hosts=tuple(hosts[host.name] for host in recorded.hosts),
+        programs=recorded.programs | present.programs,
+        submits=_submits(recorded, present.submits),
+        bounds=present.bounds,
+    )
+
+
+def with_files(recorded: Scenario, config: Sequence[Path], submit: Sequence[Path]) -> Scenario:
+    """Every host reads `config` in place of what it had. A submit file replaces the one of its name."""
+    with Sandbox() as sandbox:
+        resolver = Resolver(sandbox, Path())
+        hosts = resolver.hosts([(host, config) for host in recorded.hosts]) if config else recorded.hosts
+        submits = {}
+        for path in submit:
+            names = [key for key in recorded.submits if Path(shlex.split(key)[-1]).name == path.name]
+            if not names:
+                known = ", ".join(recorded.submits) or "none"
+                raise BadInput(f"{path}: the trace submits no file of this name; it submits {known}")
+            submits |= dict.fromkeys(names, resolver.submit(SubmitRequest(source=path, folder=path.parent)))
+    return attrs.evolve(recorded, hosts=hosts, submits=_submits(recorded, submits))
+
+
+def _submits(recorded: Scenario, present: Mapping[str, Submission]) -> dict[str, Submission]:
+    def as_many(old: Submission, new: Submission) -> Submission:
+        return tuple(attrs.evolve(now, count=was.count) for was, now in zip(old, new, strict=False))
+
+    return {key: as_many(old, present.get(key, old)) for key, old in recorded.submits.items()}
