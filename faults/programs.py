@@ -54,7 +54,8 @@ class JobOveruse(Fault, name="job-overuse"):
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-        excess = draws.choice([{}, {"memory": 0, "runtime": 10}, {"memory": 1.1}, {"memory": 8}])
+        excesses: list[dict[str, Any]] = [{}, {"memory": 0, "runtime": 10}, {"memory": 1.1}, {"memory": 8}]
+        excess = draws.choice(excesses)
         return draws.merged(draws.fields(host=draws.host_names(scenario, "execute")), excess)
 
     def inject(self, pool: Pool) -> Iterator[None]:

@@ -69,7 +69,7 @@ class AsyncPool:
         await self._running().play(Look(self.now + seconds))
 
     async def finish(self) -> None:
-        """Heal every fault, drain, and judge. Raises PropertyBroken. The fixture does it if the test has not."""
+        """Heal, drain and judge. Raises PropertyBroken. The fixture does this if the test has not."""
         if self._outcome is not None:
             return
         self._outcome = outcome = await self._player.finish(None)

@@ -1,6 +1,6 @@
 """The pytest plugin: the fixtures `pool` and `live_pool`, and saved traces as tests.
 
-Every pytest run on a machine with poolemu loads this, so it imports the emulator only for a test that uses it.
+Every pytest run beside poolemu loads this, so it imports the emulator only for a test that uses it.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """The end of a run that judges liveness: time passes until nothing more will happen.
 
-No bound is a fixed number of seconds. The drain goes on while a program is due to end, while jobs get anywhere,
-and until a policy that reads the clock has had its turn. A job that waits for a stated reason ends it within a
-few negotiation cycles. One that waits for none gets as long as all the pool's timers in a row can take.
+No bound is a fixed number of seconds. The drain goes on while a program is due to end, while jobs get
+anywhere, and until a policy that reads the clock has had its turn. A job that waits for a stated reason ends
+it within a few negotiation cycles. One that waits for none gets as long as the pool's timers in a row take.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Whether the mere passing of time will move a waiting job, found by evaluating the policies at later times."""
+"""Whether time alone will move a waiting job, found by evaluating the policies at later times."""
 
 import time
 from collections.abc import Callable, Iterator

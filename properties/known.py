@@ -1,4 +1,4 @@
-"""The ways in which real HTCondor breaks a property by design. docs/properties.md gives the evidence for each.
+"""How real HTCondor breaks a property by design. docs/properties.md gives the evidence for each.
 
 A checker names a kind only when it has seen that kind's own cause.
 """

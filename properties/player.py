@@ -22,6 +22,7 @@ from .drain import Drain
 from .known import is_excused
 from .observer import Observer
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
+from .plugins import blaming_plugins
 from .scenario import Configure, Inject, Look, Run, Scenario, Step, Violation
 
 # Starts a step. One that takes time returns True, and continues its chain when it ends.
@@ -188,10 +189,11 @@ async def open_player(
     async with open_pool(scenario, transport, detailed) as pool:
         if prepare is not None:
             prepare(pool)
-        player = Player(scenario, pool)
-        with contextlib.closing(player.faults):
-            await pool.start()
-            yield player
+        with blaming_plugins():
+            player = Player(scenario, pool)
+            with contextlib.closing(player.faults):
+                await pool.start()
+                yield player
 
 
 async def play_async(scenario: Scenario, transport: str = "loopback", detailed: bool = False) -> Outcome:

@@ -7,15 +7,17 @@ import contextlib
 import functools
 import hashlib
 import importlib.metadata
+import inspect
+import itertools
 import sys
 import traceback
 import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..emulator.errors import BadInput
+from ..emulator.errors import BadInput, EmulatorError
 from ..faults import FAULTS
-from . import PROPERTIES
+from .base import PROPERTIES
 
 ENTRY_POINTS = "poolemu.plugins"
 _EXAMPLE = '''\
@@ -55,6 +57,30 @@ def _load_file(path: Path) -> None:
     imported = any(value is plugin for value in vars(module).values() for plugin in defined)
     if before == (FAULTS, PROPERTIES) and not imported:
         raise BadInput(f"{path}: defines no fault and no property. Write:\n\n{_EXAMPLE}")
+
+
+@contextlib.contextmanager
+def blaming_plugins() -> Iterator[None]:
+    """An exception in a plugin's code, while a pool runs it, is bad input and no fault of the emulator."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, EmulatorError) and error.__cause__ else error
+        modules = {plugin.__module__ for plugin in (*FAULTS.values(), *PROPERTIES.values())}
+        frames = list(traceback.walk_tb(cause.__traceback__))
+        called = [
+            (frame, line)
+            for (caller, _), (frame, line) in itertools.pairwise(frames)
+            if frame.f_globals.get("__name__") in modules
+            and not frame.f_globals["__name__"].startswith("poolemu.")
+            and not (caller.f_code.co_flags & inspect.CO_ASYNC_GENERATOR)  # it was only thrown in there
+        ]
+        if not called:
+            raise
+        frame, line = called[-1]
+        raise BadInput(f"{frame.f_code.co_filename}:{line}: {type(cause).__name__}: {cause}") from cause
 
 
 @contextlib.contextmanager

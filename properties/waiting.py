@@ -12,18 +12,16 @@ from .observer import Observer, Wait, host_of, queue_of, schedd_of
 
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED, codes.TRANSFERRING_OUTPUT)
 _ON_THE_WAY_TO_A_START = (
-    "UPDATE_STARTD_AD", "UPDATE_SCHEDD_AD", "QUERY_STARTD_PVT_ADS", "NEGOTIATE", "REQUEST_CLAIM", "ACTIVATE_CLAIM",
+    "UPDATE_STARTD_AD", "UPDATE_SCHEDD_AD", "QUERY_STARTD_PVT_ADS", "NEGOTIATE", "REQUEST_CLAIM",
+    "ACTIVATE_CLAIM",
 )  # fmt: skip
-
-
-def _slots(count: int) -> str:
-    return f"{count:,} slot{'s' * (count != 1)}"
 
 
 def _clause(rejection: Rejection) -> str:
     whose = "the job's" if rejection.side == "job" else "the machine's"
     values = "; ".join(f"{name} = {', '.join(list(seen)[:3])}" for name, seen in rejection.values.items())
-    text = f"{whose} {rejection.attribute} needs {rejection.clause}, which fails on {_slots(len(rejection.slots))}"
+    slots = f"{len(rejection.slots):,} slot{'s' * (len(rejection.slots) > 1)}"
+    text = f"{whose} {rejection.attribute} needs {rejection.clause}, which fails on {slots}"
     return f"{text} ({values})" if values else text
 
 
@@ -53,7 +51,7 @@ class Survey:
 
     @functools.cached_property
     def _advertised(self) -> set[str] | None:
-        """None if the collector is in no state to say, or has lost touch with a schedd too."""
+        """None if the collector is in no state to say."""
         collector = self.pool.manager.listeners.get("collector")
         if collector is None or collector.paused:
             return None
@@ -168,5 +166,5 @@ class Survey:
                 return Wait(
                     f"{symptom}; {cause}: {denial.refusal}", False, (denial.host, denial.peer), advice
                 )
-        advice = "`poolemu why` shows what the daemons did with it. If it only needs longer, set `wait` in [bounds]."
+        advice = "`poolemu why` tells its story. If it only needs longer, set `wait` in [bounds]."
         return Wait(symptom, False, hosts, advice)

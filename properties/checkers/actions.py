@@ -68,10 +68,10 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
         if len(missed) in (0, len(jobs)):
             return True
         self._fail(
-            f"One {action.action} of {len(jobs):,} jobs changed only {len(jobs) - len(missed):,} of them{when}: "
+            f"One {action.action} of {len(jobs):,} jobs changed only {len(jobs) - len(missed):,}{when}: "
             f"it left out {some_jobs(missed, self.pool)}.",
             jobs=missed,
             hosts=[action.host],
-            advice=f"After a {action.action} that reports an error, read the queue and repeat it for the rest.",
+            advice=f"After a {action.action} that reports an error, repeat it for the jobs left out.",
         )
         return False

@@ -10,17 +10,18 @@ from ...faults import FaultBegan, FaultHealed, FaultTookEffect
 from ..base import Property
 from ..observer import host_of, schedd_of, short_name
 
-# An outage ends "well within" the lease if it takes this share of it. The lease was last renewed up to a third
-# of its length before, and the shadow's attempts to reconnect come further and further apart.
+# An outage ends "well within" the lease if it takes this share of it. The lease was last renewed up to a
+# third of its length before, and the shadow's attempts to reconnect come further and further apart.
 WELL_WITHIN = 0.4
 _ENDINGS = (
-    codes.EVICTED, codes.TERMINATED, codes.SHADOW_EXCEPTION, codes.ABORTED, codes.JOB_HELD, codes.RECONNECT_FAILED,
+    codes.EVICTED, codes.TERMINATED, codes.SHADOW_EXCEPTION, codes.ABORTED, codes.JOB_HELD,
+    codes.RECONNECT_FAILED,
 )  # fmt: skip
 
 
 @attrs.define
 class _Trouble:
-    """Something that befell the hosts, or any host if none is named. Only an `outage` is a lease's to cover."""
+    """What befell the hosts, or any host if none is named. Only an `outage` is a lease's to cover."""
 
     start: float
     hosts: tuple[str, ...]

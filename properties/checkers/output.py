@@ -11,7 +11,8 @@ from ..observer import peek, schedd_of, short_name, stream_path
 
 
 def _in_sandbox(ad: Ad, run: journal.ProgramExited) -> bool:
-    return run.cwd != ad["Iwd"] and posixpath.normpath(run.cwd) != posixpath.normpath(ad["Iwd"])
+    iwd: str = ad["Iwd"]
+    return posixpath.normpath(run.cwd) != posixpath.normpath(iwd)
 
 
 def _promised(ad: Ad, run: journal.ProgramExited) -> Iterator[tuple[str, bytes]]:

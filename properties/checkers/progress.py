@@ -82,7 +82,7 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
         elif "JobMaxRetries" in ad:
             advice = f"Lower max_retries from {pretty(ad['JobMaxRetries'])}, or raise `retries` in [bounds]."
         else:
-            advice = "Mend the cause, and cap the loop: SYSTEM_PERIODIC_HOLD = JobStatus == 1 && NumShadowStarts > 5."
+            advice = "Mend the cause, and cap the loop: SYSTEM_PERIODIC_HOLD = NumShadowStarts > 5."
         self._fail(message, [job], [node.name for node in nodes] or [home.name], advice, known)
 
 

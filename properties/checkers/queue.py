@@ -87,11 +87,11 @@ class NoJobLost(Property, name="no-job-lost"):
             self._fail(message, ended, [name], advice, "history-not-kept")
         if gone := [job for job in lost if job not in self._unkept]:
             self._fail(
-                f"condor_submit acknowledged {some_jobs(gone, self.pool)}, but {when} neither the queue nor the "
-                f"history on {name} has {'them' if gone[1:] else 'it'}.",
+                f"condor_submit acknowledged {some_jobs(gone, self.pool)}, but {when} neither the queue "
+                f"nor the history on {name} has {'them' if gone[1:] else 'it'}.",
                 jobs=gone,
                 hosts=[name],
-                advice=f"Keep the spool on {name} writable and with room to spare, and submit the jobs again.",
+                advice=f"Keep room to spare in the spool on {name}, and submit the jobs again.",
             )
 
 
@@ -109,11 +109,11 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
             self._ended[event.job] = event
         elif event.code == codes.EXECUTE and (end := self._ended.pop(event.job, None)):
             self._fail(
-                f"Job {short_name(event.job, self.pool)} started again, {event.at - end.at:.0f} s after its log "
-                f"said that it was over (event {end.code:03}).",
+                f"Job {short_name(event.job, self.pool)} started again, {event.at - end.at:.0f} s after "
+                f"its log said that it was over (event {end.code:03}).",
                 jobs=[event.job],
                 hosts=[schedd_of(event.job, self.pool).name, host_of(event.data["slot"], self.pool).name],
-                advice="Make the job safe to run twice, and wait until it has left the queue before using its output.",
+                advice="Make the job safe to run twice, and use its output only once it has left the queue.",
             )
 
     def on_left(self, event: journal.JobLeft) -> None:
@@ -126,9 +126,9 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
         if event.job not in self._ended:
             removed = event.ad["JobStatus"] == codes.REMOVED
             self._fail(
-                f"Job {short_name(event.job, self.pool)} {'was removed' if removed else 'completed'} and left the "
-                f"queue, but its log has no event {'009' if removed else '005'}.",
+                f"Job {short_name(event.job, self.pool)} {'was removed' if removed else 'completed'} and "
+                f"left the queue, but its log has no event {'009' if removed else '005'}.",
                 jobs=[event.job],
                 hosts=[schedd_of(event.job, self.pool).name],
-                advice="A tool that waits on the log would wait for ever: let it ask condor_q and condor_history too.",
+                advice="A tool that waits on the log waits for ever: let it ask condor_history too.",
             )

@@ -89,8 +89,8 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
             if suspects.get(submitter) == (charged, advertised):
                 self._reported.add(submitter)
                 self._fail(
-                    f"The negotiator charges {submitter} for a usage of {charged:g}, but their claims come to "
-                    f"{live:g}, and no stale ad explains the difference.",
+                    f"The negotiator charges {submitter} for a usage of {charged:g}, but their claims "
+                    f"come to {live:g}, and no stale ad explains the difference.",
                     hosts=[event.host],
                     advice="condor_restart -negotiator counts usage afresh; condor_userprio shows it drift.",
                 )
