@@ -106,6 +106,12 @@ class Library:
             raise ValueError(f"{text!r} is not a number of jobs")
         return int(value)
 
+    def _expanded(self, name: str) -> str:
+        try:
+            return str(self._submit.expand(name))
+        except KeyError:  # the library's word for an empty value
+            return ""
+
     def expand(self, names: list[str], jobs: list[dict[str, str]]) -> list[list[str]]:
         """For each job's variables, the values of the named commands."""
         rows = []
@@ -114,7 +120,7 @@ class Library:
             self._roll_for(str(variables))
             for name, value in variables.items():
                 self._submit[name] = value
-            rows.append([self._checked(name, self._submit.expand(name)) for name in names])
+            rows.append([self._checked(name, self._expanded(name)) for name in names])
         return rows
 
 

@@ -183,7 +183,8 @@ class ConfigDocument(Document):
         detected = self.machine.detected()
         head = _assignments(detected) + f"DEFAULT_DOMAIN_NAME = {DOMAIN}\nuse security:recommended\n"
         *pieces, closing = self.pieces(stop=stop)
-        tail = _assignments({prefix + k: v for prefix in ("", f"{subsystem}.") for k, v in _DISARMED.items()})
+        forced = _DISARMED | {"CONDOR_HOST": self.machine.manager}
+        tail = _assignments({prefix + k: v for prefix in ("", f"{subsystem}.") for k, v in forced.items()})
         body = _LOCAL_CONFIG.sub(OURS + r"\g<0>", "".join(pieces) + extra + closing)
         try:
             self.sandbox.ask("config", head + body + tail, subsystem, detected, self.machine.fqdn)

@@ -13,6 +13,7 @@ from ... import faults
 from ...emulator import ads, tools
 from ...emulator.errors import BadInput
 from ...emulator.languages.limits import MAX_CPUS, MAX_HOSTS
+from ...emulator.quirks import QUIRKS
 from ...emulator.spec import DOMAIN, FileSpec, HostSpec, Program
 from ...faults.registry import did_you_mean
 from .. import PROPERTIES
@@ -103,7 +104,7 @@ def read_hosts(
     return list(hosts.values())
 
 
-def read_programs(top: Node, hosts: list[HostSpec]) -> dict[str, Program]:
+def _programs(top: Node, hosts: list[HostSpec]) -> dict[str, Program]:
     programs = {}
     for name, node in (top["programs"].members() if "programs" in top else {}).items():
         if isinstance(node.value, dict) and any(isinstance(value, dict) for value in node.value.values()):
@@ -188,12 +189,15 @@ def read_steps(top: Node, pool: Scenario, without: Iterable[str] = ()) -> list[t
     return sorted(steps, key=lambda pair: pair[0].at)
 
 
-def check_names(top: Node) -> None:
+def read_pool(top: Node, hosts: list[HostSpec], also: Iterable[str], **given: Any) -> Scenario:
+    """All but the steps. The caller reads `also`."""
+    seed = top["seed"].signed(int) if "seed" in top else 0
+    programs = _programs(top, hosts)
+    pool = top.record(Scenario, also, hosts=tuple(hosts), programs=programs, steps=(), seed=seed, **given)
     for node in top.entries("properties"):
         with node.blamed():
             PROPERTIES.find(node.value)
     for node in top.entries("quirks"):
-        from ...emulator.quirks import QUIRKS
-
         if node.value not in QUIRKS:
             raise node.refuse(f"there is no quirk {node.value!r}; {did_you_mean(node.value, QUIRKS)}")
+    return pool

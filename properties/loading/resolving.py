@@ -8,7 +8,8 @@ import attrs
 from ...emulator.languages import jobs_of
 from ...emulator.languages.config import ConfigReader, HostConfig, Inline, Machine, Source
 from ...emulator.languages.sandbox import Sandbox
-from ...emulator.languages.submit import SubmitDocument, SubmitRequest
+from ...emulator.languages.submit import SubmitDocument, SubmitFile, SubmitRequest
+from ...emulator.lint import Linter, Report
 from ...emulator.spec import HostSpec, Submission
 from ..scenario import Configure
 from .parts import full_name
@@ -20,6 +21,7 @@ class Resolver:
     def __init__(self, sandbox: Sandbox, base: Path) -> None:
         self._sandbox, self._base = sandbox, base
         self._reader = ConfigReader(sandbox, base)
+        self.linter = Linter()
         self._hosts: dict[str, tuple[list[Source], Machine, HostConfig]] = {}
 
     def peek(self, sources: Sequence[Source]) -> HostConfig:
@@ -28,11 +30,14 @@ class Resolver:
 
     def hosts(self, hosts: Sequence[tuple[HostSpec, Sequence[Source]]]) -> tuple[HostSpec, ...]:
         manager = next(full_name(host.name) for host, _ in hosts if "manager" in host.roles)
+        first_submit_host = next(host for host, _ in hosts if "submit" in host.roles)
         resolved = []
         for number, (host, sources) in enumerate(hosts):
             address = host.address or f"127.1.{number // 250}.{number % 250 + 1}"
             machine = Machine(full_name(host.name), address, host.cpus, host.memory, manager)
             config = self._read(host.name, list(sources), machine)
+            self.linter.add_config(config, submits=host is first_submit_host)
+            self.linter.add_attributes(host.attributes)
             if any(address in value for value in config.settings.values()):
                 host = attrs.evolve(host, address=address)
             resolved.append(attrs.evolve(host, settings=config.settings, origins=config.origins))
@@ -47,6 +52,7 @@ class Resolver:
         """Steps of one host come in the order in which they are played."""
         sources, machine, old = self._hosts[step.host]
         new = self._read(step.host, [*sources, Inline(step.configure, file, line)], machine)
+        self.linter.add_config(new)
         settings = {
             name: value
             for name, value in new.settings.items()
@@ -60,7 +66,16 @@ class Resolver:
         return attrs.evolve(step, settings=settings, origins=origins)
 
     def submit(self, request: SubmitRequest) -> Submission:
-        return jobs_of(SubmitDocument(self._sandbox, self._base, request).read())
+        return jobs_of(self.read_submit(request))
+
+    def read_submit(self, request: SubmitRequest) -> SubmitFile:
+        file = SubmitDocument(self._sandbox, self._base, request).read()
+        self.linter.add_submit(file)
+        return file
+
+    def report(self) -> Report:
+        """Lint's, on all that has been read."""
+        return self.linter.report(self._reader.defaults(Machine()) if self.linter.has_config else {})
 
     def warnings(self) -> tuple[str, ...]:
-        return ()
+        return tuple(map(str, self.report().findings))

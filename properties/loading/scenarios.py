@@ -50,38 +50,37 @@ def _find(name: str | Path) -> Path:
 def load_scenario(name: str | Path) -> Scenario:
     """A scenario file or its folder, a bundled incident, or the scenario of a trace. Raises BadInput."""
     path = _find(name)
+    with Sandbox() as sandbox:
+        resolver = Resolver(sandbox, path.parent)
+        scenario = read_scenario(path, resolver, path.name)
+        return attrs.evolve(scenario, warnings=scenario.warnings + resolver.warnings())
+
+
+def read_scenario(path: Path, resolver: Resolver, label: str) -> Scenario:
+    """`label` names the file in the origins of what its steps configure."""
     top = read_toml(path, str(path))
     if is_trace(top):
         return read_trace(top).scenario
-    top.allow(
-        [*(key for key in attrs.fields_dict(Scenario) if key not in _RESOLVED), "config", "format_version"]
-    )
+    fields = [key for key in attrs.fields_dict(Scenario) if key not in _RESOLVED]
+    top.allow([*fields, "config", "format_version"])
     declared = parts.read_hosts(top, ["config"], _RESOLVED)
-    hosts = [host for host, _ in declared]
-    pool = top.record(
-        Scenario, top.value, hosts=tuple(hosts), programs=parts.read_programs(top, hosts), steps=(),
-        seed=top["seed"].signed(int) if "seed" in top else 0,
-    )  # fmt: skip
-    parts.check_names(top)
+    pool = parts.read_pool(top, [host for host, _ in declared], also=top.value)
     planned = parts.read_steps(top, pool, _RESOLVED)
-    with Sandbox() as sandbox:
-        resolver = Resolver(sandbox, path.parent)
-        common = _config_paths(top, path.parent)
-        resolved = resolver.hosts(
-            [(host, common + _config_paths(node, path.parent)) for host, node in declared]
-        )
-        steps = []
-        submits: dict[str, Submission] = {}
-        for step, node in planned:
-            if isinstance(step, Configure):
-                step = resolver.configure(step, path.name, node["configure"].line)
-            elif isinstance(step, Run) and (words := parts.words_of(step))[0] == "condor_submit":
-                if (key := shlex.join(words[1:])) not in submits:
-                    submits[key] = resolver.submit(_request(words, node["run"], path.parent, pool.epoch))
-            steps.append(step)
-        return attrs.evolve(
-            pool, hosts=resolved, steps=tuple(steps), submits=submits, warnings=resolver.warnings()
-        )
+    folder = path.parent
+    common = _config_paths(top, folder)
+    hosts = resolver.hosts([(host, common + _config_paths(node, folder)) for host, node in declared])
+    steps = []
+    submits: dict[str, Submission] = {}
+    for step, node in planned:
+        words = parts.words_of(step) if isinstance(step, Run) else [""]
+        if isinstance(step, Configure):
+            step = resolver.configure(step, label, node["configure"].line)
+        elif words[0] == "condor_submit" and (key := shlex.join(words[1:])) not in submits:
+            submits[key] = resolver.submit(_request(words, node["run"], folder, pool.epoch))
+        elif words[0] == "condor_qedit":
+            resolver.linter.add_attributes(word.partition("=")[0] for word in words[1:])
+        steps.append(step)
+    return attrs.evolve(pool, hosts=hosts, steps=tuple(steps), submits=submits)
 
 
 def _beside(folder: Path, name: str, node: Node, what: str) -> Path:

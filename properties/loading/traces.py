@@ -235,17 +235,10 @@ def read_trace(top: Node) -> Trace:
         attrs.evolve(host, settings=_upper(settings) | _upper(host.settings), origins=origins | host.origins)
         for host, _ in parts.read_hosts(top)
     ]
-    submits = top["submits"].members() if "submits" in top else {}
-    pool = top.record(
-        Scenario,
-        _OWN_KEYS,
-        hosts=tuple(hosts),
-        programs=parts.read_programs(top, hosts),
-        submits={key: _submission(node) for key, node in submits.items()},
-        steps=(),
-        seed=top["seed"].signed(int) if "seed" in top else 0,
+    files = top["submits"].members() if "submits" in top else {}
+    pool = parts.read_pool(
+        top, hosts, _OWN_KEYS, submits={key: _submission(node) for key, node in files.items()}
     )
-    parts.check_names(top)
     steps = tuple(_resolved(step, node, edited) for step, node in parts.read_steps(top, pool))
     violation = None
     if "violation" in top:

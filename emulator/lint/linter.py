@@ -1,0 +1,68 @@
+"""Files are judged together, because one may define an attribute that another reads."""
+
+from collections.abc import Iterable, Mapping
+
+from ..config import Config
+from ..languages.config import HostConfig
+from ..languages.submit import SubmitFile
+from . import config, submit
+from .report import Report, place
+
+
+class Linter:
+    def __init__(self) -> None:
+        self._configs: dict[tuple[int, int], HostConfig] = {}
+        self._submits: list[SubmitFile] = []
+        self._attributes: dict[str, None] = {}
+        self._submit_host = HostConfig({}, {})
+
+    @property
+    def has_config(self) -> bool:
+        return any(read.statements for read in self._configs.values())
+
+    def add_config(self, read: HostConfig, submits: bool = False) -> None:
+        """`submits` marks the config under which submit files are judged."""
+        # Like hosts share their statements, and differ at most in their own names.
+        if self._configs.setdefault((id(read.statements), id(read.origins)), read) is read:
+            self.add_attributes(config.attributes_of(read))
+        if submits:
+            self._submit_host = read
+
+    def add_submit(self, read: SubmitFile) -> None:
+        self._submits.append(read)
+        self.add_attributes(submit.attributes_of(read))
+
+    def add_attributes(self, names: Iterable[str]) -> None:
+        self._attributes.update(dict.fromkeys(names))
+
+    def report(self, defaults: Mapping[str, str]) -> Report:
+        """`defaults` are HTCondor's values of all knobs."""
+        site = Config(self._submit_host.settings, self._submit_host.origins, "submit")
+        distinct = {read.statements: read for read in self._configs.values()}
+        lints: list[config.ConfigLint | submit.SubmitLint] = [
+            *(config.ConfigLint(read, defaults, self._attributes) for read in distinct.values()),
+            *(submit.SubmitLint(read, site, self._attributes) for read in self._submits),
+        ]
+        # A line of a common file counts if any host takes it, or uses its macro.
+        settings = {}
+        for setting in (setting for lint in lints for setting in lint.settings):
+            if (setting[:2] not in settings) or settings[setting[:2]].status == "harmless":
+                settings[setting[:2]] = setting
+        findings = dict.fromkeys(
+            finding
+            for lint in lints
+            for finding in lint.findings
+            if finding.kind not in ("unused", "misspelt")
+            or settings[finding.origin, finding.name].reason != "a macro that other lines use"
+        )
+        files = {place(origin)[0]: None for origin, _ in settings}
+        order = {file: number for number, file in enumerate(files)}
+
+        def position(origin: str) -> tuple[int, int]:
+            file, line = place(origin)
+            return order.get(file, len(order)), line or 0
+
+        return Report(
+            tuple(sorted(settings.values(), key=lambda setting: position(setting.origin))),
+            tuple(sorted(findings, key=lambda finding: position(finding.origin))),
+        )
