@@ -127,7 +127,8 @@ async def test_condor_status_prints_the_sample_slots(options):
 async def test_condor_userprio_prints_the_sample_account():
     account = {
         "Name": "alice@example.org", "Priority": 500.58, "PriorityFactor": 1000.0, "IsAccountingGroup": False,
-        "WeightedResourcesUsed": 3.0, "WeightedAccumulatedUsage": 100.0, "LastUpdate": NOW, "LastUsageTime": NOW,
+        "WeightedResourcesUsed": 3.0, "WeightedAccumulatedUsage": 100.0,
+        "LastUpdate": NOW, "LastUsageTime": NOW,
     }  # fmt: skip
     text = await printed("condor_userprio", accounts=[account])
     assert text == (SAMPLES / "condor_userprio.txt").read_text()

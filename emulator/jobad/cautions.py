@@ -34,6 +34,6 @@ def cautions(commands: Commands, config: Config) -> Iterator[str]:
             if any(reference.name == resource for reference in reached):
                 yield (
                     f"{opening} Requirements expression refers to TARGET.{resource}. This is obsolete. Set "
-                    f"request_{resource.lower()} and condor_submit will modify the Requirements expression as "
-                    "needed."
+                    f"request_{resource.lower()} and condor_submit will modify the Requirements expression "
+                    "as needed."
                 )

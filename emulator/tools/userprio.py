@@ -88,7 +88,12 @@ def _table(accounts: list[Ad], views: list[str], earliest: int) -> str:
     total |= {"LastUpdate": accounts[0]["LastUpdate"], "LastUsageTime": earliest}
 
     def line(name: str, cell: Callable[[_Column], str]) -> str:
-        return " ".join([name.ljust(width), *(cell(column).rjust(column.width) for column in columns)]) + "\n"
+        return (
+            " ".join(
+                [name.ljust(width), *(f"{cell(column):>{column.width}.{column.width}}" for column in columns)]
+            )
+            + "\n"
+        )
 
     def row(ad: Ad) -> str:
         return line(ad["Name"], lambda column: column.cell(ad))
