@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import msgspec
+import msgspec.inspect
 
 from ..emulator.errors import BadInput
 from ..emulator.spec import PoolSpec
@@ -84,6 +85,11 @@ def _refuse_if_malformed(fault: type[Fault]) -> None:
         raise malformed(
             fault, "has a strategy that is not a class method of the scenario", _STRATEGY.format("host")
         )
+    try:
+        msgspec.inspect.type_info(fault)
+    except (NameError, TypeError) as error:
+        fix = "    field: TYPE  # str, int, float, bool, a Literal, or a list of those"
+        raise malformed(fault, f"has a field of a type that a scenario cannot give ({error})", fix) from error
     own_strategy = any("strategy" in vars(base) for base in fault.__mro__ if base is not Fault)
     for field in dataclasses.fields(fault):
         if field.name in _STEP_KEYS or hasattr(Fault, field.name) or field.name in Fault.__annotations__:

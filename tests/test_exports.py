@@ -9,8 +9,8 @@ import pytest
 import poolemu
 
 PROMISED = """
-    AsyncPool BadInput CommandRun Fate Fault JobEvent JobLeft JobQueued JobStatusChanged LivePool Pool PoolMachine
-    ProgramExited ProgramStarted Property PropertyBroken SlotChanged
+    AsyncPool BadInput CommandRun Fate Fault JobEvent JobLeft JobQueued JobStatusChanged LivePool Pool
+    PoolMachine ProgramExited ProgramStarted Property PropertyBroken SlotChanged
 """
 
 
