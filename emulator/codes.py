@@ -37,6 +37,7 @@ STARTER_LOST_SHADOW = 2
 class Hold(enum.IntEnum):
     """Hold codes, and from 1000 vacate codes."""
 
+    Unspecified = 0
     UserRequest = 1
     JobPolicy = 3
     FailedToCreateProcess = 6
@@ -79,6 +80,7 @@ class Hold(enum.IntEnum):
 
 
 TRY_AGAIN_SUBCODE = -1000
+OUT_OF_MEMORY_SUBCODE = 102
 
 
 def holds(code: int, subcode: int) -> bool:

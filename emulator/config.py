@@ -16,7 +16,8 @@ class Config:
     def __init__(self, settings: Mapping[str, str], origins: Mapping[str, str], subsystem: str) -> None:
         self.settings = settings
         self._origins = origins
-        self._prefix = subsystem.upper() + "."
+        self.subsystem = subsystem.upper()
+        self._prefix = self.subsystem + "."
         self._literals: dict[str, Any] = {}
 
     def raw(self, name: str) -> str | None:

@@ -80,7 +80,13 @@ class Daemon(Process):
         else:
             by_password = False
         self._authorizer = self._authorizer or self.new_authorizer()
-        refusal = self._authorizer.refusal(level, peer.identity, peer.host, by_password)
+        # The daemons of one master share a session that no list is asked about.
+        in_family = (
+            peer.host is host and peer.service != "tool" and self.config.bool("SEC_USE_FAMILY_SESSION")
+        )
+        refusal = (
+            None if in_family else self._authorizer.refusal(level, peer.identity, peer.host, by_password)
+        )
         name = messages.name_of(message)
         for guard in host.command_guards:
             refusal = refusal or guard(name)

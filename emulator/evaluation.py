@@ -52,7 +52,9 @@ class _Plan(NamedTuple):
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NAME = re.compile(rf"{_STRING}|\d[\w.]*|(?:(my|target)\s*\.\s*)?([a-z_]\w*)(\s*\()?", re.I)
-_CLOCK_CALL = re.compile(rf"{_STRING}|\b(time|currentTime|dayTime|absTime|formatTime|random)\s*\(\s*(\))?", re.I)
+_CLOCK_CALL = re.compile(
+    rf"{_STRING}|\b(time|currentTime|dayTime|absTime|formatTime|random)\s*\(\s*(\))?", re.I
+)
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target"})
 _WITHOUT_ARGUMENTS = {
     "time": "CurrentTime",

@@ -63,6 +63,14 @@ def fail(number: int, path: str) -> OSError:
     return OSError(number, os.strerror(number), path)
 
 
+def make_folders(files: Files, path: str, uid: int, below: str) -> None:
+    """Make what is missing of the folders between `below` and the path's last name."""
+    folder = posixpath.dirname(path)
+    if folder.startswith(below + "/") and not files.exists(folder):
+        make_folders(files, folder, uid, below)
+        files.mkdir(folder, uid)
+
+
 @functools.lru_cache(maxsize=4096)
 def _parts(path: str) -> tuple[str, ...]:
     return tuple(part for part in posixpath.normpath(path).split("/") if part)
@@ -125,6 +133,11 @@ class ModelFiles:
         """A file as an observer outside the pool sees it, whatever fault is in force."""
         node = self._find(path)
         return node and node.content
+
+    def stat(self, path: str) -> tuple[int, int] | None:
+        """The owner and the mode, as an observer sees them."""
+        node = self._find(path)
+        return node and (node.owner, node.mode)
 
     def write(self, path: str, content: Content, uid: int) -> None:
         self._to_write(path, uid, _Node(uid, content.mode, content)).content = content

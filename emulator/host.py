@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 NOBODY = 65534
 EXECUTE = "/var/lib/condor/execute"
+UNTOUCHED_S = 86_400.0  # how long each keyboard has been idle at second 0
 _PORT = 9618
 
 
@@ -32,7 +33,9 @@ class Host:
         self.sinful = f"<{address}:{_PORT}?addrs={address}-{_PORT}&alias={self.fqdn}>"
         self.up = False
         self.pauses = 0
-        self.clock_s: float = pool.spec.epoch  # added to the run's seconds to give Unix time
+        self.offset_s: float = pool.spec.epoch  # added to the run's seconds to give Unix time
+        self.owner_loads: list[float] = []  # one for each person who is now at the keyboard
+        self.keyboard_used_at = -UNTOUCHED_S
         self.users = {"root": ROOT, "nobody": NOBODY, **spec.users}
         self.files: Files = self._new_files()
         self.execute_dir = EXECUTE
@@ -58,11 +61,16 @@ class Host:
             for name, program in self.pool.spec.programs.items() if "submit" in self.spec.roles else ():
                 files.install(f"{self.home(user)}/{name}", uid, 0o755, Content(size=program.size))
         for file in self.spec.files:
-            at_home = next((user for user in self.spec.users if file.path.startswith(f"/home/{user}/")), "root")
+            at_home = next(
+                (user for user in self.spec.users if file.path.startswith(f"/home/{user}/")), "root"
+            )
             folder = file.path.endswith("/")
             mode = file.mode if file.mode is not None else 0o755
             files.install(
-                file.path, self.users[file.owner or at_home], mode, None if folder else Content(size=file.size)
+                file.path,
+                self.users[file.owner or at_home],
+                mode,
+                None if folder else Content(size=file.size),
             )
         return files
 
@@ -70,7 +78,33 @@ class Host:
         return "/root" if user == "root" else f"/home/{user}"
 
     def time(self) -> int:
-        return int(self.kernel.now + self.clock_s)
+        return int(self.kernel.now + self.offset_s)
+
+    @property
+    def clock_s(self) -> float:
+        """`offset_s`, for those who set the clock."""
+        return self.offset_s
+
+    @clock_s.setter
+    def clock_s(self, offset_s: float) -> None:
+        self.offset_s = offset_s
+        self._surroundings_changed()
+
+    @contextlib.contextmanager
+    def owner_working(self, load: float) -> Iterator[None]:
+        """Somebody types at the machine and adds to its load, until the block ends."""
+        self.owner_loads.append(load)
+        self._surroundings_changed()
+        try:
+            yield
+        finally:
+            self.owner_loads.remove(load)
+            self.keyboard_used_at = self.kernel.now
+            self._surroundings_changed()
+
+    def _surroundings_changed(self) -> None:
+        for process in self.processes:
+            process.post(process.surroundings_changed)
 
     def serial(self) -> int:
         """A number that this host has not given out before, as a process id is."""

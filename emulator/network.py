@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 LATENCY_S = 1 / 1024  # a power of two, so that sums of times are exact
 KEEPALIVE_PROBES_S = 5 * 5
 CONNECT_TIMEOUT_S = 20
+BROKEN_PIPE = "broken pipe"  # how the end of a connection looks to one whose last write failed
 
 
 class Fate(enum.Enum):
@@ -52,13 +53,13 @@ class Connection:
 
     __slots__ = (
         "accepted", "arrivals", "blocked", "closed", "ended", "heard_at", "host", "identity", "network", "on_close",
-        "on_message", "owner", "peer", "ready_at", "service", "side", "silent", "wire",
+        "on_message", "owner", "peer", "port", "ready_at", "service", "side", "silent", "wire",
     )  # fmt: skip
 
     def __init__(self, network: Network, host: Host, service: str, side: int) -> None:
         self.network = network
         self.host = host
-        self.service = service  # the kind of process at this end
+        self.service = self.port = service  # the kind of process at this end, and where it listens
         self.side = side  # 0 dialled, 1 was dialled
         self.owner: Process | None = None
         self.peer = self
@@ -145,7 +146,9 @@ class Network:
                 self._start_probing(end.peer)
 
     def dial(self, process: Process, host: Host, service: str) -> Connection:
-        near, far = Connection(self, process.host, process.kind, 0), Connection(self, host, service, 1)
+        near = Connection(self, process.host, process.kind, 0)
+        far = Connection(self, host, service.partition("#")[0], 1)
+        far.port = service
         near.peer, far.peer = far, near
         near.owner, near.identity = process, process.identity
         process.connections[near] = self._dialled[near] = None
@@ -205,7 +208,7 @@ class Network:
             self._transport.sever(wire, end.side)
             end.wire = end.peer.wire = None
         self._end(end.peer, "closed by peer")
-        self._end(end, "closed by peer")
+        self._end(end, BROKEN_PIPE)
 
     def _arrive(self, end: Connection, frame: bytes | None, last: bool) -> None:
         peer = end.peer
@@ -230,7 +233,7 @@ class Network:
                 self._retire(end)
             return
         if not peer.accepted:
-            listener = peer.host.listeners.get(peer.service)
+            listener = peer.host.listeners.get(peer.port)
             if listener is None or frame is None:
                 peer.closed = True
                 self._end(end, "connection refused")

@@ -24,13 +24,16 @@ WARM_UP_S = 5
 
 
 class Pool:
-    def __init__(self, spec: PoolSpec, nursery: trio.Nursery, transport: MemoryTransport, detailed: bool) -> None:
+    def __init__(
+        self, spec: PoolSpec, nursery: trio.Nursery, transport: MemoryTransport, detailed: bool
+    ) -> None:
         self.spec = spec
         self.kernel = Kernel(nursery, spec.seed, -WARM_UP_S)
         self.journal = Journal(detailed)
         self.network = Network(self.kernel, self.journal, transport)
         self.daemon_types: dict[str, Callable[..., Process]] = quirks.daemon_types(spec.quirks)
         self.attempts: Counter[str] = Counter()  # how often each job's program has started
+        self.undefined_policies: set[tuple[str, ...]] = set()  # those that the journal already tells of
         self.hosts = {
             host.name: Host(self, host, host.address or f"127.1.{number // 250}.{number % 250 + 1}")
             for number, host in enumerate(spec.hosts)
@@ -100,15 +103,20 @@ class Pool:
 
 
 @contextlib.asynccontextmanager
-async def open_pool(spec: PoolSpec, transport: str = "loopback", detailed: bool = False) -> AsyncIterator[Pool]:
+async def open_pool(
+    spec: PoolSpec, transport: str = "loopback", detailed: bool = False
+) -> AsyncIterator[Pool]:
     """A pool that is not yet started. After the block it no longer runs, and can still be looked at."""
     failure: BaseException | None = None
     with contextlib.closing(TRANSPORTS[transport]()) as wires:
-        async with trio.open_nursery() as nursery:
-            try:
-                yield Pool(spec, nursery, wires, detailed)
-            except BaseException as error:
-                failure = error  # raised below, so that the nursery does not wrap it in a group
-            nursery.cancel_scope.cancel()
+        try:
+            async with trio.open_nursery() as nursery:
+                try:
+                    yield Pool(spec, nursery, wires, detailed)
+                except BaseException as error:
+                    failure = error  # raised below, so that the nursery does not wrap it in a group
+                nursery.cancel_scope.cancel()
+        except* KeyboardInterrupt:
+            failure = KeyboardInterrupt()
     if failure is not None:
         raise failure

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import trio
 
-from . import journal
+from . import codes, journal
 from .kernel import Runner
 from .messages import Address, Message
 from .network import Connection
@@ -25,28 +25,38 @@ class ConnectionLost(Exception):
     """The awaited message will not come: the connection was refused, closed or timed out."""
 
 
-class Timer:
-    __slots__ = ("args", "due", "function")
+class Fatal(Exception):
+    """HTCondor's EXCEPT: the process logs this and exits with status 4."""
 
-    def __init__(self, due: float, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
-        self.due = due
-        self.function: Callable[..., Any] | None = function
-        self.args = args
+
+class Timer:
+    """Once cancelled it holds nothing, so that the queue of timers keeps no dead process in memory."""
+
+    __slots__ = ("args", "due", "function", "process")
+
+    def __init__(
+        self, process: Process | None, due: float, function: Callable[..., Any] | None, args: tuple[Any, ...]
+    ) -> None:
+        self.process, self.due, self.function, self.args = process, due, function, args
 
     @property
     def pending(self) -> bool:
         return self.function is not None
 
     def cancel(self) -> None:
-        self.function, self.args = None, ()
+        self.process = self.function = None
+        self.args = ()
 
-    def fire(self) -> Any:
+    def ring(self) -> None:
+        if self.process is not None:
+            self.process.post(self._fire)
+
+    def _fire(self) -> Any:
         function, self.function = self.function, None
         return None if function is None else function(*self.args)
 
 
-NO_TIMER = Timer(0, print, ())
-NO_TIMER.cancel()
+NO_TIMER = Timer(None, 0, None, ())
 
 
 class Process(Runner):
@@ -92,6 +102,9 @@ class Process(Runner):
     def signalled(self, signal: str, *args: Any) -> Any:
         """Another process on this host called `signal`."""
 
+    def surroundings_changed(self) -> Any:
+        """The host's clock was set, or its owner came or went: what was foreseen may no longer hold."""
+
     def died(self) -> None:
         """What the operating system undoes at the process's end, however it comes."""
 
@@ -122,10 +135,19 @@ class Process(Runner):
                             await coroutine
                     else:
                         await self._block(_INBOX)
+            except Fatal as fatal:
+                self._die_of(fatal)
             except Exception as error:
                 self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
             self._running = False
             self.kernel.next_runner().give_baton()
+
+    def _die_of(self, fatal: Fatal) -> None:
+        try:
+            self.note(f'ERROR "{fatal}"')
+            self.exit(codes.EXCEPTION)
+        except Exception as error:
+            self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
 
     async def _block(self, on: object) -> None:
         self._awaits, self._running = on, False
@@ -199,7 +221,7 @@ class Process(Runner):
 
     def time(self) -> int:
         """Unix time by this host's clock. For ads and expressions."""
-        return int(self.kernel.now + self.host.clock_s)
+        return int(self.kernel.now + self.host.offset_s)
 
     def post(self, function: Callable[..., Any], *args: Any) -> None:
         if self.alive:
@@ -208,13 +230,9 @@ class Process(Runner):
                 self._wake()
 
     def after(self, seconds: float, function: Callable[..., Any], *args: Any) -> Timer:
-        timer = Timer(self.kernel.now + seconds, function, args)
-        self.kernel.call_at(timer.due, self.salt, self._timer_due, timer)
+        timer = Timer(self, self.kernel.now + seconds, function, args)
+        self.kernel.call_at(timer.due, self.salt, timer.ring)
         return timer
-
-    def _timer_due(self, timer: Timer) -> None:
-        if timer.function is not None:
-            self.post(timer.fire)
 
     async def sleep(self, seconds: float) -> None:
         """Block, as work that takes this long does."""
@@ -281,6 +299,19 @@ class Process(Runner):
         message = connection.arrivals.popleft()
         assert isinstance(message, expected), message
         return message
+
+    def listen(
+        self,
+        connection: Connection,
+        on_message: Callable[[Connection, Any], Any],
+        on_close: Callable[[Connection], Any],
+    ) -> None:
+        """Handle what comes on the connection from now on, and what has come already."""
+        connection.on_message, connection.on_close = on_message, on_close
+        for _ in connection.arrivals or ():
+            self.post(self._dispatch, connection)
+        if connection.ended:
+            self.post(self._dispatch_end, connection)
 
     def deliver(self, connection: Connection, message: Message) -> None:
         if connection.arrivals is None:

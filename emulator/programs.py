@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import math
 import posixpath
 import signal
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import attrs
 
 from . import journal
 from .ads import Ad
-from .files import Content, ModelFiles, fail
+from .files import ROOT, Content, ModelFiles, fail, make_folders
 from .spec import Program
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Launch:
     stderr: str
     uid: int
     on_exit: Callable[[int], None]  # with the exit code, or minus the signal
+    memory_limit_mib: float = math.inf  # past which the kernel kills the program
 
 
 class Running(Protocol):
@@ -50,14 +52,11 @@ ProgramFilter = Callable[[Launch, Program], Program]  # may raise OSError
 
 def program_for(programs: dict[str, Program], job: Ad, host: str, attempt: int) -> Program:
     program = programs.get(posixpath.basename(job["Cmd"])) or programs.get("*") or Program()
+    selectors = {"cluster": job["ClusterId"], "proc": job["ProcId"], "attempt": attempt, "host": host}
     for variant in program.variants:
-        if variant.proc in (None, job["ProcId"]) and variant.attempt in (None, attempt) and (
-            variant.host in (None, host)
-        ):
-            changes = attrs.asdict(variant, filter=lambda _, value: value is not None)
-            program = attrs.evolve(
-                program, **{key: changes[key] for key in changes if key not in ("proc", "attempt", "host")}
-            )
+        if all(getattr(variant, key) in (None, value) for key, value in selectors.items()):
+            given = attrs.asdict(variant, recurse=False, filter=lambda _, value: value is not None)
+            program = attrs.evolve(program, **{key: given[key] for key in given if key not in selectors})
     return program
 
 
@@ -67,6 +66,9 @@ class DeclaredProgram:
     def __init__(self, host: Host, launch: Launch) -> None:
         self._host, self._launch = host, launch
         assert isinstance(host.files, ModelFiles)
+        assumed = host.pool.spec.assume_files
+        if assumed and not host.files.exists(launch.executable):
+            host.files.install(launch.executable, ROOT, 0o755, Content())
         host.files.check_executable(launch.executable, launch.uid)
         attempts = host.pool.attempts
         program = program_for(host.pool.spec.programs, launch.ad, host.name, attempts[launch.job] + 1)
@@ -74,6 +76,8 @@ class DeclaredProgram:
             program = change(launch, program)
         if program.format != "script":
             raise fail(_EXEC_ERRORS[program.format], launch.executable)
+        if assumed and isinstance(named := launch.ad.get("TransferOutput"), str):
+            program = attrs.evolve(program, creates=(*program.creates, *filter(None, named.split(","))))
         attempts[launch.job] += 1
         self._program = program
         self._ran_s = 0.0
@@ -88,15 +92,21 @@ class DeclaredProgram:
         kernel = self._host.kernel
         self._since = kernel.now
         self._stretch += 1
-        ends_at = kernel.now + self._program.seconds - self._ran_s
+        ends_at = kernel.now + min(self._program.seconds, self._outgrows_limit_s()) - self._ran_s
         kernel.call_at(ends_at, kernel.salt(self._launch.job), self._finish, self._stretch)
+
+    def _outgrows_limit_s(self) -> float:
+        program, limit_mib = self._program, self._launch.memory_limit_mib
+        return program.memory_ramp * limit_mib / program.memory if program.memory > limit_mib else math.inf
 
     def _elapsed_s(self) -> float:
         return self._ran_s + (0 if self._since is None else self._host.kernel.now - self._since)
 
     def memory_mib(self) -> float:
         program = self._program
-        return program.memory * (min(1, self._elapsed_s() / program.memory_ramp) if program.memory_ramp else 1)
+        return program.memory * (
+            min(1, self._elapsed_s() / program.memory_ramp) if program.memory_ramp else 1
+        )
 
     def signal(self, number: int) -> None:
         if self._over:
@@ -113,6 +123,9 @@ class DeclaredProgram:
         if self._over or stretch != self._stretch or self._since is None:
             return
         host, launch, program = self._host, self._launch, self._program
+        if self._outgrows_limit_s() <= program.seconds:
+            self._end(-signal.SIGKILL, {})
+            return
         texts = [(launch.stdout, program.stdout), (launch.stderr, program.stderr)]
         if launch.stdout == launch.stderr:
             texts = [(launch.stdout, program.stdout + program.stderr)]
@@ -123,8 +136,10 @@ class DeclaredProgram:
             if path != NULL:
                 data = self._fill(text).encode()
                 try:
-                    host.files.write(path, Content.of(data), launch.uid)
-                    written[path] = data
+                    make_folders(host.files, path, launch.uid, below=launch.cwd)
+                    if not path.endswith("/"):
+                        host.files.write(path, Content.of(data), launch.uid)
+                        written[path] = data
                 except OSError:
                     status = status or 1
         self._end(status, written)
@@ -140,7 +155,14 @@ class DeclaredProgram:
         host, launch = self._host, self._launch
         host.journal.add(
             journal.ProgramExited(
-                host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, written
+                host.kernel.now,
+                host.name,
+                launch.job,
+                status,
+                launch.cwd,
+                launch.stdout,
+                launch.stderr,
+                written,
             )
         )
         launch.on_exit(status)

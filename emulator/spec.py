@@ -42,8 +42,9 @@ class HostSpec:
 
 @attrs.frozen
 class Variant:
-    """How a program differs for one proc, attempt (from 1) or host. Later variants win."""
+    """How a program differs for one cluster, proc, attempt (from 1) or host. Later variants win."""
 
+    cluster: int | None = None
     proc: int | None = None
     attempt: int | None = None
     host: str | None = None
@@ -52,6 +53,9 @@ class Variant:
     exit_code: int | None = None
     signal: int | None = None
     stdout: str | None = None
+    creates: tuple[str, ...] | None = None
+    format: Format | None = None
+    ignores_sigterm: bool | None = None
 
 
 @attrs.frozen

@@ -12,6 +12,10 @@ KNOBS = {
     "KILL": Knob("expr", "False"),
     "WANT_SUSPEND": Knob("expr", "False"),
     "WANT_VACATE": Knob("expr", "True"),
+    **{
+        f"{name}_VANILLA": Knob("expr")
+        for name in ("SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE")
+    },
     "WANT_HOLD": Knob("expr"),
     "WANT_HOLD_REASON": Knob("expr"),
     "WANT_HOLD_SUBCODE": Knob("expr"),
@@ -38,6 +42,11 @@ KNOBS = {
     "CLAIM_PARTITIONABLE_LEFTOVERS": Knob("bool", "true"),
     "STARTD_ATTRS": Knob("text"),
     "STARTD_JOB_ATTRS": Knob("text"),
+    "STARTD_LATCH_EXPRS": Knob("text"),
+    "DEFAULT_DRAINING_START_EXPR": Knob("expr"),
+    "CGROUP_MEMORY_LIMIT_POLICY": Knob("text", "hard"),
+    "NOBODY_SLOT_USER": Knob("text"),
+    "SLOT*_USER": Knob("text"),
     "STARTER_UPDATE_INTERVAL": Knob("int", "300"),
     "STARTER_UPDATE_INTERVAL_MAX": Knob("int"),
     "STARTER_INITIAL_UPDATE_INTERVAL": Knob("int", "8"),

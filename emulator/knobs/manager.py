@@ -2,7 +2,25 @@
 
 from .knob import Knob
 
+_CONDOR = "condor@* condor@password"
+_LEVELS = (
+    "READ WRITE DAEMON NEGOTIATOR ADMINISTRATOR ADVERTISE_STARTD ADVERTISE_SCHEDD ADVERTISE_MASTER DEFAULT"
+)
+
 KNOBS = {
+    **{
+        f"{verdict}_{level}{daemon}": Knob("text")
+        for verdict in ("ALLOW", "DENY")
+        for level in _LEVELS.split()
+        for daemon in ("", "_MASTER", "_COLLECTOR", "_NEGOTIATOR", "_SCHEDD", "_STARTD")
+    },
+    "ALLOW_READ": Knob("text", "*"),
+    "ALLOW_WRITE": Knob("text", "*"),
+    "ALLOW_DAEMON": Knob("text", _CONDOR),
+    "ALLOW_NEGOTIATOR": Knob("text", _CONDOR),
+    "ALLOW_ADMINISTRATOR": Knob("text", f"{_CONDOR} root@*"),
+    "LEGACY_ALLOW_SEMANTICS": Knob("bool", "false"),
+    "SEC_USE_FAMILY_SESSION": Knob("bool", "true"),
     "MASTER_BACKOFF_CONSTANT": Knob("int", "9"),
     "MASTER_BACKOFF_FACTOR": Knob("float", "2.0"),
     "MASTER_BACKOFF_CEILING": Knob("int", "3600"),

@@ -8,7 +8,18 @@ import msgspec
 from . import claims, directory, queue
 from .base import Address, Message, Shutdown
 
-__all__ = ["NAMES", "Address", "Message", "Shutdown", "claims", "decode", "directory", "encode", "name_of", "queue"]
+__all__ = [
+    "NAMES",
+    "Address",
+    "Message",
+    "Shutdown",
+    "claims",
+    "decode",
+    "directory",
+    "encode",
+    "name_of",
+    "queue",
+]
 
 _TYPES = Message.__subclasses__()
 NAMES = tuple(str(message.__struct_config__.tag) for message in _TYPES)

@@ -81,6 +81,7 @@ class StarterLocated(Message, tag="CA_LOCATE_STARTER_REPLY"):
 
 class ReconnectJob(Message, tag="CA_RECONNECT_JOB"):
     password: str
+    transfer_key: str
 
 
 class Reconnected(Message, tag="CA_RECONNECT_JOB_REPLY"):
@@ -94,6 +95,7 @@ class GetJobInfo(Message, tag="GET_JOB_INFO"):
 class JobInfo(Message, tag="GET_JOB_INFO_REPLY"):
     """The job's ad came with the activation; this is what only the shadow knows."""
 
+    host: str  # its full name
     uid_domain: str
     filesystem_domain: str
     uid: int
@@ -135,7 +137,7 @@ class StarterError(Message, tag="ULOG"):
     """The starter gives up on the job."""
 
     reason: Reason
-    detail: str  # for the user log
+    status: int | None = None  # the program's, if it ran to its end
 
 
 class JobExit(Message, tag="JOB_EXIT"):

@@ -92,4 +92,4 @@ class UpdateJob(Message, tag="QMGMT_WRITE_CMD"):
 
 
 class JobUpdated(Message, tag="QMGMT_WRITE_REPLY"):
-    edits: Ad  # what others have changed since the shadow last asked
+    pass

@@ -1,5 +1,60 @@
-"""Quirks."""
+"""Old behaviours of the startd and the starter."""
 
+from ..codes import Hold
+from ..daemons.startd import Startd
+from ..daemons.startd.layout import SWAP, Resources
+from ..daemons.starter import Starter
+from ..messages import claims
+from ..messages.claims import Reason
 from .quirk import Quirk
 
-QUIRKS: dict[str, Quirk] = {}
+EXECFAILED = 129
+
+
+class NegativeSwap(Startd):
+    def split(self, have: Resources, taken: Resources) -> tuple[Resources, Resources]:
+        kept, taken = super().split(have, taken)
+        return kept | {SWAP: -1}, taken | {SWAP: have[SWAP]}
+
+
+class ExecFailureEvicts(Starter):
+    def cannot_start(self, reason: Reason) -> None:
+        if reason.code != Hold.FailedToCreateProcess:
+            super().cannot_start(reason)
+            return
+        self.note(
+            f"The child exited with status {EXECFAILED} (EXECFAILED), and this was thrown away: {reason.text}",
+            self.job,
+        )
+        self.shadow.send(
+            claims.JobExit(EXECFAILED, {}, True, Reason("Job was not checkpointed.", Hold.JobShouldRequeue))
+        )
+        self.leave()
+
+
+class OutputFailureRequeues(Starter):
+    def cannot_start(self, reason: Reason) -> None:
+        if reason.code == Hold.UnableToOpenOutput:
+            self.shadow.send(claims.BeginExecution(self.scratch))
+            self.fail(reason)
+        else:
+            super().cannot_start(reason)
+
+    def report_error(self, reason: Reason, status: int | None = None) -> None:
+        of_output = reason.code in (Hold.UnableToOpenOutput, Hold.TransferOutputError)
+        super().report_error(Reason(reason.text, Hold.StarterError) if of_output else reason, status)
+
+
+QUIRKS = {
+    "negative-swap": Quirk(
+        "A dynamic slot takes all its parent's swap, and the parent then advertises VirtualMemory = -1",
+        NegativeSwap,
+    ),
+    "exec-failure-evicts": Quirk(
+        "A program that cannot be started counts as evicted, so the job is requeued and not held",
+        ExecFailureEvicts,
+    ),
+    "output-failure-requeues": Quirk(
+        "A job whose output cannot be written is requeued and not held", OutputFailureRequeues
+    ),
+}

@@ -1,5 +1,92 @@
-"""Quirks."""
+"""Old behaviours of the schedd and the shadow."""
 
+from ..ads import Ad
+from ..codes import Hold
+from ..daemons.schedd import Schedd
+from ..daemons.shadow import Shadow
+from ..messages import Address, claims, directory
+from ..network import BROKEN_PIPE
+from ..process import ConnectionLost
 from .quirk import Quirk
 
-QUIRKS: dict[str, Quirk] = {}
+
+class PartialRelease(Schedd):
+    def open_transaction(self, change: dict[str, Ad], number: int) -> dict[str, Ad]:
+        *earlier, last = change
+        for job in earlier:
+            self.queue.commit({job: change[job]}, action=number)
+        return {last: change[last]}
+
+
+class NoAbortEvent(Schedd):
+    def sweep_away(self, job: str) -> None:
+        self.finish(job, log_abort=False)
+
+
+class TornQueueLog(Schedd):
+    def log_write_failed(self, error: OSError) -> None:
+        self.note(f"A write to {error.filename} failed and was ignored: {error.strerror}")
+
+
+class UncheckedOutput(Shadow):
+    async def starter_failed(self, message: claims.StarterError) -> None:
+        if message.status is None or message.reason.code != Hold.TransferOutputError:
+            await super().starter_failed(message)
+        else:
+            self.job_exited(claims.JobExit(message.status, {}, False, None))
+
+
+class JoinRevokesTransfers(Shadow):
+    async def take_output(self, message: claims.OutputFiles) -> None:
+        collector = Address(self.host.pool.manager.name, "collector")
+        try:
+            slots = (await self.call(collector, directory.QueryAds("slot"), directory.Ads, 20)).ads
+        except ConnectionLost:
+            slots = []
+        joined = [slot["Machine"] for slot in slots if slot["DaemonStartTime"] > self.run.ad["ShadowBday"]]
+        if joined:
+            self.note(
+                f"{joined[0]} joined the pool during this run, which revoked its transfer key", self.run.job
+            )
+            self.transfer_key += "+"
+        super().take_output(message)
+
+
+class NoTerminateEvent(Shadow):
+    def log_termination(self) -> None:
+        if self.starter is not None and self.starter.ended == BROKEN_PIPE:
+            self.note("Could not answer the starter's job-exit call", self.run.job)
+        else:
+            super().log_termination()
+
+
+class StaleLease(Shadow):
+    def renew_lease(self) -> None:
+        pass
+
+
+QUIRKS = {
+    "partial-release": Quirk(
+        "The schedd commits a hold, release or remove job by job, so an aborted one undoes only the last job",
+        PartialRelease,
+    ),
+    "no-abort-event": Quirk(
+        "The schedd's periodic sweep destroys a removed job before its event 009 is logged", NoAbortEvent
+    ),
+    "torn-queue-log": Quirk("The schedd ignores a failed write to its queue log", TornQueueLog),
+    "unchecked-output": Quirk(
+        "The shadow records a job's exit whether or not its output arrived", UncheckedOutput
+    ),
+    "join-revokes-transfers": Quirk(
+        "A node that joins the pool invalidates the transfer keys of running jobs (a reconstruction)",
+        JoinRevokesTransfers,
+    ),
+    "no-terminate-event": Quirk(
+        "The shadow skips event 005 if the socket closes before it answers the job-exit call",
+        NoTerminateEvent,
+    ),
+    "stale-lease": Quirk(
+        "Hearing from the starter does not renew the lease, so the shadow of an older job never reconnects",
+        StaleLease,
+    ),
+}

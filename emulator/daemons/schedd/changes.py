@@ -1,0 +1,129 @@
+"""What each event in a job's life changes in its ad. None deletes an attribute."""
+
+import math
+
+from ... import ads, codes
+from ...ads import MARK, Ad
+from ...codes import Hold
+from ...config import Config
+from ...evaluation import Special, attribute, number
+from ...messages.claims import Reason
+
+_HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+_VACATE = ("VacateReason", "VacateReasonCode", "VacateReasonSubCode")
+_CLAIM = ("ClaimId", "RemoteHost", "RemoteSlotID", "StartdIpAddr", "ShadowBday")
+_ROUNDED = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize")
+
+
+def _more(ad: Ad, name: str) -> Ad:
+    return {name: int(number(ad.get(name))) + 1}
+
+
+def _deleted(ad: Ad, names: tuple[str, ...]) -> Ad:
+    return {name: None for name in names if name in ad}
+
+
+def counted(ad: Ad, what: str, code: int) -> Ad:
+    """NumHolds and NumHoldsByReason, or the like for vacates."""
+    counts = attribute(ad, f"Num{what}ByReason")
+    counts = dict(counts) if isinstance(counts, dict) else {}
+    name = next((reason.name for reason in Hold if reason == code), Hold.Unspecified.name)
+    counts |= _more(counts, name)
+    nested = "; ".join(f"{name} = {count}" for name, count in counts.items())
+    return {**_more(ad, f"Num{what}"), f"Num{what}ByReason": f"{MARK}[ {nested} ])/"}
+
+
+def status(ad: Ad, new: int, now: int) -> Ad:
+    return {"JobStatus": new, "LastJobStatus": ad["JobStatus"], "EnteredCurrentStatus": now}
+
+
+def held(ad: Ad, reason: Reason, now: int) -> Ad:
+    change = (
+        status(ad, codes.HELD, now) | counted(ad, "Holds", reason.code) | _deleted(ad, ("ReleaseReason",))
+    )
+    if "ReleaseReason" in ad:
+        change["LastReleaseReason"] = ad["ReleaseReason"]
+    return change | dict(zip(_HOLD, (ads.string(reason.text), int(reason.code), reason.subcode), strict=True))
+
+
+def _no_longer_held(ad: Ad) -> Ad:
+    return {"Last" + name: ad[name] for name in _HOLD if name in ad} | _deleted(ad, _HOLD)
+
+
+def released(ad: Ad, reason: str, now: int) -> Ad:
+    return status(ad, codes.IDLE, now) | _no_longer_held(ad) | {"ReleaseReason": ads.string(reason)}
+
+
+def removed(ad: Ad, reason: str, now: int) -> Ad:
+    return status(ad, codes.REMOVED, now) | _no_longer_held(ad) | {"RemoveReason": ads.string(reason)}
+
+
+def reason_in(ad: Ad, kind: str) -> Reason:
+    """`kind` is Hold or Vacate."""
+    text = attribute(ad, f"{kind}Reason")
+    code, subcode = (int(number(ad.get(f"{kind}Reason{part}"))) for part in ("Code", "SubCode"))
+    return Reason(text if isinstance(text, str) else "", code, subcode)
+
+
+def shadow_started(ad: Ad, now: int) -> Ad:
+    return {"ShadowBday": now, "CurrentHosts": 1, **_more(ad, "NumShadowStarts"), **_more(ad, "JobRunCount")}
+
+
+def started(ad: Ad, slot: Ad, claim_id: str, config: Config, now: int) -> Ad:
+    change = status(ad, codes.RUNNING, now) | shadow_started(ad, now) | _more(ad, "NumJobMatches")
+    change.update(
+        ClaimId=claim_id,
+        RemoteHost=slot["Name"],
+        RemoteSlotID=slot["SlotID"],
+        StartdIpAddr=slot["MyAddress"],
+        LastMatchTime=now,
+        JobCurrentStartDate=now,
+        LastJobLeaseRenewal=now,
+    )
+    if "JobStartDate" in ad:
+        change |= {"JobLastStartDate": ad.get("JobCurrentStartDate", now), **_deleted(ad, _VACATE)}
+    else:
+        change["JobStartDate"] = now
+    for resource in slot["MachineResources"].split():
+        if resource != "Swap":
+            change[f"{resource}Provisioned"] = slot[resource]
+    return change | _machine_attrs(ad, slot, config, now)
+
+
+def _machine_attrs(ad: Ad, slot: Ad, config: Config, now: int) -> Ad:
+    names = config.list("SYSTEM_JOB_MACHINE_ATTRS")
+    length = config.int("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH")
+    if isinstance(own := ad.get("JobMachineAttrs"), str):
+        names = [*names, *own.replace(",", " ").split()]
+    length = int(number(ad.get("JobMachineAttrsHistoryLength"), length))
+    change = {}
+    for name in names if length > 0 else ():
+        for age in range(min(length - 1, int(number(ad.get("NumJobMatches"))))):
+            if (older := f"MachineAttr{name}{age}") in ad:
+                change[f"MachineAttr{name}{age + 1}"] = ad[older]
+        value = attribute(slot, name, ad, now)
+        literal = not isinstance(value, Special | tuple | dict)
+        change[f"MachineAttr{name}0"] = value if literal else ads.UNDEFINED_VALUE
+    return change
+
+
+def stopped(ad: Ad, now: int) -> Ad:
+    """The job no longer has a shadow or a claim."""
+    seconds = float(now - number(ad.get("ShadowBday"), now))
+    weight = number(ad.get("MachineAttrSlotWeight0"), 1)
+    return _deleted(ad, _CLAIM) | {
+        "CurrentHosts": 0,
+        "LastRemoteHost": ad.get("RemoteHost", ""),
+        "LastRemoteWallClockTime": seconds,
+        "RemoteWallClockTime": number(ad.get("RemoteWallClockTime")) + seconds,
+        "CumulativeSlotTime": number(ad.get("CumulativeSlotTime")) + weight * seconds,
+    }
+
+
+def rounded(change: Ad) -> Ad:
+    """Sizes go up to a quarter of their order of magnitude (SCHEDD_ROUND_ATTR_*), so that jobs stay alike."""
+    for name in _ROUNDED:
+        if type(size := change.get(name)) is int and size > 0:
+            step = max(1, 10 ** int(math.log10(size / 5) + 1) // 4)
+            change[name], change[f"{name}_RAW"] = -(-size // step) * step, size
+    return change

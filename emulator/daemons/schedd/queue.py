@@ -1,0 +1,123 @@
+"""The job queue: the ads in memory, and the transaction log from which a new schedd gets them back."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+from ... import codes, journal, queue_log, states
+from ...ads import Ad
+from ...evaluation import evaluate, is_true
+from ...host import Host
+from ...messages.queue import Selection
+from ...queue_log import Changes
+
+PRIVATE = "ClaimId"
+_SPARE_RECORDS = 1000
+
+
+def submitter_of(ad: Ad) -> str:
+    user: str = ad["User"]
+    group = ad.get("AccountingGroup")
+    return f"{group}@{user.partition('@')[2]}" if isinstance(group, str) else user
+
+
+def public(ad: Ad) -> Ad:
+    return {name: value for name, value in ad.items() if name != PRIVATE} if PRIVATE in ad else ad
+
+
+def selects(selection: Selection, ad: Ad, now: int) -> bool:
+    named = (
+        not (selection.ids or selection.owners)
+        or str(ad["ClusterId"]) in selection.ids
+        or ad["Owner"] in selection.owners
+        or ad["User"] in selection.owners
+        or queue_log.job_id(ad) in selection.ids
+    )
+    return named and is_true(evaluate(selection.constraint, ad, now=now))
+
+
+class JobQueue:
+    def __init__(
+        self, host: Host, on_failure: Callable[[OSError], None], on_change: Callable[[str], None]
+    ) -> None:
+        self._host, self._on_failure, self._on_change = host, on_failure, on_change
+        self._log, self.history = host.records(queue_log.QUEUE_LOG), host.records(queue_log.HISTORY)
+        self.next_cluster, self.jobs = queue_log.replay(self._log.read())
+        self.counts: defaultdict[tuple[str, str], Counter[int]] = defaultdict(
+            Counter
+        )  # by user and submitter
+        for ad in self.jobs.values():
+            self._count(ad, 1)
+
+    def name(self, job: str) -> str:
+        """As the journal names it."""
+        return f"{self._host.name}#{job}"
+
+    def _count(self, ad: Ad, step: int) -> None:
+        self.counts[ad["User"], submitter_of(ad)][ad["JobStatus"]] += step
+
+    def totals(self) -> dict[str, dict[int, int]]:
+        totals: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        for (user, _), counts in self.counts.items():
+            totals[user] += counts
+        return {user: dict(counts) for user, counts in totals.items() if counts}
+
+    def select(self, selection: Selection) -> Iterator[str]:
+        now = self._host.time()
+        exact = selection.ids and not selection.owners and all("." in job for job in selection.ids)
+        for job in dict.fromkeys(selection.ids) if exact else self.jobs:
+            if job in self.jobs and selects(selection, self.jobs[job], now):
+                yield job
+
+    def _write(self, changes: Changes, sync: bool) -> None:
+        try:
+            if len(self._log) > _SPARE_RECORDS + 4 * len(self.jobs):
+                self._log.replace((self.next_cluster, self.jobs))
+            self._log.append((self.next_cluster, changes), sync)
+        except OSError as error:
+            self._on_failure(error)
+
+    def add(self, new: dict[str, Ad]) -> None:
+        self._write({**new}, True)
+        for job, ad in new.items():
+            self.jobs[job] = ad
+            self._count(ad, 1)
+            self._host.journal.add(journal.JobQueued(self._host.kernel.now, self.name(job), ad.copy()))
+            self._on_change(job)
+
+    def commit(self, changes: dict[str, Ad], sync: bool = True, action: int = 0) -> None:
+        """One transaction. None deletes an attribute."""
+        self._write({**changes}, sync)
+        for job, change in changes.items():
+            ad = self.jobs[job]
+            old = ad["JobStatus"]
+            recount = "JobStatus" in change or "AccountingGroup" in change
+            if recount:
+                self._count(ad, -1)
+            queue_log.apply(ad, change)
+            if recount:
+                self._count(ad, 1)
+            if (new := ad["JobStatus"]) != old:
+                name = self.name(job)
+                states.check_move(states.JOB_MOVES, name, old, new)
+                hold = None
+                if new == codes.HELD:
+                    hold = (ad["HoldReasonCode"], ad.get("HoldReasonSubCode", 0), ad["HoldReason"])
+                self._host.journal.add(
+                    journal.JobStatusChanged(self._host.kernel.now, name, old, new, hold, action)
+                )
+            self._on_change(job)
+
+    def destroy(self, job: str) -> None:
+        """Move a job to the history. As in HTCondor, a history that cannot be written stops nothing."""
+        ad = public(self.jobs[job])
+        try:
+            self.history.append(ad)
+        except OSError as error:
+            text = f"ERROR: failed to write job class ad to history file {error.filename}: {error.strerror}"
+            self._host.journal.add(
+                journal.Note(self._host.kernel.now, self._host.name, "schedd", text, self.name(job))
+            )
+        self._write({job: None}, True)
+        self._count(self.jobs.pop(job), -1)
+        self._host.journal.add(journal.JobLeft(self._host.kernel.now, self.name(job), ad))
+        self._on_change(job)

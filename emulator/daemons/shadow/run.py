@@ -1,0 +1,126 @@
+"""The shadow's copy of the job's ad, with what it has yet to tell the schedd, and the user log's events."""
+
+from typing import Any
+
+from ... import codes
+from ...ads import MARK, Ad, string
+from ...evaluation import attribute, number
+from ...host import Host
+from ...joblog import log_event
+from ...messages.claims import Reason
+
+MEMORY_USAGE = f"{MARK}((ResidentSetSize + 1023) / 1024))/"
+
+
+class Run:
+    def __init__(self, host: Host, job: str, ad: Ad) -> None:
+        self._host, self.job, self.ad = host, job, ad
+        self.slot: str = ad["RemoteHost"]
+        self.unsent: Ad = {}
+        self.sent = self.received = 0  # bytes, as the job sees them
+        self._sent_before, self._received_before = number(ad.get("BytesSent")), number(ad.get("BytesRecvd"))
+        self._largest = number(ad.get("ResidentSetSize_RAW"))
+        self._ran_before_s = number(ad.get("RemoteWallClockTime"))
+        self._resources = [name.removesuffix("Provisioned") for name in ad if name.endswith("Provisioned")]
+
+    def set(self, **attributes: Any) -> None:
+        self.ad.update(attributes)
+        self.unsent.update(attributes)
+
+    def add(self, name: str, amount: float = 1) -> None:
+        self.ad[name] = self.unsent[name] = number(self.ad.get(name)) + amount
+
+    def log(self, code: int, **data: Any) -> None:
+        log_event(self._host, self.job, self.ad, code, data)
+
+    def for_policy(self) -> Ad:
+        """The queue learns a run's length when it ends, but the policy sees it grow."""
+        since = number(self.ad.get("ShadowBday"))
+        return {**self.ad, "RemoteWallClockTime": f"{MARK}{self._ran_before_s} + time() - {since})/"}
+
+    def set_reason(self, kind: str, reason: Reason) -> None:
+        """`kind` is Hold or Vacate."""
+        names = (f"{kind}Reason", f"{kind}ReasonCode", f"{kind}ReasonSubCode")
+        self.set(**dict(zip(names, (string(reason.text), int(reason.code), reason.subcode), strict=True)))
+
+    def transferred(self, sent: int = 0, received: int = 0) -> None:
+        self.sent += sent
+        self.received += received
+        self.set(
+            BytesSent=float(self._sent_before + self.sent),
+            BytesRecvd=float(self._received_before + self.received),
+        )
+
+    def began(self, scratch: str) -> None:
+        ad = self.ad
+        self.add("NumJobStarts")
+        self.set(JobCurrentStartExecutingDate=self._host.time())
+        resources = {name: ad[f"{name}Provisioned"] for name in self._resources}
+        self.log(
+            codes.EXECUTE, address=ad["StartdIpAddr"], slot=self.slot, scratch=scratch, resources=resources
+        )
+
+    def measured(self, attributes: Ad) -> bool:
+        """Take in what the starter measured. True if that is news."""
+        if all(self.ad.get(name) == value for name, value in attributes.items()):
+            return False
+        self.set(**attributes)
+        if "MemoryUsage" not in self.ad:
+            self.set(MemoryUsage=MEMORY_USAGE)
+        if (rss_kib := attributes["ResidentSetSize"]) > self._largest:
+            self._largest = rss_kib
+            self.log(
+                codes.IMAGE_SIZE,
+                image_kib=attributes["ImageSize"],
+                memory_mib=-(-rss_kib // 1024),
+                rss_kib=rss_kib,
+            )
+        return True
+
+    def suspended(self, suspended: bool) -> None:
+        now = self._host.time()
+        if suspended:
+            self.add("TotalSuspensions")
+        else:
+            self.add("CumulativeSuspensionTime", now - number(self.ad.get("LastSuspensionTime"), now))
+        self.set(
+            JobStatus=codes.SUSPENDED if suspended else codes.RUNNING, LastSuspensionTime=now * suspended
+        )
+        self.ad["EnteredCurrentStatus"] = now
+        self.log(codes.JOB_SUSPENDED if suspended else codes.JOB_UNSUSPENDED)
+
+    def exited(self, status: int) -> None:
+        self.add("NumJobCompletions")
+        self.set(ExitBySignal=status < 0, **{"ExitSignal" if status < 0 else "ExitCode": abs(status)})
+
+    def exit_status(self) -> int:
+        ad = self.ad
+        return int(
+            -number(ad.get("ExitSignal")) if ad["ExitBySignal"] is True else number(ad.get("ExitCode"))
+        )
+
+    def commit_time(self) -> None:
+        now = self._host.time()
+        seconds = now - number(self.ad.get("JobCurrentStartDate"), now)
+        self.add("CommittedTime", seconds)
+        self.add("CommittedSlotTime", float(seconds * number(self.ad.get("MachineAttrSlotWeight0"), 1)))
+
+    def usage(self) -> dict[str, Any]:
+        ad, now = self.ad, self._host.time()
+        used = {"Cpus": 0, "Disk": ad.get("DiskUsage"), "Memory": attribute(ad, "MemoryUsage")}
+        began = number(ad.get("JobCurrentStartExecutingDate"))
+        return {
+            "sent": self.sent,
+            "received": self.received,
+            "total_sent": int(self._sent_before + self.sent),
+            "total_received": int(self._received_before + self.received),
+            "seconds": now - began if began >= number(ad.get("JobCurrentStartDate")) else 0,
+            "resources": {
+                name: (
+                    number(used[name]) if name in used else None,
+                    number(attribute(ad, f"Request{name}", now=now)),
+                    number(ad[f"{name}Provisioned"]),
+                )
+                for name in self._resources
+            },
+        }

@@ -1,0 +1,84 @@
+"""One slot's ad: what it advertises, and the fuller view that its policy gets."""
+
+from ... import ads
+from ...ads import MARK, Ad
+from ...evaluation import Special, attribute
+from ...host import Host
+from .claim import Activation
+from .layout import SWAP, Resources
+from .rules import Rules
+
+MEMORY_USAGE = f"{MARK}((ResidentSetSize + 1023) / 1024))/"
+CALENDAR = ("clockmin", "clockday")
+_IDLE = ("KeyboardIdle", "ConsoleIdle")
+
+
+class Advert:
+    def __init__(self, host: Host, machine: Ad, rules: Rules, identity: Ad, resources: Resources) -> None:
+        self._host, self._machine, self._rules = host, machine, rules
+        totals = {f"TotalSlot{name}": amount for name, amount in resources.items() if name != SWAP}
+        self._identity = {**identity, **totals, "CurrentRank": 0.0}
+        self.ad: Ad = {**machine, **rules.advertised, **self._identity, **resources}
+        self._layers: dict[str, Ad] = {}
+
+    def reconfigure(self, rules: Rules) -> None:
+        for name in self._rules.advertised:
+            self.ad.pop(name, None)
+        self.ad.update(self._machine | rules.advertised | self._identity)
+        for layer in self._layers.values():
+            self.ad.update(layer)
+        self._rules = rules
+
+    def set_layer(self, layer: str, attributes: Ad) -> None:
+        """Replace the attributes that come and go together: those of a claim, a job or a drain."""
+        for name in self._layers.get(layer, ()):
+            if name in self._identity:
+                self.ad[name] = self._identity[name]
+            else:
+                self.ad.pop(name, None)
+        self._layers[layer] = attributes
+        self.ad.update(attributes)
+
+    def show_job(self, activation: Activation, started: int) -> None:
+        job = activation.ad
+        shown = {
+            "JobId": activation.job.partition("#")[2],
+            "GlobalJobId": job["GlobalJobId"],
+            "JobStart": started,
+        }
+        for name in self._rules.job_attributes:
+            if (key := ads.find(job, name)) is not None:
+                shown[key] = job[key]
+        self.set_layer("job", shown | {"TotalJobRunTime": 0})
+
+    def show_usage(self, activation: Activation, usage: Ad) -> None:
+        for ad in activation.ad, self._layers["job"], self.ad:
+            ad.update(usage)
+            ad.setdefault("MemoryUsage", MEMORY_USAGE)
+
+    def refresh(self, activation: Activation | None) -> Ad:
+        """Bring up to date what changes by itself."""
+        ad, host = self.ad, self._host
+        now = host.time()
+        ad["MyCurrentTime"], ad["ClockMin"], ad["ClockDay"] = now, now // 60 % 1440, (now // 86400 + 4) % 7
+        idle_s = 0 if host.owner_loads else int(host.kernel.now - host.keyboard_used_at)
+        for name in _IDLE:
+            ad[name] = idle_s if host.owner_loads else self._machine.get(name, idle_s)
+        ad["LoadAvg"] = ad["TotalLoadAvg"] = sum(host.owner_loads) + self._machine.get("LoadAvg", 0.0)
+        if activation is not None:
+            ad["TotalJobRunTime"] = int(activation.age_s(host.kernel.now))
+        for name in self._rules.latches:
+            value = attribute(ad, name, now=now)
+            if not isinstance(value, Special | str | tuple | dict) and ad.get(f"{name}Value") != value:
+                ad[f"{name}Value"], ad[f"{name}Time"] = int(value), now
+        return ad
+
+    def view(self, activation: Activation | None) -> Ad:
+        """For the policy. What grows with time is given as an expression, so that its course can be foreseen."""
+        view = {**self.refresh(activation), **self._rules.private}
+        growing = [] if self._host.owner_loads else [name for name in _IDLE if name not in self._machine]
+        if activation is not None and activation.running_since is not None:
+            growing.append("TotalJobRunTime")
+        for name in *growing, "MyCurrentTime":
+            view[name] = f"{MARK}time() - {self.ad['MyCurrentTime'] - self.ad[name]})/"
+        return view

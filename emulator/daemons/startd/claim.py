@@ -1,0 +1,57 @@
+"""A claim as the startd keeps it, and the job that runs on it."""
+
+import attrs
+
+from ...ads import Ad
+from ...messages import Address
+from ...messages.claims import Reason
+from ...network import Connection
+from ...process import NO_TIMER, Process, Timer
+
+
+@attrs.define(eq=False)
+class Activation:
+    starter: Process
+    ad: Ad
+    job: str  # as the journal names it
+    max_vacate_s: float  # what the machine pledged when the job began
+    ran_s: float = 0  # before `running_since`; a suspension does not count
+    running_since: float | None = None
+    reason: Reason | None = None
+    may_unretire: bool = True
+    peaceful: bool = False
+    preempt_was_true: bool = False
+    killed: bool = False
+    timer: Timer = NO_TIMER  # to end the starter more harshly
+    deactivation: tuple[Connection, bool, Timer] | None = None  # a shadow that awaits the starter's exit
+
+    def age_s(self, now: float) -> float:
+        return self.ran_s + (0 if self.running_since is None else now - self.running_since)
+
+    def count_time(self, now: float, running: bool) -> None:
+        self.ran_s, self.running_since = self.age_s(now), now if running else None
+
+
+@attrs.define(eq=False)
+class Claim:
+    id: str
+    ad: Ad  # of the job for which it was asked, and then of the last that ran
+    schedd: Address
+    rank: float
+    lease_s: float
+    request: Connection | None  # until it is answered
+    began_at: float = 0
+    renewed_at: float = 0
+    activations: int = 0
+    accepted_while_draining: bool = False
+    ends_after_cleaning: bool = False
+    closed_by_schedd: bool = False
+    timer: Timer = NO_TIMER  # for the lease
+
+    def user_attributes(self, prefix: str) -> Ad:
+        """`prefix` is Remote or Preempting."""
+        user, other = self.ad["User"], prefix.removeprefix("Remote")
+        found = {f"{prefix}User": user, f"{prefix}Owner": user}
+        if isinstance(group := self.ad.get("AccountingGroup"), str):
+            found[f"{other}AccountingGroup"] = f"{group}@{user.partition('@')[2]}"
+        return found

@@ -1,0 +1,269 @@
+"""The startd: it offers its machine's slots, grants claims on them, starts starters, and enforces the owner's
+policy.
+
+Left out: cron jobs and benchmarks, backfill and hibernation, consumption policies, claims on a whole
+partitionable slot, and which device of a kind a job gets.
+"""
+
+from typing import Any
+
+from ... import codes
+from ...ads import Ad, string
+from ...codes import Hold
+from ...daemon import command
+from ...evaluation import attribute, is_true, matches, number
+from ...messages import Address, Shutdown, claims, directory
+from ...messages.claims import Reason
+from ...network import Connection
+from ...process import Process
+from . import layout
+from .claim import Activation, Claim
+from .machine import DRAIN_REASON, Drain, Machine, lease_s
+from .slot import BUSY, CLAIMED, CLEANING, DRAINING, IDLE, MATCHED, OWNER, RETIRING, UNCLAIMED, Slot
+
+JOB_DONE_WAIT_S = 10
+_RELEASED = Reason("Schedd released the claim", Hold.StartdReleaseCommand)
+_DEACTIVATED = Reason("Claim deactivated", Hold.ClaimDeactivated)
+_VACATED = Reason("Claim vacated by the administrator", Hold.StartdVacateCommand)
+_SHUT_DOWN = Reason("Startd was shutdown", Hold.StartdShutdown)
+
+
+class Startd(Machine):
+    def knows_claim(self, claim_id: str) -> bool:
+        return claim_id in self.by_claim_id
+
+    def _claimed_by(self, claim_id: str) -> Slot | None:
+        slot = self.by_claim_id.get(claim_id)
+        return slot if slot is not None and slot.claim is not None and slot.claim.id == claim_id else None
+
+    # Claiming
+
+    @command(directory.MatchInfo, "NEGOTIATOR")
+    def _match_info(self, connection: Connection, message: directory.MatchInfo) -> None:
+        slot = self.by_claim_id.get(message.claim_id)
+        if slot is not None and slot.state in (OWNER, UNCLAIMED):
+            slot.move(MATCHED, "match notification protocol successful")
+            slot.match_timer = self.after(
+                self.config.int("MATCH_TIMEOUT"), slot.move, OWNER, "match timed out"
+            )
+
+    @command(claims.RequestClaim, "DAEMON")
+    def _request_claim(self, connection: Connection, message: claims.RequestClaim) -> None:
+        slot = self.by_claim_id.get(message.claim_id)
+        if slot is None or slot.offer != message.claim_id:
+            refusal = "the claim id is no longer valid"
+        elif refusal := self._grant(slot, connection, message):
+            if slot.claim is not None or slot.state in (OWNER, DRAINING):
+                self.make_offer(slot)
+            elif slot.state in (UNCLAIMED, MATCHED):
+                slot.move(OWNER, "claiming protocol failed")
+        if refusal:
+            self.note(f"Request to claim resource refused: {refusal}", self.host.pool.job_name(message.job))
+            connection.send(claims.ClaimReply(None), close=True)
+
+    def _grant(self, slot: Slot, connection: Connection, message: claims.RequestClaim) -> str:
+        """Why not, if not."""
+        job, now = message.job, self.time()
+        if slot.state == MATCHED:
+            slot.show_availability(despite_match=True)
+        view = slot.view()
+        if not matches(job, view, now):
+            return f"the job and {slot.name} do not match"
+        rank = float(number(attribute(view, "Rank", job, now)))
+        lease = lease_s(job, message.alive_interval, self.config.int("MAX_CLAIM_ALIVES_MISSED"))
+        claim = Claim(
+            message.claim_id, job, Address(connection.peer.host.name, "schedd"), rank, lease, connection
+        )
+        if slot.partitionable:
+            if (taken := layout.portion(self.config, job, view, slot.resources, now)) is None:
+                return f"{slot.name} has too little left"
+            self.make_offer(slot)
+            if slot.state == MATCHED:
+                slot.move(OWNER, "the match went to a dynamic slot")
+            self.accept_claim(self.carve(slot, taken), claim, "claiming protocol successful", leftovers=slot)
+        elif slot.claim is None:
+            self.accept_claim(slot, claim, "claiming protocol successful")
+        elif rank < (slot.preemptor or slot.claim).rank:
+            return "a preempting claim doesn't have sufficient rank"
+        else:
+            self.drop_preemptor(slot)
+            slot.preemptor = claim
+            self.make_offer(slot, keep_old=True)
+            self.show_claim(slot, "Preempting", claim)
+            slot.watch()
+            slot.evaluate()
+        return ""
+
+    @command(claims.ReleaseClaim, "DAEMON")
+    def _release_claim(self, connection: Connection, message: claims.ReleaseClaim) -> None:
+        slot = self.by_claim_id.get(message.claim_id)
+        if slot is None:
+            return
+        if slot.preemptor is not None and slot.preemptor.id == message.claim_id:
+            self.drop_preemptor(slot)
+        elif slot.state == MATCHED:
+            slot.move(OWNER, "received RELEASE_CLAIM command")
+        elif slot.claim is not None and slot.claim.id == message.claim_id and slot.state in CLAIMED:
+            slot.claim.closed_by_schedd = True
+            slot.end_claim(_RELEASED, "received RELEASE_CLAIM command", soft=False)
+
+    # Running
+
+    @command(claims.ActivateClaim, "DAEMON")
+    def _activate(self, connection: Connection, message: claims.ActivateClaim) -> None:
+        slot, job, now = self._claimed_by(message.claim_id), message.job, self.time()
+        if slot is None or slot.claim is None:
+            refusal = Reason("Claim not found", Hold.ActivationRefusedClaimNotFound)
+        elif slot.state == CLEANING:
+            refusal = Reason("The slot is still cleaning up", Hold.ActivationRefusedStillCleaning)
+        elif slot.state != IDLE:
+            refusal = Reason("The slot is not idle", Hold.ActivationRefusedNotIdle)
+        elif not is_true(attribute(view := slot.view(), "Requirements", job, now)):
+            refusal = Reason("Slot requirements not satisfied", Hold.ActivationRefusedNoMatch)
+        else:
+            connection.send(claims.ActivateReply())
+            self._spawn_starter(slot, slot.claim, connection, job, view)
+            return
+        connection.send(
+            claims.ActivateReply(refusal, slot is not None and slot.state == CLEANING), close=True
+        )
+
+    def _spawn_starter(self, slot: Slot, claim: Claim, shadow: Connection, job: Ad, view: Ad) -> None:
+        now = self.time()
+        starter = self.host.spawn(
+            "starter", self, slot.label, shadow=shadow, ad=job, slot=slot.ad.copy(), claim_id=claim.id
+        )
+        claim.ad = job = job.copy()
+        claim.activations += 1
+        rank = float(number(attribute(view, "Rank", job, now)))
+        if rank != claim.rank:
+            claim.rank = rank
+            self.show_claim(slot, "Remote", claim)
+        max_vacate_s = number(attribute(view, "MachineMaxVacateTime", job, now))
+        slot.activation = Activation(starter, job, self.host.pool.job_name(job), max_vacate_s)
+        slot.advert.show_job(slot.activation, now)
+        slot.move(BUSY, "claim-activation protocol successful")
+
+    @command(claims.DeactivateClaim, "DAEMON")
+    def _deactivate(self, connection: Connection, message: claims.DeactivateClaim) -> None:
+        slot = self._claimed_by(message.claim_id)
+        if slot is None:
+            connection.send(claims.DeactivateReply(True), close=True)
+            return
+        closing = (
+            slot.state == RETIRING
+            or slot.state not in CLAIMED
+            or slot.preemptor is not None
+            or self.drain is not None
+            or slot.worklife_left_s() <= 0
+        )
+        job = slot.activation
+        if job is not None and message.how == "job-done":
+            self._answer_deactivation(slot, job)
+            job.deactivation = (
+                connection,
+                closing,
+                self.after(JOB_DONE_WAIT_S, self._answer_deactivation, slot, job),
+            )
+            return
+        if job is not None and slot.state in CLAIMED:
+            job.reason = job.reason or _DEACTIVATED
+            job.starter.signal("suspend", False)
+            slot.stop_starter(soft=message.how == "graceful")
+        self._finish_deactivation(slot, connection, closing)
+
+    def _answer_deactivation(self, slot: Slot, job: Activation) -> None:
+        if job.deactivation is not None:
+            (connection, closing, timer), job.deactivation = job.deactivation, None
+            timer.cancel()
+            self._finish_deactivation(slot, connection, closing)
+
+    def _finish_deactivation(self, slot: Slot, connection: Connection, closing: bool) -> None:
+        connection.send(claims.DeactivateReply(closing), close=True)
+        if closing and slot.claim is not None:
+            slot.claim.closed_by_schedd = True
+            slot.end_claim(_DEACTIVATED, "the claim is closing", soft=True)
+
+    @command(claims.LocateStarter, "WRITE")
+    def _locate_starter(self, connection: Connection, message: claims.LocateStarter) -> None:
+        slot = self._claimed_by(message.claim_id)
+        job = slot and slot.activation
+        found = job.starter.address if job and job.ad["GlobalJobId"] == message.global_job_id else None
+        connection.send(claims.StarterLocated(found), close=True)
+
+    def signalled(self, signal: str, *args: Any) -> Any:
+        """A starter's "job-update" has the starter, what it measured, and whether the job is over."""
+        if signal != "job-update":
+            return super().signalled(signal, *args)
+        starter, usage, final = args
+        slot = self.slots[starter.label]
+        assert slot.activation is not None
+        if not usage.items() <= slot.activation.ad.items():
+            slot.advert.show_usage(slot.activation, usage)
+            slot.watch()
+        if final and slot.state in CLAIMED:
+            slot.move(CLEANING, "")
+        return None
+
+    def child_exited(self, starter: Process, status: int) -> None:
+        slot = self.slots[starter.label]
+        job, claim = slot.activation, slot.claim
+        assert job is not None and claim is not None
+        self._answer_deactivation(slot, job)
+        job.timer.cancel()
+        slot.activation, claim.renewed_at = None, self.now
+        slot.advert.set_layer("job", {})
+        if slot.state not in CLAIMED:
+            self.claim_ended(slot)
+        elif slot.state == RETIRING or claim.ends_after_cleaning or slot.preemptor is not None:
+            slot.preempt("starter exited")
+        else:
+            slot.move(IDLE, "starter exited")
+        if status == codes.STARTER_LOST_SHADOW and slot.claim is claim:
+            self.expire(slot)
+
+    # The administrator
+
+    def _evict_all(
+        self, slots: list[Slot], reason: Reason, why: str, fast: bool, reversible: bool = False
+    ) -> None:
+        for slot in slots:
+            if fast:
+                slot.end_claim(reason, why, soft=False)
+            else:
+                slot.retire(reason, why, reversible)
+
+    @command(claims.VacateClaims, "ADMINISTRATOR")
+    def _vacate(self, connection: Connection, message: claims.VacateClaims) -> None:
+        slots = [slot for slot in self.slots.values() if message.slot.partition("@")[0] in ("", slot.label)]
+        connection.send(
+            directory.Acknowledged("" if slots else f"there is no slot {message.slot}"), close=True
+        )
+        self._evict_all(slots, _VACATED, "received VACATE_ALL_CLAIMS command", message.fast)
+
+    @command(claims.DrainJobs, "ADMINISTRATOR")
+    def _drain(self, connection: Connection, message: claims.DrainJobs) -> None:
+        connection.send(
+            directory.Acknowledged("Draining already in progress." if self.drain else ""), close=True
+        )
+        if self.drain is not None:
+            return
+        graceful = message.how == "graceful"
+        start = (
+            (message.start or self.config.expr("DEFAULT_DRAINING_START_EXPR") or False) if graceful else False
+        )
+        self.set_drain(Drain(start, graceful, message.resume_on_completion), string(message.reason))
+        self._evict_all(list(self.slots.values()), DRAIN_REASON, "draining", message.how == "fast", graceful)
+
+    @command(claims.CancelDrain, "ADMINISTRATOR")
+    def _cancel_drain(self, connection: Connection, message: claims.CancelDrain) -> None:
+        connection.send(directory.Acknowledged(), close=True)
+        if self.drain is not None:
+            self.set_drain(None, "")
+
+    def shut_down(self, how: Shutdown) -> None:
+        self.stopping = how
+        for slot in self.slots.values():
+            slot.show_availability()
+        self._evict_all(list(self.slots.values()), _SHUT_DOWN, "the startd is shutting down", how == "fast")
+        self.leave_if_done()

@@ -1,0 +1,147 @@
+"""How a machine is divided into slots, and what a dynamic slot takes from its parent."""
+
+import math
+import re
+from typing import NamedTuple
+
+from ... import ads
+from ...ads import Ad
+from ...config import Config
+from ...evaluation import Special, attribute, evaluate, number
+from ...spec import HostSpec
+
+Resources = dict[str, float]  # by the attribute that advertises each; never changed in place
+SWAP = "VirtualMemory"
+STANDARD = ("Cpus", "Memory", "Disk", SWAP)
+_BY_INITIAL = {"c": "Cpus", "r": "Memory", "m": "Memory", "d": "Disk", "s": SWAP, "v": SWAP}
+_UNITS = {"Memory": 2, "Disk": 1, SWAP: 1}  # as powers of 1024
+_SHARE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:(%)|/\s*(\d+\.?\d*)|([kmgtp])i?b?)?", re.I)
+MAX_SLOTS = 10_000
+
+
+class SlotPlan(NamedTuple):
+    type: int
+    partitionable: bool
+    resources: Resources
+
+
+def totals(config: Config, spec: HostSpec) -> Resources:
+    memory = config.int("MEMORY") or spec.memory
+    found: Resources = {
+        "Cpus": config.int("NUM_CPUS") or spec.cpus,
+        "Memory": memory - config.int("RESERVED_MEMORY"),
+        "Disk": spec.disk,
+        SWAP: memory * 1024,
+    }
+    if spec.gpus:
+        found["GPUs"] = spec.gpus
+    for knob in sorted(config.settings):
+        tag = knob.removeprefix("STARTD.").removeprefix("MACHINE_RESOURCE_")
+        if (
+            "MACHINE_RESOURCE_" in knob
+            and tag != "NAMES"
+            and not tag.startswith("INVENTORY_")
+            and "." not in tag
+        ):
+            found[ads.spell({}, tag)] = _quantity(config.text(f"MACHINE_RESOURCE_{tag}"))
+    return found
+
+
+def _quantity(text: str) -> float:
+    """A number, or a list of the devices' names."""
+    try:
+        value = evaluate(ads.expr(text), {})
+    except ads.ExpressionError:
+        value = None
+    return number(value, len(re.findall(r"[^\s,]+", text)))
+
+
+def _amount(text: str, name: str, total: float) -> float | None:
+    """None stands for an equal share of what is left. Raises ValueError."""
+    if text.lower() in ("auto", "automatic", ""):
+        return None
+    if text.lower() in ("min", "minimal"):
+        return 1 if name in STANDARD else 0
+    if (share := _SHARE.fullmatch(text)) is None or (share[3] and not float(share[3])):
+        raise ValueError(f"{text!r} is not a number, a fraction, a percentage or auto")
+    amount = float(share[1])
+    if share[2] or share[3]:
+        amount *= total / (100 if share[2] else float(share[3]))
+    elif share[4] and name in _UNITS:
+        amount *= 1024 ** ("kmgtp".index(share[4].lower()) + 1 - _UNITS[name])
+    return max(int(amount), name in ("Cpus", "Memory"))
+
+
+def _wishes(text: str, total: Resources) -> dict[str, float | None]:
+    custom = {name.lower(): name for name in total}
+    shares, default = {}, "auto"
+    for key, share in re.findall(r"(?:(\w+)\s*=\s*)?([^,\n=]+?)\s*(?:[,\n]|$|(?=\s\w+\s*=))", text.strip()):
+        name = custom.get(key.lower()) or _BY_INITIAL.get(key[:1].lower())
+        if key and name is None:
+            raise ValueError(f"the machine has no resource {key!r}")
+        if name is None:
+            default = share.strip()
+        else:
+            shares[name] = share.strip()
+    return {name: _amount(shares.get(name, default), name, total[name]) for name in total}
+
+
+def plan(config: Config, total: Resources) -> list[SlotPlan]:
+    """Raises BadInput where HTCondor would refuse to start, or make a broken slot."""
+    numbers = sorted({int(n) for knob in config.settings for n in re.findall(r"NUM_SLOTS_TYPE_(\d+)$", knob)})
+    counts = {number_: count for number_ in numbers if (count := config.int(f"NUM_SLOTS_TYPE_{number_}")) > 0}
+    if not counts:
+        counts = {0: config.int("NUM_SLOTS", 1 if _partitionable(config, 0) else int(total["Cpus"]))}
+    left = dict(total)
+    wished: list[tuple[int, dict[str, float | None]]] = []
+    for kind, count in counts.items():
+        knob = f"SLOT_TYPE_{kind}" if kind else "NUM_SLOTS"
+        try:
+            if count > MAX_SLOTS:
+                raise ValueError(f"a machine can have at most {MAX_SLOTS:,} slots of a type")
+            wishes = _wishes(config.text(knob) if kind else "", total)
+            for name, amount in wishes.items():
+                left[name] -= (amount or 0) * count
+                if left[name] < 0:
+                    raise ValueError(
+                        f"the slots need {total[name] - left[name]:g} {name}, and the machine has {total[name]:g}"
+                    )
+        except ValueError as error:
+            raise config.refuse(knob, str(error)) from error
+        wished += [(kind, wishes)] * count
+    share = {
+        name: int(left[name] // max(1, sum(wishes[name] is None for _, wishes in wished))) for name in total
+    }
+    plans = []
+    for kind, wishes in wished:
+        resources = {name: share[name] if amount is None else amount for name, amount in wishes.items()}
+        if lacking := [name for name in ("Cpus", "Memory") if resources[name] < 1]:
+            knob = f"NUM_SLOTS_TYPE_{kind}" if kind else "NUM_SLOTS"
+            raise config.refuse(
+                knob, f"the machine's {total[lacking[0]]:g} {lacking[0]} are too few for {len(wished)} slots"
+            )
+        plans.append(SlotPlan(kind, _partitionable(config, kind), resources))
+    return plans
+
+
+def _partitionable(config: Config, kind: int) -> bool:
+    return config.bool(f"SLOT_TYPE_{kind}_PARTITIONABLE", unset=kind == 0)
+
+
+def portion(config: Config, job: Ad, slot: Ad, have: Resources, now: int) -> Resources | None:
+    """The job's request, rounded up by MODIFY_REQUEST_EXPR_*; or as it is, if only that fits."""
+    asked: Resources = {SWAP: 0}
+    for name in have:
+        if name != SWAP:
+            amount = attribute(job, f"Request{name}", slot, now)
+            if isinstance(amount, Special) and name in ("Memory", "Disk"):
+                return None
+            asked[name] = math.ceil(number(amount, name == "Cpus"))
+    rounded = dict(asked)
+    for name in "Cpus", "Memory", "Disk":
+        if (rule := config.expr(f"MODIFY_REQUEST_EXPR_REQUEST{name.upper()}")) is not None:
+            rounded[name] = int(number(evaluate(rule, job, slot, now), asked[name]))
+    for wanted in rounded, asked:
+        if all(0 <= wanted[name] <= max(0, have[name]) for name in have):
+            return {name: wanted[name] for name in have}
+    return None

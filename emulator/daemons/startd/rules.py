@@ -1,0 +1,124 @@
+"""What the config says of one slot: its policy, and the attributes that it advertises."""
+
+from ... import ads, codes
+from ...ads import MARK, Ad, Value
+from ...config import Config
+from ...host import Host
+from ...policy import Rule
+from .layout import STANDARD, SWAP, Resources
+
+REQUIREMENTS = f"{MARK}Start && WithinResourceLimits)/"
+_ADVERTISED = {
+    "START": "Start",
+    "RANK": "Rank",
+    "MAXJOBRETIREMENTTIME": "MaxJobRetirementTime",
+    "MACHINEMAXVACATETIME": "MachineMaxVacateTime",
+    "SLOT_WEIGHT": "SlotWeight",
+}
+_BY_UNIVERSE = ("SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE")
+_PRIVATE = (*_BY_UNIVERSE, "IS_OWNER", "WANT_HOLD", "WANT_HOLD_REASON", "WANT_HOLD_SUBCODE", "CLAIM_WORKLIFE")
+_JOB_ATTRS = (
+    "ImageSize",
+    "ExecutableSize",
+    "JobUniverse",
+    "NiceUser",
+    "ResidentSetSize",
+    "MemoryUsage",
+    "DiskUsage",
+)
+_PLATFORM: Ad = {
+    "MyType": "Machine",
+    "TargetType": "Job",
+    "Arch": "X86_64",
+    "OpSys": "LINUX",
+    "OpSysAndVer": "Debian12",
+    "OpSysLegacy": "LINUX",
+    "OpSysMajorVer": 12,
+    "OpSysName": "Debian",
+    "OpSysShortName": "Debian",
+    "OpSysVer": 1200,
+    "Microarch": "x86_64-v4",
+    "CondorPlatform": codes.CONDOR_PLATFORM,
+    "CondorVersion": codes.CONDOR_VERSION,
+    "HasFileTransfer": True,
+    "HasFileTransferPluginMethods": "data,file,ftp,http,https,dav,davs,s3,gs,osdf,pelican,stash",
+    "HasJobDeferral": True,
+    "HasReconnect": True,
+    "HasSelfCheckpointTransfers": True,
+    "CondorLoadAvg": 0.0,
+    "TotalCondorLoadAvg": 0.0,
+}
+
+
+def machine_ad(host: Host, total: Resources) -> Ad:
+    custom = [name for name in total if name not in STANDARD]
+    limits = [f"MY.{name} > 0 && TARGET.Request{name} <= MY.{name}" for name in STANDARD if name != SWAP]
+    limits += [
+        f"(TARGET.Request{name} =?= undefined || MY.{name} >= TARGET.Request{name})" for name in custom
+    ]
+    ad = {
+        **_PLATFORM,
+        "Machine": host.fqdn,
+        "MyAddress": host.sinful,
+        "StartdIpAddr": host.sinful,
+        "DaemonStartTime": host.time(),
+        "DetectedCpus": host.spec.cpus,
+        "DetectedMemory": host.spec.memory,
+        "MachineResources": " ".join(["Cpus Memory Disk Swap", *custom]),
+        "WithinResourceLimits": f"{MARK}{' && '.join(limits)})/",
+        **{f"Total{name}": amount for name, amount in total.items()},
+        "TotalCpus": float(total["Cpus"]),
+    }
+    for name, value in host.spec.attributes.items():
+        ads.put(ad, name, value)
+    return ad
+
+
+class Rules:
+    """SLOT_TYPE_1_START wins over START, and for STARTD_ATTRS also SLOT1_NAME over NAME."""
+
+    def __init__(self, host: Host, config: Config, slot_type: int, slot_id: int) -> None:
+        self._config, self._prefix = config, f"SLOT_TYPE_{slot_type}_"
+        self.advertised: Ad = {
+            "UidDomain": host.uid_domain,
+            "FileSystemDomain": host.filesystem_domain,
+            "Rank": 0.0,
+        }
+        self.private: Ad = {}  # what the policy can refer to, and the collector does not see
+        self.by_name: dict[str, Rule] = {}
+        self.latches = config.list("STARTD_LATCH_EXPRS")
+        self.job_attributes = (*_JOB_ATTRS, *config.list("STARTD_JOB_ATTRS"))
+        names = [*config.list("STARTD_ATTRS"), *self.latches]
+        for knob in f"{self._prefix}STARTD_ATTRS", f"SLOT{slot_id}_STARTD_ATTRS":
+            names += (config.raw(knob) or "").replace(",", " ").split()
+        for name in names:
+            self._add_attribute(name, slot_id)
+        for knob, name in _ADVERTISED.items():
+            if (rule := self._read(knob)) is not None:
+                self.advertised[name] = rule.value
+        for knob in _PRIVATE:
+            if (rule := self._read(knob)) is not None:
+                self.private[knob] = rule.value
+            if knob in _BY_UNIVERSE and (rule := self._read(f"{knob}_VANILLA")) is not None:
+                self.by_name[knob] = rule
+        self.watches_jobs = any(self.value(knob) is not False for knob in ("PREEMPT", "WANT_SUSPEND"))
+        self.watches_owner = self.value("IS_OWNER") is not False
+
+    def _add_attribute(self, name: str, slot_id: int) -> None:
+        for knob in f"SLOT{slot_id}_{name}", self._prefix + name, name:
+            if text := self._config.raw(knob):
+                try:
+                    ads.put(self.advertised, name, ads.expr(text))
+                except ads.ExpressionError as error:
+                    raise self._config.refuse(knob, str(error)) from error
+                return
+
+    def _read(self, knob: str) -> Rule | None:
+        name = self._prefix + knob if self._config.raw(self._prefix + knob) else knob
+        if (value := self._config.expr(name)) is None:
+            return None
+        rule = self.by_name[knob] = Rule(name, value, self._config.origin(name))
+        return rule
+
+    def value(self, knob: str) -> Value:
+        return self.by_name[knob].value if knob in self.by_name else False

@@ -1,0 +1,352 @@
+"""One slot's state and activity, and the policy that moves it.
+
+The policy is asked at once on entering Retiring or Idle, and otherwise when POLLING_INTERVAL comes round; a
+machine with no claim asks only each UPDATE_INTERVAL. Polls whose answer is known are left out.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ... import ads, journal, states
+from ...ads import Ad
+from ...codes import Hold
+from ...evaluation import NO_AD, attribute, is_true, number, reads_clock, references
+from ...foresight import quiet_steps
+from ...messages.claims import Reason
+from ...process import NO_TIMER
+from .advert import CALENDAR, Advert
+from .claim import Activation, Claim
+from .layout import Resources
+from .rules import REQUIREMENTS, Rules
+
+if TYPE_CHECKING:
+    from .machine import Machine
+
+OWNER, UNCLAIMED, MATCHED = "Owner/Idle", "Unclaimed/Idle", "Matched/Idle"
+IDLE, BUSY, SUSPENDED = "Claimed/Idle", "Claimed/Busy", "Claimed/Suspended"
+RETIRING, CLEANING = "Claimed/Retiring", "Claimed/Cleaning"
+VACATING, KILLING = "Preempting/Vacating", "Preempting/Killing"
+DRAINING, DRAINED = "Drained/Retiring", "Drained/Idle"
+CLAIMED = (IDLE, BUSY, SUSPENDED, RETIRING, CLEANING)
+_ASKED_IN = {
+    BUSY: ("WANT_SUSPEND", "SUSPEND", "PREEMPT"),
+    RETIRING: ("WANT_SUSPEND", "SUSPEND", "PREEMPT"),
+    SUSPENDED: ("CONTINUE", "PREEMPT"),
+    VACATING: ("KILL",),
+    **dict.fromkeys((OWNER, UNCLAIMED, IDLE), ("IS_OWNER",)),
+}
+_PREEMPTED = Reason("PREEMPT expression evaluated to True", Hold.StartdPreemptExpression)
+
+
+class Slot:
+    def __init__(
+        self,
+        machine: Machine,
+        label: str,
+        rules: Rules,
+        identity: Ad,
+        resources: Resources,
+        parent: Slot | None,
+    ) -> None:
+        self.machine, self.label, self.rules, self.resources, self.parent = (
+            machine,
+            label,
+            rules,
+            resources,
+            parent,
+        )
+        self.name = f"{label}@{machine.host.fqdn}"
+        self.partitionable = "PartitionableSlot" in identity
+        self.advert = Advert(machine.host, machine.ad, rules, {**identity, "Name": self.name}, resources)
+        self.ad = self.advert.ad
+        self.state = OWNER if parent is None else UNCLAIMED
+        self.offer = ""  # the claim id that the next claim must name
+        self.claim: Claim | None = None
+        self.preemptor: Claim | None = None
+        self.activation: Activation | None = None
+        self.match_timer = self._poll = NO_TIMER
+        self._show_state(True)
+
+    # Asking the policy
+
+    def view(self) -> Ad:
+        return self.advert.view(self.activation)
+
+    def _job_ad(self) -> Ad:
+        return NO_AD if self.claim is None else self.claim.ad
+
+    def _ask(self, knob: str) -> Any:
+        rule = self.rules.by_name.get(knob)
+        if rule is None or type(rule.value) is not str:
+            return rule and rule.value
+        target = NO_AD if knob == "IS_OWNER" else self._job_ad()
+        return rule.ask(
+            self.machine.host, self.view(), target, self.activation.job if self.activation else ""
+        )
+
+    def _fires(self, knob: str) -> bool:
+        if not is_true(self._ask(knob)):
+            return False
+        job = self.activation.job if self.activation else ""
+        self.rules.by_name[knob].record(self.machine.host, self.view(), self._job_ad(), job, self.name)
+        return True
+
+    def is_owners(self) -> bool:
+        return is_true(self._ask("IS_OWNER"))
+
+    def retirement_left_s(self) -> float:
+        job = self.activation
+        if job is None:
+            return 0
+        now, view = (
+            self.machine.time(),
+            self.view() if type(self.ad["MaxJobRetirementTime"]) is str else self.ad,
+        )
+        allowed_s = number(attribute(view, "MaxJobRetirementTime", job.ad, now))
+        if job.peaceful and allowed_s != -1:
+            allowed_s = math.inf
+        if "MaxJobRetirementTime" in job.ad:
+            allowed_s = min(
+                allowed_s, number(attribute(job.ad, "MaxJobRetirementTime", view, now), allowed_s)
+            )
+        return max(0, allowed_s - int(job.age_s(self.machine.now)))
+
+    def _max_vacate_s(self) -> float:
+        assert self.activation is not None
+        job, pledged_s = self.activation.ad, self.activation.max_vacate_s
+        name = next((name for name in ("JobMaxVacateTime", "KillSigTimeout") if name in job), None)
+        wanted_s = pledged_s if name is None else number(attribute(job, name, self.ad, self.machine.time()))
+        return min(wanted_s, max(pledged_s, self.retirement_left_s()))
+
+    def _retirement_slack_s(self) -> float:
+        """Until vacating must begin. In a graceful drain, a job that START admits may stay as long as any other."""
+        if self.activation is None or self.claim is None:
+            return 0
+        left_s, drain = self.retirement_left_s(), self.machine.drain
+        if drain is not None and (left_s > 0 or self.claim.accepted_while_draining):
+            admitted = is_true(attribute(self.view(), "Start", self.activation.ad, self.machine.time()))
+            if admitted or self.claim.accepted_while_draining:
+                left_s = self.machine.drain_left_s()
+        return left_s - self._max_vacate_s() if left_s > 0 else 0
+
+    def in_retirement(self) -> bool:
+        if self.preemptor is not None or (self.activation is not None and not self.activation.may_unretire):
+            return True
+        drain = self.machine.drain
+        return drain is not None and not (
+            self.claim and self.claim.accepted_while_draining and drain.start is not False
+        )
+
+    def worklife_left_s(self) -> float:
+        worklife_s = number(self._ask("CLAIM_WORKLIFE"), -1)
+        if self.claim is None or not self.claim.activations or worklife_s < 0:
+            return math.inf
+        return worklife_s + 1 - (self.machine.now - self.claim.began_at)
+
+    def evaluate(self) -> None:
+        state = self.state
+        if state in (OWNER, UNCLAIMED):
+            self._evaluate_free()
+        elif state == IDLE:
+            if self.in_retirement() or self.machine.stopping:
+                self.preempt("claim retirement ended/expired.")
+            elif self.rules.watches_owner and self._fires("IS_OWNER"):
+                self.preempt("IS_OWNER is true")
+            elif self.worklife_left_s() <= 0:
+                self.preempt("idle claim shutting down due to CLAIM_WORKLIFE")
+        elif state in (BUSY, RETIRING, SUSPENDED):
+            self._evaluate_job()
+        elif state == VACATING:
+            if self._fires("KILL"):
+                self.move(KILLING, "KILL is TRUE")
+        elif state in (DRAINING, DRAINED) and self.machine.drain is None:
+            self.move(OWNER, "slot is no longer draining.")
+
+    def _evaluate_free(self) -> None:
+        if self.parent is not None:
+            self.machine.delete(self)
+        elif self.machine.drain is not None:
+            self.move(DRAINING, "entering Drained state")
+        elif self.state == OWNER and not self.is_owners():
+            self.move(UNCLAIMED, "IS_OWNER is false")
+        elif self.state == UNCLAIMED and self._fires("IS_OWNER"):
+            self.move(OWNER, "IS_OWNER is TRUE")
+
+    def _evaluate_job(self) -> None:
+        state, job = self.state, self.activation
+        assert job is not None
+        if self.in_retirement() and self._retirement_slack_s() <= 0:
+            if not job.preempt_was_true and self._fires("PREEMPT"):
+                job.preempt_was_true = True
+            self.preempt("claim retirement ended/expired.")
+            return
+        suspends = is_true(self._ask("WANT_SUSPEND"))
+        if not job.preempt_was_true and (state == SUSPENDED or not suspends) and self._fires("PREEMPT"):
+            job.preempt_was_true = True
+            self.retire(_PREEMPTED, "PREEMPT is TRUE.")
+        elif state == RETIRING and not self.in_retirement():
+            job.reason = None
+            self.move(BUSY, "unretiring because no preempting claim exists")
+        elif state != SUSPENDED and suspends and self._fires("SUSPEND"):
+            self.move(SUSPENDED, "SUSPEND is TRUE.")
+        elif state == SUSPENDED and is_true(self._ask("CONTINUE")):
+            self.move(RETIRING if self.in_retirement() else BUSY, "CONTINUE is TRUE.")
+        elif state == BUSY and self.preemptor is not None and self.claim is not None:
+            if self.preemptor.rank > self.claim.rank:
+                job.reason = Reason("Preempted for a higher Ranked job", Hold.StartdPreemptingClaimRank)
+            else:
+                job.reason = Reason("Preempted for a Priority user", Hold.StartdPreemptingClaimUserPrio)
+            self.move(RETIRING, "retiring due to preempting claim")
+
+    # Polling
+
+    def watch(self) -> None:
+        """Something changed: ask the policy when the poll next comes round, if it can matter."""
+        self._poll.cancel()
+        state = self.state
+        if state in (OWNER, UNCLAIMED):
+            matters = self.rules.watches_owner and self.machine.claimed > 0
+        else:
+            matters = state in _ASKED_IN and (
+                state != BUSY or self.rules.watches_jobs or self.in_retirement()
+            )
+        if matters:
+            self._poll = self.machine.after(self.machine.until_poll_s(), self._on_poll)
+
+    def _on_poll(self) -> None:
+        state = self.state
+        if state in (OWNER, UNCLAIMED) and not self.machine.claimed:
+            return
+        self.evaluate()
+        if self.state == state and not self._poll.pending and (steps := self._quiet_polls()):
+            self._poll = self.machine.after(
+                steps * self.machine.config.interval("POLLING_INTERVAL"), self._on_poll
+            )
+
+    def _quiet_polls(self) -> int | None:
+        machine, view, job = self.machine, self.view(), self._job_ad()
+        step_s, now = machine.config.interval("POLLING_INTERVAL"), machine.now + machine.host.offset_s
+        values = [self.rules.value(knob) for knob in _ASKED_IN[self.state]]
+        limits_s = [self.worklife_left_s() if self.state == IDLE else math.inf]
+        if any(found.name.lower() in CALENDAR for value in values for found in references(value, view, job)):
+            limits_s.append(60 - now % 60)
+        if self.state in CLAIMED and self.in_retirement():
+            terms = [
+                (view["MaxJobRetirementTime"], view, job),
+                (job.get("MaxJobRetirementTime", 0), job, view),
+            ]
+            steady = machine.drain is None and not any(reads_clock(*term) for term in terms)
+            limits_s.append(self._retirement_slack_s() - 1 if steady else 0)
+        steps = min(min(limits_s) / step_s, quiet_steps(values, view, job, now, step_s) or math.inf)
+        return None if steps == math.inf else max(1, int(steps))
+
+    # Moving
+
+    def _show_state(self, new_state: bool) -> None:
+        ad, now = self.ad, self.machine.time()
+        ad["State"], _, ad["Activity"] = self.state.partition("/")
+        ad["EnteredCurrentActivity"] = now
+        if new_state:
+            ad["EnteredCurrentState"] = now
+        self.show_availability()
+
+    def show_availability(self, despite_match: bool = False) -> None:
+        drain, matched = self.machine.drain, self.state == MATCHED and not despite_match
+        if self.machine.stopping or matched or self.state in (VACATING, KILLING, DRAINED):
+            self.ad["Requirements"] = False
+        elif drain is None:
+            self.ad["Requirements"] = REQUIREMENTS
+        else:
+            self.ad["Requirements"] = drain.start and ads.expr(
+                f"({ads.unparse(drain.start)}) && WithinResourceLimits"
+            )
+        self.machine.changed(self)
+
+    def move(self, new: str, why: str) -> None:
+        old, machine, job = self.state, self.machine, self.activation
+        if new == old:
+            return
+        states.check_move(states.SLOT_MOVES, self.name, old, new)
+        self.state = new
+        machine.host.journal.add(
+            journal.SlotChanged(machine.now, machine.host.name, self.name, new, why, job.job if job else "")
+        )
+        self.watch()
+        if new == states.DELETED:
+            return
+        self._show_state(old.partition("/")[0] != new.partition("/")[0])
+        if job is not None:
+            job.count_time(machine.now, running=new != SUSPENDED)
+            if SUSPENDED in (old, new):
+                job.starter.signal("suspend", new == SUSPENDED)
+        if new in (VACATING, KILLING):
+            self._evict(soft=new == VACATING)
+        elif new == RETIRING and job is None:
+            self.preempt(why)
+        elif new == OWNER:
+            self.match_timer.cancel()
+            machine.make_offer(self)
+            if self.parent is not None and not self.is_owners():
+                self.move(UNCLAIMED, "IS_OWNER is false")
+            else:
+                self.evaluate()
+        elif new == DRAINING:
+            machine.check_drain()
+        elif new in (RETIRING, IDLE, UNCLAIMED) and not (new == IDLE and old not in CLAIMED):
+            self.evaluate()
+
+    def preempt(self, why: str) -> None:
+        self.move(VACATING if self.activation is None or is_true(self._ask("WANT_VACATE")) else KILLING, why)
+
+    def retire(self, reason: Reason, why: str, reversible: bool = False) -> None:
+        """End the claim, but let the job have its retirement time."""
+        if job := self.activation:
+            job.reason = job.reason or reason
+            job.may_unretire &= reversible
+            job.peaceful = self.machine.stopping == "peaceful"
+        if self.state == MATCHED:
+            self.move(OWNER, why)
+        elif self.state == RETIRING:
+            self.evaluate()
+        elif self.state in CLAIMED and self.state != CLEANING:
+            self.move(RETIRING, why)
+
+    def end_claim(self, reason: Reason | None, why: str, soft: bool) -> None:
+        """End the claim now."""
+        if job := self.activation:
+            job.reason = job.reason or reason
+        if self.state == MATCHED:
+            self.move(OWNER, why)
+        elif self.state == CLEANING and self.claim is not None:
+            self.claim.ends_after_cleaning = True
+            self.stop_starter(soft)
+        elif self.claim is not None and self.state != KILLING:
+            self.move(VACATING if soft else KILLING, why)
+
+    def _evict(self, soft: bool) -> None:
+        job = self.activation
+        if job is None:
+            self.machine.claim_ended(self)
+            return
+        if job.preempt_was_true and self._fires("WANT_HOLD"):
+            text = self._ask("WANT_HOLD_REASON")
+            if not (isinstance(text, str) and text):
+                rule = f"WANT_HOLD = {ads.pretty(self.rules.value('WANT_HOLD'))}"
+                text = f"The startd put this job on hold.  (At preemption time, WANT_HOLD evaluated to true: {rule})"
+            job.reason = Reason(text, Hold.StartdHeldJob, int(number(self._ask("WANT_HOLD_SUBCODE"))))
+        self.stop_starter(soft)
+
+    def stop_starter(self, soft: bool) -> None:
+        """Softly for the vacate time, then hard for KILLING_TIMEOUT, and then the starter itself is killed."""
+        job = self.activation
+        if job is None or job.killed:
+            return
+        job.starter.signal("vacate", soft, job.reason)
+        if not soft:
+            job.killed = True
+            job.timer.cancel()
+            job.timer = self.machine.after(self.machine.config.int("KILLING_TIMEOUT"), job.starter.kill)
+        elif not job.timer.pending:
+            job.timer = self.machine.after(self._max_vacate_s(), self.stop_starter, False)
