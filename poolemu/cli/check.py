@@ -100,10 +100,10 @@ def command(
         examples = DEFAULT_EXAMPLES
     campaign = Campaign(search, options.out or DEFAULT_OUT, examples, seconds, share)
     campaign.record.listed = options.out is not None or share is not None
-    notes = [f"Warning: {warning}" for warning in loaded.warnings] if loaded else []
     place = places.local(workers) if scheduler is None else places.remote(scheduler, options.plugin)
     with _keeping_findings(campaign), place as chosen:
         _run_with_progress(campaign, chosen, seconds)
+    notes = []
     if campaign.possible is not None and campaign.record.tally.examples < campaign.possible and share is None:
         notes.append(f"Not exhaustive: that would take {campaign.possible:,} examples.")
     return hand_over(campaign.record, options, notes)

@@ -12,7 +12,7 @@ from ..properties.player import Outcome
 from ..properties.scenario import Violation
 from ..properties.search.findings import Finding, Kind, divergence
 from ..properties.search.record import Record
-from ..reports.wording import count, duration
+from ..reports.wording import count, duration, listing
 from .playing import PlayOptions, played
 from .status import BROKEN, EMULATOR_FAULT, HELD
 
@@ -111,8 +111,7 @@ def _known(record: Record) -> Iterator[str]:
 def _emulator_fault(record: Record, found: Finding, options: PlayOptions) -> str:
     plugins = [word for path in options.plugin for word in ("--plugin", str(path))]
     replay = shlex.join(["poolemu", "replay", str(record.paths[found.kind]), *plugins])
-    whose = "the emulator or of a plugin" if options.plugin else "the emulator itself"
-    return f"A fault of {whose}, not of your pool: {found.message}\nTo reproduce it: {replay}"
+    return f"A fault of the emulator itself, not of your pool: {found.message}\nTo reproduce it: {replay}"
 
 
 def _conclusion(record: Record, options: PlayOptions) -> Iterator[str]:
@@ -129,7 +128,7 @@ def _conclusion(record: Record, options: PlayOptions) -> Iterator[str]:
     extent = f"{count(tally.examples, 'example')} (seed {record.seed}{share})"
     yield f"{extent}, {duration(tally.seconds)} of pool time. {verdict}"
     if idle:
-        yield f"Unexercised, so neither passed nor failed: {', '.join(idle)}."
+        yield f"Unexercised, so neither passed nor failed: {listing(idle)}."
     if options.out is not None:
         yield f"Report   {options.out / 'report.html'}"
 

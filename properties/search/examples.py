@@ -16,11 +16,12 @@ from hypothesis.stateful import get_state_machine_test
 
 from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
+from ..base import PropertyBroken
 from ..player import Outcome, play
 from ..scenario import Inject, Scenario, Trace
 from . import findings
 from .findings import Finding, Kind
-from .machine import RULES_AN_EXAMPLE, PoolMachine, PropertyBroken
+from .machine import RULES_AN_EXAMPLE, PoolMachine
 from .shrinking import Spent, shrink
 
 RERUN_EVERY = 20

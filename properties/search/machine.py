@@ -24,8 +24,10 @@ from ...emulator.network import LATENCY_S
 from ...emulator.pool import Pool
 from ...emulator.spec import JobGroup, Program
 from ...faults import FAULTS
+from ..base import PropertyBroken
 from ..loading import dump_trace, load_scenario
 from ..player import Outcome
+from ..plugins import load_plugins
 from ..scenario import Inject, Look, Run, Scenario, Step, Trace
 from . import jobs, moves
 from .drawing import Draw, chance, pick
@@ -37,10 +39,6 @@ RULES_AN_EXAMPLE = 6
 _IDLE = 1
 _MOMENTS = (journal.JobEvent, journal.SlotChanged, journal.Matched, journal.ProgramExited)
 _load = functools.cache(load_scenario)
-
-
-class PropertyBroken(AssertionError):
-    """An example broke a property."""
 
 
 class PoolMachine(RuleBasedStateMachine):
@@ -63,6 +61,7 @@ class PoolMachine(RuleBasedStateMachine):
 
     def __init__(self) -> None:
         super().__init__()
+        load_plugins()
         self.outcome: Outcome | None = None
         self._handled = sys.exception()
         self._base: Scenario | None = None

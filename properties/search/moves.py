@@ -3,10 +3,10 @@
 A move says which hosts and messages it involves, so that a fault can be aimed at it.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import attrs
 from hypothesis import strategies as st
 
 from ...emulator import messages
@@ -131,5 +131,5 @@ def fault(draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], targ
 
 
 def _is_optional(name: str, field: str) -> bool:
-    found = attrs.fields_dict(FAULTS[name]).get(field)
-    return found is not None and found.default is not attrs.NOTHING
+    found = FAULTS[name].__dataclass_fields__.get(field)
+    return found is not None and found.default is not dataclasses.MISSING
