@@ -69,7 +69,7 @@ class QueueRecovered(Event):
     """What a starting schedd read from its log, before it acted on it."""
 
     host: str
-    statuses: dict[str, int]
+    statuses: dict[str, int]  # by id
 
 
 class ActionBegun(Event):

@@ -144,7 +144,7 @@ class Starter(Daemon):
         if failure is None:
             self._timer = self.after(INPUT_TRANSFER_S, self._spawn)
         else:
-            self._timer = self.after(INPUT_TRANSFER_S, self._fail, failure)
+            self._timer = self.after(INPUT_TRANSFER_S, self.fail, failure)
 
     def _stream(self, name: str, cwd: str) -> str:
         ad = self._ad
@@ -275,10 +275,10 @@ class Starter(Daemon):
 
     def _reaped(self, status: int) -> None:
         self._status = status
-        self._timer.cancel()
-        self._measure()
         if self._leaving:
             return
+        self._timer.cancel()
+        self._measure()
         if self._gave_up or (self._vacating and self._hurried and not self.shadow.open):
             self._announce_end()
             self.leave()

@@ -177,8 +177,7 @@ class Claims:
         """What tells a later schedd that these jobs may still be running."""
         schedd = self._schedd
         if self.shadows:
-            schedd.queue.commit(
-                dict.fromkeys(self.shadows, {"LastJobLeaseRenewal": schedd.time()}), sync=False
-            )
+            renewed = {"LastJobLeaseRenewal": schedd.time()}
+            schedd.queue.commit(dict.fromkeys(self.shadows, renewed), sync=False)
             period_s = min(self._renewal_period_s(schedd.queue.jobs[job]) for job in self.shadows)
             self._renewal = schedd.after(period_s, self._renew_leases)

@@ -40,13 +40,13 @@ class JobKeeper(Daemon):
     def log_write_failed(self, error: OSError) -> None:
         raise Fatal(f"write to {error.filename} failed, errno = {error.errno}")
 
-    def log(self, job: str, code: int, **data: Any) -> None:
+    def log(self, job: str, code: int, /, **data: Any) -> None:
         log_event(self.host, self.queue.name(job), self.queue.jobs[job], code, data)
 
     def recover(self) -> None:
         self._policy = JobPolicy(self.config)
         jobs, now = self.queue.jobs, self.time()
-        statuses = {self.queue.name(job): ad["JobStatus"] for job, ad in jobs.items()}
+        statuses = {job: ad["JobStatus"] for job, ad in jobs.items()}
         self.host.journal.add(journal.QueueRecovered(self.now, self.host.name, statuses))
         for job, ad in list(jobs.items()):
             running = ad["JobStatus"] in (RUNNING, SUSPENDED)

@@ -187,12 +187,15 @@ class Shadow(Link):
         self._policy_timer.cancel()
         self.run.measured(message.attributes)
         if not message.evicted:
-            self.run.exited(message.status)
+            self.run.add("NumJobCompletions")
+            self.run.set_exit_status(message.status)
         self._decide(codes.JOB_SHOULD_REQUEUE if message.evicted else codes.JOB_EXITED, message.reason)
 
     async def starter_failed(self, message: claims.StarterError) -> None:
         run, (text, code, subcode) = self.run, message.reason
         self.job_done = True
+        if message.status is not None:
+            run.set_exit_status(message.status)
         run.log(codes.REMOTE_ERROR, slot=run.slot, reason=text, code=code, subcode=subcode)
         if code not in (Hold.TransferInputError, Hold.TransferOutputError):
             text = f"Error from {run.slot}: {text}"

@@ -30,7 +30,7 @@ class Run:
     def add(self, name: str, amount: float = 1) -> None:
         self.ad[name] = self.unsent[name] = number(self.ad.get(name)) + amount
 
-    def log(self, code: int, **data: Any) -> None:
+    def log(self, code: int, /, **data: Any) -> None:
         log_event(self._host, self.job, self.ad, code, data)
 
     def for_policy(self) -> Ad:
@@ -89,8 +89,7 @@ class Run:
         self.ad["EnteredCurrentStatus"] = now
         self.log(codes.JOB_SUSPENDED if suspended else codes.JOB_UNSUSPENDED)
 
-    def exited(self, status: int) -> None:
-        self.add("NumJobCompletions")
+    def set_exit_status(self, status: int) -> None:
         self.set(ExitBySignal=status < 0, **{"ExitSignal" if status < 0 else "ExitCode": abs(status)})
 
     def exit_status(self) -> int:

@@ -79,7 +79,7 @@ class Machine(Daemon):
             slot.advert.reconfigure(slot.rules)
             slot.watch()
         self._update_timer.cancel()
-        self._update_periodically()
+        self._update_timer = self.after(UPDATE_DELAY_S, self._update_periodically)
 
     def surroundings_changed(self) -> None:
         for slot in self.slots.values():
