@@ -18,13 +18,16 @@ KNOWN = {
     "missing-account": Kind(
         "bounded-retries", "A job whose owner has no account on a node is sent there for ever.", True
     ),
+    "lease-not-renewed": Kind(
+        "lease-honoured", "Only the starter's updates renew a lease, so a short one is mostly spent.", True
+    ),
     "unshared-path": Kind(
         "output-returned",
         "Without file transfer, output to a path that is not shared stays on the node.",
         True,
     ),
-    "history-not-kept": Kind(
-        "no-job-lost", "The history file is not synced, and a failed write to it is not tried again.", False
+    "history-unwritable": Kind(
+        "no-job-lost", "A job leaves the queue even if its record cannot be written to the history.", False
     ),
 }
 

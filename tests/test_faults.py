@@ -111,10 +111,11 @@ def test_node_crash_kills_the_job_and_the_node_boots_when_it_heals():
 
 
 def test_node_crash_loses_what_was_not_synced_and_keeps_the_rest():
-    ended_at = events(play(), code=5)[0].at
-    for later_s, kept in (5, False), (60, True):
-        outcome = struck(fault(ended_at + later_s, "node-crash", 10, host="submit"))
-        assert ("1.0" in outcome.pool.history(outcome.pool.host("submit"))) == kept
+    crash = fault(125, "node-crash", math.inf, host="submit")
+    outcome = struck(crash, until=126, program={"seconds": 500}, settings={"ALIVE_INTERVAL": "10"})
+    stored = outcome.pool.stored_queue(outcome.pool.host("submit"))["1.0"]
+    assert stored["JobStatus"] == 2
+    assert 85 <= stored["LastJobLeaseRenewal"] - outcome.scenario.epoch <= 95
 
 
 def test_node_join_brings_in_an_absent_node():

@@ -70,7 +70,7 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
         config = self.pool.hosts[event.host].config("schedd")
         identity = self._actors.get(event.host, "")
         user = identity.partition("@")[0]
-        trusted = {user, identity}.intersection(config.list("QUEUE_SUPER_USERS"))
+        trusted = any(name.partition("@")[0] == user for name in config.list("QUEUE_SUPER_USERS"))
         if not identity or trusted or config.bool("QUEUE_ALL_USERS_TRUSTED"):
             return
         if others := [job for job in event.jobs if self._observer.ad(job)["Owner"] != user]:

@@ -13,6 +13,7 @@ from ..observer import host_of, schedd_of, short_name
 # An outage ends "well within" the lease if it takes this share of it. The lease was last renewed up to a
 # third of its length before, and the shadow's attempts to reconnect come further and further apart.
 WELL_WITHIN = 0.4
+_FIRST_PAUSE_S = 8
 _ENDINGS = (
     codes.EVICTED, codes.TERMINATED, codes.SHADOW_EXCEPTION, codes.ABORTED, codes.JOB_HELD,
     codes.RECONNECT_FAILED,
@@ -132,11 +133,25 @@ class LeaseHonoured(Property, name="lease-honoured"):
                 return
         self._checks += 1
         if stay.lost:
-            self._fail(
-                f"Job {short_name(job, pool)} lost its run on {hosts[0]} to {troubles[-1].outage} of "
-                f"{end - start:.0f} s, though its lease is {lease_s:g} s: {stay.lost}.",
-                [job],
-                hosts,
-                "A longer job_lease_duration gives the shadow more time; a job that checkpoints loses less.",
-                at=stay.end,
-            )
+            self._lost(stay, hosts, troubles[-1].outage, start, end, lease_s)
+
+    def _lost(
+        self, stay: _Stay, hosts: tuple[str, str], outage: str, start: float, end: float, lease_s: float
+    ) -> None:
+        job, known = stay.start.job, ""
+        message = (
+            f"Job {short_name(job, self.pool)} lost its run on {hosts[0]} to {outage} that lasted "
+            f"{end - start:.0f} s, though its lease is {lease_s:g} s: {stay.lost}."
+        )
+        advice = "A longer job_lease_duration gives the shadow more time."
+        config = self.pool.hosts[hosts[0]].config("starter")
+        interval_s = config.interval("STARTER_UPDATE_INTERVAL")
+        ran_s = start - stay.start.at
+        first_s = min(interval_s, config.int("STARTER_INITIAL_UPDATE_INTERVAL"))
+        silent_s = ran_s if ran_s <= first_s + 1 else (ran_s - first_s - 1) % interval_s + 1
+        # The shadow doubles its pause between attempts, so the one that succeeds can take twice the outage.
+        if interval_s > lease_s / 3 and silent_s + 2 * (end - start) + _FIRST_PAUSE_S >= lease_s:
+            known = "lease-not-renewed"
+            message += f" Only the starter's updates renew it, and the last was {silent_s:.0f} s before."
+            advice = f"Set job_lease_duration to at least {3 * interval_s}, or lower STARTER_UPDATE_INTERVAL."
+        self._fail(message, [job], hosts, advice, known, stay.end)

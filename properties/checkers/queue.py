@@ -1,10 +1,10 @@
 """That a job stays on record from its submit to its end, and that its end is logged."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container
 
 from ...emulator import codes, journal, queue_log
-from ...emulator.spool import WRITEBACK_S
 from ..base import Property
 from ..observer import host_of, queue_of, schedd_of, short_name, some_jobs
 
@@ -21,8 +21,8 @@ class NoJobLost(Property, name="no-job-lost"):
         ] = {}  # by host and cluster, until it is acknowledged
         self._committed_at: dict[tuple[str, str], float] = {}
         self._promised: dict[str, dict[str, None]] = {}  # by host
-        self._left: dict[str, float] = {}
-        self._unkept: dict[str, None] = {}  # jobs whose record HTCondor does not promise to keep
+        self._left: defaultdict[str, set[str]] = defaultdict(set)  # by host
+        self._unwritten: set[str] = set()  # jobs that left while the history could not be written
 
     def on_queued(self, event: journal.JobQueued) -> None:
         key = event.job.partition("#")[0], str(event.ad["ClusterId"])
@@ -49,43 +49,40 @@ class NoJobLost(Property, name="no-job-lost"):
         )
 
     def on_left(self, event: journal.JobLeft) -> None:
-        self._left[event.job] = event.at
         host = schedd_of(event.job, self.pool)
+        self._left[host.name].add(event.job)
         if any(guard("write", host.records(queue_log.HISTORY).path) for guard in host.files.guards):
-            self._unkept[event.job] = None
-
-    def on_host(self, event: journal.HostChanged) -> None:
-        if event.change == "crashed":
-            recent = (job for job, at in self._left.items() if at > event.at - WRITEBACK_S)
-            self._unkept.update((job, None) for job in recent if job.startswith(f"{event.host}#"))
+            self._unwritten.add(event.job)
 
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         self._judge(event.host, event.statuses, "after the schedd's restart")
 
     def finish(self) -> None:
         for host in list(self._promised):
-            self._judge(host, queue_of(self.pool.host(host)), "at the end of the run")
+            self._judge(
+                host, {f"{host}#{job}" for job in queue_of(self.pool.host(host))}, "at the end of the run"
+            )
 
     def _judge(self, name: str, queue: Container[str], when: str) -> None:
         host, promised = self.pool.host(name), self._promised.get(name, {})
         self._checks += len(promised)
-        absent = [job for job in promised if job.partition("#")[2] not in queue]
-        left = sum(job.startswith(f"{name}#") for job in self._left)
+        absent = [job for job in promised if job not in queue]
+        left = self._left[name]
         # Reading a long history is dear, and one with a record for each job that left needs no reading.
-        if len(host.records(queue_log.HISTORY)) == left and not self._observer.faults.effects:
-            lost = [job for job in absent if job not in self._left]
+        if len(host.records(queue_log.HISTORY)) == len(left) and not self._observer.faults.effects:
+            lost = [job for job in absent if job not in left]
         else:
             history = self.pool.history(host) if absent else {}
             lost = [job for job in absent if job.partition("#")[2] not in history]
         for job in lost:
             del promised[job]
-        if ended := [job for job in lost if job in self._unkept]:
+        if ended := [job for job in lost if job in self._unwritten]:
             message = f"The history on {name} has no record of {some_jobs(ended, self.pool)}, which ended."
             advice = (
-                "Take a job's end from its user log: condor_history can miss it after a crash or a full disk."
+                "Take a job's end from its user log: condor_history misses what ends while the spool is full."
             )
-            self._fail(message, ended, [name], advice, "history-not-kept")
-        if gone := [job for job in lost if job not in self._unkept]:
+            self._fail(message, ended, [name], advice, "history-unwritable")
+        if gone := [job for job in lost if job not in self._unwritten]:
             self._fail(
                 f"condor_submit acknowledged {some_jobs(gone, self.pool)}, but {when} neither the queue "
                 f"nor the history on {name} has {'them' if gone[1:] else 'it'}.",
