@@ -132,12 +132,12 @@ class ModelFiles:
     def peek(self, path: str) -> Content | None:
         """A file as an observer outside the pool sees it, whatever fault is in force."""
         node = self._find(path)
-        return node and node.content
+        return node.content if node else None
 
     def stat(self, path: str) -> tuple[int, int] | None:
         """The owner and the mode, as an observer sees them."""
         node = self._find(path)
-        return node and (node.owner, node.mode)
+        return (node.owner, node.mode) if node else None
 
     def write(self, path: str, content: Content, uid: int) -> None:
         self._to_write(path, uid, _Node(uid, content.mode, content)).content = content

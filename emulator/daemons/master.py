@@ -10,6 +10,7 @@ that has hung for NOT_RESPONDING_TIMEOUT.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 
@@ -174,6 +175,10 @@ class Master(Daemon):
         self._advertise()
 
     # Commands. Like the real master, this one ignores a daemon that its host does not run.
+
+    def signalled(self, signal: str, *args: Any) -> Any:
+        """Beside every daemon's signals, "on" starts the daemons that are off."""
+        return self._start_all() if signal == "on" else super().signalled(signal, *args)
 
     def reconfigure(self) -> None:
         for child in self._daemons.values():

@@ -15,6 +15,7 @@ KNOBS = {
     "MAX_JOBS_SUBMITTED": Knob("int", "2147483647"),
     "MAX_JOBS_PER_OWNER": Knob("int", "100000"),
     "MAX_JOBS_PER_SUBMISSION": Knob("int", "20000"),
+    "SCHEDD_CLUSTER_INITIAL_VALUE": Knob("int", "1"),
     "QUEUE_SUPER_USERS": Knob("text", "root, condor"),
     "QUEUE_ALL_USERS_TRUSTED": Knob("bool", "false"),
     "PERIODIC_EXPR_INTERVAL": Knob("int", "60"),

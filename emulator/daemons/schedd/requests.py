@@ -62,11 +62,12 @@ class QueueServer(JobKeeper):
 
     @command(queue.NewCluster, "WRITE")
     async def _submit(self, connection: Connection, message: queue.NewCluster) -> None:
-        user, cluster = _user_of(connection), self.queue.next_cluster
+        user = _user_of(connection)
+        cluster = max(self.queue.next_cluster, self.config.int("SCHEDD_CLUSTER_INITIAL_VALUE"))
         if error := self._over_limit(user, 1):
             connection.send(queue.ClusterGranted(0, error), close=True)
             return
-        self.queue.next_cluster += 1
+        self.queue.next_cluster = cluster + 1
         connection.on_message = None
         connection.send(queue.ClusterGranted(cluster))
         try:

@@ -50,7 +50,7 @@ class Machine(Daemon):
 
     def start(self) -> None:
         self._total = layout.totals(self.config, self.host.spec)
-        self.ad = machine_ad(self.host, self._total)
+        self.ad: Ad = machine_ad(self.host, self._total)
         plans = layout.plan(self.config, self._total)
         self.ad["TotalSlots"] = len(plans)
         self._spare = {
