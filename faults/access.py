@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..emulator import codes, journal, quirks
+from ..emulator import journal, quirks
 from ..emulator.files import Access, Guard
 from ..emulator.host import EXECUTE
 from ..emulator.pool import Pool
@@ -126,6 +126,14 @@ class DiskFull(Fault, name="disk-full"):
             yield
 
 
+def _misses_account(event: journal.Note | journal.CommandRun, host: str, user: str) -> bool:
+    if isinstance(event, journal.CommandRun):
+        return (event.host, event.user) == (host, user)
+    return event.host == host and (
+        f'Uid for "{user}"' in event.text or f"account of user {user}" in event.text
+    )
+
+
 class MissingAccount(Fault, name="missing-account"):
     """A user's account is gone from a node, as when its directory service is down."""
 
@@ -148,14 +156,16 @@ class MissingAccount(Fault, name="missing-account"):
         host = pool.host(self.host)
         uid = host.users.pop(self.user, None)
 
-        def notice(event: journal.JobEvent) -> None:
-            missed = (
-                uid is not None and event.code == codes.REMOTE_ERROR and self.user in event.data["reason"]
-            )
-            if missed and event.data["slot"].endswith(f"@{host.fqdn}"):
+        def notice(event: journal.Note | journal.CommandRun) -> None:
+            if (
+                uid is not None
+                and self.user not in host.users
+                and _misses_account(event, self.host, self.user)
+            ):
                 self.took_effect(f"{self.host} found no account for {self.user}")
 
-        pool.journal.subscribe(journal.JobEvent, notice)
+        pool.journal.subscribe(journal.Note, notice)
+        pool.journal.subscribe(journal.CommandRun, notice)
         yield
         if uid is not None:
             host.users.setdefault(self.user, uid)

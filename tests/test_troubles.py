@@ -7,6 +7,7 @@ from poolemu.emulator.spec import Program, Variant
 from poolemu.properties.scenario import Look, Run
 from poolemu.reports import Report
 
+NO_CGROUPS = {"CGROUP_MEMORY_LIMIT_POLICY": "none"}
 OVER_MEMORY = "JobStatus == 2 && MemoryUsage > RequestMemory"
 
 
@@ -28,15 +29,15 @@ def test_a_transfer_that_is_cut_is_never_counted_as_success():
 def test_an_uncapped_hold_and_release_breaks_bounded_retries_and_names_both_expressions():
     policy = {"SYSTEM_PERIODIC_HOLD": OVER_MEMORY, "SYSTEM_PERIODIC_RELEASE": "HoldReasonCode == 26"}
     greedy = {"memory": 500, "seconds": 5000}
-    outcome = play(settings=policy, program=greedy)
+    outcome = play(settings=NO_CGROUPS | policy, program=greedy)
     assert broken(outcome) == ["bounded-retries"]
     assert all(f"{name} = {text}" in outcome.violations[0].message for name, text in policy.items())
     capped = policy | {"SYSTEM_PERIODIC_RELEASE": "HoldReasonCode == 26 && NumHolds < 3"}
-    assert not play(settings=capped, program=greedy).violations
+    assert not play(settings=NO_CGROUPS | capped, program=greedy).violations
 
 
 def test_a_policy_that_reads_an_undefined_attribute_is_ignored_and_warned_of():
-    outcome = play(settings={"SYSTEM_PERIODIC_HOLD": "MemoryUsed > RequestMemory"}, program={"memory": 500})
+    outcome = play(settings={"SYSTEM_PERIODIC_HOLD": "MemoryUsed > RequestMemory"})
     assert log(outcome) == "000 001 005"
     assert "nothing defined MemoryUsed" in " ".join(Report(outcome).summary().split())
 
@@ -61,7 +62,12 @@ def test_a_request_that_no_machine_can_meet_is_reported_with_its_clause():
 
 def test_a_request_that_grew_past_every_machine_is_reported_with_its_clause():
     growing = jobs(request_memory="ifThenElse(MemoryUsage =!= undefined, MemoryUsage, 128)")
-    outcome = play(Run(500, "condor_vacate_job 1.0"), job=growing, program={"memory": 3000, "seconds": 1000})
+    outcome = play(
+        Run(500, "condor_vacate_job 1.0"),
+        job=growing,
+        program={"memory": 3000, "seconds": 1000},
+        settings=NO_CGROUPS,
+    )
     assert (log(outcome), outcome.violations) == ("000 001 004", [])
     assert "TARGET.Memory >= RequestMemory" in outcome.waiting["submit#1.0"]
 

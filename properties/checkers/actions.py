@@ -30,8 +30,8 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
         queue = self.pool.queue(self.pool.host(event.host))
         if action is None or queue is None:
             return
-        ads = ((job, queue.get(job.partition("#")[2])) for job in action.jobs)
-        statuses = {job: ad["JobStatus"] for job, ad in ads if ad}
+        ids = (job.partition("#")[2] for job in action.jobs)
+        statuses = {job: queue[job]["JobStatus"] for job in ids if job in queue}
         if self._judge(action, action.jobs, statuses, "") and event.committed:
             self._last.update(dict.fromkeys(action.jobs, action))
 
@@ -56,7 +56,7 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
         for host, action in self._open.items():
             if (host, "schedd") in self._observer.down:
                 stored = self.pool.stored_queue(self.pool.host(host))
-                statuses = {f"{host}#{job}": ad["JobStatus"] for job, ad in stored.items()}
+                statuses = {job: ad["JobStatus"] for job, ad in stored.items()}
                 self._judge(action, action.jobs, statuses, " on the dead schedd's disk")
 
     def _judge(
@@ -64,7 +64,7 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
     ) -> bool:
         self._checks += len(jobs) > 1
         shows = _SHOWS[action.action]
-        missed = [job for job in jobs if not shows(statuses.get(job))]
+        missed = [job for job in jobs if not shows(statuses.get(job.partition("#")[2]))]
         if len(missed) in (0, len(jobs)):
             return True
         self._fail(

@@ -59,14 +59,12 @@ class NoJobLost(Property, name="no-job-lost"):
 
     def finish(self) -> None:
         for host in list(self._promised):
-            self._judge(
-                host, {f"{host}#{job}" for job in queue_of(self.pool.host(host))}, "at the end of the run"
-            )
+            self._judge(host, queue_of(self.pool.host(host)), "at the end of the run")
 
     def _judge(self, name: str, queue: Container[str], when: str) -> None:
         host, promised = self.pool.host(name), self._promised.get(name, {})
         self._checks += len(promised)
-        absent = [job for job in promised if job not in queue]
+        absent = [job for job in promised if job.partition("#")[2] not in queue]
         left = self._left[name]
         # Reading a long history is dear, and one with a record for each job that left needs no reading.
         if len(host.records(queue_log.HISTORY)) == len(left) and not self._observer.faults.effects:
