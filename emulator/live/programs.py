@@ -184,7 +184,8 @@ class RealProgram:
             self._measured_at, self._memory_mib = time.monotonic(), 0
             for process in self._children.family(self._process.pid, self._launch.scratch):
                 with contextlib.suppress(psutil.Error):
-                    self._memory_mib += process.memory_info().rss / 2**20
+                    # Pages that its processes share count once, as in a cgroup.
+                    self._memory_mib += process.memory_full_info().pss / 2**20
             self._measured.memory_mib = max(self._measured.memory_mib, self._memory_mib)
         return max(self._memory_mib, self._least_mib)
 

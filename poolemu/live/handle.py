@@ -75,6 +75,8 @@ class LivePool:
         self._stop()
 
     def _stop(self) -> None:
+        if self._errors.closed:
+            return
         self._process.communicate(b"\n")
         with self._errors:
             self._errors.seek(0)
@@ -85,6 +87,9 @@ class LivePool:
 
     def run(self, name: str, *arguments: str | Path, input: str = "") -> subprocess.CompletedProcess[str]:
         """Run one of the pool's commands in the current folder, and capture its output."""
+        if not Path(self._commands).exists():
+            self._stop()
+            raise EmulatorError("the live pool has stopped")
         command = [Path(self._commands, name), *arguments]
         return subprocess.run(command, input=input, capture_output=True, text=True, errors="replace")
 

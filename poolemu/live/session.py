@@ -72,7 +72,8 @@ class Session:
                 try:
                     await self._serve(player, Path(folder).resolve(), argv, signals)
                 except BaseExceptionGroup as group:
-                    raise _first(group) from None
+                    error = _first(group)
+                    raise error from error.__cause__
         return self._status
 
     async def _serve(
