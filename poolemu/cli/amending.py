@@ -34,7 +34,7 @@ def with_files(recorded: Scenario, config: Sequence[Path], submit: Sequence[Path
     with Sandbox() as sandbox:
         resolver = Resolver(sandbox, Path())
         hosts = resolver.hosts([(host, config) for host in recorded.hosts]) if config else recorded.hosts
-        submits = {}
+        submits: dict[str, Submission] = {}
         for path in submit:
             names = [key for key in recorded.submits if Path(shlex.split(key)[-1]).name == path.name]
             if not names:

@@ -47,8 +47,12 @@ class Line(NamedTuple):
     origin: str
 
     @property
+    def at(self) -> str:
+        return f" at {self.origin}" if self.origin else ""
+
+    @property
     def place(self) -> str:
-        return f"{self.name} at {self.origin}" if self.origin else self.name
+        return self.name + self.at
 
     def __str__(self) -> str:
         return f"{self.origin or 'by default'}: {self.name} = {clip(self.value, 200)}"

@@ -53,7 +53,10 @@ class Report:
         rows = [Row(f"{head}, after {parts}." if parts else f"{head}.")]
         if violation:
             rows.append(Row(f"It broke {violation.property}: {sentence(violation.message)}"))
-        return layout([Section("Job", rows), *self._explained(job, violation), *self._warnings(job)])
+        explained = self._explained(job, violation)
+        if not any(section.rows for section in explained if section.label == "Cause"):
+            rows.append(Row("No rule of the pool held it up."))
+        return layout([Section("Job", rows), *explained, *self._warnings()])
 
     def write(self, folder: Path) -> None:
         """All that `--out` holds but the trace."""
@@ -162,7 +165,7 @@ class Report:
                 rows.append(Row(f"{name} broke at {duration(other.at)}{because}: {sentence(other.message)}"))
         return Section("Also", rows)
 
-    def _warnings(self, job: str = "") -> list[Section]:
+    def _warnings(self) -> list[Section]:
         """HTCondor says nothing of a policy that is undefined, and takes it as false."""
         texts: dict[str, None] = {}
         events = {

@@ -24,13 +24,13 @@ def steps(record: Record) -> list[Timed]:
 
 
 def events(record: Record, job: str, violation: Violation | None) -> list[Timed]:
-    until = violation.at if violation else record.outcome.seconds
-    told = [
-        (event.at, clip(text, 180))
-        for event in _relevant(record, job, violation, until)
-        if (text := describe(event))
-    ]
-    return _shortened(_folded(told, True), _MOST_EVENTS, 1, "event")
+    relevant = list(_relevant(record, job, violation, violation.at if violation else record.outcome.seconds))
+    # The daemons' own remarks are the first to go, where there is too much to tell.
+    for kept in relevant, [event for event in relevant if not isinstance(event, journal.Note)]:
+        rows = _folded([(event.at, clip(text, 180)) for event in kept if (text := describe(event))], True)
+        if len(rows) <= _MOST_EVENTS:
+            break
+    return _shortened(rows, _MOST_EVENTS, 1, "event")
 
 
 def _relevant(record: Record, job: str, violation: Violation | None, until: float) -> Iterator[journal.Event]:
@@ -115,4 +115,5 @@ def _shortened(rows: list[Timed], most: int, first: int, noun: str) -> list[Time
     if len(rows) <= most:
         return rows
     last = most - first - 1
+    last -= rows[-last][0] is None  # "the same" needs what it follows
     return [*rows[:first], (None, count(len(rows) - first - last, f"other {noun}")), *rows[-last:]]

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import attrs
 
 from ..emulator import codes
-from ..emulator.errors import BadInput
+from ..emulator.errors import BadInput, EmulatorError
 from ..emulator.host import Host
 from ..properties.player import play
 from ..properties.scenario import Configure, Scenario
 from .record import SETBACKS, Line, Record
-from .wording import fate, listing
+from .wording import duration, fate, listing
 
 # What one report may spend on playing the scenario again. It is counted in messages, not in seconds, so
 # that the same run always gets the same explanation.
@@ -65,8 +65,8 @@ class Trials:
             return None
         try:
             result = Record(play(variant, "memory"))
-        except BadInput:
-            result = None  # a later step needs what the change took away
+        except (BadInput, EmulatorError):
+            result = None  # the change makes a pool that cannot be played, which says nothing of this one
         self._left -= max(result.pool.network.delivered if result else 0, _LEAST_COST)
         self._played.append((variant, result))
         return result
@@ -84,10 +84,11 @@ class Trials:
             cured = job in after.jobs and _fares_better(job, self._record, after)
             text = f"{listing(still)} breaks" if still else ""
         ad = after.jobs.get(job)
-        lot = f"job {after.label(job)} is {fate(ad)}" if ad else ""
         completed = ad is not None and ad["JobStatus"] == codes.COMPLETED
+        lot = f"job {after.label(job)} {'' if completed else 'is '}{fate(ad)}" if ad else ""
         if completed and not broken and self._record.jobs[job]["JobStatus"] == codes.COMPLETED:
-            lot += " with less delay"
+            now, before = (duration(record.spans(job)[-1].start) for record in (after, self._record))
+            lot += f" at {now}, not {before}"
         return Verdict(cured, completed, ", and ".join(filter(None, [text, lot])))
 
 

@@ -32,7 +32,9 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
     findings = list(commands.findings(record, job))
     if job:
         findings += [*policies.findings(record, job), *places.findings(record, job)]
-        findings += [*setbacks.findings(record, job), *waits.findings(record, job, bool(findings or broken))]
+        findings += setbacks.findings(record, job)
+        set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
+        findings += waits.findings(record, job, bool(broken) or set_back)
     suspects = [*quirks(record), *faults(record)]
     # Experiments have the first claim on the budget: without them the cause itself may be missed.
     for finding in suspects:
@@ -42,9 +44,12 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
     causes, changes = [], []
     for finding in *findings, *suspects:
         tried = [(remedy, trials.verdict(remedy.variant, broken, job)) for remedy in finding.remedies]
-        if finding.suspect and not any(verdict and verdict.cured for _, verdict in tried):
+        if not finding.suspect or any(verdict and verdict.cured for _, verdict in tried):
+            causes.append(finding.cause)
+        elif not any(verdict for _, verdict in tried):
+            causes.append(f"Perhaps, but this could not be tried: {finding.cause}")
+        else:
             continue
-        causes.append(finding.cause)
         quotes += finding.quotes
         for remedy, verdict in tried:
             if remedy.text and verdict is None:

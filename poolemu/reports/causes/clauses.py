@@ -6,26 +6,38 @@ from collections.abc import Iterator
 from ...emulator.analysis import Analysis, Rejection
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
-from ..wording import clip, count, duration, listing
+from ..wording import clip, duration, listing
 
 _MOST_CLAUSES = 2
 
 
+def share(number: int, total: int) -> str:
+    if number < total:
+        return f"{number:,} of {total:,} slots"
+    return {1: "the only slot", 2: "both slots"}.get(total, f"all {total:,} slots")
+
+
 def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Iterator[Finding]:
     for rejection in analysis.rejections[:_MOST_CLAUSES]:
-        share = f"{len(rejection.slots):,} of {count(analysis.total, 'slot')}"
+        slots = share(len(rejection.slots), analysis.total)
         saw = ", ".join(
             f"{name} = {listing(map(clip, values), 3, 'or')}" for name, values in rejection.values.items()
         )
-        clause = f"`{clip(rejection.clause, 120)}`"
+        verdict = f"`{clip(rejection.clause, 120)}` is not true with {clip(saw, 200)}"
         if rejection.side == "job":
-            cause = f"At {duration(at)} the job's own requirements ruled out {share}: {clause} is not true"
+            cause = f"At {duration(at)} the job's own requirements ruled out {slots}: {verdict}."
+        elif rejection.attribute == "Start":
+            cause = f"At {duration(at)} {slots} refused the job by the machine's own START expression"
+            cause += f": {verdict}." if saw else f", which is {rejection.clause} whatever the job."
+        elif saw:
+            cause = f"At {duration(at)} {slots} had too little for the job: {verdict}."
         else:
-            name = "START" if rejection.attribute == "Start" else "requirements"
-            cause = f"At {duration(at)}, {share} refused the job by their own {name}: {clause} is not true"
-        cause += f" with {clip(saw, 200)}." if saw else " for any job." if rejection.side == "slot" else "."
+            # A slot that is matched, preempting or draining turns every job away.
+            if states := [slot["State"] for slot in rejection.slots if slot["State"] != "Matched"]:
+                yield Finding(f"At {duration(at)} {slots} took no job, being {listing(states).lower()}.")
+            continue
         if missing := [name for name, values in rejection.values.items() if list(values) == ["undefined"]]:
-            cause += f" Neither the job nor these slots define {listing(missing)}."
+            cause += f" Neither the job nor a machine defines {listing(missing)}."
         quotes, remedies = _lines(record, job, at, rejection)
         yield Finding(cause, tuple(remedies), tuple(quotes))
 
@@ -36,7 +48,7 @@ def _lines(record: Record, job: str, at: float, rejection: Rejection) -> tuple[l
         line = record.knob(nodes[0], "START", at, "startd")
         value = line.value.replace(rejection.clause, "True") if rejection.values else "True"
         value = "True" if value == line.value else value
-        text = f"Make {line.place} true for this job, as with START = {clip(value, 100)}, and run condor_reconfig."
+        text = f"Let the job in{line.at}: START = {clip(value, 100)}, and run condor_reconfig."
         quote = Quote(line, f"on {listing(node.name for node in nodes)}")
         return [quote], [Remedy(text, with_knobs(record, nodes, {"START": value}))]
     written = record.command(job, "Requirements")

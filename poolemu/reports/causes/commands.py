@@ -10,7 +10,12 @@ from ..record import Line, Record
 from ..trials import Finding, Quote, Remedy, with_knobs, with_line
 from ..wording import clip, count, listing, times
 
-_ACCESS_KNOB = re.compile(r"\b(?:HOST)?(?:ALLOW|DENY)_[A-Z_]+")
+_ACCESS_KNOB = re.compile(r"\b(?:HOST)?(?:ALLOW|DENY)_\w+")
+_UPSHOTS = {
+    "REQUEST_CLAIM": ", so the job is matched but never gets the slot",
+    "UPDATE_STARTD_AD": ", so the pool does not know of its slots",
+    "UPDATE_SCHEDD_AD": ", so the pool does not know of its jobs",
+}
 
 
 def findings(record: Record, job: str) -> Iterator[Finding]:
@@ -54,46 +59,31 @@ def _timeouts(record: Record, job: str) -> Iterator[Finding]:
 
 
 def _denials(record: Record, job: str) -> Iterator[Finding]:
-    groups: dict[tuple[str, str, str], list[journal.CommandReceived]] = {}
+    """One finding for each list that refused, told by the first command that it refused."""
+    groups: dict[tuple[str, str], list[journal.CommandReceived]] = {}
     for event in record.of(journal.CommandReceived):
-        if event.refusal:
-            groups.setdefault((event.daemon, event.command, event.peer), []).append(event)
-    for events in sorted(groups.values(), key=lambda events: -len(events))[:2]:
-        last = events[-1]
-        host, peer = record.pool.host(last.host), record.pool.host(last.peer)
-        lines = _deciding(record, last)
-        if not lines:
-            continue
-        purpose = {
-            "REQUEST_CLAIM": ", so the job is matched but never gets the slot",
-            "UPDATE_STARTD_AD": ", so the pool does not know of its slots",
-            "UPDATE_SCHEDD_AD": ", so the pool does not know of its jobs",
-        }.get(last.command, "")
-        line = lines[0]
-        allows = "ALLOW" in line.name
+        if knob := _ACCESS_KNOB.match(event.refusal):
+            groups.setdefault((knob[0], event.peer), []).append(event)
+    matched = {record.slot_host(match.slot).name for match in record.of(journal.Matched, job) if job}
+    for (name, _), refusals in sorted(groups.items(), key=lambda group: -len(group[1]))[:2]:
+        first = refusals[0]
+        events = [event for event in refusals if event.command == first.command]
+        host, peer = record.pool.host(first.host), record.pool.host(first.peer)
+        config = record.config(host, first.at, first.daemon)
+        line = Line(name, config.raw(name) or "", config.origin(name))
+        allows = "ALLOW" in name
         cause = (
-            f"The {last.daemon} on {listing(event.host for event in events)} refused {last.command} from "
-            f"{peer.name} {times(len(events))}{purpose}. The command needs {last.level} access, and "
-            f"{line.name} {'does not list' if allows else 'lists'} {peer.fqdn} ({peer.address})."
+            f"The {first.daemon} on {listing(event.host for event in events)} refused {first.command} from "
+            f"{peer.name} {times(len(events))}{_UPSHOTS.get(first.command, '')}. The command needs "
+            f"{first.level} access, and {name} {'does not name' if allows else 'names'} {first.identity} "
+            f"on {peer.fqdn}."
         )
         if allows:
             value = ", ".join(filter(None, [line.value, peer.fqdn]))
-            text = f"Add {peer.fqdn} to {line.place}, and run condor_reconfig."
+            text = f"Let it in{line.at}: {name} = {clip(value, 120)}, and run condor_reconfig."
         else:
             value, text = "", f"Take {peer.fqdn} out of {line.place}, and run condor_reconfig."
-        # A refusal that this job never met counts only if lifting it helps.
-        met = (
-            any(record.slot_host(match.slot) is host for match in record.of(journal.Matched, job))
-            if job
-            else False
-        )
         remedy = Remedy(text, with_line(record, job, host, line, value))
-        yield Finding(cause, (remedy,), (Quote(line, f"on {host.name}"),), suspect=not met)
-
-
-def _deciding(record: Record, event: journal.CommandReceived) -> list[Line]:
-    """The knobs that the refusal names, the user's own first."""
-    config = record.config(record.pool.host(event.host), event.at, event.daemon)
-    names = _ACCESS_KNOB.findall(event.refusal)
-    lines = [Line(name, config.raw(name) or "", config.origin(name)) for name in names]
-    return sorted(lines, key=lambda line: not line.origin)
+        quotes = (Quote(line, f"on {host.name}"),) if line.value else ()
+        # A refusal that this job never met counts only if lifting it helps.
+        yield Finding(cause, (remedy,), quotes, suspect=host.name not in matched)

@@ -1,6 +1,7 @@
 """Who a job runs as on a node, and where its files really are: accounts, domains, modes and mounts."""
 
 import functools
+import math
 import posixpath
 import shlex
 from collections.abc import Iterator
@@ -29,9 +30,7 @@ class Barrier(NamedTuple):
     path: str
     owner: str
     mode: int
-    bits: int  # those that the user lacks, shifted to where they count for that user
     verb: str
-    folder: bool
 
 
 def findings(record: Record, job: str) -> Iterator[Finding]:
@@ -41,18 +40,19 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
         return
     starts = [event.at for event in record.of(journal.ProgramStarted, job)]
     visits = record.visits(job)
-    ends = [at for at, _ in visits[1:]] + [float("inf")]
+    ends = [at for at, _ in visits[1:]] + [math.inf]
     false_starts = [
         (at, node)
         for (at, node), end in zip(visits, ends, strict=False)
-        if not any(at <= start < end for start in starts)
+        if any(at <= failure.at < end for failure in failures) and not any(at <= t < end for t in starts)
     ]
-    if false_starts:
-        yield from _on_node(record, job, false_starts)
-    failure = failures[-1]
-    if not false_starts and "Permission denied" in (reason := failure.data.get("reason", "")):
+    on_node = list(_on_node(record, job, false_starts)) if false_starts else []
+    yield from on_node
+    denials = [event for event in failures if "Permission denied" in event.data.get("reason", "")]
+    if denials and not on_node:
         submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
-        yield from _denied(record, job, submit, owner, failure.at, _named_in(record, job, reason))
+        needs = _named_in(record, job, denials[-1].data["reason"])
+        yield from _denied(record, job, submit, owner, denials[-1].at, needs)
 
 
 def _named_in(record: Record, job: str, text: str) -> list[tuple[str, int]]:
@@ -70,7 +70,9 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
     nodes = list(dict.fromkeys(host for _, host in false_starts))
     submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
     ours, theirs = (_domain(record, host, "UID_DOMAIN", at) for host in (submit, node))
-    as_owner = ours.line.value.lower() == theirs.line.value.lower()
+    config, domain = record.config(node, at, "starter"), ours.line.value.lower()
+    equal = domain == theirs.line.value.lower()
+    as_owner = equal and (config.bool("TRUST_UID_DOMAIN") or submit.fqdn.lower().endswith(domain))
     uid = submit.users.get(owner, NOBODY)
     peers = [
         host
@@ -79,7 +81,7 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
         and _domain(record, host, "UID_DOMAIN", at).line.value == theirs.line.value
     ]
     names = listing(host.name for host in nodes)
-    if as_owner and not record.config(node, at, "starter").bool("SOFT_UID_DOMAIN"):
+    if as_owner and not config.bool("SOFT_UID_DOMAIN"):
         (known,) = record.revisit([at], lambda pool: owner in pool.host(node.name).users)
         if not known:
             lacking = [host for host in peers if owner not in host.spec.users]
@@ -95,9 +97,8 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
             yield denial
             continue
         star = " (a * there is no wildcard)" if "*" in ours.line.value + theirs.line.value else ""
-        cause = (
-            f"UID_DOMAIN on {names} is not the submit host's{star}, so the job runs as nobody, not {owner}."
-        )
+        mismatch = f"is not the end of the name {submit.fqdn}" if equal else "is not the submit host's"
+        cause = f"UID_DOMAIN on {names} {mismatch}{star}, so the job runs as the user nobody, not as {owner}."
         same = with_knobs(record, [*peers, submit], {"UID_DOMAIN": _common_domain(ours.line.value, submit)})
         strangers = [host.name for host in peers if owner not in host.spec.users]
         hosts = [
@@ -158,7 +159,8 @@ def _barrier(pool: Pool, host_name: str, user: str, needs: list[tuple[str, int]]
             if not mode & shifted:
                 users = {**pool.submit_hosts[0].users, **host.users}
                 name = next((name for name in users if users[name] == owner), f"uid {owner}")
-                return Barrier(path, name, mode, shifted, _VERBS[bits], files.is_dir(path))
+                verb = "write in" if bits == _WRITE and files.is_dir(path) else _VERBS[bits]
+                return Barrier(path, name, mode, verb)
     return None
 
 
@@ -177,30 +179,31 @@ def _denied(
     )
     if barrier is None:
         return
+    who = "that user" if user == "nobody" else user
     role = {
         record.path(job, "Iwd"): ", the job's initial directory",
         record.path(job, "Out"): ", the job's output file",
         host.execute_dir: ", where jobs run",
     }.get(barrier.path, "")
     cause = (
-        f"On {host.name}, {user} cannot {barrier.verb} {barrier.path}{role}: it belongs to {barrier.owner} "
+        f"On {host.name}, {who} cannot {barrier.verb} {barrier.path}{role}: it belongs to {barrier.owner} "
         f"and has mode {barrier.mode:03o}."
     )
     steps = list(record.scenario.steps)
     touched = [
         number
         for number, step in enumerate(steps)
-        if isinstance(step, Run) and step.at <= at and barrier.path in shlex.split(step.run)
+        if isinstance(step, Run) and step.at <= at and barrier.path in _paths(record, step)
     ]
     if touched and isinstance(last := steps[touched[-1]], Run) and last.run.startswith("chmod"):
         cause += f" `{last.run}` made it so."
     if barrier.verb != "enter":
         yield Finding(cause)
         return
-    command = shlex.join(["chmod", f"{barrier.mode | barrier.bits | 0o111:03o}", barrier.path])
+    command = shlex.join(["chmod", f"{barrier.mode | 0o755:03o}", barrier.path])
     place, when = (touched[-1] + 1, steps[touched[-1]].at) if touched else (0, 0)
     steps[place:place] = [Run(when, command, other.name, "root") for other in alike or [host]]
-    text = f"Let {user} in: `{command}` on {listing(other.name for other in alike or [host])}"
+    text = f"Open it: `{command}` on {listing(other.name for other in alike or [host])}"
     if record.jobs[job]["JobStatus"] == codes.HELD:
         text += f", and condor_release {record.label(job)}"
     remedies = [Remedy(f"{text}.", attrs.evolve(record.scenario, steps=tuple(steps)))]
@@ -209,6 +212,12 @@ def _denied(
         where = f"change {line.place}" if line else "submit from there"
         remedies.append(Remedy(f"Keep the job in a folder of {user}'s own: {where}."))
     yield Finding(cause, tuple(remedies), (Quote(line),) if line and role and not alike else ())
+
+
+def _paths(record: Record, step: Run) -> list[str]:
+    host = record.pool.host(step.host) if step.host else record.pool.submit_hosts[0]
+    cwd = step.cwd or host.home(step.user or next(iter(host.spec.users), "root"))
+    return [posixpath.normpath(posixpath.join(cwd, word)) for word in shlex.split(step.run)[1:]]
 
 
 def _transfer(record: Record, job: str) -> Remedy:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...emulator import codes, journal
-from ..record import Line, Record
+from ...emulator.pool import WARM_UP_S
+from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, ending, listing, times
 
@@ -48,7 +49,12 @@ def _held_instead(holds: Firings) -> bool:
 
 
 def _quote(record: Record, event: journal.PolicyFired) -> Quote:
-    saw = ", ".join(f"{name} = {clip(value, 60)}" for name, value in event.values.items())
+    def told(value: str) -> str:
+        """A date means nothing to a reader; how long ago it was does."""
+        ago = record.scenario.epoch + event.at - int(value) if re.fullmatch(r"\d{10}", value) else -1
+        return f"{duration(ago)} ago" if 0 <= ago <= event.at + WARM_UP_S + 1 else clip(value, 60)
+
+    saw = ", ".join(f"{name} = {told(value)}" for name, value in event.values.items())
     return Quote(record.policy(event), saw)
 
 
@@ -79,35 +85,36 @@ def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Findi
         limit = "with a limit that is too high" if _COUNTERS.search(line.value) else "with no limit"
         cause = f"{holder}, and {line.name} releases it {limit}. It was held {times(len(held))}."
         capped = f"({line.value}) && NumHolds < {_CAP}"
-        text = f"Cap the releases{_at(line)}: {line.name} = {clip(capped, 120)}."
+        text = f"Cap the releases{line.at}: {line.name} = {clip(capped, 120)}."
         remedies.append(_edit(record, job, releases[-1], text, capped))
     else:
         cause = f"{record.policy(holds[-1]).name} became true, which held the job"
         cause += f"; {record.policy(releases[-1]).name} released it." if releases else "."
     if holds and _MEMORY.search(" ".join([holds[-1].expression, *holds[-1].values])):
         remedies.append(more_memory(record, job))
-    elif holds and (line := record.policy(holds[-1])):
+    elif holds:
+        line = record.policy(holds[-1])
         text = f"If such a job should run on, loosen or remove {line.place}."
-        remedies.append(_edit(record, job, holds[-1], text, "" if "allowed" in line.name else "False"))
+        remedies.append(
+            _edit(record, job, holds[-1], text, "2000000000" if line.name.startswith("allowed") else "False")
+        )
     return Finding(cause, tuple(remedies), tuple(quotes))
-
-
-def _at(line: Line) -> str:
-    return f" at {line.origin}" if line.origin else ""
 
 
 def _requeues(record: Record, job: str, firings: Firings) -> Finding:
     line = record.policy(firings[-1])
+    retries = record.command(job, "JobMaxRetries")
     endings = listing(ending(event.status) for event in record.of(journal.ProgramExited, job))
-    cause = f"The program {endings}, and {line.name} put the job back in the queue {times(len(firings))}."
-    if retries := record.command(job, "JobMaxRetries"):
+    cause = f"The program {endings}, and {(retries or line).name} requeued it {times(len(firings))}."
+    if retries:
         fewer = with_commands(record, job, {retries.name: str(_CAP)})
-        remedies = [Remedy(f"Retry less often: {retries.name} = {_CAP}{_at(retries)}.", fewer)]
+        remedies = [Remedy(f"Retry less often: {retries.name} = {_CAP}{retries.at}.", fewer)]
     else:
         capped = f"({line.value}) || NumJobStarts >= {_CAP}"
-        text = f"Cap the retries{_at(line)}: {line.name} = {clip(capped, 120)}."
+        text = f"Cap the retries{line.at}: {line.name} = {clip(capped, 120)}."
         remedies = [_edit(record, job, firings[-1], text, capped)]
-    return Finding(cause, tuple(remedies * (len(firings) > _CAP)), (_quote(record, firings[-1]),))
+    quote = _quote(record, firings[-1])
+    return Finding(cause, tuple(remedies * (len(firings) > _CAP)), (quote._replace(line=retries or line),))
 
 
 def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> Finding:
@@ -115,8 +122,14 @@ def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> F
     line = record.policy(event)
     verb = {"evict": "evicted", "suspend": "suspended", "remove": "removed"}[effect]
     where = f" on {listing(firing.host for firing in firings)}" if event.slot else ""
+    number = len(firings)
+    if effect == "evict":
+        number = min(number, sum(e.at >= firings[0].at for e in record.logged(job, codes.EVICTED)))
+    if not number:
+        cause = f"{line.name} became true{where}, but the job's retirement time let it run on."
+        return Finding(cause, quotes=(_quote(record, event),))
     cause = f"{line.name} became true{where}, which {verb} the job"
-    cause += f" {times(len(firings))}." if len(firings) > 1 else "."
+    cause += f" {times(number)}." if number > 1 else "."
     remedies = []
     if effect == "evict":
         seconds = math.ceil(record.program(job).seconds)

@@ -23,12 +23,10 @@ _BY_COMMAND: dict[int, tuple[str, ...]] = {
     Hold.StartdShutdown: ("condor_off", "condor_restart"),
     Hold.StartdDraining: ("condor_drain",),
 }
-_BY_PREEMPTION: dict[int, tuple[str, str, str]] = {
-    Hold.StartdPreemptingClaimRank: ("RANK", "startd", "a job that the machine ranks higher"),
-    Hold.StartdPreemptingClaimUserPrio: (
-        "PREEMPTION_REQUIREMENTS", "negotiator", "a job of a user with a better priority",
-    ),
-}  # fmt: skip
+_BY_PREEMPTION = {
+    "rank": ("RANK", "startd", "a job that the machine ranks higher"),
+    "priority": ("PREEMPTION_REQUIREMENTS", "negotiator", "a job of a user with a better priority"),
+}
 _FORMATS = {
     "no-shebang": ("is a script with no #! line", "Begin it with a #! line, such as #!/bin/sh."),
     "missing-interpreter": ("names an interpreter that the node lacks", "Correct its #! line."),
@@ -42,11 +40,13 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
     for code, event in latest.items():
         if code and code not in _BY_POLICY and (finding := _explain(record, job, code, event)):
             yield finding
-    ad = record.jobs[job]
-    if not events and ad["JobStatus"] == codes.HELD and ad.get("HoldReasonCode") == Hold.SubmittedOnHold:
+    if any(queued.ad["JobStatus"] == codes.HELD for queued in record.of(journal.JobQueued, job)):
         yield _submitted_on_hold(record, job)
+    yield from _preempted(record, job)
     for event in record.logged(job, codes.ABORTED):
-        if command := record.last_command(event.at, "condor_rm"):
+        if "condor_rm" in event.data.get("reason", "") and (
+            command := record.last_command(event.at, "condor_rm")
+        ):
             yield Finding(f"{command.user} removed it with `{clip(command.command, 80)}`.")
     for event in record.logged(job, codes.RECONNECT_FAILED)[-1:]:
         lease = record.command(job, "JobLeaseDuration")
@@ -68,15 +68,11 @@ def _submitted_on_hold(record: Record, job: str) -> Finding:
 def _explain(record: Record, job: str, code: int, event: journal.JobEvent) -> Finding | None:
     held = event.code == codes.JOB_HELD
     verb, reason = "held" if held else "evicted", event.data.get("reason", "")
-    if code == Hold.SubmittedOnHold:
-        return _submitted_on_hold(record, job)
     if code in _BY_COMMAND and (command := record.last_command(event.at, *_BY_COMMAND[code])):
         cause = f"{command.user} ran `{clip(command.command, 80)}` at {duration(command.started_at)}"
         waiting = held and record.jobs[job]["JobStatus"] == codes.HELD
         remedies = (Remedy(f"Release it: condor_release {record.label(job)}."),) if waiting else ()
         return Finding(f"{cause}, which {verb} the job.", remedies)
-    if code in _BY_PREEMPTION:
-        return _preempted(record, job, event, *_BY_PREEMPTION[code])
     if code == Hold.JobOutOfResources:
         return Finding(
             f"The job used more than its slot had: {sentence(reason)}", (more_memory(record, job),)
@@ -95,22 +91,39 @@ def _explain(record: Record, job: str, code: int, event: journal.JobEvent) -> Fi
             if line and (missing := next((name for name in names if name in reason), "")):
                 maker = "Have the program write it" if attribute == "TransferOutput" else "Put it there"
                 remedy = Remedy(f"{maker}, or correct {line.place}.")
-                return Finding(f"{missing} does not exist: {sentence(reason)}", (remedy,), (Quote(line),))
+                on_node = attribute == "TransferOutput" or code == Hold.FailedToCreateProcess
+                host = record.visits(job)[-1][1] if on_node else record.submit_host(job)
+                cause = f"The job needs {missing}, which does not exist on {host.name}, so it was {verb}."
+                return Finding(cause, (remedy,), (Quote(line),))
     return None
 
 
-def _preempted(record: Record, job: str, event: journal.JobEvent, knob: str, daemon: str, by: str) -> Finding:
-    node = [node for at, node in record.visits(job) if at <= event.at][-1]
-    line = record.knob(node if daemon == "startd" else record.pool.manager, knob, event.at, daemon)
-    matches = [match for match in record.of(journal.Matched) if match.preempts and match.at <= event.at]
-    winners = [match for match in matches if record.slot_host(match.slot) is node][-1:]
-    winner = "".join(f" (job {record.label(match.job)} of {match.submitter})" for match in winners)
+def _preempted(record: Record, job: str) -> Iterator[Finding]:
+    """The eviction's own code often says nothing of it, so this goes by the negotiator's matches."""
+    starts = record.logged(job, codes.EXECUTE)
+    for eviction in reversed(record.logged(job, codes.EVICTED)):
+        for start in [start for start in starts if start.at <= eviction.at][-1:]:
+            for match in record.of(journal.Matched):
+                if (
+                    match.preempts
+                    and match.slot == start.data["slot"]
+                    and start.at <= match.at <= eviction.at
+                ):
+                    yield _given_away(record, job, match)
+                    return
+
+
+def _given_away(record: Record, job: str, match: journal.Matched) -> Finding:
+    knob, daemon, by = _BY_PREEMPTION[match.preempts]
+    host = record.slot_host(match.slot) if daemon == "startd" else record.pool.manager
     seconds = int(record.program(job).seconds) + 60
     remedy = Remedy(
-        f"To let a running job finish first, set MAXJOBRETIREMENTTIME = {seconds} on the nodes.",
+        f"Let a running job finish first: MAXJOBRETIREMENTTIME = {seconds} on the nodes.",
         with_knobs(record, record.pool.hosts.values(), {"MAXJOBRETIREMENTTIME": str(seconds)}),
     )
-    return Finding(f"Its slot on {node.name} was given to {by}{winner}.", (remedy,), (Quote(line),))
+    winner = f"{record.label(match.job)} of {match.submitter.partition('@')[0]}"
+    cause = f"At {duration(match.at)} {short(match.slot)} was given to {by}: {winner}."
+    return Finding(cause, (remedy,), (Quote(record.knob(host, knob, match.at, daemon)),))
 
 
 def _black_hole(record: Record, job: str) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Why a job was idle: the pool is looked at as it stood during the job's longest wait."""
 
 import functools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,11 +12,12 @@ from ...emulator.ads import Ad
 from ...emulator.analysis import Analysis, analyse
 from ...emulator.daemons.negotiator.accountant import Accountant
 from ...emulator.daemons.negotiator.daemon import ACCOUNTANT_LOG
+from ...emulator.evaluation import evaluate
 from ...emulator.pool import Pool
 from ..record import Record, Span
 from ..trials import Finding, Quote, Remedy, with_knobs
 from ..wording import count, duration, job_id, listing
-from .clauses import mismatches
+from .clauses import mismatches, share
 
 
 class Scene(NamedTuple):
@@ -24,6 +26,7 @@ class Scene(NamedTuple):
     at: float
     silent: list[str]  # the daemons that the job needs, and that do not answer
     ad: Ad
+    submitter: Ad  # as much of that ad as a constraint is likely to read
     analysis: Analysis
     running: int  # jobs of its schedd
     ahead: int  # its owner's idle jobs that go first
@@ -35,23 +38,30 @@ class Scene(NamedTuple):
 def findings(record: Record, job: str, explained: bool) -> Iterator[Finding]:
     """Where something else has gone wrong (`explained`), an ordinary wait is not worth a word."""
     waits = record.waits(job)
-    if not waits:
+    wait = max(waits, key=lambda span: span.seconds, default=None)
+    if wait is None or wait.seconds < 1:
         return
-    stuck = record.jobs[job]["JobStatus"] == codes.IDLE
-    wait = max(waits, key=lambda span: span.seconds)
+    stuck = record.jobs[job]["JobStatus"] == codes.IDLE and waits[-1].seconds >= _cycles_s(record, wait.end)
+    wait = waits[-1] if stuck else wait
     rejections = [event for event in record.of(journal.MatchRejected) if wait.start <= event.at <= wait.end]
-    if wait.seconds < 1 or (explained and not rejections and not (stuck and not record.visits(job))):
+    if explained and not (rejections or stuck):
         return
     own = [event for event in rejections if event.job == job] or rejections
-    moments = [wait.end if stuck and wait is waits[-1] else (wait.start + wait.end) / 2]
+    moments = [wait.end if wait.end == record.outcome.seconds else (wait.start + wait.end) / 2]
     moments += [min(event.at + 1, wait.end - 0.01) for event in own[:1]]
     scenes = [scene for scene in record.revisit(moments, functools.partial(_look, job)) if scene]
     for scene in reversed(scenes):
-        if found := list(_obstacles(record, job, wait, scene)):
+        if found := list(_obstacles(record, job, scene)):
             yield from found
             return
     if scenes and not explained:
-        yield _ordinary(record, job, wait, scenes[-1])
+        yield from _ordinary(record, job, wait, scenes[-1])
+
+
+def _cycles_s(record: Record, at: float) -> float:
+    """Time enough for the negotiator to have seen a change, and acted on it."""
+    config = record.config(record.pool.manager, at, "negotiator")
+    return 2 * max(config.interval("NEGOTIATOR_INTERVAL"), config.int("NEGOTIATOR_CYCLE_DELAY"))
 
 
 def _submitter(ad: Ad) -> str:
@@ -83,6 +93,7 @@ def _look(job: str, pool: Pool) -> Scene | None:
         pool.now,
         silent,
         ad,
+        {"Name": _submitter(ad), "ScheddName": submit.fqdn},
         analysis,
         sum(other["JobStatus"] == codes.RUNNING for other in queue.values()),
         sum(other["Owner"] == ad["Owner"] and turn(other) < turn(ad) for other in idle),
@@ -92,7 +103,7 @@ def _look(job: str, pool: Pool) -> Scene | None:
     )
 
 
-def _obstacles(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Finding]:
+def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Finding]:
     analysis, when = scene.analysis, f"At {duration(scene.at)}"
     submit, manager = record.submit_host(job), record.pool.manager
     rejections = [
@@ -108,6 +119,8 @@ def _obstacles(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[F
         yield Finding(f"{when} the collector knew of no slots: no node was up, or none had reached it.")
     elif not (analysis.willing or analysis.claimed or analysis.full):
         yield from mismatches(record, job, scene.at, analysis)
+    elif constraints := _constraints(record, scene):
+        yield from constraints
     elif limit and (uses := record.command(job, "ConcurrencyLimits")):
         line = record.knob(manager, f"{limit[1].upper()}_LIMIT", scene.at, "negotiator")
         if not line.value:
@@ -125,47 +138,79 @@ def _obstacles(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[F
             (Remedy(f"Raise {line.place}.", with_knobs(record, [submit], {line.name: "1000000"})),),
             (Quote(line),),
         )
-    elif (
-        analysis.willing
-        and reason
-        and scene.charged > (held := _claims(record, _submitter(scene.ad), scene.at))
-    ):
+    elif analysis.willing and reason and scene.charged > (held := _most_claimed(record, scene)):
         yield Finding(
-            f"{count(len(analysis.willing), 'free slot')} would take the job, but at {duration(scene.at)} the "
-            f"negotiator was charging {scene.ad['Owner']} for {scene.charged:g} cores, with {held:g} really "
-            f'claimed. That is past the fair share, so it offers nothing, and says only "{reason.reason}".',
-            (Remedy("Restart the negotiator, which makes it count again: condor_restart -negotiator."),),
+            f"{count(len(analysis.willing), 'free slot')} would take the job. But at {duration(scene.at)} "
+            f"the negotiator was charging {scene.ad['Owner']} for {scene.charged:g} cores, with {held:g} "
+            f'really claimed. By its books the fair share is used up, and it says only "{reason.reason}".',
+            (Remedy("For now, make the negotiator count again: condor_restart -negotiator."),),
         )
 
 
-def _claims(record: Record, submitter: str, at: float) -> float:
-    claims = {event.slot: event for event in record.of(journal.ClaimChanged) if event.at <= at}
-    return sum(claim.weight for claim in claims.values() if claim.submitter == submitter)
+def _constraints(record: Record, scene: Scene) -> list[Finding]:
+    manager, analysis = record.pool.manager, scene.analysis
+    config, now = record.config(manager, scene.at, "negotiator"), int(record.scenario.epoch + scene.at)
+    found = []
+    for knob, ads, what in (
+        (
+            "NEGOTIATOR_SLOT_CONSTRAINT",
+            analysis.willing + analysis.claimed + analysis.full,
+            "slot that it fits",
+        ),
+        ("NEGOTIATOR_SUBMITTER_CONSTRAINT", [scene.submitter], "job of its owner"),
+    ):
+        constraint = config.expr(knob)
+        if constraint is not None and all(evaluate(constraint, ad, now=now) is False for ad in ads):
+            line = record.knob(manager, knob, scene.at, "negotiator")
+            remedy = Remedy(f"Loosen or remove {line.place}.", with_knobs(record, [manager], {knob: "True"}))
+            found.append(
+                Finding(f"{knob} hides every {what} from the negotiator.", (remedy,), (Quote(line),))
+            )
+    return found
 
 
-def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Finding:
+def _most_claimed(record: Record, scene: Scene) -> float:
+    """The most that the negotiator may rightly have charged, given that it learns of a change late."""
+    submitter, since = _submitter(scene.ad), scene.at - _cycles_s(record, scene.at)
+    if any(e.submitter == submitter and since <= e.at <= scene.at for e in record.of(journal.Matched)):
+        return math.inf  # until the next cycle, a match counts as its whole slot
+    claims: dict[str, float] = {}
+    held = most = 0.0
+    for event in record.of(journal.ClaimChanged):
+        if event.at <= scene.at:
+            held -= claims.get(event.slot, 0)
+            claims[event.slot] = event.weight if event.submitter == submitter else 0
+            held += claims[event.slot]
+            most = held if event.at < since else max(most, held)
+    return most
+
+
+def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Finding]:
     analysis, manager = scene.analysis, record.pool.manager
     waited = f"It waited {duration(wait.seconds)}"
-    if analysis.willing:
-        line = record.knob(manager, "NEGOTIATOR_INTERVAL", scene.at, "negotiator")
-        cause = (
-            f"{waited} for the next negotiation cycle; {count(len(analysis.willing), 'slot')} would take it."
-        )
-        return Finding(cause, quotes=(Quote(line),))
-    users = listing(f"{user.partition('@')[0]} ({number})" for user, number in scene.holders.most_common())
-    suitable = len(analysis.claimed) + len(analysis.full)
-    cause = f"{waited} for room: the {count(suitable, 'slot')} that it fits ran jobs of {users or 'others'}."
+    if analysis.willing and wait.seconds <= _cycles_s(record, scene.at):
+        willing = share(len(analysis.willing), analysis.total)
+        yield Finding(f"{waited} for the next negotiation cycle; {willing} would take it.")
+    if not scene.holders:
+        return
+    fits = share(len(analysis.claimed) + len(analysis.full) + len(analysis.willing), analysis.total)
+    users = listing(f"{name.partition('@')[0]} ({number})" for name, number in scene.holders.most_common())
+    if list(scene.holders) == [scene.ad["User"]] and not scene.running:
+        yield Finding(f"{waited}: it fits {fits}, held by a claim that the schedd no longer uses.")
+        return
+    if analysis.willing and wait.seconds <= _cycles_s(record, scene.at):
+        return
+    cause = f"{waited} for room: it fits {fits}, where jobs were running for {users}."
     if scene.ahead:
-        cause += f" {count(scene.ahead, 'idle job')} of its owner went first, by priority and then age."
+        cause += f" Its owner had {count(scene.ahead, 'idle job')} ahead of it, by priority and then age."
     quotes, remedies = [], []
     rivals = [user for user in scene.holders if user != scene.ad["User"] and user in scene.priorities]
     if rivals and (me := _submitter(scene.ad)) in scene.priorities:
-        priorities = ", ".join(
-            f"{user.partition('@')[0]} {scene.priorities[user]:.0f}" for user in [me, *rivals[:3]]
-        )
-        cause += f" User priorities, where lower is better: {priorities}."
+        priorities = (f"{name.partition('@')[0]} {scene.priorities[name]:.1f}" for name in [me, *rivals[:3]])
+        cause += f" User priorities, where lower is better: {', '.join(priorities)}."
+        cause += " A running job gives way to a better one only if PREEMPTION_REQUIREMENTS is true."
         quotes.append(Quote(record.knob(manager, "PREEMPTION_REQUIREMENTS", scene.at, "negotiator")))
     if analysis.full and isinstance(cpus := scene.ad.get("RequestCpus"), int) and cpus > 1:
-        cause += f" It needs {cpus} cores at once, and smaller jobs take each core that comes free."
+        cause += f" It needs {cpus} free cores on one machine at once."
         remedies.append(Remedy(f"Empty a node for it: condor_drain {analysis.full[0]['Machine']}."))
-    return Finding(cause, tuple(remedies), tuple(quotes))
+    yield Finding(cause, tuple(remedies), tuple(quotes))
