@@ -100,6 +100,11 @@ class Library:
     def items(self) -> list[dict[str, str]]:
         return list(self._submit.itemdata() or ())
 
+    def items_of(self, arguments: str, lines: list[str]) -> list[dict[str, str]]:
+        """Those of `queue ARGUMENTS FILE`, where the file holds these lines."""
+        self._root.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        return list(self._htcondor.Submit(f"queue {arguments} {self._root}\n").itemdata() or ())
+
     def count(self, text: str) -> int:
         value = self._classad.ExprTree(text).eval()
         if type(value) not in (int, float) or value < 0:

@@ -91,6 +91,8 @@ class Machine:
         }
 
 
+# HTCondor's own values, by machine and subsystem. They are the same for every reader.
+_DEFAULTS: dict[tuple[Machine, str], dict[str, str]] = {}
 _STAND_IN = Machine("poolemu-any-host.poolemu-any-domain", "poolemu-any-address")
 
 
@@ -237,7 +239,7 @@ class ConfigDocument(Document):
 
 def _reason(said: str) -> str:
     """The library's own words, less those about the file that it was given."""
-    lines = [re.sub(r'.*?"[^"]*", Line \d+:\s*', "", line) for line in said.splitlines()]
+    lines = [re.sub(r'.*?"[^"]*", Line \d+:\s*|^[\d/]+ [\d:]+ ', "", line) for line in said.splitlines()]
     kept = (line.strip() for line in lines if not re.match("Configuration Error|at use ", line))
     return "; ".join(line for line in kept if line)
 
@@ -248,7 +250,6 @@ class ConfigReader:
     def __init__(self, sandbox: Sandbox, base: Path) -> None:
         self._sandbox, self._base = sandbox, base
         self._shared: dict[tuple[tuple[Source, ...], Machine], HostConfig | None] = {}
-        self._defaults: dict[tuple[Machine, str], dict[str, str]] = {}
 
     def read(self, sources: Iterable[Source], machine: Machine) -> HostConfig:
         sources = tuple(sources)
@@ -267,11 +268,11 @@ class ConfigReader:
 
     def defaults(self, machine: Machine, subsystem: str = _ANY_DAEMON) -> dict[str, str]:
         """Every knob that has a value before the user's files are read."""
-        if (machine, subsystem) not in self._defaults:
+        if (machine, subsystem) not in _DEFAULTS:
             document = ConfigDocument(self._sandbox, self._base, machine)
             document.load(subsystem=subsystem)
-            self._defaults[machine, subsystem] = document.knobs()
-        return self._defaults[machine, subsystem]
+            _DEFAULTS[machine, subsystem] = document.knobs()
+        return _DEFAULTS[machine, subsystem]
 
     def _document(self, sources: Sequence[Source], machine: Machine) -> ConfigDocument:
         document = ConfigDocument(self._sandbox, self._base, machine)

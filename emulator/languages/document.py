@@ -20,7 +20,7 @@ from .statements import BOM, Statement, read_text, scan, shown_as
 OURS = "POOLEMU_"
 ASKED = OURS + "ASKED"
 _HINTS = {
-    "[\xa0\u2000-\u200b\u202f\ufeff]": "it holds an invisible character, such as a no-break space; type it again",
+    r"(?i)^\s*use\s+template\s*:": "submit templates are not modelled; paste the template's lines in its place",
     r"^[^=:]*$": "a setting is written NAME = value, and a line that goes on ends in a backslash",
 }
 
@@ -33,11 +33,9 @@ def refuse_command(origin: str) -> BadInput:
 
 
 def unparsable(statement: Statement, why: str = "") -> BadInput:
-    why = (
-        next((hint for pattern, hint in _HINTS.items() if re.search(pattern, statement.text)), "")
-        if not why
-        else why
-    )
+    if re.search("[\xa0\u2000-\u200b\u202f\ufeff]", statement.text):
+        why = "it holds an invisible character, such as a no-break space; type it again"
+    why = why or next((hint for pattern, hint in _HINTS.items() if re.search(pattern, statement.text)), "")
     return BadInput(
         f"{statement.origin}: HTCondor cannot parse {statement.text.strip()[:120]!r}{': ' if why else ''}{why}"
     )

@@ -20,13 +20,13 @@ from . import macros
 from .config import ConfigDocument, Machine
 from .document import ASKED, OURS, Document, refuse_command, unparsable
 from .findings import Finding
-from .limits import MAX_JOBS, MAX_UNLIKE_JOBS
+from .limits import MAX_DOCUMENT_BYTES, MAX_JOBS, MAX_UNLIKE_JOBS
 from .sandbox import Refused, Runaway, Sandbox
-from .statements import Statement, scan, shown_as
+from .statements import BOM, Statement, read_text, scan, shown_as
 
 _CLUSTER, _PROCESS = "poolemu-any-cluster", "poolemu-any-process"
 _FOREACH = re.compile(
-    r"(?P<head>.*?)(?<![^\s,])(?:in|from|matching)(?![^\s(\[])\s*(?:(?:files|dirs|any|table(?:\(.*?\))?)\s+)?"
+    r"(?P<head>.*?)(?<![^\s,])(?P<mode>in|from|matching)(?![^\s(\[])\s*(?:(?:files|dirs|any|table(?:\(.*?\))?)\s+)?"
     r"(?:\[(?P<slice>[^\]]*:[^\]]*|\s*-?\d+\s*)\])?(?P<items>.*)",
     re.I | re.S,
 )
@@ -59,6 +59,12 @@ def command_key(key: str) -> str:
     """As a JobGroup spells it."""
     custom = re.match(r"(?:my\.|\+)(.*)", key, re.I)
     return f"my.{custom[1]}" if custom else key.lower()
+
+
+def _assignment(key: str, value: str) -> str:
+    """The long form would take a value that starts with # for a comment."""
+    long = "\n" in value or value.endswith("\\")
+    return f"{key} @={OURS}\n{value}\n@{OURS}\n" if long else f"{key} = {value}\n"
 
 
 class SubmitDocument(Document):
@@ -128,7 +134,7 @@ class SubmitDocument(Document):
             raise BadInput(f"{statement.origin}: {said.strip()}") from refusal
 
     def _try(self, stop: int | None, extra: str = "", after: str = "") -> dict[str, str]:
-        state = "".join(f"{key} @={OURS}\n{value}\n@{OURS}\n" for key, value in self._state.items())
+        state = "".join(_assignment(key, value) for key, value in self._state.items())
         *pieces, closing = self.pieces(self._start, stop)
         text = state + "".join(pieces) + extra + closing + after
         folder, environment = str(self._request.folder.absolute()), dict(self._request.environment)
@@ -170,13 +176,38 @@ class SubmitDocument(Document):
             return None
         return str(self._ask(statement, "expand", [ASKED], [{}])[0][0])
 
+    def _items(self, statement: Statement, found: re.Match[str]) -> list[dict[str, str]]:
+        name = found["items"].strip()
+        items: list[dict[str, str]]
+        if found["mode"].lower() != "from" or name.startswith("("):
+            items = self._ask(statement, "items")
+            return items
+        # The library fails on a blank line, and keeps a byte-order mark as part of the first item.
+        path = self._request.folder / name
+        shown = shown_as(path, self.base)
+        try:
+            text = read_text(path, shown, MAX_DOCUMENT_BYTES, "replace")
+        except BadInput as error:
+            raise BadInput(f"{statement.origin}: {error}") from error
+        lines = text.removeprefix(BOM).removesuffix("\n").split("\n") if text else []
+        if len(lines) > MAX_UNLIKE_JOBS:
+            raise BadInput(
+                f"{statement.origin}: {shown} has more than the limit of {MAX_UNLIKE_JOBS:,} items"
+            )
+        if blank := next((number for number, line in enumerate(lines, 1) if not line.strip()), None):
+            message = "is blank: it is skipped here, but real condor_submit queues a job for each blank line"
+            self.findings.append(Finding("warning", "blank-item", f"{shown}:{blank}", "", message))
+        head = found.string[: found.start("items")]
+        items = self._ask(statement, "items_of", head, [line for line in lines if line.strip()])
+        return items
+
     def _rows(self, statement: Statement, arguments: str) -> tuple[int, list[tuple[int, dict[str, str]]]]:
         """The number of jobs for each item, and the items with their numbers."""
         rows: list[tuple[int, dict[str, str]]] = [(0, {})]
         if found := _FOREACH.fullmatch(arguments):
             if found["items"].rstrip().endswith("|"):
                 raise refuse_command(statement.origin)
-            items = self._ask(statement, "items")
+            items = self._items(statement, found)
             rows = list(enumerate(items))
             if not items:
                 message = f"`queue {statement.value}` finds no items here, so it submits no job"

@@ -1,7 +1,7 @@
 """Whether a value parses, has the right type, and names only what exists."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from .. import ads
 from ..evaluation import evaluate
@@ -11,6 +11,7 @@ from . import catalog
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NAME = re.compile(rf"{_STRING}|\d[\w.]*|(?:(?:my|target)\s*\.\s*)?([a-z_]\w*)(?:\s*\.\s*\w+)*(\s*\()?", re.I)
 _KEYWORDS = ("true", "false", "undefined", "error", "is", "isnt", "my", "target", "parent")
+_MOST_NESTING = 160
 _META = r"(?:=[?!]=|\bis\b|\bisnt\b)"
 _UNMODELLED_FUNCTIONS = {
     "eval": "a string that it builds reads the real clock, not the pool's",
@@ -27,7 +28,7 @@ _HINTS = {
     "#": "a # starts a comment only at the start of a line",
     r"(?<![=!<>?])=(?![=?!])": "compare with ==, not =",
     r"(?i)\b(and|or|not)\b": "write &&, || and !",
-    r"(?i)\b\d+\s*[kmgt]b?\b": "a number takes no unit here",
+    r"(?i)\b\d+\s*[kmgt]i?b?\b": "only request_memory and request_disk take a unit: one number with K, M, G or T",
     r"(&&|\|\|)\s*(\)|$)|(^|\()\s*(&&|\|\|)|\(\s*\)(?<!\w\(\))": "an operand is missing; is a macro empty?",
     r"^\w[\w.]*(\s+\w[\w.]*)+$": "text must stand in double quotes",
 }
@@ -38,6 +39,8 @@ def _hint(text: str) -> str:
     hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, bare)), "")
     if excess := bare.count("(") - bare.count(")"):
         hint = "a parenthesis is not closed" if excess > 0 else "a parenthesis closes that was never opened"
+    elif not hint and len(re.findall(r"[-+*/(?]|&&|\|\|", bare)) > _MOST_NESTING:
+        hint = f"it may pass HTCondor's limits, of about {_MOST_NESTING} nested levels and 400 terms in a row"
     return f": {hint}" if hint else ""
 
 
@@ -46,8 +49,11 @@ def _shown(text: str) -> str:
     return f"`{line[:100]}...`" if len(line) > 100 else f"`{line}`"
 
 
-def check_value(origin: str, name: str, text: str, kind: str) -> Finding | None:
-    """`kind` is int, float, bool, expr, or condition for an expression that must not be text."""
+def parses(text: str) -> bool:
+    return _check_value("", "", text, "expr") is None
+
+
+def _check_value(origin: str, name: str, text: str, kind: str) -> Finding | None:
     constant = kind in ("int", "float", "bool")
     wanted = "true or false" if kind == "bool" else "a number" if constant else "a condition or a number"
     try:
@@ -72,15 +78,34 @@ def _is_guarded(name: str, text: str) -> bool:
     """Whether the expression allows for the attribute being undefined."""
     scoped = rf"(?:(?:my|target)\s*\.\s*)?\b{name}\b"
     guards = (
-        rf"{scoped}[\s)]*(?:{_META}|\?:|\?\?)",
+        rf"{scoped}[\s)]*(?:{_META}|\?:)",
         rf"{_META}[\s(]*{scoped}",
         rf"\bis(?:Undefined|String|Integer|Real|Boolean|List)\s*\(\s*{scoped}",
     )
     return any(re.search(guard, text, re.I) for guard in guards)
 
 
-def check_names(origin: str, name: str, text: str, defined: Iterable[str]) -> Iterator[Finding]:
-    """Of an expression that parses. `defined` are the attributes that the user's files add."""
+def check(
+    origin: str, name: str, text: str, kind: str, defined: Iterable[str], macros: Container[str]
+) -> list[Finding]:
+    """`kind` is text, int, float, bool, a condition, which must not be a string, or any other expression.
+
+    `defined` are the attributes that the user's files add, and `macros` their upper-case macros.
+    """
+    if not text or kind == "text":
+        return []
+    if wrong := _check_value(origin, name, text, kind):
+        return [wrong]
+    found = _check_names(text, kind, defined, macros)
+    return [
+        Finding("error" if what == "misspelt" else "warning", what, origin, name, message)
+        for what, message in found
+    ]
+
+
+def _check_names(
+    text: str, kind: str, defined: Iterable[str], macros: Container[str]
+) -> Iterator[tuple[str, str]]:
     functions = catalog.listed("expressions", "functions")
     absent = catalog.listed("expressions", "not-modelled")
     known = catalog.listed("expressions", "modelled") | {word.lower(): word for word in defined}
@@ -90,23 +115,29 @@ def check_names(origin: str, name: str, text: str, defined: Iterable[str]) -> It
         if not word or lower in _KEYWORDS:
             continue
         if call and lower in _UNMODELLED_FUNCTIONS:
-            message = f"{word}() is not modelled: {_UNMODELLED_FUNCTIONS[lower]}"
-            yield Finding("warning", "not-modelled", origin, name, message)
+            yield "not-modelled", f"the function {word}() is not modelled: {_UNMODELLED_FUNCTIONS[lower]}"
         elif call and lower not in functions:
-            near = catalog.nearest(word, functions.values())
-            message = f"there is no function {word}(), so the value is an error"
-            yield Finding(
-                "error", "misspelt", origin, name, message + (f"; did you mean {near}()?" if near else "")
+            advice = (
+                f"; did you mean {near}()?" if (near := catalog.nearest(word, functions.values())) else ""
             )
+            yield "misspelt", f"there is no function {word}(), so the value is an error{advice}"
         elif call or lower in known or lower in local or _DERIVED.fullmatch(word):
             continue
         elif lower in absent:
             message = f"the attribute {word} is not modelled: it is undefined here, where HTCondor may set it"
-            yield Finding("warning", "not-modelled", origin, name, message)
+            yield "not-modelled", message
         else:
-            near = catalog.nearest(word, [*known.values(), *absent.values(), "True", "False", "Undefined"])
-            if near or not _is_guarded(word, text):
-                message = f"neither HTCondor nor these files define the attribute {word}, so it is undefined"
-                advice = "; text must stand in double quotes" if text == word else ""
-                message += f"; did you mean {near}?" if near else advice
-                yield Finding("warning", "undefined-attribute", origin, name, message)
+            if word.upper() in macros:
+                advice = f"; it is a macro, so write $({word}), or publish it, as STARTD_ATTRS does"
+            elif near := catalog.nearest(
+                word, [*known.values(), *absent.values(), "True", "False", "Undefined"]
+            ):
+                advice = f"; did you mean {near}?"
+            elif _is_guarded(word, text):
+                continue
+            else:
+                advice = "; text must stand in double quotes" if text == word and kind != "condition" else ""
+            yield (
+                "undefined-attribute",
+                f"neither HTCondor nor these files define the attribute {word}{advice}",
+            )

@@ -6,7 +6,7 @@ from ..config import Config
 from ..languages.config import HostConfig
 from ..languages.submit import SubmitFile
 from . import config, submit
-from .report import Report, place
+from .report import MACRO, Report, place
 
 
 class Linter:
@@ -53,7 +53,7 @@ class Linter:
             for lint in lints
             for finding in lint.findings
             if finding.kind not in ("unused", "misspelt")
-            or settings[finding.origin, finding.name].reason != "a macro that other lines use"
+            or settings[finding.origin, finding.name].reason != MACRO.reason
         )
         files = {place(origin)[0]: None for origin, _ in settings}
         order = {file: number for number, file in enumerate(files)}

@@ -1,13 +1,16 @@
 """Checks on the lines of a file, which are the same for config and for submit files."""
 
+import itertools
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..languages import macros
 from ..languages.findings import Finding
 from ..languages.statements import Statement
 from . import catalog
-from .report import place
+from .report import Setting, place
+
+_MOST_CANDIDATES = 2000
 
 
 def mentioned(statements: Sequence[Statement]) -> set[str]:
@@ -41,14 +44,18 @@ def set_twice(statements: Sequence[Statement], key: Callable[[str], str | None])
                     yield Finding("warning", "set-twice", statement.origin, statement.name, message)
 
 
+def not_taken(skipped: Sequence[Statement]) -> list[Setting]:
+    reason = "in a branch that is not taken"
+    return [Setting(line.origin, line.name, "harmless", reason) for line in skipped if line.kind == "set"]
+
+
 def undefined_macros(
-    statement: Statement, defined: Container[str], names: Sequence[str]
+    line: Statement, defined: Mapping[str, str], excused: Callable[[str], bool] = lambda _: False
 ) -> Iterator[Finding]:
-    """`defined` holds upper-case names, and `names` are those to suggest."""
-    for name in dict.fromkeys(re.findall(r"(?<!\$)\$\(([A-Za-z_][\w.]*)\)", statement.value)):
-        if name.upper() not in defined and name.upper() not in (statement.name.upper(), "DOLLAR"):
-            near = catalog.nearest(name, names)
-            message = f"nothing sets the macro $({name}), so it is empty" + (
-                f"; did you mean $({near})?" if near else ""
-            )
-            yield Finding("warning", "undefined-macro", statement.origin, statement.name, message)
+    """`defined` has each macro's spelling by its upper case."""
+    for name in dict.fromkeys(re.findall(r"(?<!\$)\$\(([A-Za-z_][\w.]*)\)", line.value)):
+        if not (name.upper() in defined or name.upper() == "DOLLAR" or excused(name.upper())):
+            near = catalog.nearest(name, itertools.islice(reversed(list(defined.values())), _MOST_CANDIDATES))
+            advice = f"; did you mean $({near})?" if near else ""
+            message = f"nothing sets the macro $({name}), so it is empty{advice}"
+            yield Finding("warning", "undefined-macro", line.origin, line.name, message)

@@ -1,5 +1,6 @@
 """One submit file, line by line."""
 
+import difflib
 import re
 from collections.abc import Collection, Iterator
 
@@ -13,8 +14,8 @@ from ..languages.findings import Finding
 from ..languages.statements import Statement
 from ..languages.submit import SubmitFile, command_key
 from . import catalog, expressions
-from .report import Setting, Status
-from .statements import mentioned, set_twice, undefined_macros
+from .report import MACRO, UNUSED, Setting, Verdict, left_out
+from .statements import mentioned, not_taken, set_twice, undefined_macros
 
 _AUTOMATIC = """
     ARCH Cluster ClusterId Day IsLinux IsWindows Item ItemIndex JobId JobListId Month Node OPSYS OPSYSANDVER
@@ -22,6 +23,7 @@ _AUTOMATIC = """
     TaskId Year
 """
 _RETIRED = ("globus_rsl", "globusscheduler", "nordugrid_rsl", "transfer_files", "want_remote_io")
+_RESOURCES = ("cpus", "gpus", "memory", "disk")
 _TEXT_VALUED = re.compile(r"my\..*|.*reason|concurrency_limits_expr")
 _MOST_VALUES = 50  # of one command; a long list of items gives it a new one for each job
 
@@ -47,11 +49,7 @@ class SubmitLint:
         self._attributes = attributes
         self._extended = re.findall(r"(\w+)\s*=", (config.raw("EXTENDED_SUBMIT_COMMANDS") or "").lower())
         self._used = mentioned(file.statements + file.skipped)
-        self.settings = [
-            Setting(line.origin, line.name, "harmless", "in a branch that is not taken")
-            for line in file.skipped
-            if line.kind == "set"
-        ]
+        self.settings = not_taken(file.skipped)
         self.findings = list(file.findings)
         self._values: dict[tuple[str, str], dict[str, None]] = {}  # by origin and command
         for group in file.groups:
@@ -67,68 +65,64 @@ class SubmitLint:
         queues = [index for index, line in enumerate(file.statements) if line.kind == "queue"]
         names = [line.name for line in file.statements if line.kind == "set"] + _AUTOMATIC.split()
         names += [word for index in queues for word in re.findall(r"\w+", file.statements[index].value)]
-        defined = {name.upper() for name in names} | {key.upper() for _, key in self._values}
+        defined = {name.upper(): name for name in (*(key for _, key in self._values), *names)}
         for index, line in enumerate(file.statements):
             if line.kind != "set":
                 continue
-            status, reason = self._judge(line)
-            if queues and index > queues[-1] and line.origin != "-append":
-                status, reason = "harmless", "after the last queue statement"
-                self._find(line, "unused", "comes after the last `queue` statement, so no job gets it")
-            self.settings.append(Setting(line.origin, line.name, status, reason))
-            if status == "modelled":
-                self.findings += undefined_macros(line, defined, names[:1000])
+            key = command_key(line.name)
+            unexpanded = [] if "$" in line.value else [line.value]
+            values = list(self._values.get((line.origin, key.lower()), unexpanded))
+            verdict = self._verdict(line, key, values)
+            if queues and index > queues[-1]:
+                message = "comes after the last `queue` statement, so no job gets it"
+                verdict = Verdict("harmless", "after the last queue statement", finding=("unused", message))
+            self.settings.append(Setting(line.origin, line.name, verdict.status, verdict.reason))
+            self.findings += verdict.findings(line.origin, line.name)
+            if verdict.kind == "size":
+                values = [value for value in values if size_in(first_size(value), 1) is None]
+            kind = verdict.kind
+            if kind in ("size", "expr") and not _TEXT_VALUED.fullmatch(jobad.canonical(key) or key):
+                kind = "condition"
+            found = (
+                expressions.check(line.origin, line.name, value, kind, self._attributes, defined)
+                for value in values
+            )
+            self.findings += next(filter(None, found), [])
+            if verdict.status == "modelled":
+                self.findings += undefined_macros(line, defined)
         self.findings += set_twice(file.statements, _name)
 
-    def _find(self, line: Statement, kind: str, message: str) -> None:
-        level = "error" if kind == "misspelt" else "warning"
-        self.findings.append(Finding(level, kind, line.origin, line.name, message))  # type: ignore[arg-type]
-
-    def _judge(self, line: Statement) -> tuple[Status, str]:
-        key = command_key(line.name)
-        values = list(self._values.get((line.origin, key.lower()), [] if "$" in line.value else [line.value]))
-        features = [jobad.left_out(key, value) for value in values or [line.value]]
+    def _verdict(self, line: Statement, key: str, values: list[str]) -> Verdict:
+        features = (jobad.left_out(key, value) for value in values or [line.value])
         if (
             feature := "extended submit commands"
             if key in self._extended
             else next(filter(None, features), None)
         ):
-            what = "" if feature == "this command" else f" ({feature})"
-            self._find(line, "not-modelled", f"not modelled{what}, though it would change what the job does")
-            return "not-modelled", feature if what else "the model does not read this command"
-        kind = jobad.kind_of(key)
-        if kind is None or (key.startswith("request_") and not jobad.canonical(key)):
-            if jobad.is_harmless(key) or key in jobad.UNMODELLED:
-                return "harmless", "changes no job's fate"
-            if line.name.upper() in self._used and kind is None:
-                return "modelled", "a macro that other lines use"
-            if key in _RETIRED:
-                self._find(line, "retired", "is retired, and HTCondor 25.14 ignores it")
-                return "harmless", "retired"
-            if near := catalog.nearest(key, [*jobad.COMMANDS, *jobad.HARMLESS, *jobad.UNMODELLED]):
-                fate = "takes this for a custom resource" if kind else "has no such command, and ignores it"
-                self._find(line, "misspelt", f"HTCondor {fate}; did you mean {near}?")
-                return "harmless" if kind is None else "modelled", "misspelt"
-        if kind is None:
-            self._find(line, "unused", "HTCondor has no such command, and no line uses it as a macro")
-            return "harmless", "a macro that no line uses"
-        self._check(line, key, kind, values)
-        return "modelled", ""
-
-    def _check(self, line: Statement, key: str, kind: str, values: list[str]) -> None:
-        if kind == "size":
-            values = [value for value in values if size_in(first_size(value), 1) is None]
-        if kind in ("size", "expr"):
-            kind = "expr" if _TEXT_VALUED.fullmatch(jobad.canonical(key) or key) else "condition"
-        for value in values if kind != "text" else ():
-            if not value:
-                continue
-            if wrong := expressions.check_value(line.origin, line.name, value, kind):
-                self.findings.append(wrong)
-                return
-            if found := list(expressions.check_names(line.origin, line.name, value, self._attributes)):
-                self.findings += found
-                return
+            return left_out(feature)
+        if kind := jobad.kind_of(key):
+            custom = key.startswith("request_") and not jobad.canonical(key)
+            if custom and (near := catalog.nearest(key.removeprefix("request_"), _RESOURCES)):
+                message = f"HTCondor takes this for a custom resource; did you mean request_{near}?"
+                return Verdict("modelled", "a custom resource", finding=("misspelt", message))
+            return Verdict("modelled", "", kind)
+        if line.name.upper() in self._used:
+            return MACRO
+        if jobad.is_harmless(key) or jobad.left_out(key, "any value") or key.startswith("remote_"):
+            return Verdict("harmless", "changes no job's fate")
+        if key in _RETIRED:
+            return Verdict(
+                "harmless", "retired", finding=("retired", "is retired, and HTCondor 25.14 ignores it")
+            )
+        commands = [*jobad.COMMANDS, *jobad.HARMLESS, *jobad.UNMODELLED]
+        if near := catalog.nearest(key, commands):
+            message = f"HTCondor has no such command, and ignores it; did you mean {near}?"
+            return Verdict("harmless", "misspelt", finding=("misspelt", message))
+        advice = "".join(
+            f"; did you mean {near}?" for near in difflib.get_close_matches(key, commands, 1, 0.8)
+        )
+        message = f"HTCondor has no such command, and no line uses it as a macro{advice}"
+        return UNUSED._replace(finding=("unused", message))
 
     def _build(self, file: SubmitFile, config: Config) -> None:
         """Whatever else condor_submit would refuse."""

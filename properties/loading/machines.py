@@ -20,7 +20,7 @@ _OF_THE_MOMENT = re.compile(
     |Hibernat|Retirement|Condor(?!Version|Platform)|Public|Acct|Accounting|Global|Concurrency|Original|Cpus|Memory
     |Disk|GPUs(?!_)|Resident|Image|Executable|Proportional|Block|Network|Scratch|CpuBusy|CpuIs|Accepted|Pslot)\w*
     |Name|State|Activity|Rank|Requirements|WithinResourceLimits|TargetType|PartitionableSlot|DynamicSlot|DSlotId
-    |UidDomain|FileSystemDomain|MaxJobRetirementTime|LoadAvg|VirtualMemory|TimeToLive|NiceUser|IsValid\w*""",
+    |UidDomain|FileSystemDomain|MaxJobRetirementTime|LoadAvg|KeyboardIdle|ConsoleIdle|VirtualMemory|TimeToLive|NiceUser|IsValid\w*""",
     re.I | re.X,
 )
 

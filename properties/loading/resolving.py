@@ -14,6 +14,8 @@ from ...emulator.spec import HostSpec, Submission
 from ..scenario import Configure
 from .parts import full_name
 
+USER = "alice"  # who submits, where no scenario says
+
 
 class Resolver:
     """Messages name files from the `base` folder."""
@@ -65,10 +67,14 @@ class Resolver:
         origins = {name: new.origins.get(name, f"{file}:{line}") for name in settings}
         return attrs.evolve(step, settings=settings, origins=origins)
 
-    def submit(self, request: SubmitRequest) -> Submission:
-        return jobs_of(self.read_submit(request))
+    def submit(self, request: SubmitRequest, user: str = USER) -> Submission:
+        return jobs_of(self.read_submit(request, user))
 
-    def read_submit(self, request: SubmitRequest) -> SubmitFile:
+    def read_submit(self, request: SubmitRequest, user: str = USER) -> SubmitFile:
+        home = f"/home/{user}"
+        request = attrs.evolve(
+            request, environment={"HOME": home, "PWD": home, "USER": user, "LOGNAME": user}
+        )
         file = SubmitDocument(self._sandbox, self._base, request).read()
         self.linter.add_submit(file)
         return file

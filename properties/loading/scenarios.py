@@ -76,7 +76,8 @@ def read_scenario(path: Path, resolver: Resolver, label: str) -> Scenario:
         if isinstance(step, Configure):
             step = resolver.configure(step, label, node["configure"].line)
         elif words[0] == "condor_submit" and (key := shlex.join(words[1:])) not in submits:
-            submits[key] = resolver.submit(_request(words, node["run"], folder, pool.epoch))
+            user = node.get("user", str) or next((user for host in hosts for user in host.users), "root")
+            submits[key] = resolver.submit(_request(words, node["run"], folder, pool.epoch), user)
         elif words[0] == "condor_qedit":
             resolver.linter.add_attributes(word.partition("=")[0] for word in words[1:])
         steps.append(step)

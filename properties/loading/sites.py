@@ -18,13 +18,14 @@ from ...emulator.languages import SubmitRequest
 from ...emulator.languages.config import HostConfig, Source
 from ...emulator.languages.limits import MAX_CPUS, MAX_HOSTS
 from ...emulator.languages.sandbox import Sandbox
-from ...emulator.spec import DOMAIN, HostSpec, Program, Submission
+from ...emulator.spec import HostSpec, Program, Submission
 from ..scenario import Run, Scenario
 from .machines import read_machines
-from .parts import HOST_NAME, full_name
-from .resolving import Resolver
+from .naming import naming, strangers
+from .parts import full_name
+from .resolving import USER, Resolver
 
-USERS = {"alice": 2001}
+USERS = {USER: 2001}
 _MIB_A_CORE = 4096
 _PATH_COMMANDS = re.compile(r"executable|initial_?dir|iwd|input|output|error|log|transfer_?input_?files")
 _LOCAL_FOLDERS = ("/tmp", "/var", "/dev", "/")
@@ -56,38 +57,24 @@ class Nodes(NamedTuple):
         return nodes
 
 
-def _names(config: HostConfig, machines: Sequence[HostSpec]) -> tuple[str, str]:
-    """The central manager's name, and what follows the first part of each made-up name."""
-    written = {s.name.upper(): s.value for s in config.statements if s.kind == "set"}
-    named = {
-        name: value
-        for name in ("CONDOR_HOST", "UID_DOMAIN", "DEFAULT_DOMAIN_NAME")
-        if (value := written.get(name, "").partition(":")[0].lower())
-        and HOST_NAME.fullmatch(value)
-        and re.search(r"\.[a-z][\w-]*$", value)
-    }
-    manager = named.pop("CONDOR_HOST", "")
-    others = (name.partition(".")[2] for name in [manager, *(machine.name for machine in machines[:1])])
-    domain = next(filter(None, [*named.values(), *others]), DOMAIN)
-    suffix = "" if domain == DOMAIN else f".{domain}"
-    return manager.removesuffix(f".{DOMAIN}") or f"cm{suffix}", suffix
-
-
 def _hosts(config: HostConfig, nodes: Sequence[Nodes], machines: list[HostSpec]) -> list[HostSpec]:
-    manager, suffix = _names(config, machines)
-    if sum(kind.hosts for kind in nodes) > MAX_HOSTS:
+    count = sum(kind.hosts for kind in nodes)
+    if count > MAX_HOSTS:
         raise BadInput(f"--nodes: more than the limit of {MAX_HOSTS:,} hosts")
+    manager, suffix, addresses = naming(config, machines, count + 2)
+    # The servers are as large as a node, for config that computes with what is detected.
+    size = nodes[0] if nodes else machines[0]
+    head = HostSpec(manager, ("manager",), next(addresses, ""), cpus=size.cpus, memory=size.memory)
+    submit = attrs.evolve(head, name=f"submit{suffix}", roles=("submit",), address=next(addresses, ""))
     made_up = [
-        HostSpec(f"node{number}{suffix}", ("execute",), cpus=kind.cpus, memory=kind.memory, gpus=kind.gpus)
+        HostSpec(
+            f"node{number}{suffix}", ("execute",), next(addresses, ""),
+            cpus=kind.cpus, memory=kind.memory, gpus=kind.gpus,
+        )
         for number, kind in enumerate((kind for kind in nodes for _ in range(kind.hosts)), 1)
-    ]
+    ]  # fmt: skip
     hosts: dict[str, HostSpec] = {}
-    for host in (
-        HostSpec(manager, ("manager",)),
-        HostSpec(f"submit{suffix}", ("submit",)),
-        *machines,
-        *made_up,
-    ):
+    for host in head, submit, *machines, *made_up:
         # One name is one host, whatever roles it has.
         earlier = hosts[name].roles if (name := full_name(host.name).lower()) in hosts else ()
         hosts[name] = attrs.evolve(host, roles=tuple(dict.fromkeys(earlier + host.roles)), users=USERS)
@@ -146,5 +133,5 @@ def site_scenario(
             submits=submits,
             steps=tuple(steps),
             assume_files=True,
-            warnings=resolver.warnings(),
+            warnings=(*resolver.warnings(), *strangers(hosts)),
         )

@@ -1,0 +1,125 @@
+"""What one knob of a host's config is: modelled, harmless, not modelled, or no knob at all."""
+
+import re
+from collections.abc import Mapping
+
+from ..languages.config import SUBSYSTEMS, HostConfig
+from . import catalog
+from .report import MACRO, UNUSED, Verdict, left_out
+from .statements import mentioned
+
+_ATTRIBUTE_LISTS = re.compile(rf"(\w+\.)?(\w+_)?({'|'.join(SUBSYSTEMS)})_(MATCH_)?(ATTRS|EXPRS)")
+_NAMED_POLICY = re.compile(
+    r"(SYSTEM_PERIODIC_(?:HOLD|RELEASE|REMOVE|VACATE))_(?!(?:NAMES|REASON|SUBCODE)$)(\w+?)(_REASON|_SUBCODE)?"
+)
+_POLICY_DAEMONS = ("DEFRAG", "JOB_ROUTER", "ROOSTER", "HAD", "REPLICATION")
+_HARMLESS_VALUES = {
+    ("STARTD_CRON_JOBLIST", "gpus_monitor"): "only measures the use of GPUs",
+    ("DEFAULT_UNIVERSE", "vanilla"): "has its default value",
+}
+_MOST_SEARCHES = 300  # for the knob that an unknown name was meant to be; each takes milliseconds
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\s,]+", text)
+
+
+def unprefixed(name: str) -> str:
+    prefix, _, rest = name.partition(".")
+    return rest if rest and prefix in SUBSYSTEMS else name
+
+
+def published(settings: Mapping[str, str]) -> list[str]:
+    """The macros that become attributes of an ad."""
+    lists = (value for name, value in settings.items() if _ATTRIBUTE_LISTS.fullmatch(name))
+    return [re.sub(r"^(\+|my\.)", "", word, flags=re.I) for value in lists for word in words(value)]
+
+
+class Judge:
+    """`defaults` are HTCondor's values."""
+
+    def __init__(self, config: HostConfig, defaults: Mapping[str, str]) -> None:
+        self._settings, self._defaults = config.settings, defaults
+        self._published = {name.upper() for name in published(config.settings)}
+        self._used = mentioned(config.statements + config.skipped)
+        self._used.update(name.upper() for name in catalog.listed("knobs", "macros"))
+        self._daemons = words(self._settings.get("DAEMON_LIST", "").upper())
+        self._searches = 0
+
+    def is_knob(self, name: str) -> bool:
+        return name in self._published or catalog.knob(unprefixed(name)) is not None
+
+    def verdict(self, written: str, value: str | None) -> Verdict:
+        """The value is None where it is not known."""
+        name = unprefixed(written.upper())
+        entry = catalog.knob(name)
+        if not catalog.is_exact(name):
+            if name in self._published:
+                return Verdict("modelled", "an attribute of an ad", "attribute")
+            # A wildcard such as *_LIMIT also fits plain macros, whose values may be anything.
+            if entry is None or (entry.group == "modelled" and not self._is_listed_policy(name)):
+                if name in self._used:
+                    return MACRO
+                if verdict := self._unknown(written, name, entry):
+                    return verdict
+        assert entry is not None
+        if entry.group == "retired":
+            message = f"is retired, and HTCondor 25.14 ignores it: {entry.reason}"
+            return (
+                MACRO if name in self._used else Verdict("harmless", "retired", finding=("retired", message))
+            )
+        if entry.group == "modelled":
+            condition = entry.kind == "expr" and not name.endswith("_REASON")
+            return Verdict("modelled", "", "condition" if condition else entry.kind)
+        return self._unread(name, entry, value)._replace(kind=entry.kind)
+
+    def _unread(self, name: str, entry: catalog.Entry, value: str | None) -> Verdict:
+        said = " ".join(words((value or "").lower()))
+        if name == "DAEMON_LIST" and (
+            daemons := [one for one in _POLICY_DAEMONS if one.lower() in said.split()]
+        ):
+            return left_out(f"the daemons {', '.join(daemons)}")
+        if entry.group == "harmless":
+            return Verdict("harmless", entry.reason)
+        if value is not None and said == " ".join(words(self._defaults.get(name, "").lower())):
+            return Verdict("harmless", "has its default value")
+        if (name, said) in _HARMLESS_VALUES:
+            return Verdict("harmless", _HARMLESS_VALUES[name, said])
+        return left_out(entry.reason)
+
+    def _is_listed_policy(self, name: str) -> bool:
+        """Whether the knob belongs to a policy that its list of names switches on."""
+        if not (found := _NAMED_POLICY.fullmatch(name)):
+            return False
+        names = self._settings.get(f"SCHEDD.{found[1]}_NAMES", self._settings.get(f"{found[1]}_NAMES", ""))
+        return found[2] in words(names.upper())
+
+    def _unknown(self, written: str, name: str, family: catalog.Entry | None) -> Verdict | None:
+        """Of a name that no line uses. None if it is a proper member of the family whose wildcard it fits."""
+        prefix, dot, rest = name.partition(".")
+        if name in self._daemons:
+            return Verdict("harmless", "the paths, users and arguments of programs")
+        if dot and not family and (known := catalog.knob(rest)):
+            if not (near := catalog.nearest(prefix, SUBSYSTEMS)):
+                others = left_out("the settings of other daemons, or of those with a local name")
+                return Verdict("harmless", known.reason) if known.group == "harmless" else others
+            near = f"{near}.{rest}"
+        else:
+            self._searches += 1
+            names = catalog.knob_names(name) if self._searches < _MOST_SEARCHES else []
+            near = None if family and re.search(r"\d|_LIMIT$", name) else catalog.nearest(name, names)
+        if near:
+            message = f"HTCondor has no such knob, and ignores it; did you mean {near}?"
+            return Verdict("harmless", "misspelt", finding=("misspelt", message))
+        if policy := _NAMED_POLICY.fullmatch(name):
+            return UNUSED._replace(
+                finding=("unused", f"has no effect: {policy[1]}_NAMES does not list {policy[2]}")
+            )
+        if family:
+            return None
+        # Sites keep spare helper macros, as a rule in mixed case.
+        if written.isupper() and "_" in written:
+            return UNUSED._replace(
+                finding=("unused", "HTCondor has no such knob, and no line uses it as a macro")
+            )
+        return UNUSED
