@@ -33,7 +33,7 @@ _PATTERN_COMMANDS = (
     "transfer_input_files", "transfer_output_files", "transfer_output_remaps",
 )  # fmt: skip
 # So does one in a user's own attribute, unless the Requirements may follow from it.
-_OWN_ATTRIBUTE = re.compile(r"my\.(?!requ|.*transfer|want|success|joblease).*", re.I)
+_OWN_ATTRIBUTE = re.compile(r"my\.(?!requ|.*transfer|want|preserve|success|joblease).*", re.I)
 _OTHER_UNIVERSES = ("container", "docker", "grid", "java", "local", "parallel", "scheduler", "vm")
 _COUNTERS = """
     CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime CumulativeSuspensionTime

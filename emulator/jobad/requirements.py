@@ -75,7 +75,7 @@ def _files(ad: Ad, named: set[str]) -> Iterator[str]:
             yield _SAME_FILES
     elif named.isdisjoint(("hasfiletransfer", "hasjobtransferplugins")):
         needs = ["TARGET.HasFileTransfer"]
-        if ad.get("WhenToTransferOutput") == "ON_SUCCESS":
+        if ad.get("WhenToTransferOutput") == "ON_SUCCESS" or ad.get("PreserveRelativePaths") is True:
             needs.append('versioncmp(split(TARGET.CondorVersion)[1],"8.9.7") >= 0')
         if "hasfiletransferpluginmethods" not in named:
             needs += (

@@ -47,7 +47,7 @@ _LEFT_OUT = {
     "checkpoint files": "checkpoint_destination erase_output_and_error_on_restart transfer_checkpoint_files",
     "these options of file transfer": """
         max_transfer_input_mb max_transfer_output_mb output_destination output_directory
-        preserve_relative_paths skip_if_dataflow transfer_common_input transfer_plugins
+        skip_if_dataflow transfer_common_input transfer_plugins
     """,
     "jobs that do nothing": "noop_job noop_job_exit_code noop_job_exit_signal",
     "DAGMan": "dagman_job_id dagman_log",
@@ -59,7 +59,7 @@ _LEFT_OUT = {
     "user logs in XML": "log_xml",
     "this spelling": "arguments2 environment2",
     "this command": """
-        disk_usage encrypt_execute_directory exit_requirements keep_claim_idle kill_sig_timeout memory_usage
+        disk_usage encrypt_execute_directory exit_requirements keep_claim_idle memory_usage
         primary_unix_group remote_initialdir want_graceful_removal want_job_networking
     """,
 }
@@ -72,6 +72,18 @@ _FAMILIES = {
     r"require_\w\w+": "the properties of custom resources",
     r"transform_body_\w+": "retries with larger requests",
 }
+# Commands that reach the job's ad, the values that no daemon acts on, and what those ask for.
+_BY_VALUE = (
+    ("universe", r"(?!(vanilla|5)$)", "other universes"),
+    ("transfer_input_files transfer_output_remaps input output error", r".*://", "transfers by URL"),
+    (
+        "stream_input stream_output stream_error",
+        r"(?!(false|0)$)",
+        "streaming, except of output under `poolemu exec`",
+    ),
+    ("when_to_transfer_output", r"on_exit_or_evict", "transfers at an eviction"),
+    ("checkpoint_exit_code", r"", "restarts after a checkpoint"),
+)
 # Most commands may also be written as their attribute, which is the name without its underscores.
 _BY_LETTERS = {name.replace("_", ""): feature for name, feature in UNMODELLED.items()}
 
@@ -87,16 +99,14 @@ def left_out(key: str, value: str) -> str | None:
         return None
     if "$$(" in value and (name or key.startswith("my.")):
         return "macros that are expanded at the match, $$()"
-    if name == "universe" and value.lower() not in ("vanilla", "5"):
-        return "other universes"
     if name in ("request_memory", "request_disk") and first_size(value) != value:
         return "retries with larger requests"
-    if (
-        name in ("transfer_input_files", "transfer_output_remaps", "input", "output", "error")
-        and "://" in value
-    ):
-        return "transfers by URL"
     if name:
-        return None
+        asked = (
+            feature
+            for names, pattern, feature in _BY_VALUE
+            if name in names.split() and re.match(pattern, value, re.I)
+        )
+        return next(asked, None)
     families = (feature for pattern, feature in _FAMILIES.items() if re.fullmatch(pattern, key))
     return _BY_LETTERS.get(key.removeprefix("my.").replace("_", "")) or next(families, None)

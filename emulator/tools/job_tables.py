@@ -6,15 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from .. import codes
 from ..ads import Ad
-from ..evaluation import attribute, number
-from .printing import date, duration, job_id, shown
+from ..evaluation import attribute
+from .printing import amount, date, duration, job_id, shown
 
 ACTIVE = (codes.RUNNING, codes.TRANSFERRING_OUTPUT, codes.SUSPENDED)
 _LETTERS = " IRXCH>S"
-
-
-def _number(ad: Ad, name: str, unset: float = 0) -> float:
-    return number(attribute(ad, name), unset)
 
 
 def _status(ad: Ad) -> str:
@@ -25,15 +21,15 @@ def _status(ad: Ad) -> str:
 
 
 def _run_time(ad: Ad, cumulative: bool) -> str:
-    earlier = _number(ad, "RemoteWallClockTime") if cumulative else 0
-    if ad["JobStatus"] in ACTIVE and (born := _number(ad, "ShadowBday")):
+    earlier = amount(ad, "RemoteWallClockTime") if cumulative else 0
+    if ad["JobStatus"] in ACTIVE and (born := amount(ad, "ShadowBday")):
         return duration(earlier + ad["ServerTime"] - born)
     waits = ad["JobStatus"] in (codes.IDLE, codes.HELD) and not cumulative
-    return duration(_number(ad, "LastRemoteWallClockTime") if waits else earlier)
+    return duration(amount(ad, "LastRemoteWallClockTime") if waits else earlier)
 
 
 def _size(ad: Ad) -> str:
-    return f"{_number(ad, 'MemoryUsage', _number(ad, 'ImageSize') / 1024):.1f}"
+    return f"{amount(ad, 'MemoryUsage', amount(ad, 'ImageSize') / 1024):.1f}"
 
 
 def _description(ad: Ad) -> str:
@@ -63,7 +59,7 @@ def plain(jobs: Sequence[Ad], cumulative: bool) -> str:
 
     def rest(ad: Ad) -> str:
         return (
-            f"{date(_number(ad, 'QDate'))} {_run_time(ad, cumulative)} {_status(ad)} "
+            f"{date(amount(ad, 'QDate'))} {_run_time(ad, cumulative)} {_status(ad)} "
             f"{priority(ad):{priority_width}} {_size(ad):>{size_width}} {_description(ad)}"
         )
 
@@ -74,7 +70,7 @@ def plain(jobs: Sequence[Ad], cumulative: bool) -> str:
 
 def running(jobs: Sequence[Ad], cumulative: bool) -> str:
     def rest(ad: Ad) -> str:
-        return f"{date(_number(ad, 'QDate'))} {_run_time(ad, cumulative)} {ad.get('RemoteHost', '')}"
+        return f"{date(amount(ad, 'QDate'))} {_run_time(ad, cumulative)} {ad.get('RemoteHost', '')}"
 
     return _by_job(jobs, "  SUBMITTED     RUN_TIME HOST(S)", rest)
 
@@ -82,7 +78,7 @@ def running(jobs: Sequence[Ad], cumulative: bool) -> str:
 def idle(jobs: Sequence[Ad]) -> str:
     def rest(ad: Ad) -> str:
         cpus, memory, starts = (
-            int(_number(ad, name)) for name in ("RequestCpus", "RequestMemory", "NumShadowStarts")
+            int(amount(ad, name)) for name in ("RequestCpus", "RequestMemory", "NumShadowStarts")
         )
         return f"Vanilla   {cpus:4} {memory:6} {starts:6} {attribute(ad, 'LastRemoteHost')}"
 
@@ -91,10 +87,10 @@ def idle(jobs: Sequence[Ad]) -> str:
 
 def held(jobs: Sequence[Ad]) -> str:
     def rest(ad: Ad) -> str:
-        subcode = f"/{int(_number(ad, 'HoldReasonSubCode'))}" if "HoldReasonSubCode" in ad else ""
-        code = int(_number(ad, "HoldReasonCode"))
+        subcode = f"/{int(amount(ad, 'HoldReasonSubCode'))}" if "HoldReasonSubCode" in ad else ""
+        code = int(amount(ad, "HoldReasonCode"))
         return (
-            f"{date(_number(ad, 'EnteredCurrentStatus'))} {code:4}{subcode:4.4} {attribute(ad, 'HoldReason')}"
+            f"{date(amount(ad, 'EnteredCurrentStatus'))} {code:4}{subcode:4.4} {attribute(ad, 'HoldReason')}"
         )
 
     return _by_job(jobs, "HELD_SINCE  CODE/SUB HOLD_REASON", rest)
@@ -130,7 +126,7 @@ def batches(jobs: Sequence[Ad], whole_clusters: bool, always_hold: bool) -> str:
 def _progress(clusters: list[list[Ad]], whole_clusters: bool) -> list[str]:
     first, last = clusters[0][0], clusters[-1][-1]
     states = Counter(ad["JobStatus"] for members in clusters for ad in members)
-    total = sum(int(_number(members[0], "TotalSubmitProcs")) for members in clusters)
+    total = sum(int(amount(members[0], "TotalSubmitProcs")) for members in clusters)
     counts = (
         total - states.total() if whole_clusters else 0,
         states[codes.RUNNING] + states[codes.TRANSFERRING_OUTPUT],
@@ -141,7 +137,7 @@ def _progress(clusters: list[list[Ad]], whole_clusters: bool) -> list[str]:
     ids = job_id(first)
     if last is not first:
         ids += f"-{last['ProcId']}" if len(clusters) == 1 else f" ... {job_id(last)}"
-    return [date(_number(first, "QDate")), *(str(count) if count > 0 else "_" for count in counts), ids]
+    return [date(amount(first, "QDate")), *(str(count) if count > 0 else "_" for count in counts), ids]
 
 
 def counted(states: Mapping[int, int]) -> dict[str, int]:
@@ -166,9 +162,9 @@ def total_line(whom: str, states: Mapping[int, int]) -> str:
 def past(jobs: Sequence[Ad]) -> str:
     lines = [" ID          OWNER            SUBMITTED   RUN_TIME   ST   COMPLETED CMD\n"]
     for ad in jobs:
-        ended = date(_number(ad, "CompletionDate")) if "CompletionDate" in ad else ""
+        ended = date(amount(ad, "CompletionDate")) if "CompletionDate" in ad else ""
         lines.append(
-            f"{job_id(ad):12} {ad['Owner']:14} {date(_number(ad, 'QDate'))} "
-            f"{duration(_number(ad, 'RemoteWallClockTime'))} {_status(ad)} {ended:11} {_description(ad)}\n"
+            f"{job_id(ad):12} {ad['Owner']:14} {date(amount(ad, 'QDate'))} "
+            f"{duration(amount(ad, 'RemoteWallClockTime'))} {_status(ad)} {ended:11} {_description(ad)}\n"
         )
     return "".join(lines)

@@ -1,6 +1,7 @@
 """The formats that the user chooses in every query command: -long, -json, -format and -autoformat."""
 
 import functools
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from .. import ads
 from ..ads import Ad, Value
 from ..bindings import classad2
-from ..evaluation import evaluate
+from ..evaluation import attribute, evaluate, number
 from .options import UNTIL_NEXT_OPTION, Arguments, Option
 
 AUTOFORMAT = (
@@ -29,6 +30,12 @@ _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v
 # Of the cells under a heading, HTCondor measures beforehand only strings and numbers.
 _UNMEASURED = re.compile(r"undefined|error|true|false|\{ .* \}|\[ .* \]")
 _NAME = re.compile(r"[A-Za-z_]\w*")
+
+
+def amount(ad: Ad, name: str, unset: float = 0) -> float:
+    """An attribute for a column of numbers. Users can set one to anything, infinity included."""
+    result = number(attribute(ad, name), unset)
+    return result if math.isfinite(result) else unset
 
 
 def date(seconds: float) -> str:

@@ -47,6 +47,17 @@ def _natural(ad: Ad, keys: Sequence[Value], now: int) -> list[tuple[str, float]]
     ]
 
 
+def _add_children(parents: list[Ad], dynamic: list[Ad]) -> None:
+    """A real partitionable slot lists its children. Ours does not, which keeps its updates small."""
+    children: dict[str, list[Ad]] = {}
+    for ad in dynamic:
+        children.setdefault(re.sub(r"_[0-9]+@", "@", ad["Name"], count=1), []).append(ad)
+    for ad in parents:
+        for name in ("State", "Activity", "Memory") if ad.get("PartitionableSlot") is True else ():
+            values = ",".join(ads.unparse(child[name]) for child in children.get(ad["Name"], ()))
+            ad[f"Child{name}"] = ads.expr(f"{{{values}}}")
+
+
 def condor_status(argv: Sequence[str]) -> Run:
     arguments = Arguments(argv, _OPTIONS)
     printer = Printer(arguments)
@@ -81,6 +92,8 @@ def condor_status(argv: Sequence[str]) -> Run:
         first = [ads.expr("Machine"), ads.expr("SlotTypeID")] if mode == "compact" else []
         keys = first + (order or [ads.expr("Machine"), ads.expr("Name")])
         found.sort(key=lambda ad: _natural(ad, keys, now))
+        if mode == "compact":
+            _add_children(found, await tool.query_collector("slot", ads.expr("DynamicSlot =?= true")))
         if printer.chosen:
             tool.write(printer.text(found, now))
         elif found:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from ..ads import Ad
-from ..evaluation import attribute, number
-from .printing import duration
+from ..evaluation import attribute
+from .printing import amount, duration
 
 Table = Callable[[Sequence[Ad]], tuple[str, str]]
 # The title of each column of the totals, and the state that it counts.
@@ -16,10 +16,6 @@ _STATES = {
 }  # fmt: skip
 _ACTIVITY_LETTERS = {"Benchmarking": "e"}
 _JOB_COUNTS = ("RunningJobs", "IdleJobs", "HeldJobs")
-
-
-def _number(ad: Ad, name: str) -> float:
-    return number(attribute(ad, name))
 
 
 def _text(ad: Ad, *names: str) -> list[str]:
@@ -66,13 +62,13 @@ _IDENTITY = (f"{'Name':34}", "OpSys     ", "Arch    ")
 
 def slots(found: Sequence[Ad], wide: bool = False) -> tuple[str, str]:
     def row(ad: Ad) -> list[str]:
-        heard = _number(ad, "MyCurrentTime") or _number(ad, "LastHeardFrom")
+        heard = amount(ad, "MyCurrentTime") or amount(ad, "LastHeardFrom")
         return [
             *_identity(ad),
             *_text(ad, "State", "Activity"),
-            f"{_number(ad, 'CondorLoadAvg'):6.3f}",
-            f"{int(_number(ad, 'Memory')):6}",
-            duration(heard - _number(ad, "EnteredCurrentActivity")),
+            f"{amount(ad, 'CondorLoadAvg'):6.3f}",
+            f"{int(amount(ad, 'Memory')):6}",
+            duration(heard - amount(ad, "EnteredCurrentActivity")),
         ]
 
     headings = [
@@ -92,14 +88,12 @@ def claimed(found: Sequence[Ad]) -> tuple[str, str]:
     def row(ad: Ad) -> list[str]:
         return [
             *_identity(ad),
-            f"{_number(ad, 'CondorLoadAvg'):6.3f}",
+            f"{amount(ad, 'CondorLoadAvg'):6.3f}",
             *_text(ad, "RemoteUser", "ClientMachine"),
         ]
 
     def line(group: Sequence[Ad]) -> str:
-        mips, kflops, load = (
-            sum(_number(ad, name) for ad in group) for name in ("Mips", "KFlops", "LoadAvg")
-        )
+        mips, kflops, load = (sum(amount(ad, name) for ad in group) for name in ("Mips", "KFlops", "LoadAvg"))
         return f"{len(group):9}  {int(mips):11}  {int(kflops):11}   {load / len(group):.3f}"
 
     groups: dict[str, list[Ad]] = {}
@@ -121,7 +115,7 @@ def _occupants(ad: Ad) -> list[tuple[str, str]]:
     children = list(
         zip(attribute(ad, "ChildState") or (), attribute(ad, "ChildActivity") or (), strict=False)
     )
-    return children if children and _number(ad, "Cpus") < 0.1 else [*children, own]
+    return children if children and amount(ad, "Cpus") < 0.1 else [*children, own]
 
 
 def _compact_row(label: str, group: list[Ad]) -> list[str]:
@@ -138,14 +132,14 @@ def _compact_row(label: str, group: list[Ad]) -> list[str]:
         label,
         _platform(first),
         f"{len(sizes):4}{' ' if split else 'S'}",
-        f"{int(_number(first, 'TotalSlotCpus')):4}",
-        f"{int(gpus):4}" if (gpus := number(attribute(first, "TotalSlotGPUs"), -1)) >= 0 else "",
-        f"{_number(first, 'TotalSlotMemory') / 1024:8.2f}",
-        f"{int(sum(_number(ad, 'Cpus') for ad in free)):6}",
-        f"{sum(_number(ad, 'Memory') for ad in free) / 1024:8.2f}",
-        f"{_number(first, 'TotalLoadAvg') / max(1, _number(first, 'TotalCpus')):7.2f}",
+        f"{int(amount(first, 'TotalSlotCpus')):4}",
+        f"{int(gpus):4}" if (gpus := amount(first, "TotalSlotGPUs", -1)) >= 0 else "",
+        f"{amount(first, 'TotalSlotMemory') / 1024:8.2f}",
+        f"{int(sum(amount(ad, 'Cpus') for ad in free)):6}",
+        f"{sum(amount(ad, 'Memory') for ad in free) / 1024:8.2f}",
+        f"{amount(first, 'TotalLoadAvg') / max(1, amount(first, 'TotalCpus')):7.2f}",
         code,
-        f"{sum(_number(ad, 'RecentJobStarts') for ad in group) / 20:8.2f}",
+        f"{sum(amount(ad, 'RecentJobStarts') for ad in group) / 20:8.2f}",
         f"{max(sizes) / 1024:9.2f}" if sizes else "*",
     ]
 
@@ -173,7 +167,7 @@ def _jobs(found: Sequence[Ad], prefix: str) -> str:
 
 
 def _job_counts(found: Sequence[Ad], prefix: str, widths: Sequence[int]) -> list[str]:
-    sums = (int(sum(_number(ad, prefix + name) for ad in found)) for name in _JOB_COUNTS)
+    sums = (int(sum(amount(ad, prefix + name) for ad in found)) for name in _JOB_COUNTS)
     return [f"{count:{width}}" for count, width in zip(sums, widths, strict=True)]
 
 
@@ -195,15 +189,15 @@ def submitters(found: Sequence[Ad]) -> tuple[str, str]:
 
 def masters(found: Sequence[Ad]) -> tuple[str, str]:
     def row(ad: Ad) -> list[str]:
-        size, unit = _number(ad, "DetectedMemory"), 0
+        size, unit = amount(ad, "DetectedMemory"), 0
         while size > 1024 and unit < 2:
             size, unit = size / 1024, unit + 1
         return [
             ad["Name"],
             ad["CondorVersion"].split()[1],
-            f"{int(_number(ad, 'DetectedCpus')):4}",
+            f"{int(amount(ad, 'DetectedCpus')):4}",
             f"{size:7.1f} {'MGT'[unit]}B",
-            f"{duration(ad['LastHeardFrom'] - _number(ad, 'DaemonStartTime')):>13}",
+            f"{duration(ad['LastHeardFrom'] - amount(ad, 'DaemonStartTime')):>13}",
         ]
 
     return _table(["Name", f"{'Version':14}", "Cpus", "  Memory  ", "   Uptime    "], map(row, found)), ""
