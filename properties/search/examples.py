@@ -5,6 +5,7 @@ follow from those two, so it does not matter which process plays an example, nor
 before.
 """
 
+import functools
 import random
 from collections import Counter
 from collections.abc import Sequence
@@ -96,7 +97,7 @@ def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Fi
         if search.scenario is not None and (number == 0 or fault is not None):
             result = _play(search.as_written(*filter(None, [fault])), search.transport, number)
         else:
-            result = _draw_and_play(search, number)
+            result = _drawer().play(search, number)
         if isinstance(result, Finding):
             found.append(result)
         elif result is not None:
@@ -124,30 +125,38 @@ def _rerun(trace: Trace, events: Sequence[str], number: int) -> Finding | None:
     return again if isinstance(again, Finding) else findings.divergence(trace, events, again, number)
 
 
-def _draw_and_play(search: Search, number: int) -> Outcome | Finding | None:
-    """None if a strategy rejected the example."""
-    machines: list[PoolMachine] = []
+class _Drawer:
+    """Plays the machine on given bytes. Hypothesis reads source code to set that up, so it is done once."""
 
-    def make() -> PoolMachine:
-        machine = PoolMachine()
+    def __init__(self) -> None:
+        test: Any = get_state_machine_test(cast(type[PoolMachine], self._new_machine), settings=_SETTINGS)
+        self._fuzz = test.hypothesis.fuzz_one_input
+
+    def _new_machine(self) -> PoolMachine:
+        self._machine = machine = PoolMachine()
+        search = self._search
         machine.scenario, machine.quirks, machine.transport = search.scenario, search.quirks, search.transport
         machine.faults, machine.properties = search.faults, search.properties
-        machines.append(machine)
         return machine
 
-    test: Any = get_state_machine_test(cast(type[PoolMachine], make), settings=_SETTINGS)
-    try:
-        test.hypothesis.fuzz_one_input(random.Random(f"{search.seed} {number}").randbytes(_CHOICE_BYTES))
-    except PropertyBroken:
-        pass
-    except BadInput:
-        raise
-    except Exception as error:
-        played = machines[0].played()
-        if played is None:
+    def play(self, search: Search, number: int) -> Outcome | Finding | None:
+        """None if a strategy rejected the example."""
+        self._search = search
+        try:
+            self._fuzz(random.Random(f"{search.seed} {number}").randbytes(_CHOICE_BYTES))
+        except PropertyBroken:
+            pass
+        except BadInput:
             raise
-        return findings.crash(error, played, number)
-    return machines[0].outcome
+        except Exception as error:
+            played = self._machine.played()
+            if played is None:
+                raise
+            return findings.crash(error, played, number)
+        return self._machine.outcome
+
+
+_drawer = functools.cache(_Drawer)
 
 
 def reduce(finding: Finding) -> Finding:

@@ -19,7 +19,6 @@ PLAIN = {
 _TROUBLES: tuple[dict[str, object], ...] = (
     {"exit_code": 1},
     {"signal": 11},
-    {"ignores_sigterm": True},
     {"format": "no-shebang"},
     {"format": "missing-interpreter"},
     {"memory": 1500, "memory_ramp": 30},
@@ -48,6 +47,8 @@ def _program(draw: Draw, trouble_percent: int) -> Program:
     program = Program(seconds=pick(draw, (60, 10, 200, 600)), stdout="UID: {uid}")
     if chance(draw, 30):
         program = attrs.evolve(program, creates=(RESULT,), stderr="done\n")
+    if chance(draw, 20):
+        program = attrs.evolve(program, ignores_sigterm=True)
     if chance(draw, trouble_percent):
         program = attrs.evolve(program, **pick(draw, _TROUBLES))  # type: ignore[arg-type]
     return program
@@ -62,7 +63,7 @@ def submission(draw: Draw) -> Submission:
     """A submit file for a pool that has `programs`."""
     transfer = pick(draw, ("YES",) * 5 + ("IF_NEEDED",) * 4 + ("NO",))
     commands = {**PLAIN, "executable": EXECUTABLES[chance(draw, 25)], "should_transfer_files": transfer}
-    if chance(draw, 50):
+    if chance(draw, 60):
         commands["job_lease_duration"] = pick(draw, ("120", "60", "20"))
     if chance(draw, 12):
         commands["hold"] = "true"

@@ -129,7 +129,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._keep_busy(draw)
         self._await(pick(draw, _MOMENTS), self._longest_wait_s())
         self.wait(pick(draw, range(8)) * LATENCY_S)
-        self._inject(draw, Target())
+        self._inject(draw, Target(now=True))
 
     @rule(data=st.data())
     def fault_before_a_command(self, data: st.DataObject) -> None:
@@ -141,14 +141,22 @@ class PoolMachine(RuleBasedStateMachine):
         self._play(move.step)
         if chance(draw, 50):
             self._advance(math.ceil(self.pool.now) + pick(draw, (1, 5, 20)))
-            self._inject(draw, Target(move.target.hosts))
+            self._inject(draw, move.target._replace(messages=(), now=True))
+
+    @rule(data=st.data())
+    def fault_during_a_command(self, data: st.DataObject) -> None:
+        """Within the command's exchange, or in what its daemon does next."""
+        draw = data.draw
+        self._pause(draw)
+        move = self._draw_command(draw)
+        self._play(move.step)
+        self.wait(pick(draw, range(1, 11)) * LATENCY_S)
+        self._inject(draw, move.target._replace(messages=(), now=True))
 
     @rule(data=st.data())
     def fault_while_a_job_runs(self, data: st.DataObject) -> None:
         draw = data.draw
-        if not self._running:
-            self._keep_busy(draw)
-            self._await(journal.ProgramStarted, self._longest_wait_s())
+        self._await_a_running_job(draw)
         target = Target()
         if self._running:
             started = pick(draw, list(self._running.values()))
@@ -200,17 +208,17 @@ class PoolMachine(RuleBasedStateMachine):
         return drawn
 
     def _draw_swarm(self, draw: Draw, base: Scenario) -> None:
-        names = sorted(self.faults or FAULTS)
+        names = [name for name in sorted(self.faults or FAULTS) for _ in range(moves.weight(name))]
         size = pick(draw, (1, 2, 2, 3, 4, 6))
         while names and len(self._swarm) < size:
             name = pick(draw, names)
-            names.remove(name)
+            names = [other for other in names if other != name]
             fields = FAULTS[name].strategy(base)
             if not fields.is_empty:
                 self._swarm.append((name, fields))
 
     def _draw_command(self, draw: Draw) -> Move:
-        kind = pick(draw, ("jobs",) * 5 + ("submit",) * 3 + ("host",) * 2 + ("own",) * bool(self._own_steps))
+        kind = pick(draw, ("jobs",) * 6 + ("submit",) * 2 + ("host",) * 2 + ("own",) * bool(self._own_steps))
         move = None
         if kind == "jobs":
             move = moves.act_on_jobs(draw, self.pool)
@@ -222,7 +230,7 @@ class PoolMachine(RuleBasedStateMachine):
 
     def _inject(self, draw: Draw, target: Target) -> None:
         if self._swarm:
-            self._play(moves.fault(draw, *pick(draw, self._swarm), target))
+            self._play(moves.fault(draw, *pick(draw, self._swarm), target, self.pool.spec))
 
     def _submit(self, draw: Draw) -> None:
         self._play(moves.submit(draw, self.pool.spec, self._own_steps).step)
@@ -235,7 +243,14 @@ class PoolMachine(RuleBasedStateMachine):
         ):
             self._submit(draw)
 
+    def _await_a_running_job(self, draw: Draw) -> None:
+        if not self._running:
+            self._keep_busy(draw)
+            self._await(journal.ProgramStarted, self._longest_wait_s())
+
     def _pause(self, draw: Draw) -> None:
+        if chance(draw, 50):
+            self._await_a_running_job(draw)
         self._advance(math.ceil(self.pool.now) + pick(draw, (1, 0, 1, 5, 5, 30, 30, 130)))
 
     def _longest_wait_s(self) -> float:

@@ -10,20 +10,24 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 
 from ...emulator import messages
+from ...emulator.errors import BadInput
 from ...emulator.pool import Pool
 from ...emulator.spec import PoolSpec
-from ...faults import FAULTS
+from ...faults import FAULTS, build
 from ..scenario import Configure, Inject, Look, Run, Step
 from .drawing import Draw, chance, pick
 from .pools import AT_DESK
 
 _HELD = 5
 _AIMING_DRAWS = 4
+_MESSAGE_WEIGHT = 3
 
 
 class Target(NamedTuple):
     hosts: tuple[str, ...] = ()
     messages: tuple[str, ...] = ()
+    daemon: str = ""  # on the first of the hosts
+    now: bool = False  # this instant is the aim, so a fault that can wait for a message should not
 
 
 class Move(NamedTuple):
@@ -60,7 +64,7 @@ def submit(draw: Draw, scenario: PoolSpec, own_steps: Sequence[Step]) -> Move:
         users = list(host.users)
         user = pick(draw, users[:1] + users or [None])
         step = Run(0, f"condor_submit {pick(draw, list(scenario.submits))}", host.name, user)
-    return Move(step, Target((step.host or hosts[0].name,), pick(draw, (_SUBMITTING, _STARTING))))
+    return Move(step, Target((step.host or hosts[0].name,), pick(draw, (_SUBMITTING, _STARTING)), "schedd"))
 
 
 def act_on_jobs(draw: Draw, pool: Pool) -> Move | None:
@@ -76,14 +80,14 @@ def act_on_jobs(draw: Draw, pool: Pool) -> Move | None:
     if ad["JobStatus"] == _HELD:
         verb = pick(draw, ("release", "release", "release", "rm"))
     else:
-        verb = pick(draw, ("hold", "hold", "rm", "rm", "vacate_job", "release", "qedit", "q"))
+        verb = pick(draw, ("hold", "rm") * 3 + ("vacate_job", "release", "qedit", "q"))
     line, exchange = f"condor_{verb} {which}", _ACTING
     if verb == "qedit":
         line, exchange = f"condor_qedit {job} JobPrio 1", _exchange("SET_ATTRIBUTE")
     elif verb == "q":
         line, exchange = pick(draw, ("condor_q", "condor_history")), _exchange("QUERY_JOB_ADS")
     user = pick(draw, list(host.spec.users) or [owner]) if chance(draw, 10) else owner
-    return Move(Run(0, line, host.name, user), Target((host.name,), exchange))
+    return Move(Run(0, line, host.name, user), Target((host.name,), exchange, "schedd"))
 
 
 def administer(draw: Draw, pool: Pool) -> Move | None:
@@ -112,22 +116,35 @@ def own_step(draw: Draw, own_steps: Sequence[Step]) -> Move | None:
     return Move(pick(draw, steps), Target()) if steps else None
 
 
-def fault(draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target) -> Inject:
-    """A fault from its own strategy. Where it names a message or a host, that is mostly one of the
-    target's."""
+def weight(name: str) -> int:
+    """A fault that can strike at any message has many more ways to matter, and is drawn more often."""
+    return _MESSAGE_WEIGHT if "message" in FAULTS[name].__dataclass_fields__ else 1
+
+
+def fault(
+    draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target, spec: PoolSpec
+) -> Inject:
+    """A fault from its own strategy, mostly moved to the target's host, daemon and message if it has such."""
     drawn = draw(fields)
-    if target.messages and drawn.get("message") in messages.NAMES:
-        drawn = {**drawn, "message": pick(draw, target.messages)}
-        for narrowing in "host", "nth":
-            if _is_optional(name, narrowing):
-                drawn.pop(narrowing, None)
-    elif target.hosts:
-        for _ in range(_AIMING_DRAWS):
-            if drawn.get("host") in (None, *target.hosts):
-                break
-            drawn = draw(fields)
+    for _ in range(_AIMING_DRAWS if target.hosts else 0):
+        if drawn.get("host") in (None, *target.hosts):
+            break
+        drawn = draw(fields)
     lasts = pick(draw, (None, 5, 15, 45, 45, 150, 600, 3000)) if FAULTS[name].lasting else None
-    return Inject(0, name, drawn, lasts)
+    aimed = dict(drawn)
+    if target.daemon and "daemon" in drawn:
+        aimed |= {"host": target.hosts[0], "daemon": target.daemon}
+    if target.now and _is_optional(name, "message"):
+        aimed = {key: value for key, value in aimed.items() if key not in ("message", "nth")}
+    elif target.messages and "message" in FAULTS[name].__dataclass_fields__ and chance(draw, 80):
+        aimed["message"] = pick(draw, target.messages)
+        aimed.pop("nth", None)
+    step = Inject(0, name, aimed, lasts)
+    try:
+        build(step, spec)
+    except BadInput:  # a plugin's fields may mean something else by these names
+        return Inject(0, name, drawn, lasts)
+    return step
 
 
 def _is_optional(name: str, field: str) -> bool:
