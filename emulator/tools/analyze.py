@@ -9,7 +9,7 @@ from ..analysis import Analysis, analyse, operands, when_empty, whole_slots
 from ..evaluation import evaluate, is_true, references
 
 _WIDTH = 80
-_UNITS = {"RequestDisk": " (kb)", "RequestMemory": " (mb)"}
+_UNITS = {"RequestDisk": " (kb)", "RequestMemory": " (mb)", "Disk": " (kb)", "Memory": " (mb)"}
 _STATUS = {codes.HELD: "held", codes.REMOVED: "removed", codes.COMPLETED: "completed"}
 
 
@@ -57,6 +57,14 @@ def _requirements(job: Ad, slots: list[Ad], now: float) -> list[str]:
     lines += [f"    {f'[{number}]':6} : {label}" for number, (label, _) in enumerate(steps)]
     lines += ["", f"Job {name} defines the following attributes:", ""]
     lines += [f"    {key} = {pretty(own[key])}{_UNITS.get(key, '')}" for key in sorted(own, key=str.lower)]
+    if len(slots) == 1:
+        lines += ["", f"{slots[0]['Name']} has the following attributes:", ""]
+        its = {key: value for there, key, value in references(requirements, job, slots[0]) if there}
+        lines += [
+            f"    TARGET.{key} = {pretty(value)}{_UNITS.get(key, '')}"
+            for key in sorted(its, key=str.lower)
+            if (value := its[key]) is not None
+        ]
     lines += ["", f"The Requirements expression for job {name} reduces to these conditions:", ""]
     lines += ["        Slots", "Step   Matched  Condition", "----- --------- ---------"]
     rows = _conditions(steps, job, [when_empty(slot) for slot in slots], now)
@@ -123,7 +131,12 @@ def _status(job: Ad) -> list[str]:
     if status != codes.IDLE:
         name = f"{job['ClusterId']:03}.{job['ProcId']:03}"
         lines = ["", "", f"{name}:  Job is {_STATUS.get(status, 'running')}.", ""]
-        return [*lines, f"Hold reason: {job['HoldReason']}", ""] if "HoldReason" in job else lines
+        lines += [f"Hold reason: {job['HoldReason']}", ""] if "HoldReason" in job else []
+        return [*lines, *_matches(job)] if status == codes.HELD else lines
+    return ["", *lines] if (lines := _matches(job)) else []
+
+
+def _matches(job: Ad) -> list[str]:
     lines = []
     if matched := job.get("LastMatchTime"):
         lines.append(f"Last successful match: {time.asctime(time.gmtime(matched))}")
@@ -133,4 +146,4 @@ def _status(job: Ad) -> list[str]:
             source = f" from {job['LastRejMatchNegotiator']}" if "LastRejMatchNegotiator" in job else ""
             lines.append(f"Last failed match: {time.asctime(time.gmtime(failed))}{source}")
             lines.append(f"Reason for last match failure: {job.get('LastRejMatchReason', '')}".rstrip())
-    return ["", *lines] if lines else []
+    return lines

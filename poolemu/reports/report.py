@@ -9,16 +9,17 @@ from pathlib import Path
 from ..emulator import codes, journal
 from ..emulator.errors import BadInput
 from ..properties import PROPERTIES
+from ..properties.base import MAX_VIOLATIONS_OF_A_KIND
 from ..properties.outcome import Outcome
 from ..properties.scenario import Violation
 from . import story
-from .causes import Diagnosis, diagnose, quirks
+from .causes import Diagnosis, diagnose, needed_quirks
 from .folder import write_files
 from .page import write_page
 from .record import SETBACKS, Record
 from .terminal import Row, Section, layout
 from .trials import Trials
-from .wording import clip, count, duration, fate, job_id, listing, sentence
+from .wording import clip, count, duration, fate, job_id, listing, sentence, uncapitalised
 
 _MOST_CHANGES = 3
 _MOST_WARNINGS = 3
@@ -31,7 +32,7 @@ class Report:
         self.outcome, self.trace, self._plugins = outcome, trace, plugins
         self.record = Record(outcome)
         self._trials = Trials(self.record)
-        self._accounts: dict[tuple[str, Violation | None], list[Section]] = {}
+        self._diagnoses: dict[tuple[str, Violation | None], Diagnosis] = {}
 
     def account(self, violation: Violation) -> str:
         """One screen on one failure."""
@@ -43,20 +44,13 @@ class Report:
 
     def why(self, name: str) -> str:
         job = self._find(name)
-        record = self.record
         violation = next((found for found in self.outcome.violations if job in found.jobs), None)
-        spent: Counter[str] = Counter()
-        for span in record.spans(job):
-            spent[codes.STATUS_NAMES[span.status].lower()] += round(span.seconds)
-        parts = listing(f"{duration(seconds)} {status}" for status, seconds in spent.items() if seconds)
-        head = f"{record.label(job)} of {record.jobs[job]['Owner']} is {fate(record.jobs[job])}"
-        rows = [Row(f"{head}, after {parts}." if parts else f"{head}.")]
+        head = self._standing(job)
         if violation:
-            rows.append(Row(f"It broke {violation.property}: {sentence(violation.message)}"))
-        explained = self._explained(job, violation)
-        if not any(section.rows for section in explained if section.label == "Cause"):
-            rows.append(Row("No rule of the pool held it up."))
-        return layout([Section("Job", rows), *explained, *self._warnings()])
+            head.rows.append(Row(f"It broke {violation.property}: {self._symptom(job, violation)}"))
+        if not self._diagnosis(job, violation).causes:
+            head.rows.append(Row("No rule of the pool held it up."))
+        return layout([head, *self._explained(job, violation), *self._warnings()])
 
     def write(self, folder: Path) -> None:
         """All that `--out` holds but the trace."""
@@ -80,37 +74,48 @@ class Report:
     def sections(self, violation: Violation | None) -> list[Section]:
         job = self.subject(violation)
         if violation is None:
-            explained = self._explained(job, None) if job else []
-            return [self._all_held(job), *explained, *self._warnings(), *self._replay()]
+            explained = [self._standing(job), *self._explained(job, None)] if job else []
+            return [self._all_held(), *explained, *self._warnings(), *self._replay()]
         alike = [other for other in self.outcome.violations if other.property == violation.property]
         jobs = {job for other in alike for job in other.jobs} - set(violation.jobs)
-        more = f" The same befell {count(len(jobs), 'other job')}." if jobs else ""
-        promise = PROPERTIES[violation.property].summary
+        least = "at least " * (len(alike) >= MAX_VIOLATIONS_OF_A_KIND)
+        more = f" The same befell {least}{count(len(jobs), 'other job')}." if jobs else ""
+        promise = uncapitalised(PROPERTIES[violation.property].summary)
         head = [
-            Row(f"{violation.property}, at {duration(violation.at)}. What should hold: {_lower(promise)}"),
-            Row(_upper(sentence(violation.message)) + more),
+            Row(f"{violation.property}, at {duration(violation.at)}. What should hold: {promise}"),
+            Row(self._symptom(job, violation) + more),
         ]
         explained = self._explained(job, violation)
-        return [
-            Section("BROKEN", head),
-            *explained,
-            self._also(violation),
-            *self._warnings(),
-            *self._replay(),
-        ]
+        also = self._also(violation)
+        return [Section("BROKEN", head), *explained, also, *self._warnings(), *self._replay()]
+
+    def _diagnosis(self, job: str, violation: Violation | None) -> Diagnosis:
+        if (job, violation) not in self._diagnoses:
+            self._diagnoses[job, violation] = diagnose(self.record, self._trials, job, violation)
+        return self._diagnoses[job, violation]
+
+    def _symptom(self, job: str, violation: Violation) -> str:
+        """A property's message goes on to the cause, as far as it knows it, which need not be told twice."""
+        evident = self._diagnosis(job, violation).evident
+        return sentence(violation.message.partition(". ")[0] if evident else violation.message)
 
     def _explained(self, job: str, violation: Violation | None) -> list[Section]:
-        if (job, violation) not in self._accounts:
-            record = self.record
-            found = diagnose(record, self._trials, job, violation)
-            self._accounts[job, violation] = [
-                Section("Steps", _timed(story.steps(record))),
-                Section("Events", _timed(story.events(record, job, violation))),
-                *_diagnosis(found),
-            ]
-        return self._accounts[job, violation]
+        return [
+            Section("Steps", _timed(story.steps(self.record))),
+            Section("Events", _timed(story.events(self.record, job, violation))),
+            *_told(self._diagnosis(job, violation)),
+        ]
 
-    def _all_held(self, job: str) -> Section:
+    def _standing(self, job: str) -> Section:
+        record = self.record
+        spent: Counter[str] = Counter()
+        for span in record.spans(job):
+            spent[codes.STATUS_NAMES[span.status].lower()] += round(span.seconds)
+        parts = listing(f"{duration(seconds)} {status}" for status, seconds in spent.items() if seconds)
+        head = f"{record.label(job)} of {record.jobs[job]['Owner']} is {fate(record.jobs[job])}"
+        return Section("Job", [Row(f"{head}, after {parts}." if parts else f"{head}.")])
+
+    def _all_held(self) -> Section:
         record, outcome = self.record, self.outcome
         fates = Counter(fate(ad) for ad in record.jobs.values())
         jobs = listing((f"{number:,} {text}" for text, number in fates.most_common()), 6)
@@ -124,8 +129,6 @@ class Report:
             )
             rows.append(Row(f"Unexercised, so not passed{cut}: {', '.join(idle)}."))
         rows += [Row(f"Known ({found.known}): {sentence(found.message)}") for found in outcome.known[:1]]
-        if job:
-            rows.append(Row(f"Job {record.label(job)} did not simply run. This is why:"))
         return Section("OK", rows)
 
     @functools.cached_property
@@ -155,13 +158,9 @@ class Report:
         rows = []
         for name, other in reversed(others.items()):
             if name != violation.property:
-                needed = [
-                    quirk
-                    for quirk, finding in zip(self.outcome.scenario.quirks, quirks(self.record), strict=True)
-                    if (verdict := self._trials.verdict(finding.remedies[0].variant, name, ""))
-                    and verdict.cured
-                ]
-                because = f", by the quirk {listing(needed)}" if needed else ""
+                quirks = needed_quirks(self.record, self._trials, name, "")
+                needed = listing(quirk for quirk in quirks if quirks[quirk])
+                because = f", by the quirk {needed}" if needed else ""
                 rows.append(Row(f"{name} broke at {duration(other.at)}{because}: {sentence(other.message)}"))
         return Section("Also", rows)
 
@@ -207,14 +206,6 @@ class Report:
         raise BadInput(f"the run has no job {name!r}; it has {known}")
 
 
-def _lower(text: str) -> str:
-    return text[:1].lower() + text[1:]
-
-
-def _upper(text: str) -> str:
-    return text[:1].upper() + text[1:] if text.startswith(("job ", "the ", "a ")) else text
-
-
 def _timed(rows: list[story.Timed]) -> list[Row]:
     return [Row(text, "..." if at is None else duration(at)) for at, text in rows]
 
@@ -223,7 +214,7 @@ def _numbered(texts: list[str], lead: str = "-") -> list[Row]:
     return [Row(text, lead if len(texts) > 1 else "") for text in texts]
 
 
-def _diagnosis(found: Diagnosis) -> list[Section]:
+def _told(found: Diagnosis) -> list[Section]:
     config = []
     for line, saw in found.quotes:
         if saw.startswith("on "):

@@ -63,7 +63,11 @@ def _relevant(record: Record, job: str, violation: Violation | None, until: floa
                 wanted = (
                     event.job == job and violation is not None and bool(event.written) and not event.status
                 )
-            case journal.JobEvent() | journal.MatchRejected():
+            case journal.MatchRejected():
+                wanted = event.job == job and not (violation and started)
+            case journal.CommandReceived(command="RELEASE_CLAIM"):
+                wanted = False  # it only follows a refused request
+            case journal.JobEvent():
                 wanted = event.job == job
             case journal.ActionBegun():
                 wanted = (
@@ -106,8 +110,8 @@ def _folded(rows: list[tuple[float, str]], loosely: bool) -> list[Timed]:
         start += period + repeated
         if repeated:
             again = count(-(-repeated // period), "more time")
-            what = "the same" if period == 1 else f"the same {period}"
-            folded.append((None, f"{what}, {again}, until {duration(rows[start - 1][0])}"))
+            what = "that recurs" if period == 1 else f"those {period} recur"
+            folded.append((None, f"{what} {again}, until {duration(rows[start - 1][0])}"))
     return folded
 
 
@@ -115,5 +119,5 @@ def _shortened(rows: list[Timed], most: int, first: int, noun: str) -> list[Time
     if len(rows) <= most:
         return rows
     last = most - first - 1
-    last -= rows[-last][0] is None  # "the same" needs what it follows
+    last -= rows[-last][0] is None  # "that recurs" needs what it follows
     return [*rows[:first], (None, count(len(rows) - first - last, f"other {noun}")), *rows[-last:]]

@@ -79,13 +79,13 @@ class Trials:
         still = [violation.property for violation in (*after.outcome.violations, *after.outcome.known)]
         if broken:
             cured = broken not in still
-            text = f"{broken} holds, though {listing(still)} still breaks" if still else "nothing breaks"
+            text = f"{broken} holds, though {listing(still)} broke" if still else "nothing broke"
         else:
             cured = job in after.jobs and _fares_better(job, self._record, after)
-            text = f"{listing(still)} breaks" if still else ""
+            text = f"{listing(still)} broke" if still else ""
         ad = after.jobs.get(job)
         completed = ad is not None and ad["JobStatus"] == codes.COMPLETED
-        lot = f"job {after.label(job)} {'' if completed else 'is '}{fate(ad)}" if ad else ""
+        lot = f"job {after.label(job)} {'' if completed else 'was '}{fate(ad)}" if ad else ""
         if completed and not broken and self._record.jobs[job]["JobStatus"] == codes.COMPLETED:
             now, before = (duration(record.spans(job)[-1].start) for record in (after, self._record))
             lot += f" at {now}, not {before}"

@@ -51,6 +51,11 @@ def sentence(text: str) -> str:
     return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
+def uncapitalised(text: str) -> str:
+    """A sentence, to go after a colon. A name in capitals stays as it is."""
+    return text if text[1:2].isupper() else text[:1].lower() + text[1:]
+
+
 def job_id(job: str) -> str:
     return job.rpartition("#")[2]
 
@@ -128,9 +133,8 @@ def describe(event: journal.Event) -> str:
         case journal.JobEvent() if text := _job_event(event.code, event.data):
             return f"{job} {text}"
         case journal.ProgramExited(host=host, written=written):
-            files = [f"{count(len(data), 'byte')} to {path}" for path, data in written.items() if data]
-            wrote = f", having written {listing(files, 2)}" if files else ""
-            return f"{job}'s program on {host} {ending(event.status)}{wrote}"
+            wrote = count(sum(map(len, written.values())), "byte")
+            return f"{job}'s program on {host} {ending(event.status)}, having written {wrote}"
         case journal.Matched():
             preempts = f", preempting by {event.preempts}" if event.preempts else ""
             return f"{job} was matched with {short(event.slot)}{preempts}"
@@ -139,7 +143,7 @@ def describe(event: journal.Event) -> str:
         case journal.Note():
             return f"{event.daemon} on {event.host}: {event.text}"
         case journal.CommandReceived(refusal=refusal) if refusal:
-            return f"{event.daemon} on {event.host} denied {event.command} from {event.peer}: {refusal}"
+            return f"{event.daemon} on {event.host} refused {event.command} from {event.peer}"
         case journal.CommandRun(exit=status) if status:
             took = duration(event.at - event.started_at)
             return f"`{event.command}` failed after {took}: {event.output}"

@@ -14,16 +14,18 @@ from ...faults import FaultBegan, FaultTookEffect
 from ...properties.scenario import Inject, Violation
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, Trials
-from ..wording import duration, sentence
+from ..wording import duration, sentence, uncapitalised
 from . import commands, places, policies, setbacks, waits
 
 _MOST_FAULTS = 4
+_UNTRIED = "Perhaps (not tried): "
 
 
 class Diagnosis(NamedTuple):
     causes: list[str]
     quotes: list[Quote]
     changes: list[str]
+    evident: bool  # some cause was read from the run, and not only found by experiment
 
 
 def diagnose(record: Record, trials: Trials, job: str, violation: Violation | None) -> Diagnosis:
@@ -35,19 +37,26 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
         findings += setbacks.findings(record, job)
         set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
         findings += waits.findings(record, job, bool(broken) or set_back)
-    suspects = [*quirks(record), *faults(record)]
+    evident = any(not finding.suspect for finding in findings)
+
     # Experiments have the first claim on the budget: without them the cause itself may be missed.
-    for finding in suspects:
+    for name, needed in needed_quirks(record, trials, broken, job).items():
+        cause = f"Old behaviour is switched on, the quirk {name}: {uncapitalised(QUIRKS[name].summary)}."
+        text = "Use an HTCondor that behaves as 25.14 does; --no-quirks plays that."
+        remedy = Remedy(text, attrs.evolve(record.scenario, quirks=()))
+        findings.append(Finding(cause if needed else _UNTRIED + cause, (remedy,)))
+    for finding in _faults(record):
         trials.verdict(finding.remedies[0].variant, broken, job)
+        findings.append(finding)
 
     quotes: list[Quote] = []
     causes, changes = [], []
-    for finding in *findings, *suspects:
+    for finding in findings:
         tried = [(remedy, trials.verdict(remedy.variant, broken, job)) for remedy in finding.remedies]
         if not finding.suspect or any(verdict and verdict.cured for _, verdict in tried):
             causes.append(finding.cause)
         elif not any(verdict for _, verdict in tried):
-            causes.append(f"Perhaps, but this could not be tried: {finding.cause}")
+            causes.append(_UNTRIED + finding.cause)
         else:
             continue
         quotes += finding.quotes
@@ -56,21 +65,24 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
                 changes.append((2, remedy.text))
             elif remedy.text and verdict and verdict.cured:
                 changes.append((0 if verdict.completed else 1, f"{remedy.text} Tried: {verdict.text}."))
-    if violation and violation.advice and not any(rank < 2 for rank, _ in changes):
+    if violation and violation.advice and not (evident and changes):
         changes.append((3, sentence(violation.advice)))
-    changes.sort(key=lambda change: change[0])
-    return Diagnosis(causes, list(dict.fromkeys(quotes)), list(dict.fromkeys(text for _, text in changes)))
+    texts = dict.fromkeys(text for _, text in sorted(changes, key=lambda change: change[0]))
+    return Diagnosis(causes, list(dict.fromkeys(quotes)), list(texts), evident)
 
 
-def quirks(record: Record) -> Iterator[Finding]:
-    scenario = record.scenario
+def needed_quirks(record: Record, trials: Trials, broken: str, job: str) -> dict[str, bool]:
+    """Those without which the trouble goes; and, as False, those that could not be tried."""
+    scenario, needed = record.scenario, {}
     for name in scenario.quirks:
         without = attrs.evolve(scenario, quirks=tuple(other for other in scenario.quirks if other != name))
-        remedy = Remedy(f"Run without {name}, as today's HTCondor does (--no-quirks).", without)
-        yield Finding(f"The quirk {name} is on: {sentence(QUIRKS[name].summary)}", (remedy,), suspect=True)
+        verdict = trials.verdict(without, broken, job)
+        if verdict is None or verdict.cured:
+            needed[name] = verdict is not None
+    return needed
 
 
-def faults(record: Record) -> Iterator[Finding]:
+def _faults(record: Record) -> Iterator[Finding]:
     """There is no advice in these: a fault stands for what will happen one day, whatever the user does."""
     scenario = record.scenario
     injections = [number for number, step in enumerate(scenario.steps) if isinstance(step, Inject)]

@@ -1,6 +1,5 @@
 """Who a job runs as on a node, and where its files really are: accounts, domains, modes and mounts."""
 
-import functools
 import math
 import posixpath
 import shlex
@@ -12,16 +11,16 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.files import ModelFiles
 from ...emulator.host import NOBODY, Host
-from ...emulator.pool import Pool
 from ...emulator.programs import NULL
 from ...properties.scenario import Run
 from ..record import SETBACKS, Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs
-from ..wording import count, listing, times
+from ..wording import count, listing
 
 _ENTER, _WRITE, _READ = 1, 2, 4
 _FILES = {"Iwd": _ENTER, "Out": _WRITE, "Err": _WRITE, "UserLog": _WRITE, "In": _READ, "Cmd": _READ}
 _VERBS = {_ENTER: "enter", _WRITE: "write", _READ: "read"}
+Needs = list[tuple[str, int]]  # paths, each with the permission that the job needs
 
 
 class Barrier(NamedTuple):
@@ -55,7 +54,7 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
         yield from _denied(record, job, submit, owner, denials[-1].at, needs)
 
 
-def _named_in(record: Record, job: str, text: str) -> list[tuple[str, int]]:
+def _named_in(record: Record, job: str, text: str) -> Needs:
     paths = [(record.path(job, attribute), bits) for attribute, bits in _FILES.items()]
     return sorted((need for need in paths if need[0] != NULL and need[0] in text), key=lambda n: -len(n[0]))
 
@@ -74,25 +73,20 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
     equal = domain == theirs.line.value.lower()
     as_owner = equal and (config.bool("TRUST_UID_DOMAIN") or submit.fqdn.lower().endswith(domain))
     uid = submit.users.get(owner, NOBODY)
-    peers = [
-        host
-        for host in record.pool.hosts.values()
-        if "execute" in host.spec.roles
-        and _domain(record, host, "UID_DOMAIN", at).line.value == theirs.line.value
-    ]
+    peers = [host for host in record.pool.hosts.values() if "execute" in host.spec.roles]
     names = listing(host.name for host in nodes)
     if as_owner and not config.bool("SOFT_UID_DOMAIN"):
         (known,) = record.revisit([at], lambda pool: owner in pool.host(node.name).users)
         if not known:
             lacking = [host for host in peers if owner not in host.spec.users]
-            yield _missing_account(record, owner, uid, names, lacking, len(false_starts), theirs)
+            yield _missing_account(record, owner, uid, names, lacking, theirs)
             return
     evidence = " ".join(
         [event.data.get("reason", "") for event in record.of(journal.JobEvent, job) if event.at >= at]
     )
     needs = [*_named_in(record, job, evidence), (node.execute_dir, _ENTER)]
     user = owner if as_owner else "nobody"
-    for denial in _denied(record, job, node, user, at, needs, peers):
+    for denial in _denied(record, job, node, user, at, needs):
         if as_owner:
             yield denial
             continue
@@ -120,11 +114,11 @@ def _common_domain(domain: str, submit: Host) -> str:
 
 
 def _missing_account(
-    record: Record, owner: str, uid: int, names: str, lacking: list[Host], tries: int, domain: Quote
+    record: Record, owner: str, uid: int, names: str, lacking: list[Host], domain: Quote
 ) -> Finding:
     cause = (
         f"{owner} has no account on {names}. The UID_DOMAIN there is the submit host's, so the job must run "
-        f"as {owner}, and cannot start. HTCondor does not hold such a job: it tried {times(tries)}."
+        f"as {owner}, and cannot start. HTCondor does not hold such a job, but sends it out again."
     )
     hosts = tuple(
         attrs.evolve(host.spec, users={owner: uid} | host.spec.users) if host in lacking else host.spec
@@ -141,8 +135,7 @@ def _missing_account(
     return Finding(cause, (add, soft) if lacking else (soft,), (domain,))
 
 
-def _barrier(pool: Pool, host_name: str, user: str, needs: list[tuple[str, int]]) -> Barrier | None:
-    host = pool.host(host_name)
+def _barrier(host: Host, user: str, needs: Needs) -> Barrier | None:
     files, uid = host.files, host.users.get(user, NOBODY)
     assert isinstance(files, ModelFiles)
     for target, wanted in needs:
@@ -157,37 +150,28 @@ def _barrier(pool: Pool, host_name: str, user: str, needs: list[tuple[str, int]]
             bits = wanted if path == target else _ENTER
             shifted = bits << 6 if owner == uid else bits
             if not mode & shifted:
-                users = {**pool.submit_hosts[0].users, **host.users}
+                users = {**host.pool.submit_hosts[0].users, **host.users}
                 name = next((name for name in users if users[name] == owner), f"uid {owner}")
                 verb = "write in" if bits == _WRITE and files.is_dir(path) else _VERBS[bits]
                 return Barrier(path, name, mode, verb)
     return None
 
 
-def _denied(
-    record: Record,
-    job: str,
-    host: Host,
-    user: str,
-    at: float,
-    needs: list[tuple[str, int]],
-    alike: list[Host] | None = None,
-) -> Iterator[Finding]:
-    """`alike` are the hosts on which a cure is applied, if more than this one."""
-    (barrier,) = record.revisit(
-        [at], functools.partial(_barrier, host_name=host.name, user=user, needs=needs)
-    )
-    if barrier is None:
+def _denied(record: Record, job: str, host: Host, user: str, at: float, needs: Needs) -> Iterator[Finding]:
+    names = [other.name for other in record.pool.hosts.values() if other.spec.roles == host.spec.roles]
+    (barriers,) = record.revisit([at], lambda pool: {n: _barrier(pool.host(n), user, needs) for n in names})
+    if (barrier := barriers[host.name]) is None:
         return
+    alike = [name for name in names if barriers[name] == barrier]
     who = "that user" if user == "nobody" else user
     role = {
         record.path(job, "Iwd"): ", the job's initial directory",
         record.path(job, "Out"): ", the job's output file",
-        host.execute_dir: ", where jobs run",
+        host.execute_dir: ", under which every job's program is started",
     }.get(barrier.path, "")
     cause = (
-        f"On {host.name}, {who} cannot {barrier.verb} {barrier.path}{role}: it belongs to {barrier.owner} "
-        f"and has mode {barrier.mode:03o}."
+        f"On {listing(alike)}, {who} cannot {barrier.verb} {barrier.path}{role}: it belongs to "
+        f"{barrier.owner} and has mode {barrier.mode:03o}."
     )
     steps = list(record.scenario.steps)
     touched = [
@@ -197,21 +181,21 @@ def _denied(
     ]
     if touched and isinstance(last := steps[touched[-1]], Run) and last.run.startswith("chmod"):
         cause += f" `{last.run}` made it so."
-    if barrier.verb != "enter":
-        yield Finding(cause)
-        return
-    command = shlex.join(["chmod", f"{barrier.mode | 0o755:03o}", barrier.path])
-    place, when = (touched[-1] + 1, steps[touched[-1]].at) if touched else (0, 0)
-    steps[place:place] = [Run(when, command, other.name, "root") for other in alike or [host]]
-    text = f"Open it: `{command}` on {listing(other.name for other in alike or [host])}"
-    if record.jobs[job]["JobStatus"] == codes.HELD:
-        text += f", and condor_release {record.label(job)}"
-    remedies = [Remedy(f"{text}.", attrs.evolve(record.scenario, steps=tuple(steps)))]
-    line = record.command(job, "Iwd")
-    if record.path(job, "Iwd").startswith(barrier.path) and not barrier.path.startswith(host.home(user)):
-        where = f"change {line.place}" if line else "submit from there"
-        remedies.append(Remedy(f"Keep the job in a folder of {user}'s own: {where}."))
-    yield Finding(cause, tuple(remedies), (Quote(line),) if line and role and not alike else ())
+    remedies, line = [], record.command(job, "Iwd")
+    owner = record.jobs[job]["Owner"]
+    in_the_way = line and f"{record.path(job, 'Iwd')}/".startswith(f"{barrier.path}/")
+    if line and in_the_way and barrier.owner != owner:
+        text = f"Keep the job in a folder of {owner}'s own{line.at}: {line.name} = {host.home(owner)}."
+        remedies.append(Remedy(text, with_commands(record, job, {line.name: host.home(owner)})))
+    if barrier.verb == "enter":
+        command = shlex.join(["chmod", f"{barrier.mode | 0o755:03o}", barrier.path])
+        place, when = (touched[-1] + 1, steps[touched[-1]].at) if touched else (0, 0)
+        steps[place:place] = [Run(when, command, name, "root") for name in alike]
+        text = f"Open the folder: `{command}` on {listing(alike)}"
+        if record.jobs[job]["JobStatus"] == codes.HELD:
+            text += f", and condor_release {record.label(job)}"
+        remedies.append(Remedy(f"{text}.", attrs.evolve(record.scenario, steps=tuple(steps))))
+    yield Finding(cause, tuple(remedies), (Quote(line),) if line and in_the_way else ())
 
 
 def _paths(record: Record, step: Run) -> list[str]:
@@ -257,8 +241,8 @@ def _stranded_output(record: Record, job: str) -> Iterator[Finding]:
         quotes += [Quote(found) for found in (line, record.command(job, "ShouldTransferFiles")) if found]
         shared = listing(node.spec.mounts)
         cause = (
-            f"{node.name} has the submit host's FILESYSTEM_DOMAIN, which promises that they share their files, "
-            f"so nothing was transferred. But {posixpath.dirname(path)} is local to each"
+            f"{node.name} has the submit host's FILESYSTEM_DOMAIN, which promises that they share their "
+            f"files, so nothing was transferred. But {posixpath.dirname(path)} is local to each"
             f"{f' (only {shared} is shared)' if shared else ''}: the {size} are in {path} on {node.name}."
         )
         remedies = [_transfer(record, job)]
