@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-PATIENCE_S = 20
+PATIENCE_S = 120
 EXEC = [sys.executable, "-m", "poolemu", "exec"]
 
 

@@ -81,6 +81,44 @@ def test_the_command_keeps_its_arguments_streams_and_exit_status():
     )
 
 
+def test_the_manual_s_examples_run():
+    manual = (Path(__file__).parents[1] / "docs/exec.md").read_text()
+    shell, python = (manual.split(f"```{language}\n")[1].split("```")[0] for language in ("sh", "python"))
+    Path("test_example.py").write_text(python)
+    line = f'poolemu() {{ "$0" -m poolemu "$@"; }}\n{shell}\n"$0" -m pytest -q test_example.py'
+    result = subprocess.run(["sh", "-c", line, EXEC[0]], capture_output=True, text=True, timeout=PATIENCE_S)
+    assert "All jobs done.\nhello\n" in result.stdout
+    assert "Failed to commit job submission" in result.stderr
+    assert "1 passed" in result.stdout
+
+
+def test_a_signal_that_poolemu_was_told_to_ignore_is_ignored_by_the_command_and_not_by_jobs():
+    script("job.sh", "kill -HUP $$")
+    line = "kill -HUP $$ $PPID; echo queue | condor_submit executable=job.sh log=job.log; condor_wait job.log"
+    nohup = ["nohup", *EXEC, "--speed", "5", "--", "sh", "-c", line]
+    assert subprocess.run(nohup, capture_output=True, timeout=PATIENCE_S).returncode == 0
+    assert "Abnormal termination (signal 1)" in text("job.log")
+
+
+def test_a_fault_of_the_emulator_is_exit_3_with_a_trace_and_leaves_nothing(temporary):
+    Path("broken.py").write_text(
+        """import poolemu
+
+class Broken(poolemu.Fault, name="broken"):
+    "Breaks the schedd's own code."
+
+    def inject(self, pool):
+        pool.host("submit").find("schedd")[0].post(lambda: 1 / 0)
+"""
+    )
+    line = "echo $$ > pid; poolemu-fault broken; exec sleep 1000"
+    result = execute("--plugin", "broken.py", "--out", "out", "--", "sh", "-c", line)
+    assert (result.returncode, list(temporary.iterdir())) == (3, [])
+    assert "ZeroDivisionError" in result.stderr
+    assert not psutil.pid_exists(int(text("pid")))
+    assert 'fault = "broken"' in text("out/emulator-fault.toml")
+
+
 def test_a_command_that_cannot_be_found_is_127_as_in_a_shell(temporary):
     result = execute("--", "no-such-command")
     assert (result.returncode, list(temporary.iterdir())) == (127, [])
@@ -232,9 +270,9 @@ def test_a_scenario_gives_hosts_and_steps_and_its_own_jobs_touch_no_real_file(tm
 
 
 def test_a_site_s_policy_suspends_the_real_program():
-    Path("site.conf").write_text("WANT_SUSPEND = True\nSUSPEND = TARGET.Sleepy =?= True\nCONTINUE = False\n")
+    Path("site.conf").write_text("WANT_SUSPEND = True\nSUSPEND = TARGET.MemoryUsage > 0\nCONTINUE = False\n")
     with LivePool(config=["site.conf"], speed=5) as pool:
-        submit(pool, f'echo $$ > "{Path.cwd()}/pid"; exec sleep 1000', "+Sleepy = True")
+        submit(pool, "exec sleep 1000")
         [job] = until(lambda: [p for p in psutil.Process().children(True) if p.status() == "stopped"][:1])
     assert is_gone(job)
 
@@ -270,6 +308,8 @@ def test_a_saved_run_replays_with_measured_programs_and_without_the_real_files(m
         after("2", "005", "echo here; kill -USR1 $$", "should_transfer_files = NO")
         after("3", "012", "exec sleep 1000")
         job = after("4", "012", "true", "transfer_input_files = late")
+        # A replay may be a moment ahead or behind.
+        until(lambda: ask(pool, job, "CurrentTime - EnteredCurrentStatus > 4") == ["true"])
         Path("late").touch()
         pool.run("condor_release", job)
         until(lambda: "005" in events("4"))

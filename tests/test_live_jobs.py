@@ -123,7 +123,7 @@ def test_a_job_that_ignores_its_signal_is_killed_after_the_vacate_time(pool):
 
 def test_a_policy_sees_the_memory_that_the_program_really_uses(pool):
     body = "held=$(head -c 40000000 /dev/zero | tr '\\0' x); sleep 1000; echo"
-    job = submit(pool, body, "periodic_hold = MemoryUsage > 35")
+    job = submit(pool, body, "periodic_hold = MemoryUsage > 35", "request_memory = 1024")
     until(lambda: ask(pool, job, "HoldReasonCode") == ["3"])
 
 
@@ -142,6 +142,20 @@ def test_real_trouble_holds_the_job_with_its_code_and_errno(pool, first_line, li
     job = pool.run("condor_submit", "-terse", input=f"executable = job.sh\n{line}\nqueue\n").stdout.split()[0]
     until(lambda: ask(pool, job, "JobStatus") == ["5"])
     assert ask(pool, job, "HoldReasonCode", "HoldReasonSubCode") == hold
+
+
+def test_bytes_that_are_not_utf8_are_reported_and_do_not_stop_the_pool(pool, monkeypatch):
+    monkeypatch.setenv("LATIN", "caf\udce9")
+    script("job.sh", r"touch $(printf 'caf\351')")
+    result = pool.run("condor_submit", "-terse", input="executable = job.sh\ngetenv = true\nqueue\n")
+    assert "leaves out what is not UTF-8: LATIN" in result.stderr
+    until(lambda: "UTF-8" in ask(pool, result.stdout.split()[0], "HoldReason"))
+
+
+def test_a_program_that_outgrows_its_slot_is_killed_and_held(pool):
+    body = "held=$(head -c 150000000 /dev/zero | tr '\\0' x); sleep 1000; echo"
+    job = submit(pool, body, "request_memory = 128")
+    until(lambda: ask(pool, job, "HoldReasonCode") == ["34"])
 
 
 def test_force_hold_holds_a_running_job_once_with_the_chosen_code(pool):
@@ -176,15 +190,14 @@ def test_a_failed_condor_q_is_never_an_empty_success(pool):
 def test_a_submit_that_is_killed_before_its_commit_queues_nothing(pool):
     script("job.sh", "")
     Path("job.sub").write_text("executable = job.sh\nhold = true\nqueue\n")
-    pool.fault("latency", message="NEW_CLUSTER_REPLY", seconds=15, nth=1)
-    first = subprocess.Popen(["condor_submit", "job.sub"], stdout=subprocess.DEVNULL)
-    until(lambda: is_gone(psutil.Process(first.pid)) or psutil.Process(first.pid).net_connections("unix"))
-    pool.run("condor_version")
-    first.kill()
-    killed = first.wait() < 0
-    pool.fault("latency", message="NEW_CLUSTER_REPLY", seconds=16, nth=1)
-    assert pool.run("condor_submit", "job.sub").returncode == 0
-    assert len(pool.run("condor_q", "-af", "ClusterId").stdout.split()) == (1 if killed else 2)
+    pool.fault("pause", host="submit")
+    with subprocess.Popen(["condor_submit", "job.sub", "-batch-name", "killed"]) as first:
+        until(lambda: first.poll() is not None or psutil.Process(first.pid).net_connections("unix"))
+        pool.run("condor_version")
+        first.kill()
+    pool.heal()
+    assert pool.run("condor_submit", "job.sub", "-batch-name", "retried").returncode == 0
+    assert pool.run("condor_q", "-af", "JobBatchName").stdout == "retried\n"
 
 
 @pytest.mark.parametrize(
@@ -213,6 +226,7 @@ def test_a_submit_file_as_windows_saves_it_can_come_by_name_or_by_pipe(pool, lin
         (["condor_submit", "absent.sub"], "", "absent.sub"),
         (["condor_submit"], "executable = x\nwhat is this\nqueue\n", ":2:"),
         (["condor_submit"], "executable = absent\nqueue\n", "absent"),
+        (["condor_rm", "caf\udce9"], "", "UTF-8"),
         (["condor_submit_dag", "a.dag"], "", "poolemu does not have this command"),
         (["poolemu-fault"], "", "name a fault"),
         (["poolemu-fault", "node-crash", "host=node9"], "", "no host 'node9'"),
@@ -224,6 +238,7 @@ def test_a_mistake_is_a_clear_error_and_the_pool_goes_on(pool, argv, given, caus
     result = pool.run(*argv, input=given)
     assert result.returncode == 1
     assert cause in result.stderr
+    assert result.stderr.count(f"{argv[0]}: ") <= 1
     assert pool.run("condor_version").stdout.startswith("$CondorVersion: 25.14")
 
 
@@ -241,5 +256,5 @@ def test_condor_wait_gives_up_while_a_job_is_held(pool):
 def test_the_user_may_administer_the_default_pool(pool):
     assert pool.run("condor_off", "-startd", "-name", "node2").returncode == 0
     until(lambda: "node2" not in pool.run("condor_status", "-af", "Machine").stdout)
-    pool.fault("node-join", host="node2")
+    assert pool.run("condor_on", "-name", "node2").returncode == 0
     until(lambda: "node2" in pool.run("condor_status", "-af", "Machine").stdout)

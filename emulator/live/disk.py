@@ -7,6 +7,7 @@ both, and take the real scratch folder for the model's execute folder.
 import errno
 import os
 import posixpath
+import re
 import stat
 import tempfile
 import time
@@ -26,6 +27,11 @@ Witness = Callable[[Access, str], None]  # told of each real path outside scratc
 
 def is_within(path: str, folder: str) -> bool:
     return (posixpath.normpath(path) + "/").startswith(folder.rstrip("/") + "/")
+
+
+def is_utf8(text: str) -> bool:
+    """Of text from the operating system. Ads and messages can hold no other bytes."""
+    return not re.search("[\ud800-\udfff]", text)
 
 
 class LiveFiles(ModelFiles):
@@ -119,7 +125,10 @@ class LiveFiles(ModelFiles):
     def listdir(self, path: str, uid: int) -> list[str]:
         if not self._is_real(path, uid):
             return super().listdir(path, uid)
-        return sorted(entry.name for entry in self._use("read", path).iterdir())
+        names = sorted(entry.name for entry in self._use("read", path).iterdir())
+        if not all(map(is_utf8, names)):
+            raise OSError(errno.EILSEQ, "poolemu transfers only files whose names are UTF-8", path)
+        return names
 
     def remove(self, path: str) -> None:
         if not self._is_real(path, None):

@@ -79,7 +79,7 @@ async def serve(folder: Path, handler: Handler, task_status: trio.TaskStatus[Non
             try:
                 status = await handler(request)
             except BadInput as error:
-                await request.write(stderr=f"{argv[0]}: {error}\n")
+                await request.write(stderr=f"{argv[0]}: {str(error).removeprefix(f'{argv[0]}: ')}\n")
                 status = 1
             await _send(stream, status)
 

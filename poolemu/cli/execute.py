@@ -1,8 +1,10 @@
 """`poolemu exec`: run a command against a live pool."""
 
+import contextlib
 import signal
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -60,13 +62,29 @@ def command(
         raise BadInput(f"name a command after two dashes: {_USAGE}")
     if not 0 < speed <= _MAX_SPEED:
         raise BadInput(f"--speed is a number above 0 and at most {_MAX_SPEED:,}, not {speed:g}")
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that temporary files go
-    load_plugins(plugin)
-    scenario = _pool(named[0] if named else None, nodes, config)
-    steps = [*scenario.steps, *(parse_fault([text], scenario) for text in fault)]
-    session = Session(attrs.evolve(scenario, steps=tuple(sorted(steps, key=lambda step: step.at))), speed)
+    with _unwinding_on_signals():
+        load_plugins(plugin)
+        scenario = _pool(named[0] if named else None, nodes, config)
+        steps = [*scenario.steps, *(parse_fault([text], scenario) for text in fault)]
+        scenario = attrs.evolve(scenario, steps=tuple(sorted(steps, key=lambda step: step.at)))
+        return _run(Session(scenario, speed), argv, out, plugin)
+
+
+@contextlib.contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """So that temporary files go, also before the pool runs and after."""
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    for number, handler in handlers.items():
+        if handler == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _run(session: Session, argv: tuple[str, ...], out: Path | None, plugins: tuple[Path, ...]) -> int:
     if out is not None:
         _make_folder(out)
     try:
@@ -79,7 +97,7 @@ def command(
         path = save_trace(trace, out or Path("poolemu-out"), "emulator-fault")
         raise EmulatorError(f"{error}\nThe run so far is saved as {path}") from error
     if out is not None:
-        _save(session.recorded(), out, plugin)
+        _save(session.recorded(), out, plugins)
     return status
 
 

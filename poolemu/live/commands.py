@@ -1,6 +1,7 @@
 """What the commands on a live pool's PATH do."""
 
 import math
+import os
 import re
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ..emulator.languages import SubmitRequest, jobs_of
 from ..emulator.languages.sandbox import Sandbox
 from ..emulator.languages.submit import SubmitDocument
 from ..emulator.live.clock import PacedClock
+from ..emulator.live.disk import is_utf8
 from ..emulator.live.server import ClientGone, Request
 from ..emulator.live.wait import condor_wait
 from ..emulator.process import Process
@@ -47,12 +49,23 @@ class Commands:
         name = request.argv[0]
         if name == "condor_wait":
             return await condor_wait(request)
+        for text in request.cwd, *request.argv:
+            if not is_utf8(text):
+                raise BadInput(
+                    f"poolemu takes only arguments and folders in UTF-8, not {os.fsencode(text)!r}"
+                )
         if name == FAULT_COMMAND:
             return await self._fault(request.argv[1:])
         if name not in _MODELLED:
             raise BadInput(f"poolemu does not have this command; it has: {' '.join(_MODELLED)} condor_wait")
         tools.check_command(request.argv)
-        return await self._run(request, await self._submission(request) if name == "condor_submit" else None)
+        variables = {name: value for name, value in request.environment.items() if is_utf8(name + value)}
+        lost = [name for name in request.environment if name not in variables]
+        request = attrs.evolve(request, environment=variables)
+        submission = await self._submission(request) if name == "condor_submit" else None
+        if lost and any("getenv" in group.commands for group in submission or ()):
+            await request.write(stderr=f"WARNING: getenv leaves out what is not UTF-8: {' '.join(lost)}\n")
+        return await self._run(request, submission)
 
     def schedule(self, step: Step) -> None:
         self.clock.at(step.at, lambda: self._play(step))

@@ -54,7 +54,7 @@ def default_pool(scenario: Scenario) -> Scenario:
         )
         for host in scenario.hosts
     )
-    return attrs.evolve(scenario, hosts=tuple(hosts), assume_files=False)
+    return attrs.evolve(scenario, hosts=tuple(hosts), programs={}, assume_files=False)
 
 
 def with_live_user(scenario: Scenario) -> tuple[Scenario, str]:

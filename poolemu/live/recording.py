@@ -17,6 +17,7 @@ from pathlib import Path
 import attrs
 
 from ..emulator.files import Access
+from ..emulator.live.disk import is_utf8
 from ..emulator.live.programs import Measurement
 from ..emulator.spec import FileSpec, HostSpec, Program, Submission, Variant
 from ..faults import FAULTS
@@ -126,7 +127,8 @@ def _variant(run: Measurement, attempt: int | None, until: float) -> Variant:
         memory=math.ceil(run.memory_mib),
         exit_code=max(0, status or 0),
         signal=max(0, -(status or 0)),
-        creates=run.creates,
+        stdout="",
+        creates=tuple(filter(is_utf8, run.creates)),
         format=run.format,
         ignores_sigterm=run.killed and bool(run.soft_signal),
     )

@@ -100,6 +100,10 @@ class Session:
                 process = self._children.start(list(argv), ended, env=environment, close_fds=False)
             except OSError as error:
                 raise CannotRun(argv[0], error) from error
+            for number in STOP_SIGNALS:
+                if signal.getsignal(number) == signal.SIG_IGN:
+                    # As under nohup. The command has inherited that, and jobs must not.
+                    signal.signal(number, lambda *_: None)
             nursery.start_soon(self._take_signals, signals, process, clock)
             await clock.run()
             nursery.cancel_scope.cancel()

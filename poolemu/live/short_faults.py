@@ -19,8 +19,8 @@ _FORM = "NAME:key=value,... as in node-crash:host=node1,at=5"
 def parse_fault(words: Sequence[str], scenario: Scenario) -> Inject:
     """Without `at`, the step is at second 0, which a running pool takes for now. Raises BadInput."""
     name, _, listed = (words[0] if words else "").partition(":")
-    if not name:
-        raise BadInput(f"name a fault: {_FORM}")
+    if not name or name.startswith("-"):
+        raise BadInput(f"name a fault from `poolemu list faults`: {_FORM}")
     types = typing.get_type_hints(faults.FAULTS.find(name), include_extras=True)
     texts: dict[str, str] = {}
     for pair in [*(re.split(r",(?=\s*\w+=)", listed) if listed else ()), *words[1:]]:
