@@ -108,7 +108,7 @@ class Broken(poolemu.Fault, name="broken"):
     "Breaks the schedd's own code."
 
     def inject(self, pool):
-        pool.host("submit").find("schedd")[0].post(lambda: 1 / 0)
+        pool.host("submit").find("schedd")[0].post(divmod, 1, 0)
 """
     )
     line = "echo $$ > pid; poolemu-fault broken; exec sleep 1000"
