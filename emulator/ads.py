@@ -19,24 +19,28 @@ Ad = dict[str, Any]
 
 MARK = "/Expr("
 UNDEFINED_VALUE = "/Expr(undefined)/"
+MEMORY_USAGE = "/Expr(((ResidentSetSize + 1023) / 1024))/"  # in the ads of a job and of its slot
 MAX_EXPRESSION_CHARS = 100_000
 
 # The spelling of the attributes that the model reads by name or that standard expressions refer to.
 _SPELLINGS = """
     AccountingGroup AcctGroup AcctGroupUser Activity AllowedExecuteDuration AllowedJobDuration Arch Args
-    Arguments ClusterId Cmd ConcurrencyLimits ConcurrencyLimitsExpr CondorVersion Cpus CurrentRank CurrentTime
-    Disk DiskQuantum DiskUsage EnteredCurrentActivity EnteredCurrentState EnteredCurrentStatus Environment Err
-    ExitBySignal ExitCode ExitSignal FileSystemDomain GlobalJobId GPUs HasFileTransfer HoldReason HoldReasonCode
-    HoldReasonSubCode ImageSize In Iwd JobBatchName JobCurrentStartDate JobLeaseDuration JobMachineAttrs
-    JobMachineAttrsHistoryLength JobMaxRetries JobMaxVacateTime JobPrio JobStart JobStatus JobUniverse
-    KeyboardIdle KillSig LeaveJobInQueue LoadAvg Machine MachineMaxVacateTime MaxJobRetirementTime Memory
-    MemoryUsage Name NiceUser NumHolds NumJobCompletions NumJobStarts NumShadowStarts OnExitHold OnExitHoldReason
+    Arguments ClockDay ClockMin ClusterId Cmd ConcurrencyLimits ConcurrencyLimitsExpr CondorLoadAvg
+    CondorVersion ConsoleIdle Cpus CpusProvisioned CurrentRank CurrentTime Disk DiskUsage
+    EnteredCurrentActivity EnteredCurrentState EnteredCurrentStatus Environment Err ExitBySignal ExitCode
+    ExitSignal FileSystemDomain GlobalJobId GPUs HasFileTransfer HoldReason HoldReasonCode HoldReasonSubCode
+    ImageSize In Iwd JobBatchName JobCurrentStartDate JobCurrentStartExecutingDate JobLeaseDuration
+    JobMachineAttrs JobMachineAttrsHistoryLength JobMaxRetries JobMaxVacateTime JobPrio JobStart JobStatus
+    JobUniverse KeyboardIdle KillSig KillSigTimeout LastJobStatus LeaveJobInQueue LoadAvg Machine
+    MachineMaxVacateTime MaxJobRetirementTime Memory MemoryProvisioned MemoryUsage Name NiceUser NumHolds
+    NumHoldsByReason NumJobCompletions NumJobStarts NumShadowStarts OnExitHold OnExitHoldReason
     OnExitHoldSubCode OnExitRemove OpSys Out Owner PartitionableSlot PeriodicHold PeriodicHoldReason
-    PeriodicHoldSubCode PeriodicRelease PeriodicRemove PeriodicVacate ProcId QDate Rank RemoteOwner RemoteUser
-    RequestCpus RequestDisk RequestGPUs RequestMemory Requirements ResidentSetSize RunAsOwner
-    ShouldTransferFiles SlotID SlotWeight Start State StreamErr StreamOut SuccessCheckpointExitCode TimerRemove
-    TransferErr TransferExecutable TransferIn TransferInput TransferInputSizeMB TransferOut TransferOutput
-    TransferOutputRemaps User UserLog WhenToTransferOutput WithinResourceLimits
+    PeriodicHoldSubCode PeriodicRelease PeriodicRemove PeriodicVacate PreserveRelativePaths ProcId QDate Rank
+    RemoteOwner RemoteUser RemoteWallClockTime RequestCpus RequestDisk RequestGPUs RequestMemory Requirements
+    ResidentSetSize RunAsOwner ShadowBday ShouldTransferFiles SlotID SlotWeight Start State StreamErr
+    StreamOut SuccessCheckpointExitCode TimerRemove TotalJobRunTime TransferErr TransferExecutable TransferIn
+    TransferInput TransferInputSizeMB TransferOut TransferOutput TransferOutputRemaps User UserLog
+    WantGracefulRemoval WhenToTransferOutput WithinResourceLimits
 """
 SPELLING = {name.lower(): name for name in _SPELLINGS.split()}
 

@@ -2,12 +2,14 @@
 
 import builtins
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from . import ads, knobs
 from .errors import BadInput, EmulatorError
-from .evaluation import evaluate, is_true
+from .evaluation import evaluate
+
+T = TypeVar("T")
 
 
 class Config:
@@ -19,6 +21,15 @@ class Config:
         self.subsystem = subsystem.upper()
         self._prefix = self.subsystem + "."
         self._literals: dict[str, Any] = {}
+        self._texts: dict[str, str] = {}
+        self._derived: dict[Callable[[Config], Any], Any] = {}
+
+    def derived(self, read: Callable[["Config"], T]) -> T:
+        """What `read` makes of this config, made once for all the processes that share it."""
+        if read not in self._derived:
+            self._derived[read] = read(self)
+        found: T = self._derived[read]
+        return found
 
     def raw(self, name: str) -> str | None:
         """What the user set, for a knob that only another knob names (STARTD_ATTRS)."""
@@ -31,6 +42,11 @@ class Config:
         return self._origins.get(self._prefix + name) or self._origins.get(name, "")
 
     def text(self, name: str) -> str:
+        if name not in self._texts:
+            self._texts[name] = self._text(name)
+        return self._texts[name]
+
+    def _text(self, name: str) -> str:
         knob = knobs.lookup(name.upper())
         if knob is None:
             raise EmulatorError(f"{name} is read, but is not in the table of knobs")
@@ -53,26 +69,26 @@ class Config:
         return BadInput(f"{self.origin(name) or 'config'}: {name}: {why}")
 
     def _literal(self, name: str) -> Any:
-        if name not in self._literals:
-            value = self.expr(name)
-            result = None if value is None else evaluate(value, {})
-            if value is not None and not isinstance(result, int | float):
-                raise self.refuse(name, f"{self.text(name)!r} is not a number or a truth value")
-            self._literals[name] = result
-        return self._literals[name]
+        value = self.expr(name)
+        result = self._literals[name] = None if value is None else evaluate(value, {})
+        if value is not None and not isinstance(result, int | float):
+            del self._literals[name]
+            raise self.refuse(name, f"{self.text(name)!r} is not a number or a truth value")
+        return result
 
     def bool(self, name: str, unset: builtins.bool = False) -> builtins.bool:
-        value = self._literal(name)
-        return unset if value is None else is_true(value)
+        value = self._literals[name] if name in self._literals else self._literal(name)
+        return unset if value is None else value != 0
 
     def float(self, name: str, unset: builtins.float = 0) -> builtins.float:
-        value = self._literal(name)
+        value = self._literals[name] if name in self._literals else self._literal(name)
         return builtins.float(unset if value is None else value)
 
     def int(self, name: str, unset: builtins.int = 0) -> builtins.int:
-        value = self._literal(name)
+        value = self._literals[name] if name in self._literals else self._literal(name)
         return unset if value is None else builtins.int(value)
 
     def interval(self, name: str) -> builtins.int:
         """A timer's period in seconds, which is never less than one."""
-        return max(1, self.int(name))
+        seconds = self.int(name)
+        return seconds if seconds > 1 else 1

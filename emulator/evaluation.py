@@ -5,6 +5,7 @@ those attributes' values: a thousand like jobs against a thousand like slots cos
 """
 
 import contextlib
+import datetime
 import enum
 import functools
 import os
@@ -65,6 +66,7 @@ _WITHOUT_ARGUMENTS = {
     "random": "_Random",
 }
 _CALENDAR = re.compile(r"(abs|format|split)Time", re.I)
+_NUMBERS = (int, float)
 _MAX_RESULTS = 100_000
 _results: dict[tuple[Any, ...], Any] = {}
 
@@ -203,6 +205,8 @@ def _plain(result: Any, sides: tuple[Any, Any]) -> Any:
         return UNDEFINED if result is classad.Value.Undefined else ERROR
     if isinstance(result, classad.ExprTree):
         return _plain(result.eval(*sides), sides)
+    if isinstance(result, datetime.datetime):
+        return int(result.timestamp())
     if isinstance(result, list):
         return tuple(_plain(item, sides) for item in result)
     if isinstance(result, classad.ClassAd):
@@ -213,16 +217,20 @@ def _plain(result: Any, sides: tuple[Any, Any]) -> Any:
 def attribute(ad: Ad, name: str, target: Ad = NO_AD, now: float = 0) -> Any:
     """The value of one of the ad's attributes."""
     key = name if name in ad else find(ad, name)
-    return UNDEFINED if key is None else evaluate(ad[key], ad, target, now)
+    if key is None:
+        return UNDEFINED
+    value = ad[key]
+    return evaluate(value, ad, target, now) if type(value) is str else value
 
 
 def is_true(result: Any) -> bool:
     """As HTCondor reads a condition: true, or a number that is not zero."""
-    return isinstance(result, int | float) and result != 0
+    return isinstance(result, _NUMBERS) and result != 0
 
 
 def number(result: Any, default: float = 0) -> float:
-    return result if isinstance(result, int | float) else default
+    """What is infinite or not a number counts as no number."""
+    return result if isinstance(result, _NUMBERS) and result - result == 0 else default
 
 
 def accepts(ad: Ad, other: Ad, now: float) -> bool:

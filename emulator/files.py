@@ -29,6 +29,9 @@ class Content(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return Content(data, len(data), mode)
 
 
+_EMPTY = Content()
+
+
 class Files(Protocol):
     """What daemons and commands need of a file system."""
 
@@ -86,7 +89,7 @@ class ModelFiles:
         for part in parts:
             if node.content is not None:
                 raise fail(errno.ENOTDIR, path)
-            if uid and not node.allows(uid, 1):
+            if uid and not node.mode & (0o100 if uid == node.owner else 0o001):
                 raise fail(errno.EACCES, path)
             if part not in node.entries:
                 raise fail(errno.ENOENT, path)
@@ -118,7 +121,8 @@ class ModelFiles:
             raise fail(errno.EACCES, path)
         if node and node.content is None and new.content is not None:
             raise fail(errno.EISDIR, path)
-        self._guard("write", path)
+        if self.guards:
+            self._guard("write", path)
         return node or folder.entries.setdefault(parts[-1], new)
 
     def read(self, path: str, uid: int) -> Content:
@@ -144,7 +148,7 @@ class ModelFiles:
 
     def touch(self, path: str, uid: int) -> None:
         """Open for appending, and close."""
-        self._to_write(path, uid, _Node(uid, 0o644, Content()))
+        self._to_write(path, uid, _Node(uid, 0o644, _EMPTY))
 
     def append_log(self, path: str, uid: int, event: object) -> None:
         """A user log's text is made from the journal on demand, so only the file's existence is kept."""
@@ -186,9 +190,11 @@ class ModelFiles:
         self._open(path, uid, 1, folder=False)
 
     def _find(self, path: str) -> _Node | None:
-        node: _Node | None = self._root
+        node = self._root
         for part in _parts(path):
-            node = node and node.entries.get(part)
+            if part not in node.entries:
+                return None
+            node = node.entries[part]
         return node
 
     def is_dir(self, path: str) -> bool:

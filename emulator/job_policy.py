@@ -23,15 +23,10 @@ if TYPE_CHECKING:
 
 Action = Literal["hold", "release", "remove", "vacate", "requeue"]
 ATTRIBUTES = frozenset(
-    [
-        "PeriodicHold",
-        "PeriodicRelease",
-        "PeriodicRemove",
-        "PeriodicVacate",
-        "TimerRemove",
-        "AllowedJobDuration",
-        "AllowedExecuteDuration",
-    ]
+    """
+    AllowedExecuteDuration AllowedJobDuration PeriodicHold PeriodicRelease PeriodicRemove PeriodicVacate
+    TimerRemove
+    """.split()
 )
 _DURATIONS = (
     ("AllowedJobDuration", "job", Hold.JobDurationExceeded, "time() - ShadowBday >= AllowedJobDuration"),
@@ -105,12 +100,12 @@ class JobPolicy:
             return
         if status in (codes.RUNNING, codes.SUSPENDED):
             for name, what, code, text in _DURATIONS:
-                if isinstance(allowed := attribute(ad, name), int | float):
+                if name in ad and (allowed := number(attribute(ad, name), -1)) >= 0:
                     reason = f"The job exceeded allowed {what} duration of {_duration(int(allowed))}"
                     yield _Check("hold", Rule(name, ads.expr(text)), code, reason)
             yield from _of_job(ad, "vacate", "PeriodicVacate")
         if "TimerRemove" in ad:
-            reason = f"The job attribute TimerRemove expression '{ads.pretty(ad['TimerRemove'])}' evaluated to TRUE"
+            reason = _told(Rule("TimerRemove", ad["TimerRemove"]), "TRUE")
             yield _Check("remove", Rule("TimerRemove", _TIMER_PASSED), Hold.JobPolicy, reason)
         if status not in (codes.HELD, codes.COMPLETED):
             yield from _of_job(ad, "hold", "PeriodicHold")

@@ -8,7 +8,7 @@ shuffling decides nothing, and time moves only when everybody waits.
 import heapq
 import zlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
@@ -23,7 +23,7 @@ _EVENTS_BETWEEN_CHECKS = 4096
 class Runner:
     """A Trio task that takes turns with the baton."""
 
-    __slots__ = ("_has_baton", "_task")
+    __slots__ = ("_has_baton", "_own_task", "_task")
 
     def __init__(self) -> None:
         self._task: trio.lowlevel.Task | None = None
@@ -41,11 +41,18 @@ class Runner:
         return trio.lowlevel.Abort.SUCCEEDED
 
     async def wait_for_baton(self) -> None:
+        self._own_task = trio.lowlevel.current_task()
         if self._has_baton:
             self._has_baton = False
         else:
-            self._task = trio.lowlevel.current_task()
+            self._task = self._own_task
             await trio.lowlevel.wait_task_rescheduled(self._abort)
+
+    def pass_baton(self, runner: "Runner") -> Awaitable[None]:
+        """For a task that has had the baton from `wait_for_baton`, and now waits for it again."""
+        runner.give_baton()
+        self._task = self._own_task
+        return trio.lowlevel.wait_task_rescheduled(self._abort)
 
 
 class Kernel:

@@ -52,8 +52,8 @@ class Connection:
     """One end of a connection. The process that holds it sets `on_message` and `on_close`, or receives."""
 
     __slots__ = (
-        "accepted", "arrivals", "blocked", "closed", "ended", "heard_at", "host", "identity", "network", "on_close",
-        "on_message", "owner", "peer", "port", "ready_at", "service", "side", "silent", "wire",
+        "accepted", "arrivals", "blocked", "closed", "ended", "heard_at", "host", "identity", "network",
+        "on_close", "on_message", "owner", "peer", "port", "ready_at", "service", "side", "silent", "wire",
     )  # fmt: skip
 
     def __init__(self, network: Network, host: Host, service: str, side: int) -> None:
@@ -131,7 +131,11 @@ class Network:
     def _reachable(self, a: Host, b: Host) -> bool:
         if not (a.up and b.up):
             return False
-        return a is b or not any(cut(a.name, b.name) or cut(b.name, a.name) for cut in self._cuts)
+        return (
+            a is b
+            or not self._cuts
+            or not any(cut(a.name, b.name) or cut(b.name, a.name) for cut in self._cuts)
+        )
 
     def reachability_changed(self) -> None:
         for end in list(self._waiting):
@@ -189,6 +193,7 @@ class Network:
         end.on_message = end.on_close = None
         if end.owner is not None:
             end.owner.connections.pop(end, None)
+            end.owner = end.arrivals = None
 
     def vanish(self, end: Connection) -> None:
         """The end's host lost power: no FIN is sent, and whatever reaches the host later is reset."""

@@ -1,8 +1,9 @@
 """A whole pool: its hosts on one network and one clock, and what an outside observer can see of it."""
 
 import contextlib
+import gc
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import trio
@@ -21,6 +22,7 @@ from .transport import TRANSPORTS, MemoryTransport
 
 # The hosts boot this long before second 0, by when every slot is in the collector.
 WARM_UP_S = 5
+_GC_THRESHOLDS = (50_000, 20, 100)
 
 
 class Pool:
@@ -102,13 +104,25 @@ class Pool:
         return [ad for startd in startds if startd is not None for ad in startd.slot_ads()]
 
 
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """With Python's usual thresholds, walking the queue's ads for garbage takes a fifth of a large run."""
+    before = gc.get_threshold()
+    gc.set_threshold(*_GC_THRESHOLDS)
+    try:
+        yield
+    finally:
+        if before != _GC_THRESHOLDS:
+            gc.set_threshold(*before)
+
+
 @contextlib.asynccontextmanager
 async def open_pool(
     spec: PoolSpec, transport: str = "loopback", detailed: bool = False
 ) -> AsyncIterator[Pool]:
     """A pool that is not yet started. After the block it no longer runs, and can still be looked at."""
     failure: BaseException | None = None
-    with contextlib.closing(TRANSPORTS[transport]()) as wires:
+    with contextlib.closing(TRANSPORTS[transport]()) as wires, _rare_collections():
         try:
             async with trio.open_nursery() as nursery:
                 try:

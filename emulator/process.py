@@ -52,8 +52,9 @@ class Timer:
             self.process.post(self._fire)
 
     def _fire(self) -> Any:
-        function, self.function = self.function, None
-        return None if function is None else function(*self.args)
+        function, args = self.function, self.args
+        self.cancel()
+        return None if function is None else function(*args)
 
 
 NO_TIMER = Timer(None, 0, None, ())
@@ -134,7 +135,11 @@ class Process(Runner):
                         if (coroutine := function(*args)) is not None:
                             await coroutine
                     else:
-                        await self._block(_INBOX)
+                        # `_block`, written out: this is where a run spends most of its switches.
+                        self._awaits, self._running = _INBOX, False
+                        if (runner := self.kernel.next_runner()) is not self:
+                            await self.pass_baton(runner)
+                        self._running = True
             except Fatal as fatal:
                 self._die_of(fatal)
             except Exception as error:
@@ -153,8 +158,7 @@ class Process(Runner):
         self._awaits, self._running = on, False
         runner = self.kernel.next_runner()
         if runner is not self:
-            runner.give_baton()
-            await self.wait_for_baton()
+            await self.pass_baton(runner)
         self._running = True
 
     def _wake(self) -> None:
@@ -195,6 +199,7 @@ class Process(Runner):
                 host.network.vanish(connection)
             else:
                 connection.close()
+        self._inbox.clear()
         self.died()
         if self.kind != "tool":
             host.journal.add(journal.DaemonExited(self.kernel.now, host.name, self.kind, self.label, status))
@@ -320,7 +325,9 @@ class Process(Runner):
         if self._awaits is connection:
             self._wake()
         elif connection.on_message is not None:
-            self.post(self._dispatch, connection)
+            self._inbox.append((self._dispatch, (connection,)))
+            if self._awaits is _INBOX:
+                self._wake()
 
     def _dispatch(self, connection: Connection) -> Any:
         if connection.arrivals and connection.on_message is not None:

@@ -1,4 +1,4 @@
-"""Jobs' programs. They are declared, and run on the virtual clock, unless a host is given another launcher."""
+"""Jobs' programs. They are declared, and run on the virtual clock, unless a host has another launcher."""
 
 from __future__ import annotations
 

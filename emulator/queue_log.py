@@ -6,7 +6,8 @@ Within the attributes, None deletes one. A record of the history is one job's la
 
 from typing import Any
 
-from .ads import Ad
+from .ads import Ad, is_expr
+from .evaluation import attribute
 
 QUEUE_LOG = "job_queue.log"
 HISTORY = "history"
@@ -35,3 +36,11 @@ def replay(records: list[Any]) -> tuple[int, dict[str, Ad]]:
 
 def job_id(ad: Ad) -> str:
     return f"{ad['ClusterId']}.{ad['ProcId']}"
+
+
+def submitter_of(ad: Ad) -> str:
+    """Who is charged for the job."""
+    user: str = ad["User"]
+    group = attribute(ad, "AccountingGroup")
+    named = isinstance(group, str) and not is_expr(group)
+    return f"{group}@{user.partition('@')[2]}" if named else user

@@ -1,13 +1,15 @@
 """Which files travel between the submit host and a job's sandbox, and where they land.
 
-Each function does all that it can, and returns the first failure beside it.
+Each function does all that it can, and returns its failures beside that.
 """
 
 import posixpath
 import re
 
 from .ads import Ad
+from .codes import Hold
 from .files import Content, Files, make_folders
+from .messages.claims import Reason
 from .programs import NULL
 
 STREAMS = {"Out": "_condor_stdout", "Err": "_condor_stderr"}
@@ -26,6 +28,8 @@ def travels(ad: Ad, stream: str) -> bool:
 
 
 def sandbox_name(ad: Ad, stream: str) -> str:
+    if stream == "In":
+        return posixpath.basename(ad["In"])
     return STREAMS["Out" if stream == "Err" and ad["Err"] == ad.get("Out") else stream]
 
 
@@ -64,7 +68,7 @@ def pack_input(files: Files, ad: Ad, uid: int) -> tuple[Bundle, Failures]:
 def pack_output(
     files: Files, ad: Ad, scratch: str, uid: int, inputs: Bundle, failed: bool
 ) -> tuple[Bundle, Failures]:
-    """The named files, or else each new or changed file at the sandbox's top. Only the streams if it `failed`."""
+    """The named files, or each new or changed one at the sandbox's top. Only the streams if it `failed`."""
     bundle: Bundle = {}
     failures: Failures = []
     for name in dict.fromkeys(sandbox_name(ad, stream) for stream in STREAMS if travels(ad, stream)):
@@ -115,10 +119,17 @@ def size_of(bundle: Bundle) -> int:
     return sum(content.size for content in bundle.values())
 
 
-def details(failures: Failures, doing: str) -> str:
-    """`doing` is "reading from" or "writing to"."""
-    first = failures[0]
-    return (
-        f"Details: {len(failures)} total failures: first failure: {doing} file {first.filename}: "
+def failure(failures: Failures, output: bool, sending: bool, submit_host: str, slot: str) -> Reason | None:
+    """The hold that follows, as told by the side that was sending or receiving."""
+    if not failures:
+        return None
+    first, sides = failures[0], (f"access point {submit_host}", f"execution point {slot}")
+    here, there = reversed(sides) if output == sending else sides
+    text = (
+        f"Transfer {'output' if output else 'input'} files failure at {here} while "
+        f"{'sending files to' if sending else 'receiving files from'} {there}. "
+        f"Details: {len(failures)} total failures: first failure: "
+        f"{'reading from' if sending else 'writing to'} file {first.filename}: "
         f"(errno {first.errno}) {first.strerror}"
     )
+    return Reason(text, Hold.TransferOutputError if output else Hold.TransferInputError, first.errno or 0)

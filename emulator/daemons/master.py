@@ -85,6 +85,8 @@ class Master(Daemon):
             "Machine": host.fqdn,
             "MyAddress": host.sinful,
             "CondorVersion": codes.CONDOR_VERSION,
+            "DetectedCpus": host.spec.cpus,
+            "DetectedMemory": host.spec.memory,
             "DaemonStartTime": self._started_at,
         }
         self._updates.send(directory.UpdateMasterAd(ad))

@@ -40,6 +40,7 @@ class Starter(Daemon):
     _timer = _lease = NO_TIMER
     _folder = ""
     _peak_mib = 0.0
+    _told_startd: Ad | None = None
 
     def __init__(
         self, host: Host, label: str, parent: Process, shadow: Connection, ad: Ad, slot: Ad, claim_id: str
@@ -49,6 +50,7 @@ class Starter(Daemon):
         self.job = host.pool.job_name(ad)
         self._inputs: transfer.Bundle = {}
         self.shadow = shadow
+        self._sides = shadow.peer.host.name, slot["Name"]
         shadow.hand_to(self)
 
     @property
@@ -62,6 +64,7 @@ class Starter(Daemon):
     def died(self) -> None:
         self._timer.cancel()
         self._lease.cancel()
+        self._unfinished = None
         if self._program is not None:
             self._program.signal(signal.SIGKILL)
             self._program = None
@@ -135,12 +138,8 @@ class Starter(Daemon):
         name = posixpath.basename(self._ad["Cmd"])
         if self._ad.get("TransferExecutable") is not False and (program := self._inputs.get(name)):
             self._inputs[name] = Content(program.data, program.size, 0o755)
-        if failures := transfer.unpack(self.host.files, self._inputs, self.scratch, self._sandbox_uid, {}):
-            text = (
-                f"Transfer input files failure at execution point {self._slot['Name']} while receiving files from "
-                f"access point {self.shadow.peer.host.name}. {transfer.details(failures, 'writing to')}"
-            )
-            failure = Reason(text, Hold.TransferInputError, failures[0].errno or 0)
+        failures = transfer.unpack(self.host.files, self._inputs, self.scratch, self._sandbox_uid, {})
+        failure = failure or transfer.failure(failures, False, False, *self._sides)
         if failure is None:
             self._timer = self.after(INPUT_TRANSFER_S, self._spawn)
         else:
@@ -149,7 +148,7 @@ class Starter(Daemon):
     def _stream(self, name: str, cwd: str) -> str:
         ad = self._ad
         if self._transfers and transfer.travels(ad, name):
-            return f"{self.scratch}/{posixpath.basename(ad['In']) if name == 'In' else transfer.sandbox_name(ad, name)}"
+            return f"{self.scratch}/{transfer.sandbox_name(ad, name)}"
         return posixpath.join(cwd, ad.get(name, NULL))
 
     def _spawn(self) -> None:
@@ -193,6 +192,8 @@ class Starter(Daemon):
             self.config.interval("STARTER_UPDATE_INTERVAL"),
         )
         self._timer = self.after(first_s, self._update_periodically)
+        if self._suspended:
+            self._apply_suspension()
 
     def cannot_start(self, reason: Reason) -> None:
         self.report_error(reason)
@@ -231,7 +232,9 @@ class Starter(Daemon):
             interval_s, self.config.int("STARTER_UPDATE_INTERVAL_MAX", _MAX_INTERVAL_FACTOR * interval_s)
         )
         self.shadow.send(claims.JobUpdate(attributes, self._suspended, most_s))
-        self._tell_startd(attributes, final=False)
+        if attributes != self._told_startd:
+            self._told_startd = attributes
+            self._tell_startd(attributes, final=False)
 
     def _tell_startd(self, attributes: Ad, final: bool) -> None:
         if self.parent is not None:
@@ -241,8 +244,12 @@ class Starter(Daemon):
         """From the startd: "suspend" with whether, and "vacate" with whether softly and a reason."""
         if name == "vacate":
             self._vacate(*args)
-        elif self._program is not None and self._status is None and args[0] != self._suspended:
+        elif self._status is None and args[0] != self._suspended:
             self._suspended = args[0]
+            self._apply_suspension()
+
+    def _apply_suspension(self) -> None:
+        if self._program is not None:
             self._program.signal(signal.SIGSTOP if self._suspended else signal.SIGCONT)
             self._update()
 
@@ -324,13 +331,7 @@ class Starter(Daemon):
             )
         except OSError as error:
             files, failures = {}, [error]
-        self._unsent: Reason | None = None
-        if failures:
-            text = (
-                f"Transfer output files failure at execution point {self._slot['Name']} while sending files to "
-                f"access point {self.shadow.peer.host.name}. {transfer.details(failures, 'reading from')}"
-            )
-            self._unsent = Reason(text, Hold.TransferOutputError, failures[0].errno or 0)
+        self._unsent = transfer.failure(failures, True, True, *self._sides)
         self.shadow.send(claims.OutputFiles(self._transfer_key, files, self._unsent))
 
     def _output_taken(self, failure: Reason | None) -> None:

@@ -23,7 +23,7 @@ class ExecFailureEvicts(Starter):
             super().cannot_start(reason)
             return
         self.note(
-            f"The child exited with status {EXECFAILED} (EXECFAILED), and this was thrown away: {reason.text}",
+            f"The child exited with status {EXECFAILED} (EXECFAILED), which hides this: {reason.text}",
             self.job,
         )
         self.shadow.send(

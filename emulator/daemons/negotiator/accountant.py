@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from ...ads import Ad
+from ...ads import Ad, string
 from ...config import Config
 
 MIN_PRIORITY = 0.5
@@ -97,7 +97,7 @@ class Accountant:
     def report(self) -> list[Ad]:
         return [
             {
-                "Name": name,
+                "Name": string(name),
                 "Priority": self.priority(name),
                 "PriorityFactor": account.factor,
                 "ResourcesUsed": account.slots,

@@ -103,7 +103,7 @@ class Cycle:
     # Sharing
 
     def turns(self, ads: Mapping[str, Sequence[Ad]]) -> Iterator[Turn]:
-        """`ads` are the submitter ads by their schedd's host. Each turn is played before the next is drawn."""
+        """`ads` are the submitter ads by their schedd's host. A turn is played before the next is drawn."""
         policy, accountant, now = self._policy, self._accountant, self._now
         submitters = [
             Submitter(ad["Name"], host, ad["IdleJobs"], ad["LastHeardFrom"])
@@ -153,7 +153,7 @@ class Cycle:
         return max(0, shares[submitter.name] - self._accountant.usage(submitter.name))
 
     def _precedence(self, shares: Mapping[str, float], submitter: Submitter) -> tuple[object, ...]:
-        """By priority; then the one with less of its share; then by chance, as the time of its ad gives it."""
+        """By priority; then the one with less of its share; then by chance, as its ad's time gives it."""
         usage = self._accountant.usage(submitter.name)
         due = usage + self._limit(shares, submitter)
         satisfied = usage / due if due > 0 else math.inf

@@ -21,28 +21,11 @@ _ALWAYS_WATCHED = (
 _RETIREMENT = "RetirementTimeRemaining"
 # What an expression may find missing from a slot, and is still no attribute of a job.
 _NOT_OF_JOBS = frozenset(
-    [
-        "dslotid",
-        "dynamicslot",
-        "jobcurrentstartdate",
-        "jobstate",
-        "kflops",
-        "lastheardfrom",
-        "machinelastmatchtime",
-        "mips",
-        "offline",
-        "partitionableslot",
-        "remoteowner",
-        "remoteuser",
-        "remoteuserfloor",
-        "remoteuserprio",
-        "remoteuserresourcesinuse",
-        "slotid",
-        "submitteruserprio",
-        "submitteruserresourcesinuse",
-        "submittorprio",
-        "totaljobruntime",
-    ]
+    """
+    dslotid dynamicslot jobcurrentstartdate jobstate kflops lastheardfrom machinelastmatchtime mips offline
+    partitionableslot remoteowner remoteuser remoteuserfloor remoteuserprio remoteuserresourcesinuse slotid
+    submitteruserprio submitteruserresourcesinuse submittorprio totaljobruntime
+    """.split()
 )
 
 Key = tuple[Any, ...]

@@ -84,9 +84,9 @@ def started(ad: Ad, slot: Ad, claim_id: str, config: Config, now: int) -> Ad:
         change |= {"JobLastStartDate": ad.get("JobCurrentStartDate", now), **_deleted(ad, _VACATE)}
     else:
         change["JobStartDate"] = now
-    for resource in slot["MachineResources"].split():
-        if resource != "Swap":
-            change[f"{resource}Provisioned"] = slot[resource]
+    change["ProvisionedResources"] = resources = slot["MachineResources"].replace(" Swap", "")
+    for resource in resources.split():
+        change[f"{resource}Provisioned"] = slot[resource]
     return change | _machine_attrs(ad, slot, config, now)
 
 

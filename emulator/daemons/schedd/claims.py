@@ -12,8 +12,8 @@ from ...ads import Ad
 from ...evaluation import attribute, matches, number
 from ...messages import Address, claims
 from ...process import NO_TIMER, Process
+from ...queue_log import submitter_of
 from . import changes
-from .queue import submitter_of
 
 if TYPE_CHECKING:
     from .jobs import JobKeeper
@@ -48,7 +48,7 @@ class Claims:
         return claim_id if self._schedd.config.bool("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION") else ""
 
     def job_for(self, slot: Ad, submitter: str) -> str | None:
-        """A claim serves only jobs that its slot ranks no lower, and that have the limits it was charged for."""
+        """A claim serves only jobs that its slot ranks no lower, with the limits it was charged for."""
         schedd, now = self._schedd, self._schedd.time()
         for group in schedd.idle.of(submitter) if self.room() > 0 and not schedd.stopping else ():
             job = group.first()[2]

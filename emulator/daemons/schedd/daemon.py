@@ -1,7 +1,7 @@
 """The schedd: it keeps the queue, advertises its submitters, and turns matches into claims and shadows.
 
 It tells the collector of its jobs every SCHEDD_INTERVAL, and sooner after a submit or a release, when it also
-asks for a negotiation. A job that is evicted therefore waits for the next such update, unless a claim frees up.
+asks for a negotiation. An evicted job therefore waits for the next such update, unless a claim frees up.
 Jobs with a lease run on while it is down, whether it was killed or stopped.
 
 Left out: flocking, transforms and submit requirements, late materialization, spooling, the transfer queue,
@@ -109,7 +109,11 @@ class Schedd(QueueServer):
         elif isinstance(message, directory.Rejected) and (
             job := self.idle.first_of(asked[message.autocluster])
         ):
-            self.queue.jobs[job].update(LastRejMatchReason=message.reason, LastRejMatchTime=self.time())
+            self.queue.jobs[job].update(
+                LastRejMatchReason=message.reason,
+                LastRejMatchTime=self.time(),
+                LastRejMatchNegotiator=connection.peer.host.fqdn,
+            )
 
     # Startds
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...ads import Ad
 from ...evaluation import number, references
-from .queue import submitter_of
+from ...queue_log import submitter_of
 
 _ALWAYS = ("Requirements", "Rank", "ConcurrencyLimits", "JobPrio", "User", "AccountingGroup")
 

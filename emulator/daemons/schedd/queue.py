@@ -4,20 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from ... import codes, journal, queue_log, states
-from ...ads import Ad
+from ...ads import Ad, is_expr
 from ...evaluation import evaluate, is_true
 from ...host import Host
 from ...messages.queue import Selection
-from ...queue_log import Changes
+from ...queue_log import Changes, submitter_of
 
 PRIVATE = "ClaimId"
 _SPARE_RECORDS = 1000
-
-
-def submitter_of(ad: Ad) -> str:
-    user: str = ad["User"]
-    group = ad.get("AccountingGroup")
-    return f"{group}@{user.partition('@')[2]}" if isinstance(group, str) else user
 
 
 def public(ad: Ad) -> Ad:
@@ -90,7 +84,9 @@ class JobQueue:
         for job, change in changes.items():
             ad = self.jobs[job]
             old = ad["JobStatus"]
-            recount = "JobStatus" in change or "AccountingGroup" in change
+            recount = (
+                "JobStatus" in change or "AccountingGroup" in change or is_expr(ad.get("AccountingGroup"))
+            )
             if recount:
                 self._count(ad, -1)
             queue_log.apply(ad, change)

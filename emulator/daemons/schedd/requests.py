@@ -1,4 +1,4 @@
-"""What users' commands and shadows ask of the queue. The schedd does nothing else while a transaction is open."""
+"""What users' commands and shadows ask of the queue. An open transaction blocks the schedd."""
 
 from ... import ads, codes, journal, queue_log
 from ...ads import Ad
@@ -23,18 +23,10 @@ _SUITS: dict[queue.Action, tuple[tuple[int, ...], tuple[int, ...]]] = {
     "vacate-fast": ((RUNNING, SUSPENDED), ()),
 }
 _PROTECTED = frozenset(
-    [
-        "claimid",
-        "clusterid",
-        "globaljobid",
-        "jobstatus",
-        "mytype",
-        "owner",
-        "procid",
-        "remotehost",
-        "targettype",
-        "user",
-    ]
+    """
+    claimid clusterid globaljobid jobstatus lastjobleaserenewal mytype owner procid provisionedresources
+    remotehost startdipaddr targettype user
+    """.split()
 )
 _PATHS = ("Cmd", "Iwd", "In", "Out", "Err", "UserLog")
 

@@ -1,8 +1,8 @@
 """The shadow: one for each running job, on the submit host. It serves the job's files, applies its policy,
 writes its user log, and tells the schedd by its exit status what is to become of the job.
 
-The queue hears of a run's progress only every SHADOW_QUEUE_UPDATE_INTERVAL and at its end, so a shadow that is
-killed takes what it knew with it.
+The queue hears of a run's progress only every SHADOW_QUEUE_UPDATE_INTERVAL and at its end, so a shadow that
+is killed takes what it knew with it.
 
 Left out: checkpoints, remote I/O, e-mail, and the reuse of a shadow for the claim's next job.
 """
@@ -36,7 +36,7 @@ class Shadow(Link):
         self._queue_timer.cancel()
 
     async def start(self) -> None:
-        self._policy = JobPolicy(self.config)
+        self._policy = self.config.derived(JobPolicy)
         if problem := self._become_owner():
             self.note(problem.text, self.run.job)
             self.run.set_reason("Hold", problem)
@@ -130,34 +130,29 @@ class Shadow(Link):
         run.log(codes.FILE_TRANSFER, text="Started transferring input files", address=run.ad["StartdIpAddr"])
         files, failures = transfer.pack_input(self.host.files, run.ad, self._uid)
         run.log(codes.FILE_TRANSFER, text="Finished transferring input files")
-        if not failures:
-            run.transferred(received=transfer.size_of(files))
-            return claims.InputFiles(files)
-        text = (
-            f"Transfer input files failure at access point {self.host.name} while sending files to execution point "
-            f"{run.slot}. {transfer.details(failures, 'reading from')}"
-        )
-        return claims.InputFiles({}, Reason(text, Hold.TransferInputError, failures[0].errno or 0))
+        if failure := transfer.failure(failures, False, True, self.host.name, run.slot):
+            return claims.InputFiles({}, failure)
+        run.transferred(received=transfer.size_of(files))
+        return claims.InputFiles(files)
 
     def take_output(self, message: claims.OutputFiles) -> Any:
         assert self.starter is not None
-        run, failure = self.run, None
-        here = f"Transfer output files failure at access point {self.host.name} while receiving files from execution point {run.slot}."
+        run = self.run
         if message.transfer_key != self.transfer_key:
-            self.note("The output was refused: its transfer key is invalid", run.job)
-            failure = Reason(
-                f"{here} Details: transkey is invalid", Hold.TransferOutputError, codes.TRY_AGAIN_SUBCODE
-            )
-        else:
-            run.log(codes.FILE_TRANSFER, text="Started transferring output files")
-            remaps = transfer.output_remaps(run.ad)
-            if failures := transfer.unpack(self.host.files, message.files, run.ad["Iwd"], self._uid, remaps):
-                text = f"{here} {transfer.details(failures, 'writing to')}"
-                failure = Reason(text, Hold.TransferOutputError, failures[0].errno or 0)
-            else:
-                run.transferred(sent=transfer.size_of(message.files))
-            run.log(codes.FILE_TRANSFER, text="Finished transferring output files")
-        self.starter.send(claims.OutputReceived(failure))
+            text = f"Transfer output files failure at access point {self.host.name}: transkey is invalid"
+            self.note(text, run.job)
+            refusal = Reason(text, Hold.TransferOutputError, codes.TRY_AGAIN_SUBCODE)
+            self.starter.send(claims.OutputReceived(refusal))
+            return
+        run.log(codes.FILE_TRANSFER, text="Started transferring output files")
+        remaps = transfer.output_remaps(run.ad)
+        failures = transfer.unpack(self.host.files, message.files, run.ad["Iwd"], self._uid, remaps)
+        if not failures:
+            run.transferred(sent=transfer.size_of(message.files))
+        run.log(codes.FILE_TRANSFER, text="Finished transferring output files")
+        self.starter.send(
+            claims.OutputReceived(transfer.failure(failures, True, False, self.host.name, run.slot))
+        )
 
     def _begin(self, scratch: str) -> Any:
         self.run.began(scratch)
@@ -232,7 +227,7 @@ class Shadow(Link):
             await self._stop(codes.JOB_SHOULD_REQUEUE, decision.reason, self._removes_gracefully())
 
     def signalled(self, signal: str, *args: Any) -> Any:
-        """The signals are "edited" with attributes, "kill" with a reason, and "vacate" with a reason and grace."""
+        """Either "edited" with attributes, "kill" with a reason, or "vacate" with a reason and grace."""
         if signal == "edited":
             self.run.ad.update(args[0])
             return self.surroundings_changed()
@@ -275,7 +270,8 @@ class Shadow(Link):
         if self._verdict != codes.JOB_EXITED:
             await self._evict()
             return
-        decision = self._policy.at_exit(self.host, run.job, run.for_policy())
+        has_policy = self._policy.concerns(run.ad) or "OnExitHold" in run.ad or "OnExitRemove" in run.ad
+        decision = self._policy.at_exit(self.host, run.job, run.for_policy()) if has_policy else None
         await self.deactivate(graceful=False)
         if decision is None:
             await self._terminate()

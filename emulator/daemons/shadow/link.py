@@ -164,7 +164,7 @@ class Link(Process):
         self._attach(connection)
 
     async def deactivate(self, graceful: bool) -> bool:
-        """Have the startd end the starter. If it cannot be told, wait until the lease does that, and say so."""
+        """Have the startd end the starter. False if it cannot be told, once the lease has done that."""
         if ("graceful" if graceful else "forcibly") in self._deactivated:
             return True
         message = claims.DeactivateClaim(

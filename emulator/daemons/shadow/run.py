@@ -3,13 +3,11 @@
 from typing import Any
 
 from ... import codes
-from ...ads import MARK, Ad, string
+from ...ads import MARK, MEMORY_USAGE, Ad, string
 from ...evaluation import attribute, number
 from ...host import Host
 from ...joblog import log_event
 from ...messages.claims import Reason
-
-MEMORY_USAGE = f"{MARK}((ResidentSetSize + 1023) / 1024))/"
 
 
 class Run:
@@ -21,7 +19,7 @@ class Run:
         self._sent_before, self._received_before = number(ad.get("BytesSent")), number(ad.get("BytesRecvd"))
         self._largest = number(ad.get("ResidentSetSize_RAW"))
         self._ran_before_s = number(ad.get("RemoteWallClockTime"))
-        self._resources = [name.removesuffix("Provisioned") for name in ad if name.endswith("Provisioned")]
+        self._resources = str(ad["ProvisionedResources"]).split()
 
     def set(self, **attributes: Any) -> None:
         self.ad.update(attributes)

@@ -1,14 +1,13 @@
 """One slot's ad: what it advertises, and the fuller view that its policy gets."""
 
 from ... import ads
-from ...ads import MARK, Ad
+from ...ads import MARK, MEMORY_USAGE, Ad
 from ...evaluation import Special, attribute
 from ...host import Host
 from .claim import Activation
 from .layout import SWAP, Resources
 from .rules import Rules
 
-MEMORY_USAGE = f"{MARK}((ResidentSetSize + 1023) / 1024))/"
 CALENDAR = ("clockmin", "clockday")
 _IDLE = ("KeyboardIdle", "ConsoleIdle")
 
@@ -74,7 +73,7 @@ class Advert:
         return ad
 
     def view(self, activation: Activation | None) -> Ad:
-        """For the policy. What grows with time is given as an expression, so that its course can be foreseen."""
+        """For the policy. What grows with time is an expression, so that its course can be foreseen."""
         view = {**self.refresh(activation), **self._rules.private}
         growing = [] if self._host.owner_loads else [name for name in _IDLE if name not in self._machine]
         if activation is not None and activation.running_since is not None:

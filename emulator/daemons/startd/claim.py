@@ -7,6 +7,7 @@ from ...messages import Address
 from ...messages.claims import Reason
 from ...network import Connection
 from ...process import NO_TIMER, Process, Timer
+from ...queue_log import submitter_of
 
 
 @attrs.define(eq=False)
@@ -52,6 +53,6 @@ class Claim:
         """`prefix` is Remote or Preempting."""
         user, other = self.ad["User"], prefix.removeprefix("Remote")
         found = {f"{prefix}User": user, f"{prefix}Owner": user}
-        if isinstance(group := self.ad.get("AccountingGroup"), str):
-            found[f"{other}AccountingGroup"] = f"{group}@{user.partition('@')[2]}"
+        if (submitter := submitter_of(self.ad)) != user:
+            found[f"{other}AccountingGroup"] = submitter
         return found

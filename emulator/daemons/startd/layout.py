@@ -104,7 +104,7 @@ def plan(config: Config, total: Resources) -> list[SlotPlan]:
                 left[name] -= (amount or 0) * count
                 if left[name] < 0:
                     raise ValueError(
-                        f"the slots need {total[name] - left[name]:g} {name}, and the machine has {total[name]:g}"
+                        f"the slots need {total[name] - left[name]:g} {name}, of only {total[name]:g}"
                     )
         except ValueError as error:
             raise config.refuse(knob, str(error)) from error

@@ -37,6 +37,7 @@ _ASKED_IN = {
     VACATING: ("KILL",),
     **dict.fromkeys((OWNER, UNCLAIMED, IDLE), ("IS_OWNER",)),
 }
+_HELD = "The startd put this job on hold."
 _PREEMPTED = Reason("PREEMPT expression evaluated to True", Hold.StartdPreemptExpression)
 
 
@@ -121,7 +122,7 @@ class Slot:
         return min(wanted_s, max(pledged_s, self.retirement_left_s()))
 
     def _retirement_slack_s(self) -> float:
-        """Until vacating must begin. In a graceful drain, a job that START admits may stay as long as any other."""
+        """Until vacating must begin. In a graceful drain, a job that START admits stays as long as any."""
         if self.activation is None or self.claim is None:
             return 0
         left_s, drain = self.retirement_left_s(), self.machine.drain
@@ -334,12 +335,12 @@ class Slot:
             text = self._ask("WANT_HOLD_REASON")
             if not (isinstance(text, str) and text):
                 rule = f"WANT_HOLD = {ads.pretty(self.rules.value('WANT_HOLD'))}"
-                text = f"The startd put this job on hold.  (At preemption time, WANT_HOLD evaluated to true: {rule})"
+                text = f"{_HELD}  (At preemption time, WANT_HOLD evaluated to true: {rule})"
             job.reason = Reason(text, Hold.StartdHeldJob, int(number(self._ask("WANT_HOLD_SUBCODE"))))
         self.stop_starter(soft)
 
     def stop_starter(self, soft: bool) -> None:
-        """Softly for the vacate time, then hard for KILLING_TIMEOUT, and then the starter itself is killed."""
+        """Softly for the vacate time, then hard for KILLING_TIMEOUT; then the starter itself is killed."""
         job = self.activation
         if job is None or job.killed:
             return

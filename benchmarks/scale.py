@@ -1,0 +1,60 @@
+"""Speed and scale, each figure a ratio of runs made side by side: python benchmarks/scale.py [--quick]
+
+Every run has a process of its own and all properties on. --quick leaves out the 100,000 jobs.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import peer
+
+
+def ours(name, jobs, nodes, transport="memory"):
+    command = [
+        sys.executable,
+        Path(__file__).with_name("workloads.py"),
+        name,
+        str(jobs),
+        str(nodes),
+        transport,
+    ]
+    return json.loads(subprocess.check_output(command))
+
+
+def row(what, run, other, of):
+    print(
+        f"| {what} | {run['cpu_s']:.2f} s, {run['mib']:.0f} MiB | {run['messages']:.2f} "
+        f"| {of}: {other['cpu_s']:.2f} s, {other['mib']:.0f} MiB "
+        f"| {run['cpu_s'] / other['cpu_s']:.2f} | {run['mib'] / other['mib']:.1f} |",
+        flush=True,
+    )
+
+
+def main():
+    print("| Workload (jobs; nodes) | poolemu | Messages a job | Beside | CPU ratio | Memory ratio |")
+    print("|---|---|---|---|---|---|")
+    middle, wired = ours("batch", 10_000, 128), ours("batch", 10_000, 128, "loopback")
+    assert wired["digest"] == middle["digest"]
+    row("(10,000; 128), loopback", wired, peer.measure(10_000, 128), "lapis")
+    row("(10,000; 128), loopback", wired, middle, "memory transport")
+    row("(10,000; 128)", middle, ours("batch", 1000, 13), "(1,000; 13)")
+    if "--quick" not in sys.argv:
+        large = ours("batch", 100_000, 1250)
+        row("(100,000; 1,250)", large, peer.measure(100_000, 1250), "lapis")
+        row("(100,000; 1,250)", large, middle, "(10,000; 128)")
+    row("Release of 15,000", ours("release", 15_000, 0), ours("release", 1500, 0), "1,500")
+    row(
+        "(10,000; 128) that match nothing",
+        ours("unmatched", 10_000, 128),
+        ours("unmatched", 1000, 13),
+        "(1,000; 13)",
+    )
+    month = ours("month", 1000, 20, "loopback")
+    row("(1,000; 20), 30 days, loopback", month, ours("three-days", 1000, 20, "loopback"), "3 days")
+    print(f"\nThe 30 days ran {month['seconds'] / month['cpu_s']:,.0f} times faster than real time.")
+
+
+if __name__ == "__main__":
+    main()
