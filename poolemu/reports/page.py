@@ -10,10 +10,10 @@ from ..emulator import codes, journal
 from ..emulator.atomic import write_atomically
 from ..faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
 from ..properties import PROPERTIES
-from ..properties.scenario import Violation
+from ..properties.scenario import Configure, Run, Violation
 from .record import SETBACKS, Record
 from .terminal import Section
-from .wording import clip, count, duration, fate, short
+from .wording import clip, count, describe_step, duration, fate, short
 
 # The sequence diagram can be moved among this many messages, those nearest to the violation.
 _MOST_MESSAGES = 20_000
@@ -95,6 +95,11 @@ def _run(record: Record, violation: Violation | None, job: str) -> dict[str, Any
         "jobs": [_job(record, name, words, name in blamed) for name in record.jobs],
         "slots": _slots(record, words),
         "faults": _faults(record),
+        "steps": [
+            {"start": step.at, "label": describe_step(step).split()[0], "what": describe_step(step)}
+            for step in record.scenario.steps
+            if isinstance(step, Run | Configure)
+        ],
         "cores": _cores(record),
         "messages": _messages(record, focus, words),
         "words": list(words),

@@ -44,11 +44,12 @@ class Report:
 
     def why(self, name: str) -> str:
         job = self._find(name)
-        violation = next((found for found in self.outcome.violations if job in found.jobs), None)
+        broken = (*self.outcome.violations, *self.outcome.known)
+        violation = next((found for found in broken if job in found.jobs), None)
         head = self._standing(job)
         if violation:
             head.rows.append(Row(f"It broke {violation.property}: {self._symptom(job, violation)}"))
-        if not self._diagnosis(job, violation).causes:
+        elif not self._diagnosis(job, None).causes:
             head.rows.append(Row("No rule of the pool held it up."))
         return layout([head, *self._explained(job, violation), *self._warnings()])
 

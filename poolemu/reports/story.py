@@ -43,6 +43,7 @@ def _relevant(record: Record, job: str, violation: Violation | None, until: floa
     )
     started = bool(job and record.visits(job))
     reasons = [event.data.get("reason") or "\0" for event in own if isinstance(event, journal.JobEvent)]
+    hold_reasons = {event.data["reason"] for event in record.logged(job, codes.JOB_HELD) if job}
     failed = any(run.exit for run in record.of(journal.CommandRun))
     actions = set()
     for event in record.pool.journal.events:
@@ -55,6 +56,8 @@ def _relevant(record: Record, job: str, violation: Violation | None, until: floa
                 wanted = about == job and not any(reason in event.text for reason in reasons)
             case journal.JobEvent(code=codes.SUBMIT):
                 wanted = False
+            case journal.JobEvent(code=codes.EVICTED):
+                wanted = event.job == job and event.data.get("reason") not in hold_reasons
             case journal.JobEvent(code=codes.REMOTE_ERROR):
                 wanted = event.job == job and not any(
                     event.data["reason"] in r for r in reasons if r != event.data["reason"]
@@ -103,13 +106,14 @@ def _folded(rows: list[tuple[float, str]], loosely: bool) -> list[Timed]:
             end = start + period
             while end < len(rows) and keys[end] == keys[end - period]:
                 end += 1
-            if end - start - period >= max(period, 2):
-                best = max(best, (end - start - period, period), key=lambda found: found[0])
+            repeated = (end - start - period) // period * period
+            if repeated >= 2:
+                best = max(best, (repeated, period), key=lambda found: found[0])
         repeated, period = best
         folded += rows[start : start + period]
         start += period + repeated
         if repeated:
-            again = count(-(-repeated // period), "more time")
+            again = count(repeated // period, "more time")
             what = "that recurs" if period == 1 else f"those {period} recur"
             folded.append((None, f"{what} {again}, until {duration(rows[start - 1][0])}"))
     return folded

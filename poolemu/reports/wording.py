@@ -1,6 +1,7 @@
 """Steps, events and figures in plain words, one line each."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -97,7 +98,12 @@ def describe_step(step: Step) -> str:
 
 
 def _job_event(code: int, data: dict[str, Any]) -> str:
-    reason = f": {data['reason']}" if data.get("reason") else ""
+    # The account has the slot on the line before, and the expression under Config.
+    reason = re.sub(r"^Error from \S+: ", "", data.get("reason", ""))
+    reason = re.sub(
+        r"^The (?:system macro|job attribute) (\w+) expression '.*' evaluated to", r"\1 was", reason
+    )
+    reason = f": {reason}" if reason else ""
     match code:
         case codes.EXECUTE:
             return f"started on {short(data['slot'])}"

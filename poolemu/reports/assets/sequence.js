@@ -4,7 +4,10 @@ const ROUTINE = /^(UPDATE_|ALIVE|QUERY_STARTD_PVT_ADS)/;
 const everyMessage = [];
 for (let i = 0; i < run.messages.length; i += 5) {
   const [source, destination, name, fate] = run.messages.slice(i + 1, i + 5).map((n) => words[n]);
-  everyMessage.push({ at: run.messages[i], source, destination, name, fate });
+  const message = { at: run.messages[i], source, destination, name, fate }, last = everyMessage.at(-1);
+  // Several shadows or starters of one host often say the same in the same millisecond.
+  if (last && Object.keys(message).every((key) => message[key] === last[key])) last.copies++;
+  else everyMessage.push({ ...message, copies: 1 });
 }
 let sequence = [], firstShown = 0, moment = run.focus;
 
@@ -55,8 +58,9 @@ function showFrom(first) {
     }
     const from = x(row.source), to = x(row.destination), back = to > from ? -6 : 6;
     const failed = row.fate !== "delivered";
+    const text = row.name + (row.copies > 1 ? ` × ${row.copies}` : "") + (failed ? ` (${row.fate})` : "");
     add("path", { d: `M${from} ${y}H${to}m${back} -3.5l${-back} 3.5l${back} 3.5`, class: failed ? "failed" : "arrow" });
-    add("text", { x: (from + to) / 2, y: y - 4, class: failed ? "failed" : "" }, failed ? `${row.name} (${row.fate})` : row.name);
+    add("text", { x: (from + to) / 2, y: y - 5, class: failed ? "failed" : "" }, text);
   });
   element("messages-span").textContent = rows.length
     ? `From ${clock(rows[0].at)} to ${clock(rows.at(-1).at)}`

@@ -10,7 +10,7 @@ const view = { span: whole, cursor: null, selection: null, jobs: run.jobs, slots
 let width = 0, colours = {};
 
 function clock(seconds, step = 1) {
-  if (step < 120) return `${+seconds.toFixed(Math.max(0, Math.ceil(-Math.log10(step))))} s`;
+  if (step < 120 || run.end < 7200) return `${+seconds.toFixed(Math.max(0, Math.ceil(-Math.log10(step))))} s`;
   const minutes = Math.round(seconds / 60);
   const parts = [[Math.floor(minutes / 1440), "d"], [Math.floor(minutes / 60) % 24, "h"], [minutes % 60, "m"]];
   return parts.filter(([n]) => n).map(([n, unit]) => n + unit).join(" ") || "0";
@@ -63,7 +63,8 @@ function overlay(pen, height) {
     bar(pen, fault.start, fault.start, 0, height, 1.5);
   }
   pen.fillStyle = colour("ink");
-  pen.globalAlpha = 0.15;
+  pen.globalAlpha = 0.2;
+  for (const step of run.steps) bar(pen, step.start, step.start, 0, height);
   if (view.selection) bar(pen, Math.min(...view.selection), Math.max(...view.selection), 0, height);
   pen.globalAlpha = 0.6;
   if (view.cursor !== null) bar(pen, view.cursor, view.cursor, 0, height);
@@ -73,7 +74,7 @@ function overlay(pen, height) {
 }
 
 function drawAxis() {
-  const flags = run.faults.map((fault) => ({ ...fault, shade: "fault" }));
+  const flags = [...run.faults.map((f) => ({ ...f, shade: "fault" })), ...run.steps.map((s) => ({ ...s, shade: "ink" }))];
   if (run.violation) flags.unshift({ start: run.violation.at, label: `${run.violation.label} broke`, shade: "broken" });
   // Each flag takes the first of three lanes in which it covers no other.
   const lanes = [[], [], []];
@@ -105,22 +106,28 @@ const rowHeight = (rows) => Math.min(ROW, TALLEST / Math.max(rows.length, 1));
 
 function drawRows(id, noun) {
   const rows = view[id], step = rowHeight(rows), height = Math.max(step * rows.length, ROW);
-  const pen = blank(id, height), thickness = step >= 6 ? step - 2 : Math.max(step, 0.5);
+  const pen = blank(id, height), thickness = step >= 6 ? step - 2 : Math.max(step, 1);
   const total = run[id].length;
   element(`${id}-count`).textContent =
     `${rows.length < total ? `${rows.length.toLocaleString("en")} of ` : ""}${total.toLocaleString("en")} ${noun}${total === 1 ? "" : "s"}`;
-  const labelEvery = Math.ceil(12 / step);
-  rows.forEach(([name, , blamed, spans, marks], n) => {
+  // Where many rows share a pixel, what is painted last shows: the rarer kinds.
+  for (const kind of ["free", "idle", "owner", "running", "suspended", "held"]) {
+    const wanted = words.indexOf(kind);
+    pen.fillStyle = colour(kind);
+    rows.forEach(([, , , spans], n) => {
+      for (let i = 0; i < spans.length; i += 4) {
+        if (spans[i + 2] === wanted) bar(pen, spans[i], spans[i + 1], n * step, thickness, kind === "idle" ? 0 : 1);
+      }
+    });
+  }
+  const labelEvery = step >= 12 ? 1 : Math.ceil(24 / step);
+  rows.forEach(([name, , blamed, , marks], n) => {
     const y = n * step;
-    for (let i = 0; i < spans.length; i += 4) {
-      pen.fillStyle = colour(words[spans[i + 2]]);
-      bar(pen, spans[i], spans[i + 1], y, thickness);
-    }
     pen.fillStyle = colour("ink");
     for (let i = 0; i < marks.length; i += 2) bar(pen, marks[i], marks[i], y, thickness, 1.5);
     if (blamed) {
       pen.fillStyle = colour("broken");
-      pen.fillRect(LEFT - 6, y, 3, Math.max(thickness, 1));
+      pen.fillRect(LEFT - 6, Math.min(y, height - 3), 3, Math.max(thickness, 3));
     }
     if (n % labelEvery === 0 && y + 11 <= height) {
       label(pen, name, LEFT - 10, y + Math.max(thickness / 2, 6), "right", blamed ? "broken" : "muted");
@@ -201,6 +208,7 @@ function tipAt(id, t, y) {
   for (const fault of run.faults) {
     if (near(fault.start) || (fault.start <= t && t <= fault.end)) lines.push(`${fault.label}: ${fault.what}`);
   }
+  for (const step of run.steps) if (near(step.start)) lines.push(step.what);
   return [...new Set(lines)].slice(0, 8).join("\n");
 }
 

@@ -33,8 +33,8 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
     broken = violation.property if violation else ""
     findings = list(commands.findings(record, job))
     if job:
-        findings += [*policies.findings(record, job), *places.findings(record, job)]
-        findings += setbacks.findings(record, job)
+        for source in places, setbacks, policies:
+            findings += source.findings(record, job)
         set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
         findings += waits.findings(record, job, bool(broken) or set_back)
     evident = any(not finding.suspect for finding in findings)

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...emulator import codes, journal
+from ...emulator.evaluation import evaluate, number
+from ...emulator.host import Host
 from ...emulator.pool import WARM_UP_S
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
@@ -75,21 +77,33 @@ def more_memory(record: Record, job: str) -> Remedy:
     )
 
 
+def retirement(record: Record, job: str, node: Host, at: float) -> Remedy:
+    """A job is told to vacate MachineMaxVacateTime before its retirement ends, so that is added."""
+    vacate_s = number(evaluate(record.config(node, at, "startd").expr("MACHINEMAXVACATETIME") or 0, {}))
+    seconds = str(math.ceil(record.program(job).seconds + vacate_s) + 60)
+    return Remedy(
+        f"Let a running job finish first: MAXJOBRETIREMENTTIME = {seconds} on the nodes.",
+        with_knobs(record, record.pool.hosts.values(), {"MAXJOBRETIREMENTTIME": seconds}),
+    )
+
+
 def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Finding:
     held = record.logged(job, codes.JOB_HELD)
     quotes = [_quote(record, firings[-1]) for firings in (holds, releases) if firings]
     remedies = []
-    if len(releases) > 1:
-        line = record.policy(releases[-1])
-        holder = f"{record.policy(holds[-1]).name} holds the job" if holds else "The job is held"
-        limit = "with a limit that is too high" if _COUNTERS.search(line.value) else "with no limit"
-        cause = f"{holder}, and {line.name} releases it {limit}. It was held {times(len(held))}."
+    holder = f"{record.policy(holds[-1]).name} holds the job, and " if holds else ""
+    line = record.policy((releases or holds)[-1])
+    counts = _COUNTERS.search(line.value)
+    if not releases:
+        cause = f"{line.name} became true, which held the job."
+    elif len(releases) == 1 or (counts and len(held) < record.scenario.bounds.retries):
+        cause = f"{holder}{line.name} released it {times(len(releases))}."
+    else:
+        limit = "with a limit that is too high" if counts else "with no limit"
+        cause = f"{holder}{line.name} releases it {limit}, so it was held {times(len(held))}."
         capped = f"({line.value}) && NumHolds < {_CAP}"
         text = f"Cap the releases{line.at}: {line.name} = {clip(capped, 120)}."
         remedies.append(_edit(record, job, releases[-1], text, capped))
-    else:
-        cause = f"{record.policy(holds[-1]).name} became true, which held the job"
-        cause += f"; {record.policy(releases[-1]).name} released it." if releases else "."
     if holds and _MEMORY.search(" ".join([holds[-1].expression, *holds[-1].values])):
         remedies.append(more_memory(record, job))
     elif holds:
@@ -122,23 +136,20 @@ def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> F
     line = record.policy(event)
     verb = {"evict": "evicted", "suspend": "suspended", "remove": "removed"}[effect]
     where = f" on {listing(firing.host for firing in firings)}" if event.slot else ""
-    number = len(firings)
+    suffered = len(firings)
     if effect == "evict":
-        number = min(number, sum(e.at >= firings[0].at for e in record.logged(job, codes.EVICTED)))
-    if not number:
+        suffered = min(suffered, sum(e.at >= firings[0].at for e in record.logged(job, codes.EVICTED)))
+    if not suffered:
         cause = f"{line.name} became true{where}, but the job's retirement time let it run on."
         return Finding(cause, quotes=(_quote(record, event),))
     cause = f"{line.name} became true{where}, which {verb} the job"
-    cause += f" {times(number)}." if number > 1 else "."
+    cause += f" {times(suffered)}." if suffered > 1 else "."
     remedies = []
     if effect == "evict":
         seconds = math.ceil(record.program(job).seconds)
         cause += f" It needs {duration(seconds)}, and an evicted job starts again from the beginning."
         if event.slot:
-            nodes = [host for host in record.pool.hosts.values() if "execute" in host.spec.roles]
-            time = {"MAXJOBRETIREMENTTIME": str(seconds + 60)}
-            text = f"Let a running job finish first: MAXJOBRETIREMENTTIME = {seconds + 60} on the nodes."
-            remedies.append(Remedy(text, with_knobs(record, nodes, time)))
+            remedies.append(retirement(record, job, record.pool.host(event.host), event.at))
     if _MEMORY.search(" ".join([event.expression, *event.values])):
         remedies.append(more_memory(record, job))
     text = f"If such a job should run on, loosen or remove {line.place}."

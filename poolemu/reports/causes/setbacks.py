@@ -8,9 +8,9 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.codes import Hold
 from ..record import Record
-from ..trials import Finding, Quote, Remedy, with_commands, with_knobs
+from ..trials import Finding, Quote, Remedy, with_commands
 from ..wording import clip, duration, ending, sentence, short, times
-from .policies import more_memory
+from .policies import more_memory, retirement
 
 _BY_POLICY = (
     Hold.JobPolicy, Hold.SystemPolicy, Hold.StartdHeldJob, Hold.JobPolicyVacate, Hold.SystemPolicyVacate,
@@ -74,9 +74,9 @@ def _explain(record: Record, job: str, code: int, event: journal.JobEvent) -> Fi
         remedies = (Remedy(f"Release it: condor_release {record.label(job)}."),) if waiting else ()
         return Finding(f"{cause}, which {verb} the job.", remedies)
     if code == Hold.JobOutOfResources:
-        return Finding(
-            f"The job used more than its slot had: {sentence(reason)}", (more_memory(record, job),)
-        )
+        line = record.command(job, "RequestMemory")
+        cause = f"The job uses more memory than its slot has, so the node killed it and it was {verb}."
+        return Finding(cause, (more_memory(record, job),), (Quote(line),) if line else ())
     if code == Hold.FailedToCreateProcess and (format_ := record.program(job).format) in _FORMATS:
         fault, cure = _FORMATS[format_]
         programs = {
@@ -116,11 +116,7 @@ def _preempted(record: Record, job: str) -> Iterator[Finding]:
 def _given_away(record: Record, job: str, match: journal.Matched) -> Finding:
     knob, daemon, by = _BY_PREEMPTION[match.preempts]
     host = record.slot_host(match.slot) if daemon == "startd" else record.pool.manager
-    seconds = int(record.program(job).seconds) + 60
-    remedy = Remedy(
-        f"Let a running job finish first: MAXJOBRETIREMENTTIME = {seconds} on the nodes.",
-        with_knobs(record, record.pool.hosts.values(), {"MAXJOBRETIREMENTTIME": str(seconds)}),
-    )
+    remedy = retirement(record, job, record.slot_host(match.slot), match.at)
     winner = f"{record.label(match.job)} of {match.submitter.partition('@')[0]}"
     cause = f"At {duration(match.at)} {short(match.slot)} was given to {by}: {winner}."
     return Finding(cause, (remedy,), (Quote(record.knob(host, knob, match.at, daemon)),))

@@ -55,7 +55,7 @@ def findings(record: Record, job: str, explained: bool) -> Iterator[Finding]:
             yield from found
             return
     if scenes and not explained:
-        yield from _ordinary(record, job, wait, scenes[-1])
+        yield from _ordinary(record, job, wait, min(scenes, key=lambda scene: abs(scene.at - moments[0])))
 
 
 def _cycles_s(record: Record, at: float) -> float:
