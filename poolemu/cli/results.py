@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import reports
 from ..properties.loading import load_trace
-from ..properties.player import Outcome
+from ..properties.outcome import Outcome
 from ..properties.scenario import Violation
 from ..properties.search.findings import Finding, Kind, divergence
 from ..properties.search.record import Record

@@ -18,7 +18,8 @@ from hypothesis.stateful import get_state_machine_test
 from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
 from ..base import PropertyBroken
-from ..player import Outcome, play
+from ..outcome import Outcome
+from ..player import play
 from ..scenario import Inject, Scenario, Trace
 from . import findings
 from .findings import Finding, Kind
@@ -93,6 +94,7 @@ Example = tuple[int, Inject | None]
 def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Finding]]:
     tally = Tally(examples=len(examples))
     found: list[Finding] = []
+    result: Outcome | Finding | None
     for number, fault in examples:
         if search.scenario is not None and (number == 0 or fault is not None):
             result = _play(search.as_written(*filter(None, [fault])), search.transport, number)

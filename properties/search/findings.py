@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import attrs
 
 from ...emulator.codes import MODEL_VERSION
-from ..player import Outcome
+from ..outcome import Outcome
 from ..scenario import Scenario, Trace
 
 EMULATOR_FAULT = "emulator-fault"

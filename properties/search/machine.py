@@ -19,14 +19,14 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from ...emulator import journal
-from ...emulator.codes import MODEL_VERSION
+from ...emulator.codes import IDLE, MODEL_VERSION
 from ...emulator.network import LATENCY_S
 from ...emulator.pool import Pool
 from ...emulator.spec import JobGroup, Program
 from ...faults import FAULTS
 from ..base import PropertyBroken
 from ..loading import dump_trace, load_scenario
-from ..player import Outcome
+from ..outcome import Outcome
 from ..plugins import load_plugins
 from ..scenario import Inject, Look, Run, Scenario, Step, Trace
 from . import jobs, moves
@@ -35,9 +35,13 @@ from .live import LiveRun
 from .moves import Move, Target
 from .pools import pools
 
-RULES_AN_EXAMPLE = 6
-_IDLE = 1
-_MOMENTS = (journal.JobEvent, journal.SlotChanged, journal.Matched, journal.ProgramExited)
+RULES_AN_EXAMPLE = 7  # the first draws the pool
+_MOMENTS: tuple[type[journal.Event], ...] = (
+    journal.JobEvent,
+    journal.SlotChanged,
+    journal.Matched,
+    journal.ProgramExited,
+)
 _load = functools.cache(load_scenario)
 
 
@@ -115,7 +119,11 @@ class PoolMachine(RuleBasedStateMachine):
             if not isinstance(step, Inject | Look):  # what the user's jobs need to be in place
                 self._advance(step.at)
                 self._play(step)
-        self._submit(draw)
+        conditions = [name for name in self._fault_names() if moves.is_condition(name)]
+        if conditions and chance(draw, 50):
+            self._submit_in_trouble(draw, pick(draw, conditions))
+        else:
+            self._submit(draw)
 
     @rule(data=st.data())
     def command(self, data: st.DataObject) -> None:
@@ -133,15 +141,12 @@ class PoolMachine(RuleBasedStateMachine):
 
     @rule(data=st.data())
     def fault_before_a_command(self, data: st.DataObject) -> None:
-        """Half the time another fault follows, which shows what the first left behind."""
         draw = data.draw
         self._pause(draw)
         move = self._draw_command(draw)
         self._inject(draw, move.target)
         self._play(move.step)
-        if chance(draw, 50):
-            self._advance(math.ceil(self.pool.now) + pick(draw, (1, 5, 20)))
-            self._inject(draw, move.target._replace(messages=(), now=True))
+        self._follow_up(draw, move.target)
 
     @rule(data=st.data())
     def fault_during_a_command(self, data: st.DataObject) -> None:
@@ -155,16 +160,11 @@ class PoolMachine(RuleBasedStateMachine):
 
     @rule(data=st.data())
     def fault_while_a_job_runs(self, data: st.DataObject) -> None:
-        draw = data.draw
-        self._await_a_running_job(draw)
-        target = Target()
-        if self._running:
-            started = pick(draw, list(self._running.values()))
-            share = pick(draw, (0.1, 0.4, 0.7, 0.9))
-            self._advance(math.ceil(max(self.pool.now, started.at + share * (started.seconds or 0))))
-            hosts = started.host, started.job.partition("#")[0]
-            target = Target(hosts, pick(draw, (moves.ENDING, moves.ENDING, moves.RUNNING)))
-        self._inject(draw, target)
+        self._strike_a_job(data.draw, (0.1, 0.4, 0.7), moves.RUNNING)
+
+    @rule(data=st.data())
+    def fault_as_a_job_ends(self, data: st.DataObject) -> None:
+        self._strike_a_job(data.draw, (0.9, 0.98), moves.ENDING)
 
     @invariant()
     def properties_hold(self) -> None:
@@ -207,9 +207,12 @@ class PoolMachine(RuleBasedStateMachine):
         )
         return drawn
 
+    def _fault_names(self) -> list[str]:
+        return sorted(FAULTS.find(name).name for name in self.faults or FAULTS)
+
     def _draw_swarm(self, draw: Draw, base: Scenario) -> None:
-        names = [name for name in sorted(self.faults or FAULTS) for _ in range(moves.weight(name))]
-        size = pick(draw, (1, 2, 2, 3, 4, 6))
+        names = [name for name in self._fault_names() for _ in range(moves.weight(name))]
+        size = pick(draw, (1, 2, 3, 4, 5, 6, 8))
         while names and len(self._swarm) < size:
             name = pick(draw, names)
             names = [other for other in names if other != name]
@@ -229,8 +232,44 @@ class PoolMachine(RuleBasedStateMachine):
         return move or moves.submit(draw, self.pool.spec, self._own_steps)
 
     def _inject(self, draw: Draw, target: Target) -> None:
-        if self._swarm:
-            self._play(moves.fault(draw, *pick(draw, self._swarm), target, self.pool.spec))
+        suited = [fault for fault in self._swarm if moves.suits(fault[0], target)]
+        if choices := suited if suited and chance(draw, 60) else self._swarm:
+            self._play(moves.fault(draw, *pick(draw, choices), target, self.pool))
+
+    def _strike_a_job(self, draw: Draw, shares: Sequence[float], messages: tuple[str, ...]) -> None:
+        """When some running job has done one of those shares of its work."""
+        self._await_a_running_job(draw)
+        target = Target()
+        if self._running:
+            started = pick(draw, list(self._running.values()))
+            due = started.at + pick(draw, shares) * (started.seconds or 0)
+            self._advance(max(self.pool.now, math.floor(due)))
+            target = Target((started.host, started.job.partition("#")[0]), messages)
+        self._inject(draw, target)
+
+    def _follow_up(self, draw: Draw, target: Target) -> None:
+        """A restart or a second fault shows what the first left behind."""
+        if target.hosts and chance(draw, 70):
+            self._advance(math.ceil(self.pool.now) + pick(draw, (1, 5, 20)))
+            if chance(draw, 40):
+                self._inject(draw, target._replace(messages=(), now=True))
+            else:
+                self.run("condor_restart -fast", target.hosts[0], "root")
+
+    def _submit_in_trouble(self, draw: Draw, condition: str) -> None:
+        """Jobs meet a fault that was there before them."""
+        spec = self.pool.spec
+        fields = FAULTS[condition].strategy(spec)
+        move = moves.submit(draw, spec, self._own_steps)
+        if fields.is_empty:
+            self._submit(draw)
+            return
+        step = moves.fault(draw, condition, fields, Target(), self.pool)
+        self._play(attrs.evolve(step, lasts=pick(draw, (None, 45, 150, 600))))
+        self._play(move.step)
+        if step.fields.get("host") in move.target.hosts:
+            self._follow_up(draw, move.target)
+        self._advance(math.floor(self.pool.now) + 1)
 
     def _submit(self, draw: Draw) -> None:
         self._play(moves.submit(draw, self.pool.spec, self._own_steps).step)
@@ -239,7 +278,7 @@ class PoolMachine(RuleBasedStateMachine):
     def _keep_busy(self, draw: Draw) -> None:
         queues = (self.pool.queue(host) or {} for host in self.pool.submit_hosts)
         if not self._running and not any(
-            ad["JobStatus"] == _IDLE for queue in queues for ad in queue.values()
+            ad["JobStatus"] == IDLE for queue in queues for ad in queue.values()
         ):
             self._submit(draw)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 
 from ...emulator import messages
+from ...emulator.codes import HELD
 from ...emulator.errors import BadInput
 from ...emulator.pool import Pool
 from ...emulator.spec import PoolSpec
@@ -18,9 +19,7 @@ from ..scenario import Configure, Inject, Look, Run, Step
 from .drawing import Draw, chance, pick
 from .pools import AT_DESK
 
-_HELD = 5
 _AIMING_DRAWS = 4
-_MESSAGE_WEIGHT = 3
 
 
 class Target(NamedTuple):
@@ -77,7 +76,7 @@ def act_on_jobs(draw: Draw, pool: Pool) -> Move | None:
     ad = jobs[job]
     owner = ad["Owner"]
     which = pick(draw, ("-all", owner, str(ad["ClusterId"]), job))
-    if ad["JobStatus"] == _HELD:
+    if ad["JobStatus"] == HELD:
         verb = pick(draw, ("release", "release", "release", "rm"))
     else:
         verb = pick(draw, ("hold", "rm") * 3 + ("vacate_job", "release", "qedit", "q"))
@@ -118,16 +117,28 @@ def own_step(draw: Draw, own_steps: Sequence[Step]) -> Move | None:
 
 def weight(name: str) -> int:
     """A fault that can strike at any message has many more ways to matter, and is drawn more often."""
-    return _MESSAGE_WEIGHT if "message" in FAULTS[name].__dataclass_fields__ else 1
+    return 1 if not _takes_a_message(name) else 2 if _is_optional(name, "message") else 4
+
+
+def suits(name: str, target: Target) -> bool:
+    """Whether the fault can hit the target's very message, or its very instant."""
+    return _is_optional(name, "message") if target.now else _takes_a_message(name) and bool(target.messages)
+
+
+def is_condition(name: str) -> bool:
+    """Whether the fault is a state that a host is in for a while."""
+    return FAULTS[name].lasting and not _takes_a_message(name)
 
 
 def fault(
-    draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target, spec: PoolSpec
+    draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target, pool: Pool
 ) -> Inject:
     """A fault from its own strategy, mostly moved to the target's host, daemon and message if it has such."""
     drawn = draw(fields)
+    # One that names a host that is down may be about to bring it in.
+    wanted = None, *target.hosts, *(host.name for host in pool.hosts.values() if not host.up)
     for _ in range(_AIMING_DRAWS if target.hosts else 0):
-        if drawn.get("host") in (None, *target.hosts):
+        if drawn.get("host") in wanted:
             break
         drawn = draw(fields)
     lasts = pick(draw, (None, 5, 15, 45, 45, 150, 600, 3000)) if FAULTS[name].lasting else None
@@ -136,15 +147,19 @@ def fault(
         aimed |= {"host": target.hosts[0], "daemon": target.daemon}
     if target.now and _is_optional(name, "message"):
         aimed = {key: value for key, value in aimed.items() if key not in ("message", "nth")}
-    elif target.messages and "message" in FAULTS[name].__dataclass_fields__ and chance(draw, 80):
+    elif target.messages and _takes_a_message(name) and chance(draw, 80):
         aimed["message"] = pick(draw, target.messages)
         aimed.pop("nth", None)
     step = Inject(0, name, aimed, lasts)
     try:
-        build(step, spec)
+        build(step, pool.spec)
     except BadInput:  # a plugin's fields may mean something else by these names
         return Inject(0, name, drawn, lasts)
     return step
+
+
+def _takes_a_message(name: str) -> bool:
+    return "message" in FAULTS[name].__dataclass_fields__
 
 
 def _is_optional(name: str, field: str) -> bool:
