@@ -29,7 +29,7 @@ def travels(ad: Ad, stream: str) -> bool:
 
 def sandbox_name(ad: Ad, stream: str) -> str:
     if stream == "In":
-        return posixpath.basename(ad["In"])
+        return posixpath.basename(str(ad["In"]))
     return STREAMS["Out" if stream == "Err" and ad["Err"] == ad.get("Out") else stream]
 
 
