@@ -1,4 +1,4 @@
-"""Faults of whole machines: one joins, loses power, or has the wrong time."""
+"""Faults of whole machines: one joins, loses power, has the wrong time, or is wanted by its owner."""
 
 from __future__ import annotations
 
@@ -92,3 +92,25 @@ class ClockSkew(Fault, name="clock-skew"):
         host.clock_s += self.seconds
         yield
         host.clock_s -= self.seconds
+
+
+class OwnerReturns(Fault, name="owner-returns"):
+    """Somebody works at a machine: KeyboardIdle and ConsoleIdle are 0, and LoadAvg rises."""
+
+    host: str
+    load: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 1.0
+
+    @classmethod
+    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
+        return draws.fields(host=draws.host_names(scenario, "execute"), load=[None, 0.0, 4.0])
+
+    def validate(self, scenario: PoolSpec) -> None:
+        if any(host.name == self.host and "execute" not in host.roles for host in scenario.hosts):
+            raise ValueError(f"{self.host} runs no startd, so nothing there would notice")
+
+    def inject(self, pool: Pool) -> Iterator[None]:
+        host = pool.host(self.host)
+        if host.find("startd"):
+            self.took_effect(f"somebody began to work at {self.host}")
+        with host.owner_working(self.load):
+            yield

@@ -59,12 +59,24 @@ class JobOveruse(Fault, name="job-overuse"):
         return draws.merged(draws.fields(host=draws.host_names(scenario, "execute")), excess)
 
     def inject(self, pool: Pool) -> Iterator[None]:
+        appetites: dict[str, int] = {}  # MiB, by job
+
+        def infect(launch: Launch, program: Program) -> Program:
+            slot_mib = number(attribute(launch.slot_ad, "Memory"))
+            appetites.setdefault(launch.job, int(self.memory * slot_mib))
+            return program
+
         def inflate(launch: Launch, program: Program) -> Program:
-            memory = max(program.memory, int(self.memory * number(attribute(launch.slot_ad, "Memory"))))
+            if launch.job not in appetites:
+                return program
+            memory = max(program.memory, appetites[launch.job])
             greedy = attrs.evolve(program, memory=memory, seconds=program.seconds * self.runtime)
             if greedy != program:
                 self.took_effect(f"a job on {self.host} set out to use {memory} MiB for {greedy.seconds:g} s")
             return greedy
 
-        with hooked(pool.host(self.host).program_filters, inflate):
+        with hooked(pool.host(self.host).program_filters, infect):
+            # The need is the job's own, so it has it on every later try, wherever and whenever that is.
+            for host in pool.hosts.values():
+                host.program_filters.append(inflate)
             yield

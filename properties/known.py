@@ -21,6 +21,12 @@ KNOWN = {
     "lease-not-renewed": Kind(
         "lease-honoured", "Only the starter's updates renew a lease, so a short one is mostly spent.", True
     ),
+    "exit-not-recorded": Kind(
+        "lease-honoured", "A schedd that dies just after a job's exit was answered runs the job again.", False
+    ),
+    "hold-reason-lost": Kind(
+        "holds-explained", "A shadow has its job held even if it could not store the reason.", False
+    ),
     "unshared-path": Kind(
         "output-returned",
         "Without file transfer, output to a path that is not shared stays on the node.",

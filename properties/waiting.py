@@ -7,10 +7,13 @@ from ..emulator import codes, journal
 from ..emulator.ads import Ad, expr, is_expr
 from ..emulator.analysis import Analysis, Rejection, analyse
 from ..emulator.daemons.negotiator.limits import Limits
+from ..emulator.daemons.startd.rules import REQUIREMENTS
 from ..emulator.evaluation import attribute, evaluate, is_true, references
 from .observer import Observer, Wait, host_of, queue_of, schedd_of
 
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED, codes.TRANSFERRING_OUTPUT)
+# A slot refuses every job while it is in one of these, which says nothing of its policy.
+_PASSING_STATES = ("Matched", "Preempting")
 _ON_THE_WAY_TO_A_START = (
     "UPDATE_STARTD_AD", "UPDATE_SCHEDD_AD", "QUERY_STARTD_PVT_ADS", "NEGOTIATE", "REQUEST_CLAIM",
     "ACTIVATE_CLAIM",
@@ -44,7 +47,10 @@ class Survey:
     @functools.cached_property
     def slots(self) -> list[Ad]:
         """The machines' own ads, less those of machines that a fault keeps out of the pool for good."""
-        slots = self.pool.live_slots()
+        slots = [
+            slot | {"Requirements": REQUIREMENTS} if slot["State"] in _PASSING_STATES else slot
+            for slot in self.pool.live_slots()
+        ]
         if self.observer.faults.in_force() and (advertised := self._advertised) is not None:
             return [slot for slot in slots if slot["Name"] in advertised]
         return slots

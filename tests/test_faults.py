@@ -172,6 +172,18 @@ def test_job_overuse_inflates_only_jobs_that_start_while_it_lasts():
     assert [events(outcome, job, 6)[-1].data["memory_mib"] >= 256 for job in ("1.0", "1.1")] == [True, False]
 
 
+def test_a_job_that_overused_once_does_so_again_after_healing():
+    outcome = struck(fault(0, "job-overuse", 50, host="node1"), Run(500, "condor_release 1"))
+    assert [event.data["code"] for event in events(outcome, code=12)] == [34, 34]
+
+
+def test_owner_returns_sets_off_a_desktops_policy_until_it_heals():
+    desktop = {"WANT_SUSPEND": "True", "SUSPEND": "KeyboardIdle < 10", "CONTINUE": "KeyboardIdle > 60"}
+    outcome = struck(fault(40, "owner-returns", 100, host="node1"), settings=desktop)
+    assert log(outcome) == "000 001 010 011 005"
+    assert 200 < events(outcome, code=11)[0].at < 210
+
+
 def test_a_fault_with_no_lasts_heals_one_negotiation_interval_after_the_last_step():
     outcome = struck(fault(5, "pause", host="cm"), Look(100), settings={"NEGOTIATOR_INTERVAL": "45"})
     assert [event.at for event in outcome.pool.journal.of(FaultHealed)] == [145]

@@ -55,7 +55,7 @@ def test_a_broken_property_fails_the_test_and_leaves_a_trace_that_replays(result
 def test_a_collected_trace_fails_while_a_property_breaks(results):
     assert results["good"] is None
     assert "holds-explained" in results["bad"]
-    assert "cut short" in results["cut"]
+    assert "cut.toml" in results["cut"]
     assert "pyproject" not in results
 
 

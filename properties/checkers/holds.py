@@ -21,6 +21,7 @@ class HoldsExplained(Property, name="holds-explained"):
     def __init__(self) -> None:
         self._started: dict[str, bool] = {}  # whether the job's program has, since it was last sent out
         self._policed: set[str] = set()  # jobs on which a policy has fired
+        self._untold: set[str] = set()  # jobs whose present shadow could not reach the queue
         self._forced: set[int] = set()  # the codes that a fault was told to give
 
     def on_start(self, event: journal.ProgramStarted) -> None:
@@ -28,6 +29,10 @@ class HoldsExplained(Property, name="holds-explained"):
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         self._policed.add(event.job)
+
+    def on_note(self, event: journal.Note) -> None:
+        if event.daemon == "shadow" and event.text.startswith("Failed to update the job queue"):
+            self._untold.add(event.job)
 
     def on_fault(self, event: FaultBegan) -> None:
         if event.fault == "force-hold":
@@ -46,6 +51,7 @@ class HoldsExplained(Property, name="holds-explained"):
             self._judge(event.job, code, reason, "" if code in self._forced else self._misfit(event, code))
         elif event.old == codes.IDLE:
             self._started.pop(event.job, None)
+            self._untold.discard(event.job)
 
     def _misfit(self, event: journal.JobStatusChanged, code: int) -> str:
         """What happened, if that is not what the code says."""
@@ -65,16 +71,18 @@ class HoldsExplained(Property, name="holds-explained"):
 
     def _judge(self, job: str, code: int, reason: str, misfit: str) -> None:
         self._checks += 1
-        if not code or not str(reason).strip():
+        known = ""
+        advice = "Hold jobs with condor_hold, `hold = true` or a policy, never by setting JobStatus."
+        if not code and job in self._untold:
+            problem, known = "with no code: its shadow could not store the reason", "hold-reason-lost"
+            advice = (
+                "Let release policies and tools cope with a HoldReasonCode of 0. The shadow's log has it."
+            )
+        elif not code or not str(reason).strip():
             problem = f"with no {'reason' if code else 'code'}"
         elif misfit:
             problem = f"with code {code} ({reason}), but {misfit}"
         else:
             return
-        self._fail(
-            f"Job {short_name(job, self.pool)} was held {problem}.",
-            jobs=[job],
-            hosts=[schedd_of(job, self.pool).name],
-            advice="Hold jobs with condor_hold, `hold = true` or a policy, never by setting JobStatus: "
-            "release policies and users go by HoldReasonCode and HoldReason.",
-        )
+        message = f"Job {short_name(job, self.pool)} was held {problem}."
+        self._fail(message, [job], [schedd_of(job, self.pool).name], advice, known)

@@ -14,6 +14,7 @@ from ..observer import host_of, schedd_of, short_name
 # third of its length before, and the shadow's attempts to reconnect come further and further apart.
 WELL_WITHIN = 0.4
 _FIRST_PAUSE_S = 8
+_RESTART = "a schedd restart"
 _ENDINGS = (
     codes.EVICTED, codes.TERMINATED, codes.SHADOW_EXCEPTION, codes.ABORTED, codes.JOB_HELD,
     codes.RECONNECT_FAILED,
@@ -38,6 +39,8 @@ class _Stay:
     end: float = math.inf
     lost: str = ""
     evicted: bool = False  # by the machine, for a reason of its own
+    exit: journal.ProgramExited | None = None
+    reported: bool = False  # its starter ended in good order, as it does once its last word is answered
 
 
 class LeaseHonoured(Property, name="lease-honoured"):
@@ -45,6 +48,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
 
     def __init__(self) -> None:
         self._stays: dict[str, _Stay] = {}
+        self._by_slot: dict[str, _Stay] = {}  # while its starter lives
         self._troubled: list[_Stay] = []
         self._troubles: list[_Trouble] = []
         self._open: dict[int | str, _Trouble] = {}  # by a fault's number, or a dead schedd's host
@@ -53,16 +57,24 @@ class LeaseHonoured(Property, name="lease-honoured"):
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code == codes.EXECUTE:
             self._end(event, "it was started anew")
-            self._stays[event.job] = _Stay(event)
+            self._stays[event.job] = self._by_slot[event.data["slot"]] = _Stay(event)
         elif event.code in _ENDINGS:
             failed = event.code == codes.RECONNECT_FAILED
             self._end(event, f"the shadow gave it up ({event.data['reason']})" if failed else "")
 
-    def _end(self, event: journal.JobEvent, lost: str) -> None:
+    def _end(self, event: journal.JobEvent | journal.JobStatusChanged, lost: str) -> None:
         stay = self._stays.pop(event.job, None)
         if stay is not None and self._troubles:
             stay.end, stay.lost = event.at, lost
             self._troubled.append(stay)
+
+    def on_status(self, event: journal.JobStatusChanged) -> None:
+        if event.new in (codes.HELD, codes.REMOVED):
+            self._end(event, "")
+
+    def on_exit(self, event: journal.ProgramExited) -> None:
+        if (stay := self._stays.get(event.job)) and stay.exit is None:
+            stay.exit = event
 
     def on_slot(self, event: journal.SlotChanged) -> None:
         if self._troubles and event.state.startswith("Preempting") and (stay := self._stays.get(event.job)):
@@ -98,8 +110,11 @@ class LeaseHonoured(Property, name="lease-honoured"):
 
     def on_daemon(self, event: journal.DaemonExited) -> None:
         if event.daemon == "schedd" and event.host not in self._open:
-            self._open[event.host] = _Trouble(event.at, (event.host,), "a schedd restart")
+            self._open[event.host] = _Trouble(event.at, (event.host,), _RESTART)
             self._troubles.append(self._open[event.host])
+        elif event.daemon == "starter":
+            if stay := self._by_slot.pop(f"{event.label}@{self.pool.hosts[event.host].fqdn}", None):
+                stay.reported = event.status == 0
         elif event.daemon == "startd":
             self._troubles.append(_Trouble(event.at, (event.host,), end=event.at))
 
@@ -123,6 +138,8 @@ class LeaseHonoured(Property, name="lease-honoured"):
         ]
         if not troubles or stay.evicted or not all(trouble.outage for trouble in troubles):
             return
+        if stay.exit and stay.exit.status < 0 and stay.exit.at <= min(trouble.start for trouble in troubles):
+            return  # it had been stopped already
         lease_s = number(attribute(self._observer.ads[job], "JobLeaseDuration"))
         # Outages less than a lease apart count as one, since nothing need have renewed it in between.
         start = end = -math.inf
@@ -150,7 +167,11 @@ class LeaseHonoured(Property, name="lease-honoured"):
         first_s = min(interval_s, config.int("STARTER_INITIAL_UPDATE_INTERVAL"))
         silent_s = ran_s if ran_s <= first_s + 1 else (ran_s - first_s - 1) % interval_s + 1
         # The shadow doubles its pause between attempts, so the one that succeeds can take twice the outage.
-        if interval_s > lease_s / 3 and silent_s + 2 * (end - start) + _FIRST_PAUSE_S >= lease_s:
+        if outage == _RESTART and stay.reported and stay.exit and stay.exit.at <= end:
+            known = "exit-not-recorded"
+            message += " The starter had reported its exit and gone, but the queue had not been told."
+            advice = "Nothing in a config closes this gap: make the job safe to run twice."
+        elif interval_s > lease_s / 3 and silent_s + 2 * (end - start) + _FIRST_PAUSE_S >= lease_s:
             known = "lease-not-renewed"
             message += f" Only the starter's updates renew it, and the last was {silent_s:.0f} s before."
             advice = f"Set job_lease_duration to at least {3 * interval_s}, or lower STARTER_UPDATE_INTERVAL."
