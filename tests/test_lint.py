@@ -1,4 +1,4 @@
-"""`poolemu lint` sorts every setting, finds each kind of mistake at its line, and leaves sound files alone."""
+"""`poolemu lint` sorts settings, finds each kind of mistake at its line, and leaves sound files alone."""
 
 import json
 import re
@@ -46,8 +46,14 @@ CONTINUE = eval("time()") > 0                   | modelled not-modelled : real c
 WANT_SUSPEND = HasDocker                        | modelled not-modelled : HasDocker is not modelled
 SLOT_TYPE_1 = cpus=2, ram=25%, gpus=1           | modelled
 SLOT_TYPE_2 = cpus=two                          | modelled syntax : not a number, a fraction
+SLOT_TYPE_1_START = (Ours                       | modelled syntax
+SLOT2_Ours = False                              | modelled
+Cores = many                                    | modelled
+NUM_CPUS = $INT(Cores)                          | modelled wrong-type : in $INT(Cores), `many` is not
+MEMORY = $INT(DETECTED_MEMORY)                  | modelled
 MATLAB_LIMIT = 3                                | modelled
-SPARE_THING = 3                                 | harmless unused
+SPARE_THING = 3                                 | harmless
+MAX_JOB_HOURS = 3                               | harmless unused
 GROUP_NAMES = physics                           | not-modelled not-modelled : group quotas
 GROUP_QUOTA_physics.hep = 3                     | not-modelled not-modelled
 JOB_TRANSFORM_NAMES = Limit                     | not-modelled not-modelled : transforms
@@ -71,7 +77,7 @@ RequestMemory = 2 GB                            | modelled set-twice
 request_disk = 2 gigs                           | modelled syntax
 rank = (Memory                                  | modelled syntax
 priority = high                                 | modelled wrong-type
-stream_output = yes                             | modelled wrong-type
+transfer_executable = yes                       | modelled wrong-type
 reqest_cpus = 2                                 | harmless misspelt : did you mean request_cpus?
 request_memroy = 2                              | modelled misspelt : custom resource
 request_licences = 2                            | modelled
@@ -84,6 +90,7 @@ universe = docker                               | not-modelled not-modelled : ot
 transfer_input_files = https://example.org/a    | not-modelled not-modelled : URL
 notification = never                            | harmless
 want_remote_io = False                          | harmless retired
+log = $INT(stem).$INT(Process)                  | modelled wrong-type : in $INT(stem)
 colour = red                                    | harmless unused
 queue 2                                         |
 error = err                                     | harmless unused : after the last `queue`

@@ -1,4 +1,4 @@
-"""The process in which HTCondor's library parses users' text. It is run as a script, and imports none of ours.
+"""The process in which HTCondor's library parses users' text. It is a script, and imports none of ours.
 
 The library exits on a syntax error and spins on a macro loop, so it gets a process of its own, with limits on
 time and memory. The kernel denies that process programs, the network and new executable code.

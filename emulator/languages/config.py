@@ -79,8 +79,8 @@ class Machine:
         fixed = """ARCH=X86_64 UNAME_ARCH=x86_64 OPSYS=LINUX UNAME_OPSYS=LINUX OPSYSLEGACY=LINUX OPSYSVER=1200
             OPSYSMAJORVER=12 OPSYSANDVER=Debian12 OPSYSNAME=Debian OPSYSSHORTNAME=Debian OPSYSLONGNAME=Debian
             UTSNAME_SYSNAME=Linux UTSNAME_RELEASE=6.1.0 UTSNAME_VERSION=1 UTSNAME_MACHINE=x86_64
-            UTSNAME_NODENAME=$(HOSTNAME) TILDE=/var/lib/condor USERNAME=condor REAL_UID=0 REAL_GID=0 PID=2 PPID=1
-            CONDORISADMIN=true IPV6_ADDRESS= IP_ADDRESS_IS_IPV6=false PYTHON3=/usr/bin/python3"""
+            UTSNAME_NODENAME=$(HOSTNAME) TILDE=/var/lib/condor USERNAME=condor REAL_UID=0 REAL_GID=0
+            PID=2 PPID=1 CONDORISADMIN=true IPV6_ADDRESS= IP_ADDRESS_IS_IPV6=false PYTHON3=/usr/bin/python3"""
         return {
             **self.identity(),
             **dict.fromkeys(counts.split(), str(self.cpus)),
@@ -93,6 +93,7 @@ class Machine:
 
 # HTCondor's own values, by machine and subsystem. They are the same for every reader.
 _DEFAULTS: dict[tuple[Machine, str], dict[str, str]] = {}
+_MOST_DEFAULTS = 200
 _STAND_IN = Machine("poolemu-any-host.poolemu-any-domain", "poolemu-any-address")
 
 
@@ -210,7 +211,12 @@ class ConfigDocument(Document):
         """The library named no line: find one from the knob or the macro that it does name."""
         sets = {s.name.upper(): s for s in self.statements if s.kind == "set"}
         if isinstance(refusal, Runaway):
-            macros.refuse_loops({n: s.value for n, s in sets.items()}, {n: s.origin for n, s in sets.items()})
+            try:
+                macros.refuse_loops(
+                    {n: s.value for n, s in sets.items()}, {n: s.origin for n, s in sets.items()}
+                )
+            except BadInput as loop:
+                return loop
         said = re.sub(r'^ERROR "(.*)" at line \d+ in file .*', r"\1", str(refusal), flags=re.S)
         function = re.search(r"\$[A-Z_]+\(", said)
         suspects = [sets[word] for word in re.findall(r"[\w.]+", said) if word in sets]
@@ -225,14 +231,22 @@ class ConfigDocument(Document):
         defaults = [name for name, value in self.knobs().items() if "poolemu-any-" in value]
         personal = [name for name, value in config.settings.items() if "poolemu-any-" in value]
         varying = macros.dependants([*self.machine.identity(), *defaults, *personal], defined)
+        # A roll matters only if the model can come to read it; UPDATE_OFFSET is a common one that it cannot.
+        rolled = macros.dependants([s.name.upper() for s in self.statements if macros.rolls(s.text)], defined)
+        listed = " ".join(
+            value for name, value in config.settings.items() if name.endswith(("_ATTRS", "_EXPRS"))
+        )
+        read = {*re.findall(r"\w+", listed.upper())}
+        if any(name in read or knobs.lookup(name.rpartition(".")[2]) for name in rolled):
+            return True
+        varying |= rolled
         for statement in self.statements:
-            plain = (
-                statement.kind == "set" and "$" not in statement.name and not macros.computes(statement.value)
+            assigns = statement.kind == "set" and "$" not in statement.name
+            words = re.findall(r"\w+", (statement.value if assigns else statement.text).upper())
+            plain = assigns and not (
+                macros.computes(statement.value) or _LOCAL_CONFIG.fullmatch(statement.name)
             )
-            if macros.rolls(statement.text) or (
-                (not plain or _LOCAL_CONFIG.fullmatch(statement.name))
-                and varying.intersection(re.findall(r"\w+", statement.text.upper()))
-            ):
+            if (not plain and varying.intersection(words)) or (not assigns and macros.rolls(statement.text)):
                 return True
         return False
 
@@ -269,6 +283,8 @@ class ConfigReader:
     def defaults(self, machine: Machine, subsystem: str = _ANY_DAEMON) -> dict[str, str]:
         """Every knob that has a value before the user's files are read."""
         if (machine, subsystem) not in _DEFAULTS:
+            if len(_DEFAULTS) >= _MOST_DEFAULTS:
+                _DEFAULTS.clear()
             document = ConfigDocument(self._sandbox, self._base, machine)
             document.load(subsystem=subsystem)
             _DEFAULTS[machine, subsystem] = document.knobs()

@@ -13,14 +13,14 @@ from pathlib import Path
 from ..errors import BadInput
 from . import macros
 from .findings import Finding
-from .limits import MAX_FILE_BYTES, MAX_INCLUDE_DEPTH
+from .limits import MAX_DIRECTIVES, MAX_FILE_BYTES, MAX_INCLUDE_DEPTH
 from .sandbox import Sandbox
 from .statements import BOM, Statement, read_text, scan, shown_as
 
 OURS = "POOLEMU_"
 ASKED = OURS + "ASKED"
 _HINTS = {
-    r"(?i)^\s*use\s+template\s*:": "submit templates are not modelled; paste the template's lines in its place",
+    r"(?i)^\s*use\s+template\s*:": "submit templates are not modelled; paste the template's lines here",
     r"^[^=:]*$": "a setting is written NAME = value, and a line that goes on ends in a backslash",
 }
 
@@ -36,9 +36,8 @@ def unparsable(statement: Statement, why: str = "") -> BadInput:
     if re.search("[\xa0\u2000-\u200b\u202f\ufeff]", statement.text):
         why = "it holds an invisible character, such as a no-break space; type it again"
     why = why or next((hint for pattern, hint in _HINTS.items() if re.search(pattern, statement.text)), "")
-    return BadInput(
-        f"{statement.origin}: HTCondor cannot parse {statement.text.strip()[:120]!r}{': ' if why else ''}{why}"
-    )
+    shown = repr(statement.text.strip()[:120])
+    return BadInput(f"{statement.origin}: HTCondor cannot parse {shown}{': ' if why else ''}{why}")
 
 
 class Document(abc.ABC):
@@ -49,7 +48,7 @@ class Document(abc.ABC):
         self.findings: list[Finding] = []
         self.files: list[Path] = []
         self._open: list[str] = []
-        self._chars = 0
+        self._chars = self._directives = 0
 
     @abc.abstractmethod
     def expand_here(self, statement: Statement, text: str) -> str | None:
@@ -77,6 +76,11 @@ class Document(abc.ABC):
             if self._chars > MAX_FILE_BYTES:
                 raise BadInput(
                     f"{statement.origin}: the files pass the limit of {MAX_FILE_BYTES // 2**20} MiB here"
+                )
+            self._directives += statement.kind in ("use", "include") or "$" in statement.name
+            if self._directives > MAX_DIRECTIVES:
+                raise BadInput(
+                    f"{statement.origin}: more than the limit of {MAX_DIRECTIVES} `use` and `include` lines"
                 )
             if statement.kind == "include":
                 self._include(statement, folder, depth)

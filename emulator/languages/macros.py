@@ -1,4 +1,4 @@
-"""Which macros a text mentions. Expanding them is the library's work; this only says what can depend on what."""
+"""Which macros a text mentions. The library expands them; this says what can depend on what."""
 
 import graphlib
 import re

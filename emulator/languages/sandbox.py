@@ -76,6 +76,7 @@ class Sandbox:
         self.__exit__()
         if status < 0 and -status != signal.SIGINT:
             raise Runaway(
-                "HTCondor's parser runs out of time or memory here: a macro loops, or grows too large"
+                "HTCondor's parser runs out of time or memory here: a macro loops, perhaps through one of "
+                "HTCondor's defaults, or grows too large, or there are tens of thousands of settings"
             )
         raise Refused(said.strip())

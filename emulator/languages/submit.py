@@ -1,8 +1,8 @@
 """Submit files, read by HTCondor's library into groups of like jobs.
 
 The library stops at the first `queue`, ignores slices and numbers no jobs. So it is given the text up to each
-`queue` in turn, and each job's variables. Cluster and process numbers pass through it as stand-ins, which keeps
-`queue 100000` one group, unless the file computes with them.
+`queue` in turn, and each job's variables. Cluster and process numbers pass through it as stand-ins, which
+keeps `queue 100000` one group, unless the file computes with them.
 """
 
 import bisect
@@ -178,10 +178,8 @@ class SubmitDocument(Document):
 
     def _items(self, statement: Statement, found: re.Match[str]) -> list[dict[str, str]]:
         name = found["items"].strip()
-        items: list[dict[str, str]]
         if found["mode"].lower() != "from" or name.startswith("("):
-            items = self._ask(statement, "items")
-            return items
+            return list(self._ask(statement, "items"))
         # The library fails on a blank line, and keeps a byte-order mark as part of the first item.
         path = self._request.folder / name
         shown = shown_as(path, self.base)
@@ -198,8 +196,7 @@ class SubmitDocument(Document):
             message = "is blank: it is skipped here, but real condor_submit queues a job for each blank line"
             self.findings.append(Finding("warning", "blank-item", f"{shown}:{blank}", "", message))
         head = found.string[: found.start("items")]
-        items = self._ask(statement, "items_of", head, [line for line in lines if line.strip()])
-        return items
+        return list(self._ask(statement, "items_of", head, [line for line in lines if line.strip()]))
 
     def _rows(self, statement: Statement, arguments: str) -> tuple[int, list[tuple[int, dict[str, str]]]]:
         """The number of jobs for each item, and the items with their numbers."""
@@ -223,9 +220,11 @@ class SubmitDocument(Document):
             ) from refusal
 
     def _queue(self, statement: Statement, arguments: str) -> None:
-        raw = {
-            k: v for k, v in self._try(None, after=statement.text + "\n").items() if not k.startswith(OURS)
-        }
+        try:
+            commands = self._try(None, after=statement.text + "\n")
+        except Refused as refusal:
+            raise unparsable(statement) from refusal
+        raw = {key: value for key, value in commands.items() if not key.startswith(OURS)}
         count, rows = self._rows(statement, arguments)
         if self._jobs + count * len(rows) > MAX_JOBS:
             raise BadInput(f"{statement.origin}: more than the limit of {MAX_JOBS:,} jobs")

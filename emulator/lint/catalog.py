@@ -62,7 +62,7 @@ def knob(name: str) -> Entry | None:
 
 
 def knob_names(like: str) -> list[str]:
-    """Every knob's name. A family such as SLOT_TYPE_* gives its member with the number or the end of `like`."""
+    """All knobs. A family such as SLOT_TYPE_* is filled in with the number or the end of `like`."""
     number = re.search(r"\d+", like)
     filling = number[0] if number else like.rpartition("_")[2]
     families = (p.replace("[0-9]", "") for p in _patterns() if p.count("*") == 1 and len(p) > 9)

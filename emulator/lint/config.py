@@ -12,10 +12,9 @@ from ..languages.findings import Finding
 from ..languages.statements import Statement
 from . import catalog, expressions
 from .report import Setting, Verdict
-from .statements import not_taken, set_twice, undefined_macros
-from .verdicts import Judge, published, unprefixed, words
+from .statements import bad_numbers, not_taken, set_twice, undefined_macros
+from .verdicts import SLOT_POLICY, Judge, published, unprefixed, words
 
-_SLOT_POLICY = "START RANK SUSPEND CONTINUE PREEMPT KILL WANT_SUSPEND WANT_VACATE WANT_HOLD"
 _SLOT_TYPE = re.compile(r"SLOT_TYPE_\d+")
 _OF_A_RESOURCE = ("", "Total", "TotalSlot", "Assigned", "Request", "Detected")
 
@@ -23,7 +22,7 @@ _OF_A_RESOURCE = ("", "Total", "TotalSlot", "Assigned", "Request", "Detected")
 def attributes_of(config: HostConfig) -> Iterator[str]:
     """The attributes that this config adds to slots and jobs."""
     yield from published(config.settings)
-    yield from _SLOT_POLICY.split()
+    yield from SLOT_POLICY
     for name, value in config.settings.items():
         if resource := re.fullmatch(r"MACHINE_RESOURCE_(?:INVENTORY_)?(\w+)", unprefixed(name)):
             yield from (part + resource[1] for part in _OF_A_RESOURCE)
@@ -55,6 +54,7 @@ class ConfigLint:
         self._last = {line.name.upper(): line for line in config.statements if line.kind == "set"}
         self._macros = {name: name for name in (*defaults, *map(unprefixed, config.settings))}
         self._macros |= {name: line.name for name, line in self._last.items()}
+        self._values = {**defaults, **config.settings}
         self.settings = not_taken(config.skipped)
         self.findings = [*config.findings, *set_twice(config.statements, _modelled_name)]
         by_template: dict[str, list[str]] = {}
@@ -80,6 +80,8 @@ class ConfigLint:
         self.settings.append(Setting(line.origin, line.name, verdict.status, verdict.reason))
         found = self._findings(line.origin, line.name, verdict, value)
         self.findings += (self._traced(finding, line) for finding in found)
+        if value is not None and verdict.status == "modelled":
+            self.findings += bad_numbers(line, self._values)
         if (
             value
             and _SLOT_TYPE.fullmatch(unprefixed(line.name.upper()))

@@ -28,7 +28,7 @@ _HINTS = {
     "#": "a # starts a comment only at the start of a line",
     r"(?<![=!<>?])=(?![=?!])": "compare with ==, not =",
     r"(?i)\b(and|or|not)\b": "write &&, || and !",
-    r"(?i)\b\d+\s*[kmgt]i?b?\b": "only request_memory and request_disk take a unit: one number with K, M, G or T",
+    r"(?i)\b\d+\s*[kmgt]i?b?\b": "a unit, K, M, G or T, goes only on a lone number that requests a size",
     r"(&&|\|\|)\s*(\)|$)|(^|\()\s*(&&|\|\|)|\(\s*\)(?<!\w\(\))": "an operand is missing; is a macro empty?",
     r"^\w[\w.]*(\s+\w[\w.]*)+$": "text must stand in double quotes",
 }

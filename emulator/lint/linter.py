@@ -6,7 +6,7 @@ from ..config import Config
 from ..languages.config import HostConfig
 from ..languages.submit import SubmitFile
 from . import config, submit
-from .report import MACRO, Report, place
+from .report import MACRO, Report, Setting, place
 
 
 class Linter:
@@ -44,7 +44,7 @@ class Linter:
             *(submit.SubmitLint(read, site, self._attributes) for read in self._submits),
         ]
         # A line of a common file counts if any host takes it, or uses its macro.
-        settings = {}
+        settings: dict[tuple[str, ...], Setting] = {}
         for setting in (setting for lint in lints for setting in lint.settings):
             if (setting[:2] not in settings) or settings[setting[:2]].status == "harmless":
                 settings[setting[:2]] = setting

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from ..languages import macros
 from ..languages.findings import Finding
 from ..languages.statements import Statement
-from . import catalog
+from . import catalog, expressions
 from .report import Setting, place
 
 _MOST_CANDIDATES = 2000
@@ -15,7 +15,7 @@ _MOST_CANDIDATES = 2000
 
 def mentioned(statements: Sequence[Statement]) -> set[str]:
     """The upper-case names that some other line may use as a macro."""
-    names = set()
+    names: set[str] = set()
     for statement in statements:
         words = macros.mentions(statement.text)
         if statement.kind in ("if", "elif", "use", "queue"):
@@ -25,7 +25,7 @@ def mentioned(statements: Sequence[Statement]) -> set[str]:
 
 
 def set_twice(statements: Sequence[Statement], key: Callable[[str], str | None]) -> Iterator[Finding]:
-    """Lines that a later one of the same file silently replaces. `key` names what a line sets, if it matters."""
+    """Lines that a later one of their file replaces. `key` names what a line sets, if it matters."""
     last: dict[tuple[str, str], Statement] = {}
     depth = 0
     for statement in statements:
@@ -38,10 +38,10 @@ def set_twice(statements: Sequence[Statement], key: Callable[[str], str | None])
             last[file, name] = statement
             builds_on = statement.appends or statement.name.upper() in macros.mentions(statement.value)
             # Each `configure` step of a scenario is meant to replace what came before.
-            if earlier and line and not (depth or builds_on or file.endswith(".toml")):
-                if earlier.value and earlier.value != statement.value:
-                    message = f"is set twice: this replaces the value of line {place(earlier.origin)[1]}"
-                    yield Finding("warning", "set-twice", statement.origin, statement.name, message)
+            meant = depth or builds_on or file.endswith(".toml")
+            if earlier and line and not meant and earlier.value not in ("", statement.value):
+                message = f"is set twice: this replaces the value of line {place(earlier.origin)[1]}"
+                yield Finding("warning", "set-twice", statement.origin, statement.name, message)
 
 
 def not_taken(skipped: Sequence[Statement]) -> list[Setting]:
@@ -59,3 +59,11 @@ def undefined_macros(
             advice = f"; did you mean $({near})?" if near else ""
             message = f"nothing sets the macro $({name}), so it is empty{advice}"
             yield Finding("warning", "undefined-macro", line.origin, line.name, message)
+
+
+def bad_numbers(line: Statement, values: Mapping[str, str]) -> Iterator[Finding]:
+    """The library leaves a failed `$INT()` empty, where a daemon stops. `values` are by upper case."""
+    for call, name in re.findall(r"(\$(?:INT|REAL))\(([A-Za-z_][\w.]*)[,)]", line.value, re.I):
+        text = values.get(name.upper()) or name
+        if wrong := expressions.check(line.origin, line.name, text, "float", (), ()):
+            yield wrong[0]._replace(message=f"in {call}({name}), {wrong[0].message}")

@@ -15,7 +15,7 @@ from ..languages.statements import Statement
 from ..languages.submit import SubmitFile, command_key
 from . import catalog, expressions
 from .report import MACRO, UNUSED, Setting, Verdict, left_out
-from .statements import mentioned, not_taken, set_twice, undefined_macros
+from .statements import bad_numbers, mentioned, not_taken, set_twice, undefined_macros
 
 _AUTOMATIC = """
     ARCH Cluster ClusterId Day IsLinux IsWindows Item ItemIndex JobId JobListId Month Node OPSYS OPSYSANDVER
@@ -58,7 +58,9 @@ class SubmitLint:
                 if len(values) < _MOST_VALUES:
                     values[re.sub(r"\$\((Cluster|Process)\)", "1", value)] = None
         self._read(file)
-        if not any(finding.level == "error" for finding in self.findings):
+        # Jobs of other kinds are built by other rules: one in a container needs no executable.
+        other = any(one.reason in ("containers", "other universes") for one in self.settings)
+        if not other and not any(finding.level == "error" for finding in self.findings):
             self._build(file, config)
 
     def _read(self, file: SubmitFile) -> None:
@@ -66,6 +68,8 @@ class SubmitLint:
         names = [line.name for line in file.statements if line.kind == "set"] + _AUTOMATIC.split()
         names += [word for index in queues for word in re.findall(r"\w+", file.statements[index].value)]
         defined = {name.upper(): name for name in (*(key for _, key in self._values), *names)}
+        first = dict.fromkeys(defined, "0")  # automatic macros are numbers, or may be
+        first |= {key.upper(): next(iter(values)) for (_, key), values in self._values.items()}
         for index, line in enumerate(file.statements):
             if line.kind != "set":
                 continue
@@ -89,7 +93,7 @@ class SubmitLint:
             )
             self.findings += next(filter(None, found), [])
             if verdict.status == "modelled":
-                self.findings += undefined_macros(line, defined)
+                self.findings += [*undefined_macros(line, defined), *bad_numbers(line, first)]
         self.findings += set_twice(file.statements, _name)
 
     def _verdict(self, line: Statement, key: str, values: list[str]) -> Verdict:

@@ -8,10 +8,16 @@ from . import catalog
 from .report import MACRO, UNUSED, Verdict, left_out
 from .statements import mentioned
 
-_ATTRIBUTE_LISTS = re.compile(rf"(\w+\.)?(\w+_)?({'|'.join(SUBSYSTEMS)})_(MATCH_)?(ATTRS|EXPRS)")
+_DAEMONS = "|".join(SUBSYSTEMS)
+_LIKE_A_KNOB = re.compile(rf"({_DAEMONS}|ALLOW|DENY|ENABLE|JOB|MAX|NUM|PREEMPTION|SEC|SLOT|SYSTEM|WANT)_")
 _NAMED_POLICY = re.compile(
     r"(SYSTEM_PERIODIC_(?:HOLD|RELEASE|REMOVE|VACATE))_(?!(?:NAMES|REASON|SUBCODE)$)(\w+?)(_REASON|_SUBCODE)?"
 )
+SLOT_POLICY = (
+    "START", "RANK", "IS_OWNER", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE",
+    "WANT_HOLD", "WANT_HOLD_REASON", "WANT_HOLD_SUBCODE", "MAXJOBRETIREMENTTIME", "MACHINEMAXVACATETIME",
+    "SLOT_WEIGHT", "CLAIM_WORKLIFE",
+)  # fmt: skip
 _POLICY_DAEMONS = ("DEFRAG", "JOB_ROUTER", "ROOSTER", "HAD", "REPLICATION")
 _HARMLESS_VALUES = {
     ("STARTD_CRON_JOBLIST", "gpus_monitor"): "only measures the use of GPUs",
@@ -29,9 +35,10 @@ def unprefixed(name: str) -> str:
     return rest if rest and prefix in SUBSYSTEMS else name
 
 
-def published(settings: Mapping[str, str]) -> list[str]:
-    """The macros that become attributes of an ad."""
-    lists = (value for name, value in settings.items() if _ATTRIBUTE_LISTS.fullmatch(name))
+def published(settings: Mapping[str, str], by: str = "STARTD|SUBMIT") -> list[str]:
+    """The macros that become attributes of an ad: by default, of a slot or a job."""
+    pattern = re.compile(rf"(\w+\.)?(\w+_)?({by})_(MATCH_)?(ATTRS|EXPRS)")
+    lists = (value for name, value in settings.items() if pattern.fullmatch(name))
     return [re.sub(r"^(\+|my\.)", "", word, flags=re.I) for value in lists for word in words(value)]
 
 
@@ -44,6 +51,7 @@ class Judge:
         self._used = mentioned(config.statements + config.skipped)
         self._used.update(name.upper() for name in catalog.listed("knobs", "macros"))
         self._daemons = words(self._settings.get("DAEMON_LIST", "").upper())
+        self._shown = {name.upper() for name in published(config.settings, _DAEMONS)}
         self._searches = 0
 
     def is_knob(self, name: str) -> bool:
@@ -51,7 +59,7 @@ class Judge:
 
     def verdict(self, written: str, value: str | None) -> Verdict:
         """The value is None where it is not known."""
-        name = unprefixed(written.upper())
+        name = self._for_all_slots(unprefixed(written.upper()))
         entry = catalog.knob(name)
         if not catalog.is_exact(name):
             if name in self._published:
@@ -60,7 +68,7 @@ class Judge:
             if entry is None or (entry.group == "modelled" and not self._is_listed_policy(name)):
                 if name in self._used:
                     return MACRO
-                if verdict := self._unknown(written, name, entry):
+                if verdict := self._unknown(name, entry):
                     return verdict
         assert entry is not None
         if entry.group == "retired":
@@ -72,6 +80,14 @@ class Judge:
             condition = entry.kind == "expr" and not name.endswith("_REASON")
             return Verdict("modelled", "", "condition" if condition else entry.kind)
         return self._unread(name, entry, value)._replace(kind=entry.kind)
+
+    def _for_all_slots(self, name: str) -> str:
+        """The knob that this one sets for some slots only, if the startd reads it so; or else the name."""
+        found = re.fullmatch(r"SLOT(_TYPE_)?\d+_(\w+)", name)
+        read = (
+            ("STARTD_ATTRS", *self._published, *(SLOT_POLICY if found and found[1] else ())) if found else ()
+        )
+        return found[2] if found and found[2] in read else name
 
     def _unread(self, name: str, entry: catalog.Entry, value: str | None) -> Verdict:
         said = " ".join(words((value or "").lower()))
@@ -94,11 +110,13 @@ class Judge:
         names = self._settings.get(f"SCHEDD.{found[1]}_NAMES", self._settings.get(f"{found[1]}_NAMES", ""))
         return found[2] in words(names.upper())
 
-    def _unknown(self, written: str, name: str, family: catalog.Entry | None) -> Verdict | None:
+    def _unknown(self, name: str, family: catalog.Entry | None) -> Verdict | None:
         """Of a name that no line uses. None if it is a proper member of the family whose wildcard it fits."""
         prefix, dot, rest = name.partition(".")
         if name in self._daemons:
             return Verdict("harmless", "the paths, users and arguments of programs")
+        if name in self._shown:
+            return Verdict("harmless", "an attribute of a daemon's own ad")
         if dot and not family and (known := catalog.knob(rest)):
             if not (near := catalog.nearest(prefix, SUBSYSTEMS)):
                 others = left_out("the settings of other daemons, or of those with a local name")
@@ -117,8 +135,8 @@ class Judge:
             )
         if family:
             return None
-        # Sites keep spare helper macros, as a rule in mixed case.
-        if written.isupper() and "_" in written:
+        # Sites keep spare macros, and settings for their own scripts.
+        if _LIKE_A_KNOB.match(name):
             return UNUSED._replace(
                 finding=("unused", "HTCondor has no such knob, and no line uses it as a macro")
             )

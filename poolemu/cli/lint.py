@@ -62,6 +62,6 @@ def _findings(report: Report) -> Iterator[str]:
         f"{counts[level]} {level}{'s' * (counts[level] != 1)}" for level in ("error", "warning")
     )
     yield (
-        f"{counts['modelled']} modelled, {counts['harmless']} harmless, {counts['not-modelled']} not modelled; "
-        f"{errors}, {warnings}"
+        f"{counts['modelled']} modelled, {counts['harmless']} harmless, "
+        f"{counts['not-modelled']} not modelled; {errors}, {warnings}"
     )

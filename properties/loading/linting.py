@@ -14,7 +14,7 @@ from .scenarios import read_scenario
 
 
 def _is_submit_file(path: Path) -> bool:
-    if path.suffix.lower() in (".sub", ".submit", ".jdl"):
+    if path.suffix.lower() in (".sub", ".jdl"):
         return True
     lines = scan(read_text(path, str(path), errors="replace"), str(path)) if is_file(path) else []
     return any(line.kind == "queue" or line.name.lower() == "executable" for line in lines)

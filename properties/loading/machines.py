@@ -66,7 +66,7 @@ def _host(origin: str, name: str, ad: Ad) -> HostSpec:
 
 
 def read_machines(path: Path) -> list[HostSpec]:
-    """One host for each Machine, with its totals and what it says of itself. Its policy is left to the config."""
+    """One host for each Machine, with its totals and what it says of itself. Policy is left to config."""
     hosts: dict[str, HostSpec] = {}
     for line, written in _slot_ads(path):
         name = written.get("machine", ("", ""))[1].strip('"')

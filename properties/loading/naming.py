@@ -11,7 +11,9 @@ from ...emulator.languages.config import HostConfig, Machine
 from ...emulator.spec import DOMAIN, HostSpec
 from .parts import HOST_NAME, full_name
 
-_LISTS = ("ALLOW_DAEMON", "ALLOW_WRITE", "ALLOW_READ")  # those that must admit the pool's own hosts
+# The lists that must admit the pool's own hosts.
+_LISTS = ("ALLOW_DAEMON", "ALLOW_ADVERTISE_STARTD", "ALLOW_WRITE", "ALLOW_READ")
+_DAEMONS = {"execute": "STARTD", "submit": "SCHEDD"}
 
 
 class Naming(NamedTuple):
@@ -66,16 +68,22 @@ def naming(config: HostConfig, machines: Sequence[HostSpec], count: int) -> Nami
     return Naming((manager if "." in short else short) or f"cm{suffix}", suffix, _addresses(config, count))
 
 
-def strangers(hosts: Sequence[HostSpec]) -> Iterator[str]:
-    """A warning for each of the manager's lists that names real hosts, and so leaves out a made-up one."""
+def strangers(hosts: Sequence[HostSpec]) -> list[str]:
+    """A warning for each list that names real hosts, and so leaves out a made-up one that needs it."""
     manager = next(host for host in hosts if "manager" in host.roles)
-    for name in _LISTS:
-        entries = [_host_half(word) for word in re.findall(r"[^\s,]+", manager.settings.get(name, ""))]
-        for host in hosts if entries else ():
+    warnings: dict[str, str] = {}
+    for host in hosts:
+        needs = [
+            (manager, [f"ADVERTISE_{_DAEMONS[role]}", "DAEMON"]) for role in host.roles if role in _DAEMONS
+        ]
+        for guard, levels in needs + [(host, ["WRITE"])] * ("submit" in host.roles):
+            name = next((f"ALLOW_{level}" for level in levels if guard.settings.get(f"ALLOW_{level}")), "")
+            entries = [_host_half(word) for word in re.findall(r"[^\s,]+", guard.settings.get(name, "*"))]
             peer: Any = Machine(full_name(host.name), host.address or Machine().address)
             if not any(authorization.names(entry, "", peer) for entry in entries):
-                yield (
-                    f"{manager.origins.get(name, 'config')}: {name}: does not name {peer.fqdn}, which may "
-                    "therefore be refused; to give the hosts their real names, write a scenario"
+                warnings.setdefault(
+                    name,
+                    f"{guard.origins.get(name, 'config')}: {name}: does not name {peer.fqdn}, which may "
+                    "therefore be refused; to give the hosts their real names, write a scenario",
                 )
-                break
+    return list(warnings.values())

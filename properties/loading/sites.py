@@ -46,7 +46,7 @@ class Nodes(NamedTuple):
         found = re.fullmatch(form, "".join(text.lower().split()).replace("\xd7", "x"), re.A)
         if not found or not all(int(number or 1) for number in found.group(1, 2, 3)):
             raise BadInput(
-                f"--nodes {text}: write HOSTSxCORES, as in 20x32; or with memory 20x32x256G; or with GPUs 20x32x256Gx4"
+                f"--nodes {text}: write HOSTSxCORES, as in 20x32; or with memory and GPUs, 20x32x256Gx4"
             )
         memory = int(found[3]) * 1024 ** "mgt".index(found[4]) if found[3] else int(found[2]) * _MIB_A_CORE
         nodes = cls(int(found[1]), int(found[2]), memory, int(found[5] or 0))

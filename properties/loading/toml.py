@@ -136,7 +136,7 @@ class Node:
     def _as(self, kind: type[T]) -> T:
         if type(self.value) is not kind:
             raise self.must_be(_WORDS[kind])
-        return typing.cast(T, self.value)
+        return self.value
 
     def __contains__(self, key: str) -> bool:
         return key in self._as(dict)

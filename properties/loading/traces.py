@@ -1,6 +1,6 @@
 """Traces: a scenario with everything resolved, and what happened, in one TOML file.
 
-It is written for a person to edit, so what all hosts, or all jobs of a submit file, have in common stands once.
+A person may edit it, so what all hosts, or all jobs of a submit file, have in common stands once.
 The last table holds a checksum of the values: it tells an edited trace from one that is cut short.
 """
 
@@ -24,7 +24,7 @@ from ...emulator.languages.limits import MAX_JOBS
 from ...emulator.languages.submit import command_key
 from ...emulator.spec import HostSpec, JobGroup, Submission
 from ...faults import FAULTS
-from ..scenario import Configure, Inject, Look, Scenario, Step, Trace, Violation
+from ..scenario import Configure, Inject, Look, Step, Trace, Violation
 from . import parts
 from .toml import FORMAT_VERSION, Node, read_toml
 
@@ -76,7 +76,7 @@ def _counted(hosts: list[Table]) -> list[Table]:
     """Like hosts named node1, node2... become one with a count."""
     merged: list[Table] = []
     for host in hosts:
-        last = merged[-1] if merged else {"name": ""}
+        last: Table = merged[-1] if merged else {"name": ""}
         first = re.fullmatch(r"([^.]+)1(\..*)?", last["name"])
         stem = last["name"] if "count" in last else first and first[1] + (first[2] or "")
         count = last.get("count", 1) + 1
