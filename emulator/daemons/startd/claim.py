@@ -1,5 +1,7 @@
 """A claim as the startd keeps it, and the job that runs on it."""
 
+import math
+
 import attrs
 
 from ...ads import Ad
@@ -27,10 +29,10 @@ class Activation:
     deactivation: tuple[Connection, bool, Timer] | None = None  # a shadow that awaits the starter's exit
 
     def age_s(self, now: float) -> float:
-        return self.ran_s + (0 if self.running_since is None else now - self.running_since)
+        return self.ran_s + (0 if self.running_since is None else math.floor(now) - self.running_since)
 
     def count_time(self, now: float, running: bool) -> None:
-        self.ran_s, self.running_since = self.age_s(now), now if running else None
+        self.ran_s, self.running_since = self.age_s(now), math.floor(now) if running else None
 
 
 @attrs.define(eq=False)
