@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from poolemu import cli
+from poolemu.cli import run as invoke
 from poolemu.faults import FAULTS
 from poolemu.properties import PROPERTIES
 
@@ -66,7 +66,7 @@ def site(config="", commands="", more=""):
 
 def as_json(capsys, *arguments):
     """The exit status, the JSON document and the text for people."""
-    status = cli.run([*map(str, arguments), "--json"])
+    status = invoke([*map(str, arguments), "--json"])
     out, err = capsys.readouterr()
     assert out, err
     return status, json.loads(out), err

@@ -9,10 +9,9 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
-from searching import NOBODY_IS_HELD, as_json, in_a_folder_apart, site, start, traces, write
+from searching import NOBODY_IS_HELD, as_json, in_a_folder_apart, invoke, site, start, traces, write
 
 import poolemu
-from poolemu import cli
 from poolemu.emulator.daemons.negotiator import Negotiator
 from poolemu.emulator.programs import DeclaredProgram
 from poolemu.faults import FAULTS
@@ -64,7 +63,7 @@ def test_lost_output_is_found_and_replays_anywhere(capsys, tmp_path):
     again = json.loads(elsewhere.communicate()[0])
     assert (elsewhere.returncode, again["digest"]) == (1, failure["digest"])
     assert again["violations"][0]["message"] == failure["message"]
-    assert cli.run(["replay", str(trace), "--no-quirks"]) == 0
+    assert invoke(["replay", str(trace), "--no-quirks"]) == 0
 
 
 def test_an_example_does_not_depend_on_those_played_before_it():
@@ -78,7 +77,7 @@ def test_an_example_does_not_depend_on_those_played_before_it():
 def test_a_users_config_is_kept_and_the_steps_that_matter_are_found(capsys):
     # Nothing holds a job in the scenario as it is written.
     scenario = site("SYSTEM_PERIODIC_RELEASE = True\nNEGOTIATOR_INTERVAL = 20\n")
-    assert cli.run(["run", scenario]) == 0
+    assert invoke(["run", scenario]) == 0
     capsys.readouterr()
     plugin = write("held.py", NOBODY_IS_HELD)
     arguments = "--plugin", plugin, "--property", "nobody-is-held", "--examples", 10
@@ -125,7 +124,7 @@ def test_an_exception_in_a_daemon_is_exit_3_with_a_trace_that_repeats_it(capsys,
     (error,) = result["errors"]
     assert (status, result["failures"], error["steps"]) == (3, [], 1)
     assert "ZeroDivisionError" in text and "Nothing broke" not in text
-    assert cli.run(["replay", error["trace"]]) == 3
+    assert invoke(["replay", error["trace"]]) == 3
 
 
 def test_an_exception_while_the_pool_boots_is_exit_3(capsys, monkeypatch):
@@ -145,7 +144,7 @@ def test_a_run_that_does_not_repeat_is_exit_3_with_the_first_event_that_differs(
     monkeypatch.setattr(DeclaredProgram, "_run", drift)
     status, result, text = as_json(capsys, "check", site(), "--examples", 1, *quirks)
     assert (status, result["failures"], len(result["errors"])) == (3, [], 1)
-    assert re.search(r"first event that differs is number \d+:\n  first: \w+\(at=3\d", text)
+    assert re.search(r"first event that differs is number \d+:\n  first: \w+\(at=.*\n  then:  \w+\(at=", text)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +164,7 @@ def test_a_run_that_does_not_repeat_is_exit_3_with_the_first_event_that_differs(
     ],
 )
 def test_a_bad_option_is_refused_with_its_cause(capsys, arguments, cause):
-    assert cli.run(["check", *arguments.split()]) == 2
+    assert invoke(["check", *arguments.split()]) == 2
     assert cause in capsys.readouterr().err
 
 
@@ -187,4 +186,4 @@ def test_a_subclass_that_breaks_a_property_fails_with_a_trace():
     with pytest.raises(poolemu.PropertyBroken, match="slots-conserved") as failure:
         run_state_machine_as_test(Old, settings=briefly)
     note = next(note for note in failure.value.__notes__ if "poolemu replay" in note)
-    assert cli.run(["replay", write("trace.toml", note)]) == 1
+    assert invoke(["replay", write("trace.toml", note)]) == 1

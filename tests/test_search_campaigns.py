@@ -17,6 +17,7 @@ from searching import (
     SCENARIO,
     as_json,
     in_a_folder_apart,
+    invoke,
     site,
     start,
     traces,
@@ -24,7 +25,6 @@ from searching import (
     write,
 )
 
-from poolemu import cli
 from poolemu.properties.loading import load_scenario, load_trace
 
 apart = pytest.fixture(autouse=True)(in_a_folder_apart)
@@ -95,19 +95,19 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(capsys, tmp_path)
         status, there, _ = as_json(capsys, *arguments, "--out", "there", "--scheduler", address)
         assert sorted(str(worker.poll()) for worker in workers) == [str(-signal.SIGKILL), "None"]
         # The next campaign on that worker has no plugin, and must not inherit one.
-        _, plain, _ = as_json(capsys, "check", "site.toml", "--examples", 5, "--scheduler", address)
-        assert "nobody-is-held" not in plain["coverage"]["properties"]
+        plain = start("check", "site.toml", "--examples", 5, "--scheduler", address, "--json")
+        assert "nobody-is-held" not in json.loads(plain.communicate()[0])["coverage"]["properties"]
     assert status == 1
     assert (without_paths(there, "there"), traces("there")) == (without_paths(here, "here"), traces("here"))
 
 
 def test_a_local_worker_that_dies_is_exit_3(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("DIES_AT", str(tmp_path / "died"))
-    assert cli.run([*holding("--workers", "2", plugin=NOBODY_IS_HELD + DIES_ONCE)]) == 3
+    assert invoke([*holding("--workers", "2", plugin=NOBODY_IS_HELD + DIES_ONCE)]) == 3
     assert "a worker process died" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("workers", "blow"), [(1, signal.SIGINT), (2, signal.SIGINT), (2, signal.SIGKILL)])
+@pytest.mark.parametrize(("workers", "blow"), [(2, signal.SIGINT), (2, signal.SIGKILL)])
 def test_an_interrupted_campaign_keeps_its_failures_and_leaves_no_process(capsys, workers, blow):
     process = start(*holding("--for", "1h", "--workers", workers, "--out", "out"))
     try:
@@ -119,7 +119,7 @@ def test_an_interrupted_campaign_keeps_its_failures_and_leaves_no_process(capsys
         _, text = process.communicate(timeout=60)  # which ends when the workers' pipes close too
     finally:
         process.kill()
-    assert len(children) == (workers if workers > 1 else 0)
+    assert len(children) == workers
     if blow == signal.SIGINT:
         assert process.returncode == 130
         assert "Kept out/nobody-is-held-so-far" in text and "Traceback" not in text
@@ -153,7 +153,7 @@ def test_merge_refuses_what_does_not_belong_together(capsys):
         ("a nowhere", "has no campaign.json"),
         ("", "nothing to merge"),
     ]:
-        assert cli.run(["merge", *folders.split()]) == 2
+        assert invoke(["merge", *folders.split()]) == 2
         assert cause in capsys.readouterr().err
 
 
@@ -169,5 +169,5 @@ def test_the_example_submit_file_runs_shards(capsys):
     assert sum(group.count for group in groups) == 50
     program, *arguments = groups[0].commands["arguments"].replace("$(Process)", "49").split()
     assert program == "poolemu"
-    assert cli.run([*arguments, "--examples", "50"]) == 0
+    assert invoke([*arguments, "--examples", "50"]) == 0
     assert Path(groups[0].commands["transfer_output_files"].replace("$(Process)", "49")).is_dir()

@@ -92,14 +92,14 @@ class Campaign:
             self._collect()
             while self._in_order and self._in_order[0] not in self._playing:
                 for finding in self._in_order.popleft().result()[1]:
-                    yield from self._consider(finding, workers)
+                    self._consider(finding, workers)
             if time.monotonic() > saved_at + _SAVE_EVERY_S:
                 saved_at = time.monotonic()
                 self.record.save()
             yield list(self._shrinking.values())
         for kind, finding in self._shortest.items():
             if finding is not self._first.get(kind):
-                yield from self._shrink(finding, workers)
+                self._shrink(finding, workers)
         while self._shrinking:
             yield list(self._shrinking.values())
             self._collect()
@@ -128,7 +128,7 @@ class Campaign:
             for finding in found:
                 self.record.offer(finding)
 
-    def _consider(self, finding: Finding, workers: Workers) -> Iterator[list[Kind]]:
+    def _consider(self, finding: Finding, workers: Workers) -> None:
         kind = finding.kind
         if finding.shrunk:
             return
@@ -136,8 +136,7 @@ class Campaign:
             self._shortest[kind] = finding
         if kind not in self._first and kind.verdict != "known":
             self._first[kind] = finding
-            yield from self._shrink(finding, workers)
+            self._shrink(finding, workers)
 
-    def _shrink(self, finding: Finding, workers: Workers) -> Iterator[list[Kind]]:
-        yield [*self._shrinking.values(), finding.kind]  # first, since a lone worker is this very process
+    def _shrink(self, finding: Finding, workers: Workers) -> None:
         self._shrinking[workers.submit(reduce, finding)] = finding.kind

@@ -45,7 +45,7 @@ _OPTIONS: tuple[dict[str, str], ...] = (
 
 
 def _program(draw: Draw, trouble_percent: int) -> Program:
-    program = Program(seconds=pick(draw, (60, 10, 200, 600)), stdout="UID: {uid}")
+    program = Program(seconds=pick(draw, (60, 10, 150, 150, 400)), stdout="UID: {uid}")
     if chance(draw, 30):
         program = attrs.evolve(program, creates=(RESULT,), stderr="done\n")
     if chance(draw, 20):
@@ -65,7 +65,7 @@ def submission(draw: Draw) -> Submission:
     transfer = pick(draw, ("YES",) * 5 + ("IF_NEEDED",) * 4 + ("NO",))
     commands = {**PLAIN, "executable": EXECUTABLES[chance(draw, 25)], "should_transfer_files": transfer}
     if chance(draw, 60):
-        commands["job_lease_duration"] = pick(draw, ("120", "60", "20"))
+        commands["job_lease_duration"] = pick(draw, ("60", "60", "60", "120", "20"))
     if chance(draw, 12):
         commands["hold"] = "true"
     for _ in range(pick(draw, (0, 0, 1, 2))):

@@ -155,12 +155,12 @@ class PoolMachine(RuleBasedStateMachine):
         self._pause(draw)
         move = self._draw_command(draw)
         self._play(move.step)
-        self.wait(pick(draw, range(1, 11)) * LATENCY_S)
+        self.wait(pick(draw, range(2, 11)) * LATENCY_S)
         self._inject(draw, move.target._replace(messages=(), now=True))
 
     @rule(data=st.data())
     def fault_while_a_job_runs(self, data: st.DataObject) -> None:
-        self._strike_a_job(data.draw, (0.1, 0.4, 0.7), moves.RUNNING)
+        self._strike_a_job(data.draw, (0.1, 0.5, 0.85), moves.RUNNING)
 
     @rule(data=st.data())
     def fault_as_a_job_ends(self, data: st.DataObject) -> None:
@@ -288,9 +288,11 @@ class PoolMachine(RuleBasedStateMachine):
             self._await(journal.ProgramStarted, self._longest_wait_s())
 
     def _pause(self, draw: Draw) -> None:
-        if chance(draw, 50):
+        pauses = (1, 0, 1, 5, 30, 130)
+        if chance(draw, 60):
             self._await_a_running_job(draw)
-        self._advance(math.ceil(self.pool.now) + pick(draw, (1, 0, 1, 5, 5, 30, 30, 130)))
+            pauses = (1, 0, 1, 5, 5, 30)
+        self._advance(math.ceil(self.pool.now) + pick(draw, pauses))
 
     def _longest_wait_s(self) -> float:
         """Enough for a running job to end, or an idle one to be matched."""

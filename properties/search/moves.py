@@ -45,7 +45,8 @@ _STARTING = _exchange(
     "REQUEST_CLAIM", "ACTIVATE_CLAIM", "GET_JOB_INFO", "FILETRANS_UPLOAD", "BEGIN_EXECUTION"
 )
 RUNNING = _exchange("ALIVE", "REGISTER_JOB_INFO", "QMGMT_WRITE")
-ENDING = _exchange("FILETRANS_DOWNLOAD", "JOB_EXIT", "DEACTIVATE_CLAIM")
+# The exchange on which the job's result hangs counts twice.
+ENDING = _exchange("FILETRANS_DOWNLOAD", "JOB_EXIT", "DEACTIVATE_CLAIM") + _exchange("JOB_EXIT")
 
 
 def is_submit(step: Step) -> bool:
@@ -79,7 +80,7 @@ def act_on_jobs(draw: Draw, pool: Pool) -> Move | None:
     if ad["JobStatus"] == HELD:
         verb = pick(draw, ("release", "release", "release", "rm"))
     else:
-        verb = pick(draw, ("hold", "rm") * 3 + ("vacate_job", "release", "qedit", "q"))
+        verb = pick(draw, ("hold", "rm") * 4 + ("vacate_job", "release", "qedit", "q"))
     line, exchange = f"condor_{verb} {which}", _ACTING
     if verb == "qedit":
         line, exchange = f"condor_qedit {job} JobPrio 1", _exchange("SET_ATTRIBUTE")

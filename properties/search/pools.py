@@ -16,7 +16,7 @@ Settings = dict[str, str]
 
 _TIMERS: tuple[Settings, ...] = (
     {},
-    {"TCP_KEEPALIVE_INTERVAL": "10"},
+    {"TCP_KEEPALIVE_INTERVAL": "10", "STARTER_UPDATE_INTERVAL": "20"},
     {
         "TCP_KEEPALIVE_INTERVAL": "10",
         "NEGOTIATOR_INTERVAL": "20",
@@ -24,7 +24,7 @@ _TIMERS: tuple[Settings, ...] = (
         "UPDATE_INTERVAL": "60",
         "SCHEDD_INTERVAL": "60",
         "ALIVE_INTERVAL": "60",
-        "STARTER_UPDATE_INTERVAL": "30",
+        "STARTER_UPDATE_INTERVAL": "20",
         "PERIODIC_EXPR_INTERVAL": "5",
     },
 )

@@ -1,4 +1,4 @@
-"""Where a campaign's tasks run: in this process, in processes of its own, or on a dask cluster."""
+"""Where a campaign's tasks run: in processes of its own, or on a dask cluster."""
 
 import contextlib
 import functools
@@ -27,19 +27,10 @@ class Workers(NamedTuple):
     room: Callable[[], int]  # how many tasks are worth having under way
 
 
-def _run_now(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_result(function(*arguments))
-    return future
-
-
 @contextlib.contextmanager
 def local(count: int) -> Iterator[Workers]:
-    """The processes are forked, and so have the plugins. They end with the block, even in the middle of a
-    task."""
-    if count == 1:
-        yield Workers(_run_now, lambda: 1)
-        return
+    """The processes are forked, and so have the plugins. Even a lone worker is a process of its own, so that
+    Ctrl-C can end it in the middle of a task, whatever that is doing."""
     others = multiprocessing.active_children()
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _become_worker) as executor:
         try:
