@@ -179,6 +179,7 @@ GROWTH = "".join(f"M{n} = $(M{n + 1})$(M{n + 1})$(M{n + 1})$(M{n + 1})\n" for n 
         ("A = $(B)\nB = $(A)", r"a.conf:\d: a macro loop.*A -> B"),
         ("A = 1\ninclude : a.conf", "a.conf:2: includes loop"),
         pytest.param("use ROLE : Execute\n" * 301, "a.conf:301: more than the limit", id="directives"),
+        ("include : $(LOCAL_DIR)/local", "a.conf:1: cannot include /var/.*: a system folder"),
         ("include : absent", "a.conf:1: cannot include absent"),
         ("START = True".encode("utf-16"), "a.conf: .*UTF-16"),
         pytest.param("#" * (MAX_FILE_BYTES + 1), "a.conf: is larger than the limit", id="large"),

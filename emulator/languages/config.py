@@ -20,13 +20,14 @@ from .. import knobs
 from ..errors import BadInput
 from ..spec import DOMAIN
 from . import macros
-from .document import ASKED, OURS, Document, is_file, refuse_command, unparsable
+from .document import ASKED, OURS, Document, exists, is_file, refuse_command, unparsable
 from .findings import Finding
 from .sandbox import Refused, Runaway, Sandbox
 from .statements import Statement, scan
 
 SUBSYSTEMS = ("MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "SHADOW", "STARTD", "STARTER", "TOOL", "SUBMIT")
 CONFIG_ROOT = "/etc/condor"
+_SYSTEM_FOLDERS = ("/etc", "/opt", "/run", "/usr", "/var")
 _ANY_DAEMON = "POOLEMU"
 _DAEMON_AWARE = re.compile(rf"\b(SUBSYSTEM|LOCALNAME|Is({'|'.join(SUBSYSTEMS)}))\b", re.I)
 _LOCAL_CONFIG = re.compile(r"\bLOCAL_CONFIG_(?:DIR|FILE)\b", re.I)
@@ -165,10 +166,16 @@ class ConfigDocument(Document):
                 continue
             named.append(real)
             outside = Path(name).is_absolute() and not path.absolute().is_relative_to(self._root.absolute())
-            if outside or not path.exists():
+            if outside or not exists(path):
                 self.not_read(statement, name)
             else:
                 self._add_path(path)
+
+    def is_this_machines(self, path: Path) -> bool:
+        whole = path.absolute()
+        return not whole.is_relative_to(self._root.absolute()) and any(
+            map(whole.is_relative_to, _SYSTEM_FOLDERS)
+        )
 
     def locate(self, name: str, folder: Path) -> Path:
         path = Path(name)

@@ -58,6 +58,10 @@ class Document(abc.ABC):
     def locate(self, name: str, folder: Path) -> Path:
         """The file that an `include` names, in a file of that folder."""
 
+    def is_this_machines(self, path: Path) -> bool:
+        """Whether the file may belong to an HTCondor that is installed here."""
+        return False
+
     def add_file(self, path: Path, depth: int = 0) -> None:
         shown = shown_as(path, self.base)
         # HTCondor takes any bytes, and a stray one is most often in a comment.
@@ -110,10 +114,14 @@ class Document(abc.ABC):
         if depth >= MAX_INCLUDE_DEPTH:
             raise BadInput(f"{statement.origin}: includes loop, or nest more than {MAX_INCLUDE_DEPTH} deep")
         path = self.locate(name, folder)
-        if is_file(path):
+        foreign = self.is_this_machines(path)
+        if is_file(path) and not foreign:
             self.add_file(path, depth + 1)
         elif options:
             self.not_read(statement, name)
+        elif foreign:
+            cause = "a system folder of this machine is no part of the pool; copy the file beside yours"
+            raise BadInput(f"{statement.origin}: cannot include {name}: {cause}")
         else:
             raise BadInput(
                 f"{statement.origin}: cannot include {name}: there is no file {shown_as(path, self.base)}"
