@@ -20,7 +20,7 @@ app = cyclopts.App(
 )
 for name, module in {
     "check": "check",
-    "run": "run",
+    "run": "running",
     "replay": "replay",
     "why": "why",
     "lint": "lint",
@@ -57,4 +57,5 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))
