@@ -22,7 +22,7 @@ PREEMPT = Memory = 5                            | modelled syntax : compare with
 KILL = "True"                                   | modelled wrong-type
 NEGOTIATOR_INTERVAL = abc                       | modelled wrong-type : not a number
 SCHEDD.MAX_JOBS_RUNNING = 3 # few               | modelled wrong-type : starts a comment only
-USE_SHARED_PORT = yes                           | harmless wrong-type : not true or false
+BIND_ALL_INTERFACES = yes                       | harmless wrong-type : not true or false
 NEGOTIATOR_INTERVL = 5                          | harmless misspelt : did you mean NEGOTIATOR_INTERVAL?
 STRAT = True                                    | harmless misspelt : did you mean START?
 ALLOW_WRTIE = *                                 | harmless misspelt : did you mean ALLOW_WRITE?
