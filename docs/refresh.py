@@ -53,8 +53,9 @@ def transcript(commands):
             with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
                 status = run(shlex.split(line)[1:])
         text += f"$ {line}\n{printed.getvalue()}"
-    # A digest changes with any detail of the model, and teaches the reader nothing.
-    return re.sub(r"\b[0-9a-f]{12}\b", "...", text)
+    # Digests and a search's totals change with any detail of the model, and teach the reader nothing.
+    text = re.sub(r"(?m)^(  [a-z-]+) +[\d,]+", r"\1  ...", text)
+    return re.sub(r"\b[0-9a-f]{12}\b|(?<=\), )[\d dhms]+(?= of pool time)", "...", text)
 
 
 def with_transcripts(text):

@@ -68,6 +68,6 @@ def memory_loop(folder):
 
 
 def needed(program):
-    if path := shutil.which(program):
-        return path
-    (pytest.fail if os.environ.get("POOLEMU_REQUIRE_TOOLS") else pytest.skip)(f"{program} is not on PATH")
+    if (path := shutil.which(program)) is None:
+        (pytest.fail if os.environ.get("POOLEMU_REQUIRE_TOOLS") else pytest.skip)(f"{program} is not on PATH")
+    return path

@@ -15,17 +15,52 @@ CASES = Path(__file__).parent / "data" / "conformance"
 SCREEN_LINES, SCREEN_COLUMNS = 35, 110
 # The job to ask about, words of the cause, the user's own line, and words of a change that was tried.
 INCIDENTS = {
-    "claim-denied": ("1.0", ["refused REQUEST_CLAIM", "HOSTALLOW_WRITE does not name"], "node.conf:1", "submit.example.org"),
-    "eviction-loop": ("1.1", ["user nobody", "cannot enter /var/lib/condor/execute", "exec-failure-evicts"], "UID_DOMAIN", "chmod 755"),
-    "iwd-denied": ("1.0", ["alice cannot enter /root", "mode 700"], "initialdir = /root", "initialdir = /home/alice"),
-    "lost-output": ("1.2", ["never reached", "unchecked-output", "join-revokes-transfers"], "", "--no-quirks"),
+    "claim-denied": (
+        "1.0",
+        ["refused REQUEST_CLAIM", "HOSTALLOW_WRITE does not name"],
+        "node.conf:1",
+        "submit.example.org",
+    ),
+    "eviction-loop": (
+        "1.1",
+        ["user nobody", "cannot enter /var/lib/condor/execute", "exec-failure-evicts"],
+        "UID_DOMAIN",
+        "chmod 755",
+    ),
+    "iwd-denied": (
+        "1.0",
+        ["alice cannot enter /root", "mode 700"],
+        "initialdir = /root",
+        "initialdir = /home/alice",
+    ),
+    "lost-output": (
+        "1.2",
+        ["never reached", "unchecked-output", "join-revokes-transfers"],
+        "",
+        "--no-quirks",
+    ),
     "missing-account": ("1.0", ["alice has no account on node1"], "UID_DOMAIN", "useradd -u 2001 alice"),
     "one-job-ever": ("4.0", ["with 0 really claimed", "accountant-leak"], "", "--no-quirks"),
-    "output-as-nobody": ("1.0", ["no wildcard", "user nobody", "mode 644"], "UID_DOMAIN = *.example.org", "UID_DOMAIN = example.org"),
-    "output-left-on-node": ("1.0", ["FILESYSTEM_DOMAIN", "/tmp is local"], "output = /tmp/hello.out", "should_transfer_files = YES"),
-    "release-timeout": ("1198.7", ["needs 21 s", "waits only 20 s", "slow-daemon"], "", "TOOL_TIMEOUT_MULTIPLIER = 2"),
+    "output-as-nobody": (
+        "1.0",
+        ["no wildcard", "user nobody", "mode 644"],
+        "UID_DOMAIN = *.example.org",
+        "UID_DOMAIN = example.org",
+    ),
+    "output-left-on-node": (
+        "1.0",
+        ["FILESYSTEM_DOMAIN", "/tmp is local"],
+        "output = /tmp/hello.out",
+        "should_transfer_files = YES",
+    ),
+    "release-timeout": (
+        "1198.7",
+        ["needs 21 s", "waits only 20 s", "slow-daemon"],
+        "",
+        "TOOL_TIMEOUT_MULTIPLIER = 2",
+    ),
     "start-false": ("1.0", ["machine's own START"], "node.conf:1: START = FALSE", "START = True"),
-}  # fmt: skip
+}
 
 
 @functools.cache
@@ -75,7 +110,7 @@ def test_an_uncapped_release_names_both_expressions_their_values_and_two_cures(t
     said = poolemu("run", memory_loop(tmp_path), "--out", tmp_path / "out")
     assert (said.status, said["BROKEN"].split(",")[0]) == (1, "bounded-retries")
     assert (
-        "SYSTEM_PERIODIC_HOLD holds the job, and SYSTEM_PERIODIC_RELEASE releases it with no limit"
+        "SYSTEM_PERIODIC_HOLD held the job, and SYSTEM_PERIODIC_RELEASE releases it with no limit"
         in said["Cause"]
     )
     for words in (
@@ -121,46 +156,144 @@ LONG = {"program": "seconds = 900"}
 @pytest.mark.parametrize(
     ("files", "job", "cause", "line", "change"),
     [
-        ({"submit": "request_memory = 8G", "nodes": 3}, "1.0",
-         "ruled out all 3 slots: `TARGET.Memory >= RequestMemory` is not true with Memory = 4096, RequestMemory = 8192",
-         "job.sub:4: request_memory = 8G", "The largest slot has 4096"),
-        ({"submit": "requirements = Cpus > 0 && HasMatlab"}, "1.0",
-         "Neither the job nor a machine defines HasMatlab", "job.sub:4: requirements", "Tried: job 1.0 completed"),
-        ({"config": 'START = Cpus > 0 && TARGET.Owner == "bob"'}, "1.0",
-         'is not true with Owner = "alice"', "site.conf:1: START", "START = Cpus > 0 && True"),
-        ({"submit": "should_transfer_files = NO"}, "1.0",
-         "FileSystemDomain", "job.sub:4", "should_transfer_files = YES"),
-        ({"config": "DB_LIMIT = 1", "submit": "concurrency_limits = db", "queue": 2, "nodes": 2, **LONG}, "1.1",
-         "concurrency limit db", "site.conf:1: DB_LIMIT = 1", "raise DB_LIMIT"),
-        ({"config": "MAX_JOBS_RUNNING = 1", "queue": 2, "nodes": 2, **LONG}, "1.1",
-         "all that it may", "site.conf:1: MAX_JOBS_RUNNING = 1", "Raise MAX_JOBS_RUNNING"),
-        ({"config": "NEGOTIATOR_SLOT_CONSTRAINT = Cpus > 8"}, "1.0",
-         "hides every slot", "site.conf:1", "Tried: job 1.0 completed"),
-        ({"config": "DENY_ADVERTISE_STARTD = node*"}, "1.0",
-         "refused UPDATE_STARTD_AD", "site.conf:1: DENY_ADVERTISE_STARTD", "out of DENY_ADVERTISE_STARTD"),
+        (
+            {"submit": "request_memory = 8G", "nodes": 3},
+            "1.0",
+            "all 3 slots: `TARGET.Memory >= RequestMemory` is not true with Memory = 4096, RequestMemory",
+            "job.sub:4: request_memory = 8G",
+            "The largest slot has 4096",
+        ),
+        (
+            {"submit": "requirements = Cpus > 0 && HasMatlab"},
+            "1.0",
+            "Neither the job nor a machine defines HasMatlab",
+            "job.sub:4: requirements",
+            "Tried: job 1.0 completed",
+        ),
+        (
+            {"config": 'START = Cpus > 0 && TARGET.Owner == "bob"'},
+            "1.0",
+            'is not true with Owner = "alice"',
+            "site.conf:1: START",
+            "START = Cpus > 0 && True",
+        ),
+        (
+            {"submit": "should_transfer_files = NO"},
+            "1.0",
+            "FileSystemDomain",
+            "job.sub:4",
+            "should_transfer_files = YES",
+        ),
+        (
+            {"config": "DB_LIMIT = 1", "submit": "concurrency_limits = db", "queue": 2, "nodes": 2, **LONG},
+            "1.1",
+            "concurrency limit db",
+            "site.conf:1: DB_LIMIT = 1",
+            "raise DB_LIMIT",
+        ),
+        (
+            {"config": "MAX_JOBS_RUNNING = 1", "queue": 2, "nodes": 2, **LONG},
+            "1.1",
+            "all that it may",
+            "site.conf:1: MAX_JOBS_RUNNING = 1",
+            "Raise MAX_JOBS_RUNNING",
+        ),
+        (
+            {"config": "NEGOTIATOR_SLOT_CONSTRAINT = Cpus > 8"},
+            "1.0",
+            "hides every slot",
+            "site.conf:1",
+            "Tried: job 1.0 completed",
+        ),
+        (
+            {"config": "DENY_ADVERTISE_STARTD = node*"},
+            "1.0",
+            "refused UPDATE_STARTD_AD",
+            "site.conf:1: DENY_ADVERTISE_STARTD",
+            "out of DENY_ADVERTISE_STARTD",
+        ),
         ({"queue": 4, **LONG}, "1.3", "running for alice (1). Its owner had", "", ""),
-        ({"steps": [BOB], **LONG}, "2.0",
-         "User priorities, where lower is better: bob 500.0", "PREEMPTION_REQUIREMENTS = False", ""),
-        ({"config": 'RANK = Owner == "bob"\nSLOT_TYPE_1 = cpus=1\nNUM_SLOTS_TYPE_1 = 1', "steps": [BOB], **LONG}, "1.0",
-         "a job that the machine ranks higher: 2.0 of bob", "site.conf:1: RANK", "MAXJOBRETIREMENTTIME = 1560"),
-        ({"config": "PREEMPT = time() - JobStart > 100", **LONG}, "1.0",
-         "PREEMPT became true", "JobStart = 10", "MAXJOBRETIREMENTTIME = 1560 on the nodes. Tried: nothing broke"),
-        ({"submit": "on_exit_remove = ExitCode == 0", "program": "exit_code = 2"}, "1.0",
-         "exited with code 2, and on_exit_remove requeued it", "saw ExitCode = 2", "Tried: nothing broke"),
-        ({"submit": "max_retries = 20", "nodes": 2, "program": 'variants = [{ host = "node1", exit_code = 1 }]'}, "1.0",
-         "nothing sends a retry to another node", "max_retries = 20", "job_machine_attrs = Machine"),
-        ({"submit": "periodic_remove = JobStatus == 2", **LONG}, "1.0",
-         "periodic_remove became true, which removed the job", "job.sub:4", "Tried: job 1.0 completed"),
-        ({"submit": "allowed_job_duration = 100", **LONG}, "1.0",
-         "allowed_job_duration became true", "job.sub:4", "Tried: job 1.0 completed"),
-        ({"program": 'format = "no-shebang"'}, "1.0", "no #! line", "", "#!/bin/sh. Tried: job 1.0 completed"),
-        ({"submit": "transfer_input_files = data.csv"}, "1.0",
-         "data.csv, which does not exist on submit", "job.sub:4", "Put it there"),
-        ({"steps": ['{ at = 30, run = "condor_hold 1.0" }'], **LONG}, "1.0",
-         "alice ran `condor_hold 1.0` at 30 s", "", "condor_release 1.0"),
+        (
+            {"steps": [BOB], **LONG},
+            "2.0",
+            "User priorities, where lower is better: bob 500.0",
+            "PREEMPTION_REQUIREMENTS = False",
+            "",
+        ),
+        (
+            {
+                "config": 'RANK = Owner == "bob"\nSLOT_TYPE_1 = cpus=1\nNUM_SLOTS_TYPE_1 = 1',
+                "steps": [BOB],
+                **LONG,
+            },
+            "1.0",
+            "a job that the machine ranks higher: 2.0 of bob",
+            "site.conf:1: RANK",
+            "MAXJOBRETIREMENTTIME = 1560",
+        ),
+        (
+            {"config": "PREEMPT = time() - JobStart > 100", **LONG},
+            "1.0",
+            "PREEMPT became true",
+            "JobStart = 10",
+            "MAXJOBRETIREMENTTIME = 1560 on the nodes. Tried: nothing broke",
+        ),
+        (
+            {"submit": "on_exit_remove = ExitCode == 0", "program": "exit_code = 2"},
+            "1.0",
+            "exited with code 2, and on_exit_remove requeued it",
+            "saw ExitCode = 2",
+            "Tried: nothing broke",
+        ),
+        (
+            {
+                "submit": "max_retries = 20",
+                "nodes": 2,
+                "program": 'variants = [{ host = "node1", exit_code = 1 }]',
+            },
+            "1.0",
+            "nothing sends a retry to another node",
+            "max_retries = 20",
+            "job_machine_attrs = Machine",
+        ),
+        (
+            {"submit": "periodic_remove = JobStatus == 2", **LONG},
+            "1.0",
+            "periodic_remove became true, which removed the job",
+            "job.sub:4",
+            "Tried: job 1.0 completed",
+        ),
+        (
+            {"submit": "allowed_job_duration = 100", **LONG},
+            "1.0",
+            "allowed_job_duration became true",
+            "job.sub:4",
+            "Tried: job 1.0 completed",
+        ),
+        (
+            {"program": 'format = "no-shebang"'},
+            "1.0",
+            "no #! line",
+            "",
+            "#!/bin/sh. Tried: job 1.0 completed",
+        ),
+        (
+            {"submit": "transfer_input_files = data.csv"},
+            "1.0",
+            "data.csv, which does not exist on submit",
+            "job.sub:4",
+            "Put it there",
+        ),
+        (
+            {"steps": ['{ at = 30, run = "condor_hold 1.0" }'], **LONG},
+            "1.0",
+            "alice ran `condor_hold 1.0` at 30 s",
+            "",
+            "condor_release 1.0",
+        ),
     ],
     ids=lambda value: "-".join(value.split()[:4]) if isinstance(value, str) else "",
-)  # fmt: skip
+)
 def test_why_names_the_cause(tmp_path, files, job, cause, line, change):
     said = poolemu("why", site(tmp_path, **files), job)
     assert said.status == 0, said.err
@@ -187,6 +320,23 @@ def test_only_the_fault_that_mattered_is_blamed(tmp_path):
     cause = poolemu("why", site(tmp_path, steps=steps, nodes=2, **LONG), "1.0")["Cause"]
     assert "The fault node-crash set it off at 60 s" in cause
     assert "clock-skew" not in cause
+
+
+def test_what_came_after_the_violation_is_not_given_as_its_cause(tmp_path):
+    steps = [
+        '{ at = 1, fault = "socket-close", message = "ACT_ON_JOBS_OK" }',
+        '{ at = 1, run = "condor_rm -all" }',
+    ]
+    scenario = site(tmp_path, "START = False", queue=2, steps=steps)
+    cause = poolemu("run", scenario, "--quirk", "partial-release")["Cause"]
+    assert "partial-release" in cause
+    assert "START" not in cause
+
+
+def test_a_hold_that_the_submitter_asked_for_is_no_cause_of_a_violation():
+    said = poolemu("run", Path(__file__).parent.parent / "docs" / "broken" / "partial-release.toml")
+    assert "partial-release" in said["Cause"]
+    assert "on hold" not in said["Cause"]
 
 
 def test_a_policy_that_was_undefined_is_reported_with_its_attribute(tmp_path):

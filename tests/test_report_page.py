@@ -10,7 +10,8 @@ MARKUP = "</script><img src=x onerror=document.title=1><b id=planted>"
 # How many pixels of a canvas have the colour of a CSS variable.
 PIXELS = """([id, name]) => {
   const canvas = document.getElementById(id);
-  const wanted = getComputedStyle(document.body).getPropertyValue(name).match(/\\w\\w/g).map(n => parseInt(n, 16));
+  const colour = getComputedStyle(document.body).getPropertyValue(name);
+  const wanted = colour.match(/\\w\\w/g).map(n => parseInt(n, 16));
   const data = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
   let found = 0;
   for (let i = 0; i < data.length; i += 4) found += wanted.every((n, j) => Math.abs(data[i + j] - n) < 6);

@@ -1,6 +1,7 @@
 """A trace holds config and jobs as they were. To try a fix, its steps are played on the files as they are now."""
 
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ..emulator.languages.sandbox import Sandbox
 from ..emulator.spec import Submission
 from ..properties.loading.resolving import Resolver
 from ..properties.scenario import Scenario
+from .terminal import plain
 
 
 def with_scenario(recorded: Scenario, present: Scenario) -> Scenario:
@@ -41,6 +43,8 @@ def with_files(recorded: Scenario, config: Sequence[Path], submit: Sequence[Path
                 known = ", ".join(recorded.submits) or "none"
                 raise BadInput(f"{path}: the trace submits no file of this name; it submits {known}")
             submits |= dict.fromkeys(names, resolver.submit(SubmitRequest(source=path, folder=path.parent)))
+        for warning in resolver.warnings():
+            print(f"warning: {plain(warning)}", file=sys.stderr)
     return attrs.evolve(recorded, hosts=hosts, submits=_submits(recorded, submits))
 
 

@@ -13,10 +13,11 @@ from ..properties import PROPERTIES
 from ..properties.scenario import Configure, Run, Violation
 from .record import SETBACKS, Record
 from .terminal import Section
-from .wording import clip, count, describe_step, duration, fate, short
+from .wording import clip, count, describe_step, duration, fate, listing, short
 
 # The sequence diagram can be moved among this many messages, those nearest to the violation.
 _MOST_MESSAGES = 20_000
+_MOST_NODES = 3
 _JOB_KINDS = {codes.IDLE: "idle", codes.HELD: "held", codes.SUSPENDED: "suspended"}
 _SLOT_KINDS = {"Claimed/Busy": "running", "Claimed/Retiring": "running", "Claimed/Suspended": "suspended"}
 _STATE_KINDS = {"Unclaimed": "free", "Claimed": "idle", "Matched": "idle", "Preempting": "held"}
@@ -87,11 +88,12 @@ def _run(record: Record, violation: Violation | None, job: str) -> dict[str, Any
     # A violation found at the end of the drain is long after what led to it.
     story = [event.at for event in record.by_job[job] if event.at <= (violation.at if violation else end)]
     focus = story[-1] if job and story else violation.at if violation else 0
+    hosts = _hosts_concerned(record, violation, job)
     blamed = {job for found in record.outcome.violations for job in found.jobs}
     return {
         "end": end,
         "focus": focus,
-        "violation": violation and {"at": violation.at, "label": violation.property},
+        "violation": violation and {"at": round(violation.at, 3), "label": violation.property},
         "jobs": [_job(record, name, words, name in blamed) for name in record.jobs],
         "slots": _slots(record, words),
         "faults": _faults(record),
@@ -101,7 +103,8 @@ def _run(record: Record, violation: Violation | None, job: str) -> dict[str, Any
             if isinstance(step, Run | Configure)
         ],
         "cores": _cores(record),
-        "messages": _messages(record, focus, words),
+        "messages": _messages(record, focus, hosts, words),
+        "hosts": listing(hosts, 8) if len(hosts) < len(record.pool.hosts) else "",
         "words": list(words),
     }
 
@@ -151,7 +154,7 @@ def _faults(record: Record) -> list[dict[str, Any]]:
         else:
             start = end = effect.at if effect else event.at
         what = effect.what if effect else "it took no effect"
-        bands.append({"start": start, "end": end, "label": event.fault, "what": what})
+        bands.append({"start": round(start, 3), "end": end, "label": event.fault, "what": what})
     return bands
 
 
@@ -183,9 +186,21 @@ def _cores(record: Record) -> list[tuple[float, float, float]]:
     return [(at, *cores) for at, cores in series.items()]
 
 
-def _messages(record: Record, focus: float, words: _Words) -> list[float]:
+def _hosts_concerned(record: Record, violation: Violation | None, job: str) -> dict[str, None]:
+    """A diagram of every node of a large pool would show nothing."""
+    pool = record.pool
+    nodes = [*(violation.hosts if violation else ()), *(node.name for _, node in record.visits(job) if job)]
+    nodes += [
+        message.destination for message in record.of(journal.MessageSent) if message.fate != "delivered"
+    ]
+    servers = dict.fromkeys(host.name for host in (pool.manager, *pool.submit_hosts))
+    others = [name for name in dict.fromkeys([*nodes, *pool.hosts]) if name not in servers]
+    return servers | dict.fromkeys(others[:_MOST_NODES])
+
+
+def _messages(record: Record, focus: float, hosts: dict[str, None], words: _Words) -> list[float]:
     """Five numbers each: the time, the sender, the receiver, the name and the fate."""
-    messages = record.of(journal.MessageSent)
+    messages = [m for m in record.of(journal.MessageSent) if m.source in hosts and m.destination in hosts]
     middle = bisect.bisect(messages, focus, key=lambda message: message.at)
     first = max(0, min(middle - _MOST_MESSAGES // 2, len(messages) - _MOST_MESSAGES))
     flat: list[float] = []

@@ -1,5 +1,6 @@
 """A run's journal, indexed by job, and the way back from a knob or an attribute to the user's own line."""
 
+import copy
 import functools
 import posixpath
 import shlex
@@ -40,11 +41,12 @@ _COMMANDS = {
 
 
 class Line(NamedTuple):
-    """A knob or a submit command as the user wrote it. `origin` is "file:line", or empty for a default."""
+    """A knob or a submit command as the user wrote it. `origin` is "file:line", where there is a file."""
 
     name: str
     value: str
     origin: str
+    default: bool = False
 
     @property
     def at(self) -> str:
@@ -55,7 +57,8 @@ class Line(NamedTuple):
         return self.name + self.at
 
     def __str__(self) -> str:
-        return f"{self.origin or 'by default'}: {self.name} = {clip(self.value, 200)}"
+        where = f"{self.origin}: " if self.origin else "by default: " * self.default
+        return f"{where}{self.name} = {clip(self.value, 200)}"
 
 
 class Span(NamedTuple):
@@ -73,7 +76,7 @@ class Span(NamedTuple):
 class Record:
     def __init__(self, outcome: Outcome) -> None:
         self.outcome, self.scenario, self.pool = outcome, outcome.scenario, outcome.pool
-        pool = self.pool
+        pool, self.horizon = self.pool, outcome.seconds
         self.by_job: defaultdict[str, list[journal.Event]] = defaultdict(list)
         self.by_kind: defaultdict[type, list[journal.Event]] = defaultdict(list)
         self.jobs: dict[str, Ad] = {}  # each job's last known ad, in order of submission
@@ -81,8 +84,8 @@ class Record:
             self.by_kind[type(event)].append(event)
             if job := getattr(event, "job", ""):
                 self.by_job[job].append(event)
-            if isinstance(event, journal.JobQueued | journal.JobLeft):
-                self.jobs[event.job] = event.ad
+        for change in *self.of(journal.JobQueued), *self.of(journal.JobLeft):
+            self.jobs[change.job] = change.ad
         for host in pool.submit_hosts:
             queue = pool.queue(host)
             for number, ad in (pool.stored_queue(host) if queue is None else queue).items():
@@ -90,7 +93,13 @@ class Record:
 
     def of(self, kind: type[E], job: str = "") -> list[E]:
         events = self.by_job[job] if job else self.by_kind[kind]
-        return [event for event in events if isinstance(event, kind)]
+        return [event for event in events if isinstance(event, kind) and event.at <= self.horizon]
+
+    def up_to(self, at: float) -> "Record":
+        """What came after a violation did not cause it."""
+        earlier = copy.copy(self)
+        earlier.horizon = at
+        return earlier
 
     def logged(self, job: str, *codes: int) -> list[journal.JobEvent]:
         return [event for event in self.of(journal.JobEvent, job) if event.code in codes]
@@ -108,7 +117,8 @@ class Record:
         return spans
 
     def waits(self, job: str) -> list[Span]:
-        return [span for span in self.spans(job) if span.status == codes.IDLE]
+        idle = [span for span in self.spans(job) if span.status == codes.IDLE and span.start <= self.horizon]
+        return [span._replace(end=min(span.end, self.horizon)) for span in idle]
 
     def revisit(self, moments: Sequence[float], look: Callable[[Pool], T]) -> list[T]:
         """What `look` sees at each of those seconds. The journal holds no slot ads and no files, so for any
@@ -165,11 +175,15 @@ class Record:
 
     def knob(self, host: Host, name: str, at: float, daemon: str = "master") -> Line:
         config = self.config(host, at, daemon)
-        return Line(name, config.raw(name) or config.text(name), config.origin(name))
+        return Line(name, config.raw(name) or config.text(name), config.origin(name), not config.raw(name))
 
     @functools.cached_property
     def _submits(self) -> list[tuple[journal.CommandRun, str]]:
-        runs = [(event, shlex.split(event.command)) for event in self.of(journal.CommandRun)]
+        runs = [
+            (event, shlex.split(event.command))
+            for event in self.by_kind[journal.CommandRun]
+            if isinstance(event, journal.CommandRun)
+        ]
         return [(event, shlex.join(argv[1:])) for event, argv in runs if argv[0] == "condor_submit"]
 
     def group(self, job: str) -> JobGroup:

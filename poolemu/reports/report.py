@@ -32,7 +32,7 @@ class Report:
         self.outcome, self.trace, self._plugins = outcome, trace, plugins
         self.record = Record(outcome)
         self._trials = Trials(self.record)
-        self._diagnoses: dict[tuple[str, Violation | None], Diagnosis] = {}
+        self._diagnoses: dict[Violation | None, Diagnosis] = {}
 
     def account(self, violation: Violation) -> str:
         """One screen on one failure."""
@@ -46,12 +46,12 @@ class Report:
         job = self._find(name)
         broken = (*self.outcome.violations, *self.outcome.known)
         violation = next((found for found in broken if job in found.jobs), None)
-        head = self._standing(job)
+        head, found = self._standing(job), diagnose(self.record, self._trials, job, violation)
         if violation:
-            head.rows.append(Row(f"It broke {violation.property}: {self._symptom(job, violation)}"))
-        elif not self._diagnosis(job, None).causes:
+            head.rows.append(Row(f"It broke {violation.property}: {_symptom(violation, found)}"))
+        elif not found.causes:
             head.rows.append(Row("No rule of the pool held it up."))
-        return layout([head, *self._explained(job, violation), *self._warnings()])
+        return layout([head, *self._explained(job, violation, found), *self._warnings()])
 
     def write(self, folder: Path) -> None:
         """All that `--out` holds but the trace."""
@@ -75,7 +75,9 @@ class Report:
     def sections(self, violation: Violation | None) -> list[Section]:
         job = self.subject(violation)
         if violation is None:
-            explained = [self._standing(job), *self._explained(job, None)] if job else []
+            explained = (
+                [self._standing(job), *self._explained(job, None, self._diagnosis(None))] if job else []
+            )
             return [self._all_held(), *explained, *self._warnings(), *self._replay()]
         alike = [other for other in self.outcome.violations if other.property == violation.property]
         jobs = {job for other in alike for job in other.jobs} - set(violation.jobs)
@@ -84,27 +86,23 @@ class Report:
         promise = uncapitalised(PROPERTIES[violation.property].summary)
         head = [
             Row(f"{violation.property}, at {duration(violation.at)}. What should hold: {promise}"),
-            Row(self._symptom(job, violation) + more),
+            Row(_symptom(violation, self._diagnosis(violation)) + more),
         ]
-        explained = self._explained(job, violation)
+        explained = self._explained(job, violation, self._diagnosis(violation))
         also = self._also(violation)
         return [Section("BROKEN", head), *explained, also, *self._warnings(), *self._replay()]
 
-    def _diagnosis(self, job: str, violation: Violation | None) -> Diagnosis:
-        if (job, violation) not in self._diagnoses:
-            self._diagnoses[job, violation] = diagnose(self.record, self._trials, job, violation)
-        return self._diagnoses[job, violation]
+    def _diagnosis(self, violation: Violation | None) -> Diagnosis:
+        if violation not in self._diagnoses:
+            record = self.record.up_to(violation.at) if violation else self.record
+            self._diagnoses[violation] = diagnose(record, self._trials, self.subject(violation), violation)
+        return self._diagnoses[violation]
 
-    def _symptom(self, job: str, violation: Violation) -> str:
-        """A property's message goes on to the cause, as far as it knows it, which need not be told twice."""
-        evident = self._diagnosis(job, violation).evident
-        return sentence(violation.message.partition(". ")[0] if evident else violation.message)
-
-    def _explained(self, job: str, violation: Violation | None) -> list[Section]:
+    def _explained(self, job: str, violation: Violation | None, found: Diagnosis) -> list[Section]:
         return [
             Section("Steps", _timed(story.steps(self.record))),
             Section("Events", _timed(story.events(self.record, job, violation))),
-            *_told(self._diagnosis(job, violation)),
+            *_told(found),
         ]
 
     def _standing(self, job: str) -> Section:
@@ -207,6 +205,11 @@ class Report:
         raise BadInput(f"the run has no job {name!r}; it has {known}")
 
 
+def _symptom(violation: Violation, found: Diagnosis) -> str:
+    """A property's message goes on to the cause, as far as it knows it, which need not be told twice."""
+    return sentence(violation.message.partition(". ")[0] if found.evident else violation.message)
+
+
 def _timed(rows: list[story.Timed]) -> list[Row]:
     return [Row(text, "..." if at is None else duration(at)) for at, text in rows]
 
@@ -219,8 +222,12 @@ def _told(found: Diagnosis) -> list[Section]:
     config = []
     for line, saw in found.quotes:
         if saw.startswith("on "):
-            config.append(Row(f"{line}  ({saw})"))
+            config.append(f"{line}  ({saw})")
         else:
-            config += [Row(str(line)), *([Row(f"  saw {clip(saw, 200)}")] if saw else [])]
+            config += [str(line), *([f"  saw {clip(saw, 200)}"] if saw else [])]
     changes = [Row(text, "or" if number else "") for number, text in enumerate(found.changes[:_MOST_CHANGES])]
-    return [Section("Cause", _numbered(found.causes)), Section("Config", config), Section("Change", changes)]
+    return [
+        Section("Cause", _numbered(found.causes)),
+        Section("Config", [Row(text, indent=6) for text in config]),
+        Section("Change", changes),
+    ]

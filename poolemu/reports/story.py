@@ -1,5 +1,6 @@
 """The few steps and events that a person needs, out of all that happened."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -106,16 +107,17 @@ def _folded(rows: list[tuple[float, str]], loosely: bool) -> list[Timed]:
             end = start + period
             while end < len(rows) and keys[end] == keys[end - period]:
                 end += 1
-            repeated = (end - start - period) // period * period
+            repeated = end - start - period
+            repeated -= repeated % period if end < len(rows) or repeated < period else 0
             if repeated >= 2:
                 best = max(best, (repeated, period), key=lambda found: found[0])
         repeated, period = best
         folded += rows[start : start + period]
         start += period + repeated
         if repeated:
-            again = count(repeated // period, "more time")
+            rounds, until = math.ceil(repeated / period) + 1, duration(rows[start - 1][0])
             what = "that recurs" if period == 1 else f"those {period} recur"
-            folded.append((None, f"{what} {again}, until {duration(rows[start - 1][0])}"))
+            folded.append((None, f"{what} until {until}: {rounds:,} rounds in all"))
     return folded
 
 

@@ -14,6 +14,7 @@ class Row(NamedTuple):
     text: str
     lead: str = ""
     command: bool = False
+    indent: int = 0  # of the further lines
 
 
 class Section(NamedTuple):
@@ -34,7 +35,7 @@ def layout(sections: Iterable[Section]) -> str:
                     row.text,
                     WIDTH,
                     initial_indent=first,
-                    subsequent_indent=" " * len(first),
+                    subsequent_indent=" " * (len(first) + row.indent),
                     break_on_hyphens=False,
                     break_long_words=False,
                 )

@@ -63,7 +63,7 @@ function showFrom(first) {
     add("text", { x: (from + to) / 2, y: y - 5, class: failed ? "failed" : "" }, text);
   });
   element("messages-span").textContent = rows.length
-    ? `From ${clock(rows[0].at)} to ${clock(rows.at(-1).at)}`
+    ? `From ${clock(rows[0].at)} to ${clock(rows.at(-1).at)}${run.hosts && `, among ${run.hosts} only`}`
     : "There are none to show.";
   element("earlier").disabled = firstShown === 0;
   element("later").disabled = firstShown + SHOWN >= sequence.length;

@@ -91,7 +91,7 @@ function drawAxis() {
     for (const flag of lane) {
       const before = flag.from < flag.x;
       label(pen, flag.label, flag.x + (before ? -4 : 6), n * 15 + 7, before ? "right" : "left", flag.shade);
-      pen.fillRect(flag.x, n * 15, 1.5, top - n * 15);
+      pen.fillRect(flag.x, n * 15, 1.5, 14);
     }
   });
   const { step, times } = ticks();
@@ -163,14 +163,14 @@ function drawStack(id) {
   const { series, layers, unit } = stacks[id], height = 70, pen = blank(id, height);
   const sum = (point, upTo) => point.slice(1, upTo + 2).reduce((a, b) => a + b, 0);
   const most = series.reduce((m, point) => Math.max(m, sum(point, layers.length)), 1);
-  const x = (t) => Math.min(Math.max(xOf(t), LEFT), width - RIGHT);
+  const x = (t) => Math.round(Math.min(Math.max(xOf(t), LEFT), width - RIGHT));
   for (let layer = layers.length - 1; layer >= 0; layer--) {
     pen.beginPath();
     pen.moveTo(LEFT, height);
     let y = height;
     for (const point of series) {
       pen.lineTo(x(point[0]), y);
-      pen.lineTo(x(point[0]), (y = height - (sum(point, layer) / most) * (height - 4)));
+      pen.lineTo(x(point[0]), (y = Math.round(height - (sum(point, layer) / most) * (height - 4))));
     }
     pen.lineTo(x(run.end), y);
     pen.lineTo(x(run.end), height);

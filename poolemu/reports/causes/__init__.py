@@ -31,7 +31,9 @@ class Diagnosis(NamedTuple):
 def diagnose(record: Record, trials: Trials, job: str, violation: Violation | None) -> Diagnosis:
     """`job` is empty where the violation concerns none."""
     broken = violation.property if violation else ""
-    findings = list(commands.findings(record, job))
+    # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
+    findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
+    findings += commands.findings(record, job)
     if job:
         for source in places, setbacks, policies:
             findings += source.findings(record, job)
@@ -65,7 +67,7 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
                 changes.append((2, remedy.text))
             elif remedy.text and verdict and verdict.cured:
                 changes.append((0 if verdict.completed else 1, f"{remedy.text} Tried: {verdict.text}."))
-    if violation and violation.advice and not (evident and changes):
+    if violation and violation.advice and not (evident and any(rank < 2 for rank, _ in changes)):
         changes.append((3, sentence(violation.advice)))
     texts = dict.fromkeys(text for _, text in sorted(changes, key=lambda change: change[0]))
     return Diagnosis(causes, list(dict.fromkeys(quotes)), list(texts), evident)

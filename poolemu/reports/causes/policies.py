@@ -91,7 +91,7 @@ def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Findi
     held = record.logged(job, codes.JOB_HELD)
     quotes = [_quote(record, firings[-1]) for firings in (holds, releases) if firings]
     remedies = []
-    holder = f"{record.policy(holds[-1]).name} holds the job, and " if holds else ""
+    holder = f"{record.policy(holds[-1]).name} held the job, and " if holds else ""
     line = record.policy((releases or holds)[-1])
     counts = _COUNTERS.search(line.value)
     if not releases:
@@ -100,7 +100,7 @@ def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Findi
         cause = f"{holder}{line.name} released it {times(len(releases))}."
     else:
         limit = "with a limit that is too high" if counts else "with no limit"
-        cause = f"{holder}{line.name} releases it {limit}, so it was held {times(len(held))}."
+        cause = f"{holder}{line.name} releases it {limit}: it was held {times(len(held))}."
         capped = f"({line.value}) && NumHolds < {_CAP}"
         text = f"Cap the releases{line.at}: {line.name} = {clip(capped, 120)}."
         remedies.append(_edit(record, job, releases[-1], text, capped))

@@ -40,8 +40,6 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
     for code, event in latest.items():
         if code and code not in _BY_POLICY and (finding := _explain(record, job, code, event)):
             yield finding
-    if any(queued.ad["JobStatus"] == codes.HELD for queued in record.of(journal.JobQueued, job)):
-        yield _submitted_on_hold(record, job)
     yield from _preempted(record, job)
     for event in record.logged(job, codes.ABORTED):
         if "condor_rm" in event.data.get("reason", "") and (
@@ -58,11 +56,14 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
     yield from _black_hole(record, job)
 
 
-def _submitted_on_hold(record: Record, job: str) -> Finding:
-    line = record.command(job, "hold")
-    asked = any(job in action.jobs for action in record.of(journal.ActionBegun))
-    remedies = () if asked else (Remedy(f"Release it: condor_release {record.label(job)}."),)
-    return Finding("The job was submitted on hold.", remedies, (Quote(line),) if line else ())
+def submitted_on_hold(record: Record, job: str) -> Iterator[Finding]:
+    if any(
+        event.ad.get("HoldReasonCode") == Hold.SubmittedOnHold for event in record.of(journal.JobQueued, job)
+    ):
+        line = record.command(job, "hold")
+        asked = any(job in action.jobs for action in record.of(journal.ActionBegun))
+        remedies = () if asked else (Remedy(f"Release it: condor_release {record.label(job)}."),)
+        yield Finding("The job was submitted on hold.", remedies, (Quote(line),) if line else ())
 
 
 def _explain(record: Record, job: str, code: int, event: journal.JobEvent) -> Finding | None:
