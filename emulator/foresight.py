@@ -137,3 +137,12 @@ def _first_change(comparison: Value, my: Ad, target: Ad, now: float, step_s: flo
         else:
             changed = middle
     return changed
+
+
+def polls_so_far(now: float, origin: float, interval_s: float) -> int:
+    """Of those that come at `origin` plus each whole interval. One that is due but for rounding counts."""
+    return int((now - origin + 1e-6) // interval_s)
+
+
+def until_poll_s(now: float, origin: float, interval_s: float, steps: int = 1) -> float:
+    return origin + (polls_so_far(now, origin, interval_s) + steps) * interval_s - now

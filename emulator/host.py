@@ -50,6 +50,7 @@ class Host:
         self._configs: dict[str, Config] = {}
         self._records: dict[str, RecordFile] = {}
         self._serial = 0
+        self.shared_port_id = 0  # of the present master: part of the address of each daemon that it starts
         self._read_domains()
 
     def _new_files(self) -> ModelFiles:

@@ -45,7 +45,7 @@ def test_a_priority_halves_its_distance_to_the_usage_each_half_life():
 
 @pytest.mark.parametrize(
     ("allowed", "expected"),
-    [("False", {"alice": 4}), ("RemoteUserPrio > SubmitterUserPrio * 1.2", {"alice": 1, "bob": 3})],
+    [("False", {"alice": 4}), ("RemoteUserPrio > SubmitterUserPrio * 1.2", {"bob": 4})],
 )
 def test_a_better_priority_preempts_only_if_the_pool_allows_it(allowed, expected):
     settings = QUICK | {"PREEMPTION_REQUIREMENTS": allowed, "PRIORITY_HALFLIFE": "1000"}
@@ -133,3 +133,9 @@ def test_a_machine_that_may_not_advertise_is_not_in_the_pool():
 def test_only_an_administrator_turns_a_node_off_and_only_an_owner_removes_a_job():
     outcome = play(Run(5, "condor_off", "node1", "alice"), Run(6, "condor_rm 1.0", user="bob"))
     assert ([step.exit for step in outcome.steps], statuses(outcome)) == ([0, 1, 1], {"1.0": 4})
+
+
+def test_a_late_query_leaves_the_negotiator_no_stale_view_of_a_slot():
+    late = fault(30, "latency", nth=1, message="QUERY_STARTD_PVT_ADS", seconds=70)
+    outcome = play(late, Run(200, "condor_submit job.sub"), settings=STATIC | QUICK, program={"seconds": 96})
+    assert log(outcome, "2.0") == "000 001 005"

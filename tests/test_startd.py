@@ -165,7 +165,7 @@ def test_a_job_suspended_too_long_is_preempted():
     settings = {"WANT_SUSPEND": "True", "SUSPEND": "KeyboardIdle < 60", "CONTINUE": "KeyboardIdle > 300"}
     settings |= {"PREEMPT": preempt, "START": "KeyboardIdle > 900"}
     short, long = (
-        node(fault(48, "owner-activity", lasts, host="node1"), settings=STATIC | settings)
+        node(fault(48, "owner-returns", lasts, host="node1"), settings=STATIC | settings)
         for lasts in (100, 1000)
     )
     assert (times(short, 10), times(short, 11), times(short, 5)) == ([51], [451], [502])
@@ -263,3 +263,24 @@ def test_a_domain_that_does_not_hold_the_submit_host_needs_trust():
             settings={"UID_DOMAIN": "other.org", "TRUST_UID_DOMAIN": trust}, program={"stdout": "{uid}"}
         )
         assert outcome.to_json()["jobs"][0]["output"] == uid
+
+
+@pytest.mark.parametrize(
+    ("trouble", "shared_port", "verdict"),
+    [
+        (fault(20, "kill-daemon", host="node1", daemon="startd"), "True", "Job not found"),
+        (fault(20, "kill-daemon", host="node1", daemon="startd"), "False", "disconnected too long"),
+        (fault(20, "node-crash", 30, host="node1"), "True", "disconnected too long"),
+    ],
+)
+def test_a_shadow_learns_that_its_job_is_gone_only_from_a_startd_at_the_old_address(
+    trouble, shared_port, verdict
+):
+    outcome = node(trouble, settings={"USE_SHARED_PORT": shared_port})
+    assert log(outcome) == "000 001 022 024 004 001 005"
+    assert verdict in events(outcome, code=24)[0].data["reason"]
+
+
+def test_a_claim_past_its_worklife_goes_idle_before_it_ends():
+    states = [state for state, _ in moves(node(settings=STATIC | {"CLAIM_WORKLIFE": "50"}))]
+    assert states[2:5] == ["Claimed/Cleaning", "Claimed/Idle", "Preempting/Vacating"]

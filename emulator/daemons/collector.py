@@ -159,12 +159,14 @@ class Collector(Daemon):
 
     @command(directory.QueryChanges, "NEGOTIATOR")
     def _query_changes(self, connection: Connection, message: directory.QueryChanges) -> None:
-        if connection is not self._negotiator:
+        if whole := connection is not self._negotiator:
             self._negotiator = connection
             self._gone = {}
             self._changed = {name: slot.ad for name, slot in self._slots.items()}
             self._new_claim_ids = {name: slot.claim_id for name, slot in self._slots.items()}
             self._submitters_changed = True
         submitters = self._submitters if self._submitters_changed else None
-        connection.send(directory.Changes(list(self._gone), self._changed, self._new_claim_ids, submitters))
+        connection.send(
+            directory.Changes(list(self._gone), self._changed, self._new_claim_ids, submitters, whole)
+        )
         self._gone, self._changed, self._new_claim_ids, self._submitters_changed = {}, {}, {}, False

@@ -69,9 +69,7 @@ class Master(Daemon):
         self._when_all_gone: Callable[[], None] | None = None
         self._updates: Connection | None = None
         self._update_timer = NO_TIMER
-        self._started_at = self.time()
-        self._start_all()
-        self._advertise()
+        self._begin_anew()
 
     def _advertise(self) -> None:
         if self._updates is None or not self._updates.open:
@@ -172,6 +170,7 @@ class Master(Daemon):
     def _begin_anew(self) -> None:
         for child in self._daemons.values():
             child.restarts = 0
+        self.host.shared_port_id = self.host.serial()
         self._started_at = self.time()
         self._start_all()
         self._advertise()

@@ -263,13 +263,15 @@ class Starter(Daemon):
             if not soft and not self.shadow.open:
                 self.leave()
             return
-        already, self._vacating, self._reason = self._vacating, True, self._reason or reason
+        already, self._vacating, self._reason = self._vacating, True, reason or self._reason
         self._hurried = not soft
         if reason is not None and codes.holds(reason.code, reason.subcode) and not self._gave_up:
             self.report_error(reason)
         if self._program is not None:
             if not (soft and already):
                 named = signal.Signals.__members__.get(str(self._ad.get("KillSig")), signal.SIGTERM)
+                if self._suspended:
+                    self._program.signal(signal.SIGCONT)
                 self._program.signal(named if soft else signal.SIGKILL)
         else:
             self._timer.cancel()

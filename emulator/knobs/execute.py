@@ -45,6 +45,7 @@ KNOBS = {
     "STARTD_LATCH_EXPRS": Knob("text"),
     "DEFAULT_DRAINING_START_EXPR": Knob("expr"),
     "CGROUP_MEMORY_LIMIT_POLICY": Knob("text", "hard"),
+    "USE_SHARED_PORT": Knob("bool", "true"),
     "NOBODY_SLOT_USER": Knob("text"),
     "SLOT*_USER": Knob("text"),
     "STARTER_UPDATE_INTERVAL": Knob("int", "300"),

@@ -16,4 +16,4 @@ class Message(msgspec.Struct, array_like=True, tag=True, gc=False):
 
 class Address(NamedTuple):
     host: str
-    service: str  # a daemon's kind; starters add a number
+    service: str  # a daemon's kind, and after a # what tells one of that kind from another

@@ -8,6 +8,11 @@ from ..files import Content
 from .base import Address, Message
 
 
+def startd_of(claim_id: str) -> Address:
+    """A claim id is its startd's host and service, and a number."""
+    return Address(*claim_id.split()[:2])
+
+
 class Reason(NamedTuple):
     """Why a job stopped. Codes from 1 to 999 hold it; see `codes.holds`."""
 

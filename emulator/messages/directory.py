@@ -67,7 +67,7 @@ class QueryChanges(Message, tag="QUERY_STARTD_PVT_ADS"):
 
 
 class Changes(Message, tag="QUERY_STARTD_PVT_ADS_REPLY"):
-    """What changed since the last answer on this connection; the first answer has everything.
+    """What changed since the last answer, if that was on this connection; otherwise everything.
 
     `gone` comes first: a slot that is in both was replaced by a whole ad.
     """
@@ -76,6 +76,7 @@ class Changes(Message, tag="QUERY_STARTD_PVT_ADS_REPLY"):
     slots: dict[str, Ad]  # as in UPDATE_STARTD_AD
     claim_ids: dict[str, str]
     submitters: dict[str, list[Ad]] | None  # all of them by their schedd's host, or None if as before
+    whole: bool = False  # forget all that came before
 
 
 class Reschedule(Message, tag="RESCHEDULE"):

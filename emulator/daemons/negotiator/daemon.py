@@ -15,7 +15,7 @@ from typing import ClassVar
 from ... import codes, journal
 from ...ads import Ad, string
 from ...daemon import Daemon, command
-from ...messages import Address, directory
+from ...messages import Address, claims, directory
 from ...network import Connection
 from ...process import NO_TIMER, ConnectionLost
 from .accountant import Accountant
@@ -118,7 +118,6 @@ class Negotiator(Daemon):
             if self._queries is not None:
                 self._queries.close()
             self._queries = self.connect(self.collector)
-            self._slots.apply(directory.Changes(list(self._slots.ads), {}, {}, None))
         self._queries.send(directory.QueryChanges())
         changes = await self.receive(self._queries, directory.Changes, self.config.interval("QUERY_TIMEOUT"))
         self._slots.apply(changes)
@@ -165,8 +164,7 @@ class Negotiator(Daemon):
             slot = {**slot, "MatchedConcurrencyLimits": string(match.limits)}
             self._matched_limits[match.slot] = match.limits
         if self.config.bool("NEGOTIATOR_INFORM_STARTD"):
-            startd = Address(self.host.pool.host(slot["Machine"]).name, "startd")
-            self.tell(startd, directory.MatchInfo(claim_id))
+            self.tell(claims.startd_of(claim_id), directory.MatchInfo(claim_id))
         schedd.send(directory.Permission(autocluster, slot, claim_id))
 
     def _record(self, started_at: float, matches: int, rejections: dict[str, tuple[str, str]]) -> None:

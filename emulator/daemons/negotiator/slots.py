@@ -86,7 +86,7 @@ class Slots:
         return bool(new)
 
     def apply(self, changes: directory.Changes) -> None:
-        for name in changes.gone:
+        for name in list(self.ads) if changes.whole else changes.gone:
             if self.ads.pop(name, None) is not None:
                 self.claim_ids.pop(name, None)
                 self._unsorted.pop(name, None)

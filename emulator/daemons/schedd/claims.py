@@ -78,7 +78,7 @@ class Claims:
         schedd = self._schedd
         if claim_id in self.by_id:
             return
-        startd = Address(schedd.host.pool.host(slot["Machine"]).name, "startd")
+        startd = claims.startd_of(claim_id)
         claim = self.by_id[claim_id] = Claim(claim_id, startd, submitter, slot)
         self._bind(claim, job)
         ad, config = schedd.queue.jobs[job], schedd.config
@@ -138,7 +138,7 @@ class Claims:
     def reconnect(self, job: str) -> None:
         schedd = self._schedd
         ad = schedd.queue.jobs[job]
-        startd = Address(schedd.host.pool.host(ad["RemoteHost"].partition("@")[2]).name, "startd")
+        startd = claims.startd_of(ad["ClaimId"])
         claim = self.by_id[ad["ClaimId"]] = Claim(
             ad["ClaimId"], startd, submitter_of(ad), None, state="claimed"
         )

@@ -7,6 +7,7 @@ sweeps in which the answer can have changed.
 import heapq
 from collections.abc import Callable
 
+from ...foresight import polls_so_far
 from ...process import NO_TIMER, Process
 
 
@@ -33,7 +34,7 @@ class Sweep:
         self._timer.cancel()
 
     def _present(self) -> int:
-        return int((self._schedd.now - self._origin) // self.interval_s)
+        return polls_so_far(self._schedd.now, self._origin, self.interval_s)
 
     def _plan(self, job: str, sweep: int) -> None:
         self.forget(job)

@@ -12,6 +12,7 @@ from typing import Any
 from ... import codes, transfer
 from ...ads import string
 from ...codes import Hold
+from ...foresight import until_poll_s
 from ...job_policy import Decision, JobPolicy
 from ...messages import Address, Message, claims, queue
 from ...messages.claims import Reason
@@ -203,17 +204,19 @@ class Shadow(Link):
         """Whatever changed, the policy is next looked at when its interval comes round."""
         interval_s = self.config.int("PERIODIC_EXPR_INTERVAL")
         if self._began and interval_s > 0 and not self._verdict and self._policy.concerns(self.run.ad):
-            self._policy_timer.cancel()
-            self._policy_timer = self.after(
-                interval_s - (self.now - self._polls_from) % interval_s, self._poll
-            )
+            self._plan_poll(1)
+
+    def _plan_poll(self, steps: int) -> None:
+        wait_s = until_poll_s(self.now, self._polls_from, self.config.int("PERIODIC_EXPR_INTERVAL"), steps)
+        self._policy_timer.cancel()
+        self._policy_timer = self.after(wait_s, self._poll)
 
     def _poll(self) -> Any:
         ad, interval_s = self.run.for_policy(), self.config.int("PERIODIC_EXPR_INTERVAL")
         if decision := self._policy.periodic(self.host, self.run.job, ad):
             return self._obey(decision)
         if steps := self._policy.quiet_steps(self.host, ad, interval_s):
-            self._policy_timer = self.after(steps * interval_s, self._poll)
+            self._plan_poll(steps)
         return None
 
     async def _obey(self, decision: Decision) -> None:

@@ -24,6 +24,7 @@ class Activation:
     may_unretire: bool = True
     peaceful: bool = False
     preempt_was_true: bool = False
+    deactivating: bool = False
     killed: bool = False
     timer: Timer = NO_TIMER  # to end the starter more harshly
     deactivation: tuple[Connection, bool, Timer] | None = None  # a shadow that awaits the starter's exit

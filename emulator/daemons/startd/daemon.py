@@ -112,12 +112,16 @@ class Startd(Machine):
     @command(claims.ActivateClaim, "DAEMON")
     def _activate(self, connection: Connection, message: claims.ActivateClaim) -> None:
         slot, job, now = self._claimed_by(message.claim_id), message.job, self.time()
-        if slot is None or slot.claim is None:
-            refusal = Reason("Claim not found", Hold.ActivationRefusedClaimNotFound)
-        elif slot.state == CLEANING:
-            refusal = Reason("The slot is still cleaning up", Hold.ActivationRefusedStillCleaning)
+        if self.stopping:
+            refusal = Reason("STARTD is shutting down", Hold.StartdShutdown)
+        elif slot is None or slot.claim is None:
+            refusal = Reason("ClaimId not found", Hold.ActivationRefusedClaimNotFound)
+        elif slot.state not in CLAIMED:
+            refusal = Reason("Not claimed", Hold.ActivationRefusedUnclaimed)
+        elif slot.state == CLEANING or (slot.activation and slot.activation.deactivating):
+            refusal = Reason("starter is still alive", Hold.ActivationRefusedStillCleaning)
         elif slot.state != IDLE:
-            refusal = Reason("The slot is not idle", Hold.ActivationRefusedNotIdle)
+            refusal = Reason("Slot is not idle", Hold.ActivationRefusedNotIdle)
         elif not is_true(attribute(view := slot.view(), "Requirements", job, now)):
             refusal = Reason("Slot requirements not satisfied", Hold.ActivationRefusedNoMatch)
         else:
@@ -125,7 +129,7 @@ class Startd(Machine):
             self._spawn_starter(slot, slot.claim, connection, job, view)
             return
         connection.send(
-            claims.ActivateReply(refusal, slot is not None and slot.state == CLEANING), close=True
+            claims.ActivateReply(refusal, refusal.code == Hold.ActivationRefusedStillCleaning), close=True
         )
 
     def _spawn_starter(self, slot: Slot, claim: Claim, shadow: Connection, job: Ad, view: Ad) -> None:
@@ -157,32 +161,26 @@ class Startd(Machine):
             or self.drain is not None
             or slot.worklife_left_s() <= 0
         )
-        job = slot.activation
-        if job is not None and message.how == "job-done":
-            self._answer_deactivation(slot, job)
-            job.deactivation = (
-                connection,
-                closing,
-                self.after(JOB_DONE_WAIT_S, self._answer_deactivation, slot, job),
-            )
-            return
-        if job is not None and slot.state in CLAIMED:
-            job.reason = job.reason or _DEACTIVATED
-            job.starter.signal("suspend", False)
+        job = slot.activation if slot.state in CLAIMED else None
+        if job is not None:
+            job.deactivating = True
+            if message.how == "job-done":
+                self._answer_deactivation(job)
+                timer = self.after(JOB_DONE_WAIT_S, self._answer_deactivation, job)
+                job.deactivation = connection, closing, timer
+                return
+            job.reason = _DEACTIVATED
             slot.stop_starter(soft=message.how == "graceful")
-        self._finish_deactivation(slot, connection, closing)
-
-    def _answer_deactivation(self, slot: Slot, job: Activation) -> None:
-        if job.deactivation is not None:
-            (connection, closing, timer), job.deactivation = job.deactivation, None
-            timer.cancel()
-            self._finish_deactivation(slot, connection, closing)
-
-    def _finish_deactivation(self, slot: Slot, connection: Connection, closing: bool) -> None:
         connection.send(claims.DeactivateReply(closing), close=True)
         if closing and slot.claim is not None:
             slot.claim.closed_by_schedd = True
             slot.end_claim(_DEACTIVATED, "the claim is closing", soft=True)
+
+    def _answer_deactivation(self, job: Activation) -> None:
+        if job.deactivation is not None:
+            (connection, closing, timer), job.deactivation = job.deactivation, None
+            timer.cancel()
+            connection.send(claims.DeactivateReply(closing), close=True)
 
     @command(claims.LocateStarter, "WRITE")
     def _locate_starter(self, connection: Connection, message: claims.LocateStarter) -> None:
@@ -209,7 +207,7 @@ class Startd(Machine):
         slot = self.slots[starter.label]
         job, claim = slot.activation, slot.claim
         assert job is not None and claim is not None
-        self._answer_deactivation(slot, job)
+        self._answer_deactivation(job)
         job.timer.cancel()
         slot.activation, claim.renewed_at = None, self.now
         slot.advert.set_layer("job", {})

@@ -9,6 +9,7 @@ from ...ads import Ad, Value
 from ...codes import Hold
 from ...daemon import Daemon
 from ...evaluation import attribute, number
+from ...foresight import until_poll_s
 from ...messages import Shutdown, claims, directory
 from ...messages.claims import Reason
 from ...network import Connection
@@ -46,6 +47,10 @@ class Machine(Daemon):
         self._changed: dict[Slot, None] = {}
         self._gone: list[str] = []
         self._update_timer = self._soon = NO_TIMER
+        # Claims reach a later startd only at the same address: through the shared port, under the same master.
+        shared = self.config.bool("USE_SHARED_PORT")
+        self._service = f"startd#{self.host.shared_port_id if shared else self.host.serial()}"
+        self.host.listeners[self._service] = self
         super().launch()
 
     def start(self) -> None:
@@ -86,6 +91,7 @@ class Machine(Daemon):
             slot.watch()
 
     def died(self) -> None:
+        del self.host.listeners[self._service]
         for slot in self.slots.values():
             if slot.claim is not None:
                 self._record_claim(slot, "")
@@ -93,9 +99,8 @@ class Machine(Daemon):
                 journal.SlotChanged(self.now, self.host.name, slot.name, states.DELETED, "the startd is gone")
             )
 
-    def until_poll_s(self) -> float:
-        interval_s = self.config.interval("POLLING_INTERVAL")
-        return interval_s - (self.now - self._polls_from) % interval_s
+    def until_poll_s(self, steps: int = 1) -> float:
+        return until_poll_s(self.now, self._polls_from, self.config.interval("POLLING_INTERVAL"), steps)
 
     # The collector
 
@@ -200,7 +205,7 @@ class Machine(Daemon):
         """Give the slot a new claim id. The old one dies, unless a claim has just taken it."""
         if not keep_old:
             self.by_claim_id.pop(slot.offer, None)
-        slot.offer = f"{self.host.name}#{self.host.serial()}"
+        slot.offer = f"{self.host.name} {self._service} {self.host.serial()}"
         self.by_claim_id[slot.offer] = slot
         self.changed(slot)
 

@@ -151,7 +151,7 @@ class Slot:
         if state in (OWNER, UNCLAIMED):
             self._evaluate_free()
         elif state == IDLE:
-            if self.in_retirement() or self.machine.stopping:
+            if self.in_retirement():
                 self.preempt("claim retirement ended/expired.")
             elif self.rules.watches_owner and self._fires("IS_OWNER"):
                 self.preempt("IS_OWNER is true")
@@ -222,9 +222,7 @@ class Slot:
             return
         self.evaluate()
         if self.state == state and not self._poll.pending and (steps := self._quiet_polls()):
-            self._poll = self.machine.after(
-                steps * self.machine.config.interval("POLLING_INTERVAL"), self._on_poll
-            )
+            self._poll = self.machine.after(self.machine.until_poll_s(steps), self._on_poll)
 
     def _quiet_polls(self) -> int | None:
         machine, view, job = self.machine, self.view(), self._job_ad()
@@ -304,7 +302,7 @@ class Slot:
     def retire(self, reason: Reason, why: str, reversible: bool = False) -> None:
         """End the claim, but let the job have its retirement time."""
         if job := self.activation:
-            job.reason = job.reason or reason
+            job.reason = reason
             job.may_unretire &= reversible
             job.peaceful = self.machine.stopping == "peaceful"
         if self.state == MATCHED:
@@ -317,7 +315,7 @@ class Slot:
     def end_claim(self, reason: Reason | None, why: str, soft: bool) -> None:
         """End the claim now."""
         if job := self.activation:
-            job.reason = job.reason or reason
+            job.reason = reason or job.reason
         if self.state == MATCHED:
             self.move(OWNER, why)
         elif self.state == CLEANING and self.claim is not None:
