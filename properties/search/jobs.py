@@ -30,7 +30,6 @@ _OPTIONS: tuple[dict[str, str], ...] = (
     {"transfer_input_files": INPUT},
     {"transfer_output_files": "result.$(Cluster).$(Process)"},
     {"output": "/tmp/out.$(Cluster).$(Process)"},
-    {"output": "no-such-folder/out.$(Cluster).$(Process)"},
     {"request_cpus": "2"},
     {"request_memory": "900"},
     {"request_memory": "100000"},

@@ -26,6 +26,7 @@ from ...emulator.spec import JobGroup, Program
 from ...faults import FAULTS
 from ..base import PropertyBroken
 from ..loading import dump_trace, load_scenario
+from ..observer import schedd_of
 from ..outcome import Outcome
 from ..plugins import load_plugins
 from ..scenario import Inject, Look, Run, Scenario, Step, Trace
@@ -74,6 +75,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._own_steps: tuple[Step, ...] = ()
         self._swarm: list[tuple[str, st.SearchStrategy[dict[str, Any]]]] = []
         self._running: dict[str, journal.ProgramStarted] = {}
+        self._folders: dict[str, str] = {}  # by job: where its output goes
         self._awaited: type[journal.Event] | None = None
 
     # For rules and invariants.
@@ -111,7 +113,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._base = base = self._draw_scenario(draw)
         self._draw_swarm(draw, base)
         self._live = LiveRun(base, self.transport)
-        for kind in journal.ProgramStarted, *_MOMENTS:
+        for kind in journal.JobQueued, journal.ProgramStarted, *_MOMENTS:
             self.pool.journal.subscribe(kind, self._observe)
         for step in self._own_steps:
             if moves.is_submit(step):
@@ -126,45 +128,17 @@ class PoolMachine(RuleBasedStateMachine):
             self._submit(draw)
 
     @rule(data=st.data())
-    def command(self, data: st.DataObject) -> None:
-        self._pause(data.draw)
-        self._play(self._draw_command(data.draw).step)
-
-    @rule(data=st.data())
-    def fault_at_a_moment(self, data: st.DataObject) -> None:
-        """Within a few messages of the next event of some kind."""
-        draw = data.draw
-        self._keep_busy(draw)
-        self._await(pick(draw, _MOMENTS), self._longest_wait_s())
-        self.wait(pick(draw, range(8)) * LATENCY_S)
-        self._inject(draw, Target(now=True))
-
-    @rule(data=st.data())
-    def fault_before_a_command(self, data: st.DataObject) -> None:
-        draw = data.draw
-        self._pause(draw)
-        move = self._draw_command(draw)
-        self._inject(draw, move.target)
-        self._play(move.step)
-        self._follow_up(draw, move.target)
-
-    @rule(data=st.data())
-    def fault_during_a_command(self, data: st.DataObject) -> None:
-        """Within the command's exchange, or in what its daemon does next."""
-        draw = data.draw
-        self._pause(draw)
-        move = self._draw_command(draw)
-        self._play(move.step)
-        self.wait(pick(draw, range(2, 11)) * LATENCY_S)
-        self._inject(draw, move.target._replace(messages=(), now=True))
-
-    @rule(data=st.data())
-    def fault_while_a_job_runs(self, data: st.DataObject) -> None:
-        self._strike_a_job(data.draw, (0.1, 0.5, 0.85), moves.RUNNING)
-
-    @rule(data=st.data())
-    def fault_as_a_job_ends(self, data: st.DataObject) -> None:
-        self._strike_a_job(data.draw, (0.9, 0.98), moves.ENDING)
+    def move(self, data: st.DataObject) -> None:
+        """One rule, since Hypothesis would switch several off at random, and cannot weigh them."""
+        weights = {
+            self._command: 2,
+            self._fault_before_a_command: 3,
+            self._fault_during_a_command: 4,
+            self._fault_at_a_moment: 2,
+            self._fault_while_a_job_runs: 2,
+            self._fault_as_a_job_ends: 4,
+        }
+        pick(data.draw, [move for move, weight in weights.items() for _ in range(weight)])(data.draw)
 
     @invariant()
     def properties_hold(self) -> None:
@@ -179,6 +153,40 @@ class PoolMachine(RuleBasedStateMachine):
                     self._conclude()
             finally:
                 self._live.close()
+
+    # The moves.
+
+    def _command(self, draw: Draw) -> None:
+        self._pause(draw)
+        self._play(self._draw_command(draw).step)
+
+    def _fault_at_a_moment(self, draw: Draw) -> None:
+        """Within a few messages of the next event of some kind."""
+        self._keep_busy(draw)
+        self._await(pick(draw, _MOMENTS), self._longest_wait_s())
+        self.wait(pick(draw, range(8)) * LATENCY_S)
+        self._inject(draw, Target(now=True))
+
+    def _fault_before_a_command(self, draw: Draw) -> None:
+        self._pause(draw)
+        move = self._draw_command(draw)
+        self._inject(draw, move.target)
+        self._play(move.step)
+        self._follow_up(draw, move.target)
+
+    def _fault_during_a_command(self, draw: Draw) -> None:
+        """Within the command's exchange, or in what its daemon does next."""
+        self._pause(draw)
+        move = self._draw_command(draw)
+        self._play(move.step)
+        self.wait(pick(draw, range(2, 11)) * LATENCY_S)
+        self._inject(draw, move.target._replace(messages=(), now=True))
+
+    def _fault_while_a_job_runs(self, draw: Draw) -> None:
+        self._strike_a_job(draw, (0.1, 0.5, 0.85), moves.RUNNING)
+
+    def _fault_as_a_job_ends(self, draw: Draw) -> None:
+        self._strike_a_job(draw, (0.9, 0.98), moves.ENDING)
 
     # Drawing.
 
@@ -232,7 +240,12 @@ class PoolMachine(RuleBasedStateMachine):
         return move or moves.submit(draw, self.pool.spec, self._own_steps)
 
     def _inject(self, draw: Draw, target: Target) -> None:
-        suited = [fault for fault in self._swarm if moves.suits(fault[0], target)]
+        suited = [
+            (name, fields)
+            for name, fields in self._swarm
+            if moves.suits(name, target)
+            for _ in range(moves.weight(name))
+        ]
         if choices := suited if suited and chance(draw, 60) else self._swarm:
             self._play(moves.fault(draw, *pick(draw, choices), target, self.pool))
 
@@ -244,7 +257,10 @@ class PoolMachine(RuleBasedStateMachine):
             started = pick(draw, list(self._running.values()))
             due = started.at + pick(draw, shares) * (started.seconds or 0)
             self._advance(max(self.pool.now, math.floor(due)))
-            target = Target((started.host, started.job.partition("#")[0]), messages)
+            schedd = schedd_of(started.job, self.pool).name
+            target = Target((started.host, schedd), messages)
+            if chance(draw, 20):
+                target = Target((schedd,), folder=self._folders[started.job])
         self._inject(draw, target)
 
     def _follow_up(self, draw: Draw, target: Target) -> None:
@@ -321,7 +337,9 @@ class PoolMachine(RuleBasedStateMachine):
         self._awaited = None
 
     def _observe(self, event: journal.Event) -> None:
-        if isinstance(event, journal.ProgramStarted):
+        if isinstance(event, journal.JobQueued):
+            self._folders[event.job] = event.ad["Iwd"]
+        elif isinstance(event, journal.ProgramStarted):
             self._running[event.job] = event
         elif isinstance(event, journal.ProgramExited):
             self._running.pop(event.job, None)

@@ -26,6 +26,7 @@ class Target(NamedTuple):
     hosts: tuple[str, ...] = ()
     messages: tuple[str, ...] = ()
     daemon: str = ""  # on the first of the hosts
+    folder: str = ""  # likewise
     now: bool = False  # this instant is the aim, so a fault that can wait for a message should not
 
 
@@ -122,7 +123,9 @@ def weight(name: str) -> int:
 
 
 def suits(name: str, target: Target) -> bool:
-    """Whether the fault can hit the target's very message, or its very instant."""
+    """Whether the fault can hit the target's very folder, instant or message."""
+    if target.folder:
+        return "path" in FAULTS[name].__dataclass_fields__
     return _is_optional(name, "message") if target.now else _takes_a_message(name) and bool(target.messages)
 
 
@@ -134,7 +137,8 @@ def is_condition(name: str) -> bool:
 def fault(
     draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target, pool: Pool
 ) -> Inject:
-    """A fault from its own strategy, mostly moved to the target's host, daemon and message if it has such."""
+    """A fault from its own strategy, mostly moved to the target's host, daemon, folder or message if it has
+    such."""
     drawn = draw(fields)
     # One that names a host that is down may be about to bring it in.
     wanted = None, *target.hosts, *(host.name for host in pool.hosts.values() if not host.up)
@@ -146,6 +150,8 @@ def fault(
     aimed = dict(drawn)
     if target.daemon and "daemon" in drawn:
         aimed |= {"host": target.hosts[0], "daemon": target.daemon}
+    if target.folder and "path" in FAULTS[name].__dataclass_fields__:
+        aimed = {"host": target.hosts[0], "path": target.folder}
     if target.now and _is_optional(name, "message"):
         aimed = {key: value for key, value in aimed.items() if key not in ("message", "nth")}
     elif target.messages and _takes_a_message(name) and chance(draw, 80):

@@ -166,9 +166,10 @@ class _Shrinker:
             self._commands_of(name, index, self.best.submits[name][index])
 
     def _commands_of(self, name: str, index: int, group: JobGroup) -> None:
+        plain = PLAIN | {"executable": group.commands["executable"]}
         self._drop(
-            (item for item in group.commands.items() if item not in PLAIN.items()),
-            lambda kept: self._try_group(name, index, attrs.evolve(group, commands=PLAIN | dict(kept))),
+            (item for item in group.commands.items() if item not in plain.items()),
+            lambda kept: self._try_group(name, index, attrs.evolve(group, commands=plain | dict(kept))),
         )
 
     def _programs(self) -> None:
@@ -205,6 +206,7 @@ def _without_unused_files(scenario: Scenario) -> Scenario:
         return scenario
     lines = [step.run for step in scenario.steps if isinstance(step, Run) and is_submit(step)]
     used = [shlex.join(shlex.split(line)[1:]) for line in lines]
-    return attrs.evolve(
-        scenario, submits={name: file for name, file in scenario.submits.items() if name in used}
-    )
+    submits = {name: file for name, file in scenario.submits.items() if name in used}
+    executables = [group.commands["executable"] for file in submits.values() for group in file]
+    programs = {name: program for name, program in scenario.programs.items() if name in executables}
+    return attrs.evolve(scenario, submits=submits, programs=programs)
