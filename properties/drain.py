@@ -11,7 +11,7 @@ from collections.abc import Callable
 from ..emulator import codes
 from ..emulator.daemons.master import backoff_s
 from ..emulator.evaluation import attribute, number
-from .foresight import HORIZON_S, next_change_at
+from .lookahead import HORIZON_S, next_change_at
 from .observer import Observer
 from .waiting import Survey
 
@@ -57,6 +57,8 @@ class Drain:
             + longest("submit", "schedd", "SCHEDD_INTERVAL")
             + longest("submit", "schedd", "PERIODIC_EXPR_INTERVAL")
             + _SETTLING_CYCLES * self._cycle_s()
+            # A lease or an ad that was dated by a wrong clock expires that much later.
+            + min(HORIZON_S, self._observer.clock_jump_s)
         )
 
     async def run(self, commands_running: Callable[[], bool]) -> None:
@@ -80,15 +82,27 @@ class Drain:
     async def _stays_quiet(self, since: float, cycle_s: float) -> bool:
         """Wait for whatever may yet come. If nothing does, record why each job is still there."""
         observer, pool = self._observer, self._pool
-        survey = Survey(observer)
-        hope_until = next_change_at(survey, observer.scenario.bounds.wait or 0)
-        give_up_at = since if self._is_settled(survey) else since + self.wait_s()
-        while pool.now < max(hope_until, give_up_at):
+        first = Survey(observer)
+        hope_until = next_change_at(first, observer.scenario.bounds.wait or 0)
+        give_up_at = since if self._is_settled(first) else since + self.wait_s()
+        if await self._moves_before(max(hope_until, give_up_at), since, cycle_s):
+            return False
+        last = first if first.at == pool.now else Survey(observer)
+        if any(first.waits.get(job, wait).stated and not wait.stated for job, wait in last.waits.items()):
+            # Its reason has only just gone, so it too gets its full time.
+            if await self._moves_before(pool.now + self.wait_s(), since, cycle_s):
+                return False
+            last = Survey(observer)
+        observer.waits = last.waits
+        return True
+
+    async def _moves_before(self, until: float, since: float, cycle_s: float) -> bool:
+        observer, pool = self._observer, self._pool
+        while pool.now < until:
             await pool.kernel.run_until(pool.now + cycle_s)
             if max(observer.progress_at, observer.faults.disturbed_at) > since:
-                return False
-        observer.waits = (survey if survey.at == pool.now else Survey(observer)).waits
-        return True
+                return True
+        return False
 
     def _is_settled(self, survey: Survey) -> bool:
         """Whether every wait has a reason that time will not take away."""

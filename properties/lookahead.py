@@ -1,10 +1,11 @@
 """Whether time alone will move a waiting job, found by evaluating the policies at later times."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator
 
 from ..emulator import codes
-from ..emulator.ads import Ad, Value, expr
+from ..emulator.ads import Ad, ExpressionError, Value, expr
 from ..emulator.analysis import when_empty, whole_slots
 from ..emulator.config import Config
 from ..emulator.evaluation import evaluate, is_true, matches, reads_clock, references
@@ -42,7 +43,10 @@ def _first(holds: Callable[[int], bool], horizon_s: float) -> Iterator[int]:
 def _policies(ad: Ad, config: Config, action: str) -> list[Value]:
     knob = f"SYSTEM_PERIODIC_{action.upper()}"
     named = [f"{knob}_{name}" for name in config.list(f"{knob}_NAMES")]
-    policies = [ad.get(f"Periodic{action}"), *map(config.expr, (knob, *named))]
+    policies = [ad.get(f"Periodic{action}")]
+    for text in filter(None, map(config.text, (knob, *named))):
+        with contextlib.suppress(ExpressionError):  # the schedd goes on without it
+            policies.append(expr(text))
     return [policy for policy in policies if policy not in (None, False)]
 
 

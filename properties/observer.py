@@ -16,7 +16,7 @@ from ..emulator.files import ROOT, Content, ModelFiles
 from ..emulator.host import Host
 from ..emulator.pool import Pool
 from ..emulator.programs import NULL
-from ..faults import Injector
+from ..faults import FaultHealed, Injector
 from .scenario import Scenario, Violation
 
 _PER_JOB_DAEMONS = ("shadow", "starter")
@@ -93,6 +93,7 @@ class Observer:
         self.looping: dict[str, None] = {}  # jobs that are past the bound on retries, or on holds
         self.progress_at = 0.0  # when a job that is not looping last got anywhere
         self.tries: Counter[str] = Counter()  # starts, and failures to start, since the last fault
+        self.clock_jump_s = 0.0  # the furthest that a host's clock has been set back or ahead
         self._holds: Counter[str] = Counter()
         self._counted_since = -math.inf
         subscribe = pool.journal.subscribe
@@ -102,6 +103,7 @@ class Observer:
         subscribe(journal.ProgramStarted, self._on_start)
         subscribe(journal.ProgramExited, self._on_exit)
         subscribe(journal.SlotChanged, self._on_slot)
+        subscribe(FaultHealed, self._on_healing)
         subscribe(journal.DaemonStarted, self._on_daemon)
         subscribe(journal.DaemonExited, self._on_daemon)
 
@@ -147,6 +149,11 @@ class Observer:
             if run.suspended_at is not None:
                 run.due += event.at - run.suspended_at
             run.suspended_at = event.at if event.state == "Claimed/Suspended" else None
+
+    def _on_healing(self, event: FaultHealed) -> None:
+        true_time = int(self.scenario.epoch + event.at)
+        skews = (abs(host.time() - true_time) for host in self.pool.hosts.values())
+        self.clock_jump_s = max(self.clock_jump_s, *skews)
 
     def _on_daemon(self, event: journal.DaemonStarted | journal.DaemonExited) -> None:
         if event.daemon not in _PER_JOB_DAEMONS:

@@ -103,6 +103,13 @@ def test_jobs_on_a_node_that_is_gone_for_ever_move_to_another():
     assert (broken(outcome), ad(outcome)["JobStatus"]) == ([], 4)
 
 
+def test_a_lease_that_was_dated_by_a_clock_ahead_is_waited_out():
+    ahead = fault(0, "clock-skew", 60, host="submit", seconds=10_000)
+    crash = fault(40, "node-crash", 600, host="submit")
+    outcome = play(ahead, crash, fault(40, "node-crash", math.inf, host="node1"))
+    assert (outcome.violations, ad(outcome)["JobStatus"], outcome.seconds > 10_000) == ([], 1, True)
+
+
 def test_which_properties_are_judged_does_not_change_the_run():
     stop = Configure(30, "START = False", "node1", {"START": "False"})
     outcome = play(stop, fault(40, "kill-daemon", host="node1", daemon="starter"))

@@ -151,6 +151,11 @@ def test_a_job_held_as_its_schedd_dies_did_not_lose_its_run_to_the_restart():
         assert (outcome.violations, outcome.known, ad(outcome)["JobStatus"]) == ([], [], 4)
 
 
+def test_a_program_that_failed_to_start_has_no_run_to_lose():
+    outcome = play(fault(20, "kill-daemon", host="submit", daemon="schedd"), program={"format": "no-shebang"})
+    assert (outcome.violations, outcome.known, ad(outcome)["HoldReasonCode"]) == ([], [], 6)
+
+
 def test_stale_ads_are_no_leak_of_usage():
     outcome = play(fault(40, "partition", math.inf, host="node1", peers=["cm"]), job=jobs(1))
     assert (outcome.violations, outcome.coverage.properties["usage-conserved"] > 3) == ([], True)

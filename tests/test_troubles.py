@@ -1,7 +1,10 @@
 """Trouble that needs no old bug: it comes from config, workload and faults alone."""
 
+import json
+
 from small_pools import ad, broken, events, fault, jobs, log, play
 
+from poolemu import cli
 from poolemu.emulator import journal
 from poolemu.emulator.spec import Program, Variant
 from poolemu.properties.scenario import Look, Run
@@ -40,6 +43,15 @@ def test_a_policy_that_reads_an_undefined_attribute_is_ignored_and_warned_of():
     outcome = play(settings={"SYSTEM_PERIODIC_HOLD": "MemoryUsed > RequestMemory"})
     assert log(outcome) == "000 001 005"
     assert "nothing defined MemoryUsed" in " ".join(Report(outcome).summary().split())
+
+
+def test_a_policy_that_cannot_parse_is_ignored_and_warned_of(tmp_path, capsys):
+    (tmp_path / "site.conf").write_text("SYSTEM_PERIODIC_RELEASE = (HoldReasonCode == 15\n")
+    (tmp_path / "job.sub").write_text("executable = job.sh\nhold = true\nqueue\n")
+    status = cli.run(["run", f"--config={tmp_path}/site.conf", f"--submit={tmp_path}/job.sub", "--json"])
+    out, err = capsys.readouterr()
+    assert (status, json.loads(out)["jobs"][0]["ad"]["JobStatus"]) == (0, 5)
+    assert "site.conf:1: SYSTEM_PERIODIC_RELEASE" in err
 
 
 def test_a_node_that_fails_every_job_is_found_and_a_requirement_cures_it():

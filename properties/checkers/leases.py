@@ -57,7 +57,9 @@ class LeaseHonoured(Property, name="lease-honoured"):
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code == codes.EXECUTE:
             self._end(event, "it was started anew")
-            self._stays[event.job] = self._by_slot[event.data["slot"]] = _Stay(event)
+            # The event is logged also where the program then fails to start.
+            if (event.job, host_of(event.data["slot"], self.pool).name) in self._observer.runs:
+                self._stays[event.job] = self._by_slot[event.data["slot"]] = _Stay(event)
         elif event.code in _ENDINGS:
             failed = event.code == codes.RECONNECT_FAILED
             self._end(event, f"the shadow gave it up ({event.data['reason']})" if failed else "")
