@@ -70,10 +70,13 @@ class Config:
 
     def _literal(self, name: str) -> Any:
         value = self.expr(name)
-        result = self._literals[name] = None if value is None else evaluate(value, {})
+        result = None if value is None else evaluate(value, {})
         if value is not None and not isinstance(result, int | float):
-            del self._literals[name]
             raise self.refuse(name, f"{self.text(name)!r} is not a number or a truth value")
+        knob = knobs.lookup(name.upper())
+        if result is not None and knob is not None and knob.kind == "int" and not abs(result) < 2**31:
+            raise self.refuse(name, f"{self.text(name)} is out of range for an integer")
+        self._literals[name] = result
         return result
 
     def bool(self, name: str, unset: builtins.bool = False) -> builtins.bool:

@@ -189,3 +189,9 @@ def test_if_needed_transfers_only_without_a_shared_file_system():
             nodes=({"mounts": ("/home",)},),
         )
         assert events(outcome, code=5)[0].data["usage"]["sent"] == sent
+
+
+@pytest.mark.parametrize("edit", ["JobStatus 4", "Iwd 5", "TransferOutputRemaps true", "Owner '\"bob\"'"])
+def test_an_edit_that_would_corrupt_the_job_is_refused(edit):
+    outcome = quick(Run(10, f"condor_qedit 1.0 {edit}"))
+    assert (outcome.steps[1].exit, log(outcome)) == (1, "000 001 005")

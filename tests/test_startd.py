@@ -284,3 +284,11 @@ def test_a_shadow_learns_that_its_job_is_gone_only_from_a_startd_at_the_old_addr
 def test_a_claim_past_its_worklife_goes_idle_before_it_ends():
     states = [state for state, _ in moves(node(settings=STATIC | {"CLAIM_WORKLIFE": "50"}))]
     assert states[2:5] == ["Claimed/Cleaning", "Claimed/Idle", "Preempting/Vacating"]
+
+
+@pytest.mark.parametrize(
+    ("knob", "value"), [("MEMORY", "1e18"), ("MACHINE_RESOURCE_2D", "1"), ("NUM_CPUS", '"two"')]
+)
+def test_a_value_that_no_machine_can_have_is_refused_by_name(knob, value):
+    with pytest.raises(BadInput, match=knob):
+        node(settings={knob: value}, until=1)

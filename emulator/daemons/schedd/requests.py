@@ -28,7 +28,7 @@ _PROTECTED = frozenset(
     remotehost startdipaddr targettype user
     """.split()
 )
-_PATHS = ("Cmd", "Iwd", "In", "Out", "Err", "UserLog")
+_PATHS = "Cmd Iwd In Out Err UserLog TransferInput TransferOutput TransferOutputRemaps".split()
 
 
 def _user_of(connection: Connection) -> str:

@@ -43,6 +43,8 @@ def totals(config: Config, spec: HostSpec) -> Resources:
             and not tag.startswith("INVENTORY_")
             and "." not in tag
         ):
+            if not tag.isidentifier():
+                raise config.refuse(knob, f"{tag!r} cannot be the name of an attribute")
             found[ads.spell({}, tag)] = _quantity(config.text(f"MACHINE_RESOURCE_{tag}"))
     return found
 
