@@ -63,7 +63,7 @@ def submission(draw: Draw) -> Submission:
     """A submit file for a pool that has `programs`."""
     transfer = pick(draw, ("YES",) * 5 + ("IF_NEEDED",) * 4 + ("NO",))
     commands = {**PLAIN, "executable": EXECUTABLES[chance(draw, 25)], "should_transfer_files": transfer}
-    if chance(draw, 60):
+    if chance(draw, 70):
         commands["job_lease_duration"] = pick(draw, ("60", "60", "60", "120", "20"))
     if chance(draw, 12):
         commands["hold"] = "true"

@@ -86,7 +86,7 @@ def _submit_host(name: str, roles: tuple[Role, ...], settings: Settings, **more:
 @st.composite
 def pools(draw: Draw) -> Scenario:
     """One or two schedds, and one to three machines of which all but the first may be absent."""
-    common = {"UID_DOMAIN": DOMAIN, **pick(draw, _TIMERS)}
+    common = {"UID_DOMAIN": DOMAIN, **_TIMERS[pick(draw, (0, 1, 1, 2))]}
     for policy in _POOL_POLICIES:
         if chance(draw, 10):
             common |= policy
