@@ -18,7 +18,7 @@ from poolemu.cli import run
 from poolemu.emulator import codes, states
 
 DOCS = Path(__file__).resolve().parent
-TRANSCRIPTS = ("walkthrough.md", "reports.md")
+TRANSCRIPTS = ("walkthrough.md", "reports.md", "../README.md")
 _BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```$", re.M | re.S)
 
 
