@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import signal
 import sys
 import traceback
 
@@ -52,10 +53,15 @@ def run(arguments: list[str]) -> int:
         return INTERRUPTED
     except Exception as error:
         print(plain(traceback.format_exc()), file=sys.stderr)
-        print(f"poolemu: a fault of the emulator itself, not of your pool: {plain(str(error))}", file=sys.stderr)
+        print(
+            f"poolemu: a fault of the emulator itself, not of your pool: {plain(str(error))}", file=sys.stderr
+        )
         return EMULATOR_FAULT
 
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.argv[1:2] != ["exec"] and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        # As after Ctrl-C, findings are saved and temporary files go. `exec` passes signals on by itself.
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     sys.exit(run(sys.argv[1:]))
