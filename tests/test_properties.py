@@ -121,6 +121,13 @@ def test_jobs_that_overwrite_one_output_file_are_told_so():
     assert "writes to the same file" in outcome.violations[0].message
 
 
+def test_submitting_a_file_again_replaces_its_output_as_asked():
+    again = Run(0, "condor_submit job.sub")
+    outcome = play(again, job=jobs(output="out"), program={"stdout": "{job}"}, nodes=[{"cpus": 2}])
+    assert (outcome.violations, outcome.coverage.properties["output-returned"]) == ([], 2)
+    assert len({job["output"] for job in outcome.to_json()["jobs"]}) == 1
+
+
 def test_an_error_after_the_commit_is_atomic():
     lost = fault(5, "socket-close", message="ACT_ON_JOBS_DONE")
     restart = fault(7, "kill-daemon", host="submit", daemon="schedd")

@@ -1,13 +1,19 @@
 """What a program wrote, against what its submitter finds."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ...emulator import codes, journal
 from ...emulator.ads import Ad
+from ...emulator.files import Content
 from ...emulator.jobad.transfer import URL, listed, remaps
 from ..base import Property
 from ..observer import peek, schedd_of, short_name, stream_path
+
+
+def _cluster(job: str) -> str:
+    return job.rpartition(".")[0]
 
 
 def _in_sandbox(ad: Ad, run: journal.ProgramExited) -> bool:
@@ -54,8 +60,15 @@ class OutputReturned(Property, name="output-returned"):
     def __init__(self) -> None:
         # A cut can leave one job running in two places, and either run may be the one that counts.
         self._runs: dict[str, list[journal.ProgramExited]] = {}
+        self._unread: list[journal.ProgramStarted | journal.ProgramExited] = []
+        self._writers: defaultdict[tuple[str, str], defaultdict[str, dict[str, None]]]
+        self._writers = defaultdict(lambda: defaultdict(dict))  # by submit host and path, then by cluster
+
+    def on_start(self, event: journal.ProgramStarted) -> None:
+        self._unread.append(event)
 
     def on_exit(self, event: journal.ProgramExited) -> None:
+        self._unread.append(event)
         runs = self._runs.get(event.job)
         self._runs[event.job] = [event, *(run for run in runs if run.host != event.host)] if runs else [event]
 
@@ -78,7 +91,7 @@ class OutputReturned(Property, name="output-returned"):
             promised = list(_promised(ad, run))
             for path, data in promised:
                 found = peek(home, path)
-                if (found.data if found else b"") != data:
+                if (found.data if found else b"") != data and not self._resubmitted(job, path, run, found):
                     first = first or (run, path, data)
                     break
             else:
@@ -86,6 +99,13 @@ class OutputReturned(Property, name="output-returned"):
                 return
         assert first is not None
         self._lost(job, ad, *first)
+
+    def _resubmitted(self, job: str, path: str, run: journal.ProgramExited, found: Content | None) -> bool:
+        """Whoever submits a file again, with the same names for its output, asks for that to be replaced."""
+        # Only a job that writes in place empties the file when it starts.
+        if found is None or (not found.data and _in_sandbox(self._observer.ads[job], run)):
+            return False
+        return any(_cluster(other) != _cluster(job) for other in self._sharers(job, path))
 
     def _lost(self, job: str, ad: Ad, run: journal.ProgramExited, path: str, data: bytes) -> None:
         home, node = schedd_of(job, self.pool), self.pool.host(run.host)
@@ -101,22 +121,24 @@ class OutputReturned(Property, name="output-returned"):
             known = "unshared-path"
             message += f" The output is at that path on {node.name}, which does not share it."
             advice = "Set should_transfer_files = YES, or write to a folder that both hosts mount."
-        elif other := self._sharer(job, path):
-            message += f" Job {short_name(other, self.pool)} writes to the same file."
+        elif others := self._sharers(job, path):
+            message += f" Job {short_name(others[0], self.pool)} writes to the same file."
             advice = "Put $(Cluster) and $(Process) into the file's name."
         else:
             advice = "Do not trust the exit code alone: check the file, and run the job again."
         self._fail(message, [job], [node.name, home.name], advice, known)
 
-    def _sharer(self, job: str, path: str) -> str | None:
-        if self._failures.total() > 10:
-            return None  # this reads every job's ad
-        schedd = job.partition("#")[0] + "#"
-        for other, ad in self._observer.ads.items():
-            if (
-                other != job
-                and other.startswith(schedd)
-                and path in (stream_path(ad, "Out"), stream_path(ad, "Err"))
-            ):
-                return other
-        return None
+    def _sharers(self, job: str, path: str) -> list[str]:
+        """The other jobs that have begun to write there, one of each cluster. Only a mismatch pays."""
+        for event in self._unread:
+            ad = self._observer.ads[event.job]
+            paths = [stream_path(ad, "Out"), stream_path(ad, "Err")]
+            if isinstance(event, journal.ProgramExited):
+                paths = [target for target, _ in _promised(ad, event)]
+            for target in filter(None, paths):
+                writers = self._writers[event.job.partition("#")[0], posixpath.normpath(target)]
+                writers[_cluster(event.job)][event.job] = None
+        self._unread.clear()
+        clusters = self._writers[job.partition("#")[0], posixpath.normpath(path)].values()
+        others = (next((other for other in jobs if other != job), "") for jobs in clusters)
+        return list(filter(None, others))
