@@ -142,7 +142,7 @@ def test_a_run_that_does_not_repeat_is_exit_3_with_the_first_event_that_differs(
         run(self)
 
     monkeypatch.setattr(DeclaredProgram, "_run", drift)
-    status, result, text = as_json(capsys, "check", site(), "--examples", 1, *quirks)
+    status, result, text = as_json(capsys, "check", site(), "--examples", 2, "--fault", "latency", *quirks)
     assert (status, result["failures"], len(result["errors"])) == (3, [], 1)
     assert re.search(r"first event that differs is number \d+:\n  first: \w+\(at=.*\n  then:  \w+\(at=", text)
 

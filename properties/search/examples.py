@@ -105,7 +105,7 @@ def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Fi
         elif result is not None:
             tally.add(Tally(0, 0, result.seconds, result.pool.network.delivered, *result.coverage))
             found += findings.violations(result, number)
-            if number % RERUN_EVERY == 0:
+            if number % RERUN_EVERY == 1:  # number 0 may be a large scenario, as the user wrote it
                 tally.reruns += 1
                 trace = Trace(result.scenario, MODEL_VERSION, result.digest)
                 found += filter(None, [_rerun(trace, findings.observed(result), number)])
