@@ -60,12 +60,9 @@ class OutputReturned(Property, name="output-returned"):
     def __init__(self) -> None:
         # A cut can leave one job running in two places, and either run may be the one that counts.
         self._runs: dict[str, list[journal.ProgramExited]] = {}
-        self._unread: list[journal.ProgramStarted | journal.ProgramExited] = []
+        self._unread: list[journal.JobStatusChanged | journal.ProgramExited] = []
         self._writers: defaultdict[tuple[str, str], defaultdict[str, dict[str, None]]]
         self._writers = defaultdict(lambda: defaultdict(dict))  # by submit host and path, then by cluster
-
-    def on_start(self, event: journal.ProgramStarted) -> None:
-        self._unread.append(event)
 
     def on_exit(self, event: journal.ProgramExited) -> None:
         self._unread.append(event)
@@ -73,7 +70,9 @@ class OutputReturned(Property, name="output-returned"):
         self._runs[event.job] = [event, *(run for run in runs if run.host != event.host)] if runs else [event]
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
-        if event.new == codes.COMPLETED:
+        if event.new == codes.RUNNING:
+            self._unread.append(event)
+        elif event.new == codes.COMPLETED:
             self._judge(event.job, self._observer.ad(event.job))
 
     def on_left(self, event: journal.JobLeft) -> None:
@@ -129,7 +128,7 @@ class OutputReturned(Property, name="output-returned"):
         self._fail(message, [job], [node.name, home.name], advice, known)
 
     def _sharers(self, job: str, path: str) -> list[str]:
-        """The other jobs that have begun to write there, one of each cluster. Only a mismatch pays."""
+        """Other jobs that were sent out to write there, one of each cluster. Only a mismatch pays."""
         for event in self._unread:
             ad = self._observer.ads[event.job]
             paths = [stream_path(ad, "Out"), stream_path(ad, "Err")]
