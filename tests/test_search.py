@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -26,9 +27,9 @@ LOST_OUTPUT = "--quirk", "unchecked-output", "--quirk", "join-revokes-transfers"
 
 
 def test_todays_pool_breaks_nothing_and_everything_is_exercised(capsys):
-    status, result, text = as_json(capsys, "check", "--examples", 100, "--junit", "results.xml")
+    status, result, text = as_json(capsys, "check", "--examples", 150, "--junit", "results.xml")
     assert (status, result["failures"], result["errors"]) == (0, [], [])
-    assert (result["examples"], result["reruns"]) == (100, 5)
+    assert (result["examples"], result["reruns"]) == (150, 8)
     coverage = result["coverage"]
     assert list(coverage["faults"]) == list(FAULTS) and all(coverage["faults"].values())
     assert list(coverage["properties"]) == list(PROPERTIES) and all(coverage["properties"].values())
@@ -135,10 +136,10 @@ def test_an_exception_while_the_pool_boots_is_exit_3(capsys, monkeypatch):
 
 @pytest.mark.parametrize("quirks", [(), ("--quirk", "negative-swap")])
 def test_a_run_that_does_not_repeat_is_exit_3_with_the_first_event_that_differs(capsys, monkeypatch, quirks):
-    delays, run = itertools.count(), DeclaredProgram._run
+    delays, run, parent = itertools.count(), DeclaredProgram._run, os.getpid()
 
     def drift(self):
-        self._ran_s -= next(delays) / 8
+        self._ran_s -= next(delays) / 8 + (os.getpid() == parent) / 16
         run(self)
 
     monkeypatch.setattr(DeclaredProgram, "_run", drift)
