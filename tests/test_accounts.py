@@ -303,6 +303,11 @@ def test_why_names_the_cause(tmp_path, files, job, cause, line, change):
     assert fits_a_screen(said)
 
 
+def test_a_job_that_a_leak_only_slowed_is_told_so_and_without_the_leak_only_waits_its_turn():
+    assert "accountant-leak" in poolemu("why", "one-job-ever", "3.50")["Cause"]
+    assert "idle jobs ahead of it" in poolemu("why", "one-job-ever", "3.50", "--no-quirks")["Cause"]
+
+
 def test_a_slot_that_is_charged_whole_until_the_next_cycle_is_not_called_a_leak():
     cause = poolemu("why", CASES / "pslot-memory-quantized", "1.3")["Cause"]
     assert cause.startswith("It waited")

@@ -67,6 +67,17 @@ def test_another_digest_is_our_fault_only_if_nothing_else_explains_it(trace, cha
     assert words in said["Digest"]
 
 
+def test_of_several_broken_properties_a_replay_explains_the_recorded_one(tmp_path):
+    quirks = "--quirk", "negative-swap"
+    poolemu("run", memory_loop(tmp_path), *quirks, "--out", tmp_path)
+    path = tmp_path / "bounded-retries.toml"
+    recorded = load_trace(path)
+    other = attrs.evolve(recorded.violation, property="slots-conserved")
+    path.write_text(dump_trace(attrs.evolve(recorded, violation=other)))
+    said = poolemu("replay", path)
+    assert (said["BROKEN"].split(",")[0], said["Also"].split()[0]) == ("slots-conserved", "bounded-retries")
+
+
 def test_an_edited_trace_is_judged_by_its_properties(trace):
     trace.write_text(trace.read_text().replace("HoldReasonCode == 26", "False"))
     said = poolemu("replay", trace)

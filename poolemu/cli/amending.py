@@ -1,4 +1,4 @@
-"""A trace holds config and jobs as they were. To try a fix, its steps are played on the files as they are now."""
+"""A trace holds config and jobs as they were. To try a fix, its steps are played on the present files."""
 
 import shlex
 import sys

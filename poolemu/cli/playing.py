@@ -79,12 +79,15 @@ def played(scenario: Scenario, options: PlayOptions) -> Outcome:
         ) from error
 
 
-def hand_over(outcome: Outcome, options: PlayOptions, trace: Path | None = None, **more: Any) -> int:
-    """Write and print what the options ask for. `trace` is a file that already holds this run."""
+def hand_over(
+    outcome: Outcome, options: PlayOptions, trace: Path | None = None, about: str = "", **more: Any
+) -> int:
+    """Write and print what the options ask for. `trace` is a file that already holds this run, and
+    `about` the property that it was recorded for."""
     written = None
     if options.out is not None:
-        written = trace = reports.save_run(outcome, options.out)
-    report = reports.Report(outcome, trace, options.plugin)
+        written = trace = reports.save_run(outcome, options.out, about)
+    report = reports.Report(outcome, trace, options.plugin, about)
     if options.out is not None:
         report.write(options.out)
     if options.junit is not None:

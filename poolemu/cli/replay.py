@@ -53,7 +53,8 @@ def command(
     chosen = varied(amended, no_quirks) if no_quirks else amended
     outcome = played(chosen, options)
     same_file = trace if chosen == recorded.scenario else None
-    status = hand_over(outcome, options, same_file, recorded_digest=recorded.digest)
+    about = recorded.violation.property if recorded.violation else ""
+    status = hand_over(outcome, options, same_file, about, recorded_digest=recorded.digest)
 
     digest = f"Digest   {outcome.digest[:12]}"
     if recorded.digest is None:

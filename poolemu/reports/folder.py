@@ -20,15 +20,15 @@ from ..properties.loading import save_trace
 from ..properties.outcome import Outcome
 from ..properties.scenario import Trace
 from .logs import daemon_logs
-from .record import Record
+from .record import Record, headline
 
 # What the last run wrote here, so that the next takes those files away and touches nothing else.
 _INVENTORY = ".poolemu-files.json"
 
 
-def save_run(outcome: Outcome, folder: Path) -> Path:
+def save_run(outcome: Outcome, folder: Path, about: str = "") -> Path:
     """Write the run's trace, and say where."""
-    violation = min(outcome.violations, key=lambda violation: not violation.jobs, default=None)
+    violation = headline(outcome, about)
     trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)
     return save_trace(trace, folder, violation.property if violation else "trace")
 

@@ -154,7 +154,7 @@ def _faults(record: Record) -> list[dict[str, Any]]:
         else:
             start = end = effect.at if effect else event.at
         what = effect.what if effect else "it took no effect"
-        bands.append({"start": round(start, 3), "end": end, "label": event.fault, "what": what})
+        bands.append({"start": round(start, 3), "end": round(end, 3), "label": event.fault, "what": what})
     return bands
 
 

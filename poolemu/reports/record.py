@@ -18,7 +18,7 @@ from ..emulator.pool import Pool
 from ..emulator.spec import JobGroup, Program
 from ..properties.outcome import Outcome
 from ..properties.player import open_player
-from ..properties.scenario import Configure
+from ..properties.scenario import Configure, Violation
 from .wording import clip, job_id
 
 E = TypeVar("E", bound=journal.Event)
@@ -61,6 +61,11 @@ class Line(NamedTuple):
         return f"{where}{self.name} = {clip(self.value, 200)}"
 
 
+def headline(outcome: Outcome, about: str = "") -> Violation | None:
+    """The violation to explain. What befell a job means more to a user than what befell a daemon's books."""
+    return min(outcome.violations, key=lambda found: (found.property != about, not found.jobs), default=None)
+
+
 class Span(NamedTuple):
     """A time that a job spent in one status."""
 
@@ -84,8 +89,8 @@ class Record:
             self.by_kind[type(event)].append(event)
             if job := getattr(event, "job", ""):
                 self.by_job[job].append(event)
-        for change in *self.of(journal.JobQueued), *self.of(journal.JobLeft):
-            self.jobs[change.job] = change.ad
+        self.jobs |= {queued.job: queued.ad for queued in self.of(journal.JobQueued)}
+        self.jobs |= {left.job: left.ad for left in self.of(journal.JobLeft)}
         for host in pool.submit_hosts:
             queue = pool.queue(host)
             for number, ad in (pool.stored_queue(host) if queue is None else queue).items():

@@ -1,6 +1,7 @@
 """One finished run, explained."""
 
 import functools
+import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from . import story
 from .causes import Diagnosis, diagnose, needed_quirks
 from .folder import write_files
 from .page import write_page
-from .record import SETBACKS, Record
+from .record import SETBACKS, Record, headline
 from .terminal import Row, Section, layout
 from .trials import Trials
 from .wording import clip, count, duration, fate, job_id, listing, sentence, uncapitalised
@@ -26,10 +27,14 @@ _MOST_WARNINGS = 3
 
 
 class Report:
-    """`trace` is a file that holds this run, and `plugins` are the files that replaying it needs."""
+    """`trace` is a file that holds this run, and `plugins` are the files that replaying it needs. If several
+    properties broke, the summary is of the one that it is `about`."""
 
-    def __init__(self, outcome: Outcome, trace: Path | None = None, plugins: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, outcome: Outcome, trace: Path | None = None, plugins: Sequence[Path] = (), about: str = ""
+    ) -> None:
         self.outcome, self.trace, self._plugins = outcome, trace, plugins
+        self.headline = headline(outcome, about)
         self.record = Record(outcome)
         self._trials = Trials(self.record)
         self._diagnoses: dict[Violation | None, Diagnosis] = {}
@@ -60,11 +65,6 @@ class Report:
         write_page(
             folder / "report.html", self.record, self.sections(violation), violation, self.subject(violation)
         )
-
-    @functools.cached_property
-    def headline(self) -> Violation | None:
-        """The one to explain: what befell a job means more to a user than what befell a daemon's books."""
-        return min(self.outcome.violations, key=lambda violation: not violation.jobs, default=None)
 
     def subject(self, violation: Violation | None) -> str:
         """The job that an account follows, if any."""
@@ -158,8 +158,8 @@ class Report:
         for name, other in reversed(others.items()):
             if name != violation.property:
                 quirks = needed_quirks(self.record, self._trials, name, "")
-                needed = listing(quirk for quirk in quirks if quirks[quirk])
-                because = f", by the quirk {needed}" if needed else ""
+                needed = listing(f"the quirk {quirk}" for quirk in quirks if quirks[quirk])
+                because = f", by {needed}" if needed else ""
                 rows.append(Row(f"{name} broke at {duration(other.at)}{because}: {sentence(other.message)}"))
         return Section("Also", rows)
 
@@ -207,7 +207,7 @@ class Report:
 
 def _symptom(violation: Violation, found: Diagnosis) -> str:
     """A property's message goes on to the cause, as far as it knows it, which need not be told twice."""
-    return sentence(violation.message.partition(". ")[0] if found.evident else violation.message)
+    return sentence(re.split(r"[.;] ", violation.message)[0] if found.evident else violation.message)
 
 
 def _timed(rows: list[story.Timed]) -> list[Row]:

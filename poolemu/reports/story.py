@@ -25,9 +25,12 @@ def steps(record: Record) -> list[Timed]:
 
 
 def events(record: Record, job: str, violation: Violation | None) -> list[Timed]:
-    relevant = list(_relevant(record, job, violation, violation.at if violation else record.outcome.seconds))
-    # The daemons' own remarks are the first to go, where there is too much to tell.
-    for kept in relevant, [event for event in relevant if not isinstance(event, journal.Note)]:
+    spans = record.spans(job) if job else []
+    until = violation.at if violation else spans[-1].end if spans else record.outcome.seconds
+    relevant = list(_relevant(record, job, violation, until))
+    # Where there is too much to tell, the daemons' remarks go first, and then what changed nothing.
+    for spared in (), (journal.Note,), (journal.Note, journal.MatchRejected, FaultHealed):
+        kept = [event for event in relevant if not isinstance(event, spared)]
         rows = _folded([(event.at, clip(text, 180)) for event in kept if (text := describe(event))], True)
         if len(rows) <= _MOST_EVENTS:
             break

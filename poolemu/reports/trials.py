@@ -101,7 +101,7 @@ def _fares_better(job: str, before: Record, after: Record) -> bool:
         return sum(span.seconds for span in record.spans(job) if span.status in (codes.IDLE, codes.HELD))
 
     fewer = len(after.logged(job, *SETBACKS)) < len(before.logged(job, *SETBACKS))
-    return not stuck(after) and (stuck(before) or fewer or waited(after) < waited(before) / 2)
+    return not stuck(after) and (stuck(before) or fewer or waited(after) < waited(before) * 2 / 3)
 
 
 def with_knobs(record: Record, hosts: Iterable[Host], knobs: Mapping[str, str]) -> Scenario:

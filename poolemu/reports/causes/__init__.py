@@ -48,8 +48,9 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
         remedy = Remedy(text, attrs.evolve(record.scenario, quirks=()))
         findings.append(Finding(cause if needed else _UNTRIED + cause, (remedy,)))
     for finding in _faults(record):
-        trials.verdict(finding.remedies[0].variant, broken, job)
-        findings.append(finding)
+        # One that cannot be tried is not worth a guess: the steps and the events have it already.
+        if trials.verdict(finding.remedies[0].variant, broken, job):
+            findings.append(finding)
 
     quotes: list[Quote] = []
     causes, changes = [], []

@@ -102,25 +102,24 @@ def _explain(record: Record, job: str, code: int, event: journal.JobEvent) -> Fi
 def _preempted(record: Record, job: str) -> Iterator[Finding]:
     """The eviction's own code often says nothing of it, so this goes by the negotiator's matches."""
     starts = record.logged(job, codes.EXECUTE)
-    for eviction in reversed(record.logged(job, codes.EVICTED)):
-        for start in [start for start in starts if start.at <= eviction.at][-1:]:
-            for match in record.of(journal.Matched):
-                if (
-                    match.preempts
-                    and match.slot == start.data["slot"]
-                    and start.at <= match.at <= eviction.at
-                ):
-                    yield _given_away(record, job, match)
-                    return
-
-
-def _given_away(record: Record, job: str, match: journal.Matched) -> Finding:
+    preemptions = [match for match in record.of(journal.Matched) if match.preempts]
+    losses = [
+        match
+        for eviction in record.logged(job, codes.EVICTED)
+        for start in [start for start in starts if start.at <= eviction.at][-1:]
+        for match in preemptions
+        if match.slot == start.data["slot"] and start.at <= match.at <= eviction.at
+    ]
+    if not losses:
+        return
+    match = losses[-1]
     knob, daemon, by = _BY_PREEMPTION[match.preempts]
     host = record.slot_host(match.slot) if daemon == "startd" else record.pool.manager
     remedy = retirement(record, job, record.slot_host(match.slot), match.at)
     winner = f"{record.label(match.job)} of {match.submitter.partition('@')[0]}"
     cause = f"At {duration(match.at)} {short(match.slot)} was given to {by}: {winner}."
-    return Finding(cause, (remedy,), (Quote(record.knob(host, knob, match.at, daemon)),))
+    cause += f" It lost its slot to another job {times(len(losses))}." * (len(losses) > 1)
+    yield Finding(cause, (remedy,), (Quote(record.knob(host, knob, match.at, daemon)),))
 
 
 def _black_hole(record: Record, job: str) -> Iterator[Finding]:

@@ -47,15 +47,21 @@ def findings(record: Record, job: str, explained: bool) -> Iterator[Finding]:
     if explained and not (rejections or stuck):
         return
     own = [event for event in rejections if event.job == job] or rejections
-    moments = [wait.end if wait.end == record.outcome.seconds else (wait.start + wait.end) / 2]
-    moments += [min(event.at + 1, wait.end - 0.01) for event in own[:1]]
+    middle = (wait.start + wait.end) / 2
+    moments = [middle, *(min(event.at + 1, wait.end - 0.01) for event in own[:1])]
+    moments += [wait.end] if wait.end == record.outcome.seconds else []
     scenes = [scene for scene in record.revisit(moments, functools.partial(_look, job)) if scene]
     for scene in reversed(scenes):
         if found := list(_obstacles(record, job, scene)):
             yield from found
             return
-    if scenes and not explained:
-        yield from _ordinary(record, job, wait, min(scenes, key=lambda scene: abs(scene.at - moments[0])))
+    matched = any(match.at >= wait.start for match in record.of(journal.Matched, job))
+    if scenes and (not explained or (stuck and not matched)):
+        # A slot that is free for a moment between two other jobs says less than one that is taken.
+        scene = min(
+            scenes, key=lambda scene: (stuck and bool(scene.analysis.willing), abs(scene.at - middle))
+        )
+        yield from _ordinary(record, job, wait, scene)
 
 
 def _cycles_s(record: Record, at: float) -> float:
@@ -188,17 +194,22 @@ def _most_claimed(record: Record, scene: Scene) -> float:
 def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Finding]:
     analysis, manager = scene.analysis, record.pool.manager
     waited = f"It waited {duration(wait.seconds)}"
-    if analysis.willing and wait.seconds <= _cycles_s(record, scene.at):
-        willing = share(len(analysis.willing), analysis.total)
-        yield Finding(f"{waited} for the next negotiation cycle; {willing} would take it.")
+    if analysis.willing:
+        willing = f"At {duration(scene.at)} {share(len(analysis.willing), analysis.total)} had room for it"
+        if wait.seconds <= _cycles_s(record, scene.at):
+            yield Finding(f"{waited} for a negotiation cycle. {willing}.")
+        elif scene.ahead:
+            ahead = f"its owner had {count(scene.ahead, 'idle job')} ahead of it"
+            yield Finding(f"{waited} in line. {willing}, but {ahead}, and a cycle gives each slot out once.")
+        else:
+            yield Finding(f"{waited}. {willing}, and the journal shows no rule that kept it out.")
+        return
     if not scene.holders:
         return
-    fits = share(len(analysis.claimed) + len(analysis.full) + len(analysis.willing), analysis.total)
+    fits = share(len(analysis.claimed) + len(analysis.full), analysis.total)
     users = listing(f"{name.partition('@')[0]} ({number})" for name, number in scene.holders.most_common())
     if list(scene.holders) == [scene.ad["User"]] and not scene.running:
         yield Finding(f"{waited}: it fits {fits}, held by a claim that the schedd no longer uses.")
-        return
-    if analysis.willing and wait.seconds <= _cycles_s(record, scene.at):
         return
     cause = f"{waited} for room: it fits {fits}, where jobs were running for {users}."
     if scene.ahead:
