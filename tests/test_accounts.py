@@ -5,11 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from explaining import memory_loop, poolemu, site
+from explaining import Said, memory_loop, poolemu, site
 
 from poolemu import properties
-from poolemu.properties.loading import incidents
-from poolemu.reports import trials
+from poolemu.properties.loading import incidents, load_scenario
+from poolemu.properties.player import play
+from poolemu.reports import Report, trials
 
 CASES = Path(__file__).parent / "data" / "conformance"
 SCREEN_LINES, SCREEN_COLUMNS = 35, 110
@@ -64,8 +65,13 @@ INCIDENTS = {
 
 
 @functools.cache
-def account(name):
-    return poolemu("run", name, "--transport", "memory")
+def report(name):
+    """One for each incident, so that its accounts share their trials."""
+    return Report(play(load_scenario(name), "memory"))
+
+
+def account(name, job=None):
+    return Said(0, report(name).why(job) if job else report(name).summary(), "")
 
 
 def fits_a_screen(said):
@@ -81,7 +87,7 @@ def test_every_bundled_incident_is_covered_here():
 @pytest.mark.parametrize("name", INCIDENTS)
 def test_an_incident_is_told_with_its_cause_its_line_and_a_change_that_was_tried(name, command):
     job, causes, line, change = INCIDENTS[name]
-    said = account(name) if command == "run" else poolemu("why", name, job)
+    said = account(name, job if command == "why" else None)
     assert [words for words in causes if words not in said["Cause"]] == []
     assert line in said["Config"]
     assert change in said["Change"].partition("Tried:")[0]
@@ -304,8 +310,15 @@ def test_why_names_the_cause(tmp_path, files, job, cause, line, change):
 
 
 def test_a_job_that_a_leak_only_slowed_is_told_so_and_without_the_leak_only_waits_its_turn():
-    assert "accountant-leak" in poolemu("why", "one-job-ever", "3.50")["Cause"]
+    assert "accountant-leak" in account("one-job-ever", "3.50")["Cause"]
     assert "idle jobs ahead of it" in poolemu("why", "one-job-ever", "3.50", "--no-quirks")["Cause"]
+
+
+def test_a_job_that_starves_behind_a_loop_is_told_who_got_the_matches(tmp_path):
+    variants = "variants = [{ proc = 0, memory = 9000 }]"
+    config = "SYSTEM_PERIODIC_RELEASE = NumHolds < 9\nCLAIM_WORKLIFE = 0\nPERIODIC_EXPR_INTERVAL = 5"
+    cause = poolemu("why", site(tmp_path, config, queue=2, program=variants), "1.1")["Cause"]
+    assert "matches went to other jobs, such as 1.0" in cause
 
 
 def test_a_slot_that_is_charged_whole_until_the_next_cycle_is_not_called_a_leak():

@@ -201,6 +201,13 @@ def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Fi
         elif scene.ahead:
             ahead = f"its owner had {count(scene.ahead, 'idle job')} ahead of it"
             yield Finding(f"{waited} in line. {willing}, but {ahead}, and a cycle gives each slot out once.")
+        elif others := Counter(
+            match.job
+            for match in record.of(journal.Matched)
+            if wait.start <= match.at <= wait.end and match.job != job
+        ):
+            matches = f"{others.total():,} of the negotiator's matches went to other jobs"
+            yield Finding(f"{waited} in line: {matches}, such as {record.label(others.most_common()[0][0])}.")
         else:
             yield Finding(f"{waited}. {willing}, and the journal shows no rule that kept it out.")
         return
