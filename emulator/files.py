@@ -53,6 +53,7 @@ class Files(Protocol):
 
 class _Node:
     __slots__ = ("content", "entries", "mode", "owner")
+    changes = 0  # of any mode or mount, in any tree, since hosts share folders
 
     def __init__(self, owner: int, mode: int, content: Content | None = None) -> None:
         self.owner, self.mode, self.content = owner, mode, content
@@ -83,6 +84,7 @@ class ModelFiles:
     def __init__(self) -> None:
         self.guards: list[Guard] = []
         self._root = _Node(ROOT, 0o755)
+        self._last_log = "", ROOT, 0  # found writable, and so until a mode or a mount changes
 
     def _walk(self, parts: tuple[str, ...], path: str, uid: int) -> _Node:
         node = self._root
@@ -107,7 +109,8 @@ class ModelFiles:
             raise fail(errno.ENOTDIR if folder else errno.EISDIR, path)
         if not node.allows(uid, bits):
             raise fail(errno.EACCES, path)
-        self._guard("read", path)
+        if self.guards:
+            self._guard("read", path)
         return node
 
     def _to_write(self, path: str, uid: int, new: _Node) -> _Node:
@@ -152,7 +155,9 @@ class ModelFiles:
 
     def append_log(self, path: str, uid: int, event: object) -> None:
         """A user log's text is made from the journal on demand, so only the file's existence is kept."""
-        self.touch(path, uid)
+        if self.guards or self._last_log != (path, uid, _Node.changes):
+            self.touch(path, uid)
+            self._last_log = path, uid, _Node.changes
 
     def mkdir(self, path: str, uid: int, mode: int = 0o755, owner: int | None = None) -> None:
         if self._find(path):
@@ -167,6 +172,7 @@ class ModelFiles:
             folder = folder.entries.setdefault(part, _Node(owner, 0o755))
         node = folder.entries.setdefault(name, _Node(owner, mode)) if name else folder
         node.owner, node.mode, node.content = owner, mode, content
+        _Node.changes += 1
 
     def mount(self, path: str, server: "ModelFiles") -> None:
         """Share a folder of another host."""
@@ -175,12 +181,14 @@ class ModelFiles:
                 files.install(path, ROOT, 0o755)
         parts = _parts(path)
         self._walk(parts[:-1], path, ROOT).entries[parts[-1]] = server._walk(parts, path, ROOT)
+        _Node.changes += 1
 
     def chmod(self, path: str, mode: int, uid: int) -> None:
         node = self._walk(_parts(path), path, uid)
         if uid not in (ROOT, node.owner):
             raise fail(errno.EPERM, path)
         node.mode = mode
+        _Node.changes += 1
 
     def enter(self, path: str, uid: int) -> None:
         """Fail as chdir would."""

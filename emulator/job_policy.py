@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .host import Host
 
 Action = Literal["hold", "release", "remove", "vacate", "requeue"]
-ATTRIBUTES = frozenset(
+ATTRIBUTES = tuple(
     """
     AllowedExecuteDuration AllowedJobDuration PeriodicHold PeriodicRelease PeriodicRemove PeriodicVacate
     TimerRemove
@@ -92,7 +92,7 @@ class JobPolicy:
         return None
 
     def concerns(self, ad: Ad) -> bool:
-        return self._site_has_any or not ATTRIBUTES.isdisjoint(ad)
+        return self._site_has_any or not ad.keys().isdisjoint(ATTRIBUTES)
 
     def _periodic_checks(self, ad: Ad) -> Iterator[_Check]:
         status = ad["JobStatus"]

@@ -12,12 +12,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
+from trio.lowlevel import reschedule, wait_task_rescheduled
 
 from .errors import BadInput, EmulatorError
 
 # Far more than a pool of the largest size does in one instant.
 MAX_EVENTS_AT_ONE_INSTANT = 20_000_000
 _EVENTS_BETWEEN_CHECKS = 4096
+_SOON_S = 2
+_Event = tuple[float, int, int, Callable[..., object], tuple[Any, ...]]
 
 
 class Runner:
@@ -34,7 +37,7 @@ class Runner:
         if task is None:
             self._has_baton = True
         else:
-            trio.lowlevel.reschedule(task)
+            reschedule(task)
 
     def _abort(self, _raise_cancel: object) -> trio.lowlevel.Abort:
         self._task = None
@@ -46,13 +49,17 @@ class Runner:
             self._has_baton = False
         else:
             self._task = self._own_task
-            await trio.lowlevel.wait_task_rescheduled(self._abort)
+            await wait_task_rescheduled(self._abort)
 
     def pass_baton(self, runner: "Runner") -> Awaitable[None]:
         """For a task that has had the baton from `wait_for_baton`, and now waits for it again."""
-        runner.give_baton()
+        if (task := runner._task) is None:
+            runner._has_baton = True
+        else:
+            runner._task = None
+            reschedule(task)
         self._task = self._own_task
-        return trio.lowlevel.wait_task_rescheduled(self._abort)
+        return wait_task_rescheduled(self._abort)
 
 
 class Kernel:
@@ -61,7 +68,9 @@ class Kernel:
         self.now = now
         self.ready: deque[Runner] = deque()
         self._seed = seed
-        self._queue: list[tuple[float, int, int, Callable[..., object], tuple[Any, ...]]] = []
+        # One queue in two heaps, so that a delivery need not sift through every timer of the pool.
+        self._soon: list[_Event] = []
+        self._later: list[_Event] = []
         self._count = 0
         self._driver = Runner()
         self._limit = now
@@ -78,16 +87,19 @@ class Kernel:
         self._count += 1
         if when < self.now:
             when = self.now
-        heapq.heappush(self._queue, (when, hash((salt, when)), self._count, function, args))
+        queue = self._soon if when < self.now + _SOON_S else self._later
+        heapq.heappush(queue, (when, hash((salt, when)), self._count, function, args))
 
     def next_event_at(self) -> float | None:
-        return self.now if self.ready else self._queue[0][0] if self._queue else None
+        firsts = [queue[0][0] for queue in (self._soon, self._later) if queue]
+        return self.now if self.ready else min(firsts, default=None)
 
     def next_runner(self) -> Runner:
         """Run the queue until a task has work. At the limit, that is the driver."""
-        queue, ready = self._queue, self.ready
+        soon, later, ready = self._soon, self._later, self.ready
         try:
             while not ready and not self._stopping:
+                queue = soon if soon and not (later and later[0] < soon[0]) else later
                 if not queue or queue[0][0] > self._limit:
                     self.now = self._limit
                     break

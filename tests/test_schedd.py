@@ -195,3 +195,9 @@ def test_if_needed_transfers_only_without_a_shared_file_system():
 def test_an_edit_that_would_corrupt_the_job_is_refused(edit):
     outcome = quick(Run(10, f"condor_qedit 1.0 {edit}"))
     assert (outcome.steps[1].exit, log(outcome)) == (1, "000 001 005")
+
+
+def test_the_last_update_of_a_dead_shadow_does_not_land_on_the_next_run():
+    outcome = quick(fault(50, "kill-daemon", host="submit", daemon="shadow", message="QMGMT_WRITE_CMD"))
+    assert log(outcome) == "000 001 001 005"
+    assert ad(outcome)["NumJobCompletions"] == 1
