@@ -90,7 +90,9 @@ class Observer:
         self.runs: dict[tuple[str, str], Run] = {}  # by job and host: a cut can leave a job running twice
         self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
         self.daemons_changed_at: dict[str, float] = {}  # by host
-        self.looping: dict[str, None] = {}  # jobs that are past the bound on retries, or on holds
+        self.looping: dict[
+            str, float
+        ] = {}  # jobs past the bound on retries or holds, and when each last moved
         self.progress_at = 0.0  # when a job that is not looping last got anywhere
         self.tries: Counter[str] = Counter()  # starts, and failures to start, since the last fault
         self.clock_jump_s = 0.0  # the furthest that a host's clock has been set back or ahead
@@ -130,8 +132,10 @@ class Observer:
             counts = self.tries if starts else self._holds
             counts[job] = count = counts.get(job, 0) + 1
             if count > self.scenario.bounds.retries:
-                self.looping[job] = None
-        if job not in self.looping:
+                self.looping[job] = event.at
+        if job in self.looping:
+            self.looping[job] = event.at
+        else:
             self.progress_at = event.at
 
     def _on_start(self, event: journal.ProgramStarted) -> None:

@@ -114,9 +114,9 @@ class Survey:
             return Wait(limit)
         occupied = {host for host, _ in self._runs.values()}
         wanted = {host_of(slot["Name"], pool).name for slot in analysis.claimed + analysis.full}
-        restless = any(
-            self.jobs[job]["JobStatus"] != codes.HELD for job in self.observer.looping if job in self.jobs
-        )
+        # A job that goes round and round has a slot only now and then, and so may have none at this moment.
+        tries, since = self.observer.tries, self.observer.progress_at
+        restless = any(tries[job] and at >= since for job, at in self.observer.looping.items())
         if restless or (not analysis.willing and wanted & occupied):
             return Wait("behind other jobs, which have the slots that it matches")
         slot = (analysis.willing or analysis.claimed or analysis.full)[0]["Name"]

@@ -5,6 +5,7 @@ import math
 import pytest
 from small_pools import ad, broken, fault, jobs, log, play, replay
 
+from poolemu.emulator.spec import Variant
 from poolemu.properties.scenario import Bounds, Configure, Run
 
 DAY_S = 86400
@@ -73,6 +74,16 @@ def test_a_job_behind_one_that_never_ends_is_behind_other_jobs():
         "still running on node1",
         "behind other jobs",
     ]
+
+
+def test_a_job_behind_one_that_is_held_and_released_for_ever_is_not_stranded():
+    policy = {"SYSTEM_PERIODIC_RELEASE": "HoldReasonCode == 34", "NEGOTIATOR_INTERVAL": "120"}
+    greedy = {"variants": (Variant(proc=0, memory=500),)}
+    outcome = play(
+        job=jobs(2, concurrency_limits="one"), settings=policy | {"ONE_LIMIT": "1"}, program=greedy
+    )
+    assert broken(outcome) == ["bounded-retries"]
+    assert outcome.seconds < 3600
 
 
 def test_a_stranded_job_breaks_jobs_progress_with_the_denial_that_strands_it():

@@ -20,7 +20,7 @@ class JobsProgress(Property, name="jobs-progress", liveness=True):
                 stranded.setdefault(wait, []).append(job)
         quiet_s = self.pool.now - observer.progress_at
         for wait, jobs in stranded.items():
-            which = some_jobs(jobs, self.pool) + (". Of each" if jobs[1:] else "")
+            which = some_jobs(jobs, self.pool) + (", each for one reason" if jobs[1:] else "")
             message = f"For {quiet_s:,.0f} s nothing has happened to {which}: {wait.reason}."
             self._fail(message, jobs, wait.hosts, wait.advice, wait.known)
 
@@ -30,16 +30,20 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
 
     def __init__(self) -> None:
         self._setbacks: dict[str, journal.JobEvent] = {}  # the last of each job
-        self._slots: dict[str, list[str]] = {}  # where each job that has had one was tried
+        self._slots: dict[str, list[str]] = {}  # where each job was last tried
         self._policies: dict[str, dict[str, journal.PolicyFired]] = {}
         self._reported: set[str] = set()
 
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code in _SETBACKS:
             self._setbacks[event.job] = event
-        elif event.code in (codes.EXECUTE, codes.REMOTE_ERROR) and event.job in self._setbacks:
+        elif event.code in (codes.EXECUTE, codes.REMOTE_ERROR):
             slots = self._slots.setdefault(event.job, [])
             slots[:] = *slots[-self.scenario.bounds.retries :], event.data["slot"]
+
+    def on_left(self, event: journal.JobLeft) -> None:
+        for known_of_jobs in self._setbacks, self._slots, self._policies:
+            known_of_jobs.pop(event.job, None)
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         if event.job:
