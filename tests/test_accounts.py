@@ -321,6 +321,20 @@ def test_a_job_that_starves_behind_a_loop_is_told_who_got_the_matches(tmp_path):
     assert "matches went to other jobs, such as 1.0" in cause
 
 
+def test_a_shared_file_that_a_later_job_emptied_is_not_called_local(tmp_path):
+    scenario = site(
+        tmp_path,
+        "FILESYSTEM_DOMAIN = example.org",
+        "output = same.out\nshould_transfer_files = NO",
+        queue=2,
+        program='variants = [{ proc = 0, stdout = "first" }]',
+    )
+    scenario.write_text(scenario.read_text().replace("memory = 4096", 'memory = 4096\nmounts = ["/home"]'))
+    said = poolemu("why", scenario, "1.0")
+    assert "is completed" in said["Job"]
+    assert "local" not in said["Cause"]
+
+
 def test_a_slot_that_is_charged_whole_until_the_next_cycle_is_not_called_a_leak():
     cause = poolemu("why", CASES / "pslot-memory-quantized", "1.3")["Cause"]
     assert cause.startswith("It waited")

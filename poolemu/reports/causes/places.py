@@ -232,6 +232,9 @@ def _stranded_output(record: Record, job: str) -> Iterator[Finding]:
                 "as completed all the same."
             )
             return
+        assert isinstance(node.files, ModelFiles)
+        if not ((there := node.files.peek(path)) and there.data):
+            continue  # the path is shared, and something else emptied the file
         line = record.command(job, attribute)
         quotes = [
             _domain(record, node, "FILESYSTEM_DOMAIN", last.at)._replace(
