@@ -13,7 +13,7 @@ from poolemu.cli.source import SourceOptions, load_source
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.lint import catalog
 from poolemu.emulator.spec import FileSpec, HostSpec, Program, Variant
-from poolemu.properties.loading import lint_files, load_scenario
+from poolemu.properties.loading import lint_files, load_scenario, site_scenario
 from poolemu.properties.player import play
 from poolemu.properties.scenario import Bounds, Scenario
 
@@ -187,3 +187,12 @@ def test_no_attribute_that_lint_calls_not_modelled_is_in_an_ad():
     every = [*pool.advertised_slots(), *pool.queue(login).values(), *pool.history(login).values()]
     absent = catalog.listed("expressions", "not-modelled")
     assert {name for ad in every for name in ad if name.lower() in absent} == set()
+
+
+def test_htcondors_own_runtime_policy_holds_a_long_job(tmp_path):
+    (tmp_path / "job.sub").write_text("executable = x\nqueue\n")
+    (tmp_path / "site.conf").write_text("use POLICY : Hold_If_Runtime_Exceeds(3600)\n")
+    scenario = site_scenario([tmp_path / "site.conf"], [tmp_path / "job.sub"], program=Program(seconds=9000))
+    [job] = play(scenario).to_json()["jobs"]
+    assert (scenario.warnings, job["ad"]["HoldReasonCode"]) == ((), 21)
+    assert 3600 < job["times"][-1] < 3630

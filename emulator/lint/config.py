@@ -129,6 +129,8 @@ class ConfigLint:
         reasons = dict.fromkeys(verdict.reason for verdict in chosen.values() if status != "modelled")
         reason = "; ".join(reasons) if verdicts else "sets nothing new that later lines leave in place"
         whole = next(iter(chosen.values()), Verdict("harmless"))
+        if not verdicts and line.kind == "use" and line.name.upper() == "POLICY":
+            whole, reason = Verdict("modelled"), "later lines build on what it sets, or replace it"
         self.settings.append(Setting(line.origin, title, whole.status, reason))
         if status == "not-modelled":
             [finding] = whole.findings(line.origin, title)

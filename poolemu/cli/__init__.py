@@ -19,7 +19,7 @@ app = cyclopts.App(
     result_action="return_value",
     default_parameter=cyclopts.Parameter(negative=()),
 )
-for name, module in {
+_MODULES = {
     "check": "check",
     "run": "running",
     "replay": "replay",
@@ -28,12 +28,16 @@ for name, module in {
     "list": "listing",
     "merge": "merge",
     "exec": "execute",
-}.items():
+}
+for name, module in _MODULES.items():
     app.command(f"poolemu.cli.{module}:command", name=name)
 
 
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
+    if arguments in ([], ["-h"], ["--help"]):
+        for name in _MODULES:
+            app[name]  # imports it, so that the list of commands has its summary
     if arguments[:1] == ["exec"] and "--" in arguments:
         # The parser swallows the first "--", and exec has to know where it stood.
         at = arguments.index("--")

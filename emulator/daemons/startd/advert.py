@@ -51,6 +51,7 @@ class Advert:
         self.set_layer("job", shown | {"TotalJobRunTime": 0})
 
     def show_usage(self, activation: Activation, usage: Ad) -> None:
+        activation.ad["JobState"] = "Running" if activation.running_since is not None else "Suspended"
         for ad in activation.ad, self._layers["job"], self.ad:
             ad.update(usage)
             ad.setdefault("MemoryUsage", MEMORY_USAGE)

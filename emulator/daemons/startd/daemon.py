@@ -196,7 +196,7 @@ class Startd(Machine):
         starter, usage, final = args
         slot = self.slots[starter.label]
         assert slot.activation is not None
-        if not usage.items() <= slot.activation.ad.items():
+        if "JobState" not in slot.activation.ad or not usage.items() <= slot.activation.ad.items():
             slot.advert.show_usage(slot.activation, usage)
             slot.watch()
         if final and slot.state in CLAIMED:

@@ -280,6 +280,7 @@ class Slot:
             job.count_time(machine.now, running=new != SUSPENDED)
             if SUSPENDED in (old, new):
                 job.starter.signal("suspend", new == SUSPENDED)
+                job.ad["JobState"] = "Suspended" if new == SUSPENDED else "Running"
         if new in (VACATING, KILLING):
             self._evict(soft=new == VACATING)
         elif new == RETIRING and job is None:
