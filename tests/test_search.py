@@ -161,7 +161,7 @@ def test_a_run_that_does_not_repeat_is_exit_3_with_the_first_event_that_differs(
         ("--quirk none", "no quirk"),
         ("--exhaustive", "needs a scenario"),
         ("start-false --exhaustive --fault disk-full", "cannot aim"),
-        ("--workers 2 --scheduler tcp://127.0.0.1:1", "not both"),
+        ("--workers 2 --scheduler ADDRESS", "not both"),
     ],
 )
 def test_a_bad_option_is_refused_with_its_cause(capsys, arguments, cause):

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -99,6 +100,14 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(capsys, tmp_path)
         assert "nobody-is-held" not in json.loads(plain.communicate()[0])["coverage"]["properties"]
     assert status == 1
     assert (without_paths(there, "there"), traces("there")) == (without_paths(here, "here"), traces("here"))
+
+
+def test_an_address_with_no_scheduler_is_bad_input(capsys, monkeypatch):
+    monkeypatch.setattr("poolemu.properties.search.workers._CONNECT_TIMEOUT_S", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert invoke(["check", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}"]) == 2
+    assert "no dask scheduler answers" in capsys.readouterr().err
 
 
 def test_a_local_worker_that_dies_is_exit_3(capsys, monkeypatch, tmp_path):

@@ -23,17 +23,18 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str]) -> int
     tally = record.tally
     accounts = [(violation, report.account(violation)) for report, violation in failures]
     faults = _of(record, "crash", "divergence")
+    parts = ["\n".join(notes), "\n".join(_coverage(record)), "\n".join(_known(record))]
+    parts += [account for _, account in accounts]
+    parts += [_emulator_fault(record, found, options) for found in faults]
+    parts.append("\n".join(_conclusion(record, options)))
+    options.say("\n\n".join(filter(None, parts)))
+    # After the summary, which a path that cannot be written must not cost the user.
     if options.out is not None:
         coverage = reports.Campaign(tally.examples, dict(tally.faults), dict(tally.properties))
         reports.write_campaign(options.out, coverage, failures)
     if options.junit is not None:
         errors = [(Violation(found.kind.file_stem(), 0, found.message), found.message) for found in faults]
         reports.write_junit(options.junit, tally.properties, accounts + errors)
-    parts = ["\n".join(notes), "\n".join(_coverage(record)), "\n".join(_known(record))]
-    parts += [account for _, account in accounts]
-    parts += [_emulator_fault(record, found, options) for found in faults]
-    parts.append("\n".join(_conclusion(record, options)))
-    options.say("\n\n".join(filter(None, parts)))
     if options.json:
         print(json.dumps(_to_json(record)))
     return EMULATOR_FAULT if faults else BROKEN if failures else HELD

@@ -43,6 +43,7 @@ _MOMENTS: tuple[type[journal.Event], ...] = (
     journal.Matched,
     journal.ProgramExited,
 )
+_WATCHED: tuple[type[journal.Event], ...] = (journal.JobQueued, journal.ProgramStarted, *_MOMENTS)
 _load = functools.cache(load_scenario)
 
 
@@ -113,7 +114,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._base = base = self._draw_scenario(draw)
         self._draw_swarm(draw, base)
         self._live = LiveRun(base, self.transport)
-        for kind in journal.JobQueued, journal.ProgramStarted, *_MOMENTS:
+        for kind in _WATCHED:
             self.pool.journal.subscribe(kind, self._observe)
         for step in self._own_steps:
             if moves.is_submit(step):

@@ -4,6 +4,7 @@ Each kind of finding has one trace. While a shorter one may yet come it is NAME-
 NAME.toml. `campaign.json` lists the traces with the coverage, for `poolemu merge`.
 """
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -33,7 +34,7 @@ class Shard(NamedTuple):
 class _Entry(msgspec.Struct):
     kind: Kind
     example: _Count
-    trace: Annotated[str, msgspec.Meta(pattern="^[^/\0]+$")]  # a file in the same folder
+    trace: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+\.toml$")]  # a file in the same folder
     message: str
     events: tuple[str, ...]
     shrunk: bool
@@ -120,6 +121,8 @@ def _read(path: Path) -> Record:
     tally = Tally(file.examples, file.reruns, file.seconds, file.messages, *coverage)
     record = Record(path.parent, file.search, file.seed, tally, file.shard, finished=file.finished)
     for entry in file.findings:
+        if not re.fullmatch(r"[a-z0-9-]+", entry.kind.file_stem()):
+            raise BadInput(f"{path}: damaged: {entry.kind.file_stem()!r} is not the name of a finding")
         trace = load_trace(path.with_name(entry.trace))
         record.findings[entry.kind] = Finding(
             entry.kind, entry.example, trace, entry.message, entry.events, entry.shrunk

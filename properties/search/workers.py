@@ -7,8 +7,9 @@ import os
 import signal
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,10 +81,17 @@ def remote(address: str, plugins: Sequence[Path]) -> Iterator[Workers]:
         raise BadInput(f"--scheduler {address}: no dask scheduler answers there: {error}") from error
     with client:
         executor = client.get_executor(pure=False)
-        yield Workers(
-            lambda function, *arguments: executor.submit(_with_kit, kit, _Task(function, arguments)),
-            lambda: 2 * max(1, client.scheduler_info()["n_workers"]),
-        )
+        try:
+            yield Workers(
+                lambda function, *arguments: executor.submit(_with_kit, kit, _Task(function, arguments)),
+                lambda: 2 * max(1, client.scheduler_info()["n_workers"]),
+            )
+        except distributed.KilledWorker as error:
+            raise BrokenExecutor from error
+        except Exception as error:
+            if isinstance(error, CancelledError) or client.status != "running":
+                raise BadInput(f"--scheduler {address}: the scheduler went away in mid-run") from error
+            raise
 
 
 class _Task:
@@ -120,6 +128,8 @@ def _install(kit: _Kit) -> None:
         raise BadInput(
             f"a worker has model {MODEL_VERSION}, not {kit.model}: install the same poolemu on all"
         )
+    # Dask's own threads use `random`, and Hypothesis blames that on whatever strategy is being drawn.
+    warnings.filterwarnings("ignore", "Do not use the `random` module inside strategies")
     registries: tuple[dict[str, Any], ...] = FAULTS, PROPERTIES
     for registry, installed in zip(registries, _installed(), strict=True):
         registry.clear()
