@@ -57,6 +57,7 @@ class Hold(enum.IntEnum):
     JobPolicyVacate = 1000
     SystemPolicyVacate = 1001
     ShadowException = 1002
+    UserVacateJob = 1004
     JobShouldRequeue = 1005
     FailedToActivateClaim = 1006
     StarterError = 1007

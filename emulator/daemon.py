@@ -5,6 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 from . import journal, messages
 from .authorization import Authorizer, Level
+from .foresight import until_poll_s
 from .messages import Address, Message
 from .network import Connection
 from .process import Process
@@ -37,6 +38,7 @@ class Daemon(Process):
     def launch(self) -> None:
         self.host.listeners[self.address.service] = self
         self.host.journal.add(journal.DaemonStarted(self.now, self.host.name, self.kind, self.label))
+        self._launched_at = self.now
         super().launch()
 
     @property
@@ -50,7 +52,8 @@ class Daemon(Process):
         self.exit()
 
     def parent_died(self) -> Any:
-        return self.shut_down("fast")
+        """A daemon looks for its master 15 s after its start, and then every two minutes."""
+        self.after(until_poll_s(self.now, self._launched_at + 15, 120), self.shut_down, "fast")
 
     def signalled(self, signal: str, *args: Any) -> Any:
         """The signals are "reconfig", and "shutdown" with how."""
@@ -93,7 +96,8 @@ class Daemon(Process):
         if refusal or host.journal.wants_commands:
             host.journal.add(
                 journal.CommandReceived(
-                    self.now, host.name, self.kind, name, level, peer.host.name, peer.identity, by_password,
+                    self.now, host.name, self.kind, name, level, peer.host.name, peer.identity,
+                    by_password or in_family,
                     refusal or "",
                 )
             )  # fmt: skip

@@ -5,6 +5,7 @@ bisection finds when. For any other use of the clock nothing is foreseen, and th
 """
 
 import functools
+import math
 import re
 from collections.abc import Iterable
 
@@ -141,7 +142,7 @@ def _first_change(comparison: Value, my: Ad, target: Ad, now: float, step_s: flo
 
 def polls_so_far(now: float, origin: float, interval_s: float) -> int:
     """Of those that come at `origin` plus each whole interval. One that is due but for rounding counts."""
-    return int((now - origin + 1e-6) // interval_s)
+    return math.floor((now - origin + 1e-6) / interval_s)
 
 
 def until_poll_s(now: float, origin: float, interval_s: float, steps: int = 1) -> float:

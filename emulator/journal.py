@@ -197,7 +197,7 @@ class CommandReceived(Event):
     level: str
     peer: str
     identity: str
-    by_password: bool
+    by_password: bool  # a match password, or the session that the daemons of one master share
     refusal: str
     routine = True
 

@@ -139,3 +139,8 @@ def test_a_late_query_leaves_the_negotiator_no_stale_view_of_a_slot():
     late = fault(30, "latency", nth=1, message="QUERY_STARTD_PVT_ADS", seconds=70)
     outcome = play(late, Run(200, "condor_submit job.sub"), settings=STATIC | QUICK, program={"seconds": 96})
     assert log(outcome, "2.0") == "000 001 005"
+
+
+def test_the_daemons_of_one_master_need_no_entry_in_its_lists():
+    outcome = play(settings={"ALLOW_DAEMON": "node1.example.org, submit.example.org"})
+    assert (log(outcome), outcome.violations) == ("000 001 005", [])

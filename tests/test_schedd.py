@@ -82,15 +82,15 @@ def test_holds_are_counted_by_reason():
 
 def test_the_policy_sees_the_wall_clock_of_the_run_in_progress():
     outcome = quick(job=jobs(periodic_remove="RemoteWallClockTime > 200"), program={"seconds": 1000})
-    assert (log(outcome), times(outcome, 9)) == ("000 001 009", [242])
+    assert (log(outcome), times(outcome, 9)) == ("000 001 009", [250])
 
 
 @pytest.mark.parametrize(
-    ("command", "code"), [("allowed_job_duration", 46), ("allowed_execute_duration", 47)]
+    ("command", "code", "at"), [("allowed_job_duration", 46, 103), ("allowed_execute_duration", 47, 130)]
 )
-def test_an_allowed_duration_holds_a_longer_job(command, code):
+def test_an_allowed_duration_holds_a_longer_job(command, code, at):
     outcome = quick(job=jobs(**{command: "100"}), program={"seconds": 1000})
-    assert (times(outcome, 12), ad(outcome)["HoldReasonCode"]) == ([122], code)
+    assert (times(outcome, 12), ad(outcome)["HoldReasonCode"]) == ([at], code)
 
 
 def test_periodic_vacate_requeues_the_job():
@@ -98,9 +98,10 @@ def test_periodic_vacate_requeues_the_job():
     assert (log(outcome), events(outcome, code=4)[0].data["code"]) == ("000 001 004 001 005", 1000)
 
 
-def test_an_edit_reaches_a_running_jobs_policy():
-    outcome = quick(Run(10, "condor_qedit 1.0 PeriodicRemove true"))
-    assert times(outcome, 9) == [62]
+def test_an_edit_reaches_a_running_jobs_policy_only_if_forwarded():
+    outcome = quick(Run(10, "condor_qedit -forward 1.0 PeriodicRemove true"))
+    assert times(outcome, 9) == [10]
+    assert log(quick(Run(10, "condor_qedit 1.0 PeriodicRemove true"))) == "000 001 005"
 
 
 def test_leave_in_queue_keeps_a_completed_job_while_it_holds():
@@ -164,9 +165,8 @@ def test_a_remap_moves_an_output_file():
     assert (at_home(outcome, "a"), at_home(outcome, "results/a.0")) == (None, b"a\n")
 
 
-def test_on_success_brings_back_only_the_streams_of_a_failed_job():
+def test_only_the_streams_come_back_from_a_job_that_misses_its_success_exit_code():
     job = jobs(
-        when_to_transfer_output="ON_SUCCESS",
         transfer_output_files="missing",
         success_exit_code="0",
         max_retries="0",
@@ -201,3 +201,36 @@ def test_the_last_update_of_a_dead_shadow_does_not_land_on_the_next_run():
     outcome = quick(fault(50, "kill-daemon", host="submit", daemon="shadow", message="QMGMT_WRITE_CMD"))
     assert log(outcome) == "000 001 001 005"
     assert ad(outcome)["NumJobCompletions"] == 1
+
+
+def test_the_policy_is_asked_at_each_report_of_the_starter_and_at_the_programs_end():
+    assert times(quick(job=jobs(periodic_hold="JobStatus == 2")), 12) == [10]
+    late = quick(job=jobs(periodic_remove="RemoteWallClockTime > 15"), program={"seconds": 30})
+    assert (log(late), times(late, 9)) == ("000 001 009", [32])
+
+
+def test_a_hold_by_command_replaces_one_by_policy_and_ends_its_releases():
+    job = jobs(hold="True", periodic_release="time() - QDate > 100")
+    outcome = quick(Run(10, "condor_hold 1"), Run(20, "condor_hold 1.0"), job=job, until=500)
+    assert ([step.exit for step in outcome.steps], log(outcome)) == ([0, 0, 1], "000 012")
+    assert ad(outcome)["HoldReasonCode"] == 1
+
+
+def test_system_max_releases_binds_an_owner_but_not_root():
+    steps = Run(10, "condor_release 1.0"), admin(20, "condor_release 1.0", "submit")
+    outcome = quick(*steps, job=jobs(hold="True"), settings={"SYSTEM_MAX_RELEASES": "0"})
+    assert [step.exit for step in outcome.steps] == [0, 1, 0]
+
+
+def test_a_removal_across_a_cut_waits_out_the_lease():
+    cut = fault(10, "partition", 100, host="node1")
+    outcome = quick(
+        cut, Run(20, "condor_rm 1"), job=jobs(job_lease_duration="200"), program={"seconds": 1000}
+    )
+    assert log(outcome) == "000 001 022 024 004 009"
+
+
+def test_a_removal_during_a_reconnect_is_carried_out_after_it():
+    steps = fault(10, "partition", 60, host="node1"), Run(50, "condor_rm 1")
+    outcome = quick(*steps, settings={"TCP_KEEPALIVE_INTERVAL": "5"}, program={"seconds": 1000})
+    assert log(outcome) == "000 001 022 023 004 009"

@@ -292,3 +292,14 @@ def test_a_claim_past_its_worklife_goes_idle_before_it_ends():
 def test_a_value_that_no_machine_can_have_is_refused_by_name(knob, value):
     with pytest.raises(BadInput, match=knob):
         node(settings={knob: value}, until=1)
+
+
+def test_a_machine_that_is_its_owners_refuses_a_claim_whatever_start_says():
+    assert log(node(settings={"IS_OWNER": "True"}, until=100)) == "000"
+
+
+def test_a_startd_outlives_its_master_until_it_next_looks():
+    outcome = node(
+        fault(20, "kill-daemon", host="node1", daemon="master"), program={"seconds": 1000}, until=200
+    )
+    assert times(outcome, 4) == [130]

@@ -19,7 +19,7 @@ from ..daemon import Daemon, command
 from ..evaluation import attribute, number
 from ..files import ROOT, Content
 from ..host import NOBODY, Host
-from ..messages import Address, Message, Shutdown, claims
+from ..messages import Address, Message, claims
 from ..messages.claims import Reason
 from ..network import Connection
 from ..process import NO_TIMER, Process
@@ -253,7 +253,7 @@ class Starter(Daemon):
             self._program.signal(signal.SIGSTOP if self._suspended else signal.SIGCONT)
             self._update()
 
-    def shut_down(self, how: Shutdown) -> None:
+    def parent_died(self) -> None:
         self.kill()
 
     def _vacate(self, soft: bool, reason: Reason | None) -> None:
@@ -324,9 +324,7 @@ class Starter(Daemon):
 
     def _send_output(self) -> None:
         ad = self._ad
-        failed = ad.get("WhenToTransferOutput") == "ON_SUCCESS" and self._status != ad.get(
-            "JobSuccessExitCode", 0
-        )
+        failed = self._status != ad.get("JobSuccessExitCode", self._status)
         try:
             files, failures = transfer.pack_output(
                 self.host.files, ad, self.scratch, self._sandbox_uid, self._inputs, failed

@@ -8,7 +8,9 @@ from ..ads import Ad, Value
 from .base import Message
 
 Action = Literal["hold", "release", "remove", "remove-x", "vacate", "vacate-fast"]
-ActionResult = Literal["success", "not-found", "bad-status", "already-done", "permission-denied"]
+ActionResult = Literal[
+    "success", "not-found", "bad-status", "already-done", "permission-denied", "limit-exceeded"
+]
 
 
 class Selection(msgspec.Struct, frozen=True, array_like=True):
@@ -76,6 +78,7 @@ class ActOnJobsDone(Message, tag="ACT_ON_JOBS_DONE"):
 class EditJobs(Message, tag="SET_ATTRIBUTE"):
     selection: Selection
     attributes: Ad
+    forward: bool = False  # to the shadows of those that run
 
 
 class JobsEdited(Message, tag="SET_ATTRIBUTE_REPLY"):

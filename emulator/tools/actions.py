@@ -58,6 +58,7 @@ def _sentence(job: str, result: queue.ActionResult, wording: _Wording) -> str:
         "not-found": "not found",
         "bad-status": wording.bad_status,
         "already-done": wording.already,
+        "limit-exceeded": "cannot be released again, has reached SYSTEM_PERIODIC_RELEASES limit",
     }[result]
     return f"Job {job} {state}" if state else f"Invalid result for job {job}"
 
@@ -151,7 +152,7 @@ async def _has_jobs(tool: Tool, schedd: Peer) -> bool:
 def condor_qedit(argv: Sequence[str]) -> Run:
     # A negative number is a value, not an option.
     spaced = [f" {word}" if re.match(r"-[0-9.]", word) else word for word in argv]
-    arguments = Arguments(spaced, (*_WHERE, Option("owner", 1, 1)))
+    arguments = Arguments(spaced, (*_WHERE, Option("owner", 1, 1), Option("forward", 1)))
     words = list(arguments.words)
     named = arguments.every("owner")
     while words and JOB_ID.fullmatch(words[0]):
@@ -175,7 +176,9 @@ def condor_qedit(argv: Sequence[str]) -> Run:
     async def run(tool: Tool) -> None:
         schedd = Peer(tool.schedd_host(arguments), "schedd", "Failed to connect to queue manager")
         spelt = {ads.spell({}, name): value for name, value in edits.items()}
-        answer = await tool.request(schedd, queue.EditJobs(selection, spelt), queue.JobsEdited)
+        answer = await tool.request(
+            schedd, queue.EditJobs(selection, spelt, "forward" in arguments), queue.JobsEdited
+        )
         if answer.error or not answer.count:
             raise Failure(answer.error or f'Failed to set attribute "{next(iter(edits))}": no matching jobs.')
         for name in edits:

@@ -31,8 +31,7 @@ def _promised(ad: Ad, run: journal.ProgramExited) -> Iterator[tuple[str, bytes]]
             target = renamed.get(ad[attribute], path)
             if not URL.match(target):
                 yield posixpath.join(ad["Iwd"], target), run.written[source]
-    failed = run.status != ad.get("JobSuccessExitCode", 0)
-    if sandboxed and failed and ad.get("WhenToTransferOutput") == "ON_SUCCESS":
+    if sandboxed and run.status != ad.get("JobSuccessExitCode", run.status):
         return
     for source, data in run.written.items():
         if source in (run.stdout, run.stderr) or not source.startswith(run.cwd + "/"):

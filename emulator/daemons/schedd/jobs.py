@@ -162,8 +162,10 @@ class JobKeeper(Daemon):
             shadow.signal("kill", changes.reason_in(ad, "Hold"))
         elif action == "remove":
             shadow.signal("kill", Reason(changes.reason_in(ad, "Remove").text, Hold.JobRemoved))
+        elif action == "vacate":
+            shadow.signal("vacate", Reason("Job vacated by schedd", Hold.ScheddVacate), True)
         else:
-            shadow.signal("vacate", Reason("Job vacated by schedd", Hold.ScheddVacate), action == "vacate")
+            shadow.signal("vacate", Reason("User requested the job to vacate", Hold.UserVacateJob), False)
 
     def _log_hold(self, job: str) -> None:
         text, code, subcode = changes.reason_in(self.queue.jobs[job], "Hold")

@@ -4,6 +4,7 @@ from ... import ads, codes, journal, queue_log
 from ...ads import Ad
 from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
 from ...daemon import command
+from ...evaluation import number as to_number
 from ...messages import queue
 from ...messages.claims import Reason
 from ...network import Connection
@@ -13,14 +14,14 @@ from .jobs import JobKeeper
 from .queue import public, selects
 
 CLIENT_TIMEOUT_S = 20
-# The statuses on which an action works, and those in which it has been done already.
-_SUITS: dict[queue.Action, tuple[tuple[int, ...], tuple[int, ...]]] = {
-    "hold": ((IDLE, RUNNING, SUSPENDED), (HELD,)),
-    "release": ((HELD,), ()),
-    "remove": ((IDLE, RUNNING, SUSPENDED, HELD, COMPLETED), (REMOVED,)),
-    "remove-x": ((REMOVED,), ()),
-    "vacate": ((RUNNING, SUSPENDED), ()),
-    "vacate-fast": ((RUNNING, SUSPENDED), ()),
+# The statuses on which an action works.
+_SUITS: dict[queue.Action, tuple[int, ...]] = {
+    "hold": (IDLE, RUNNING, SUSPENDED, HELD),
+    "release": (HELD,),
+    "remove": (IDLE, RUNNING, SUSPENDED, HELD, COMPLETED),
+    "remove-x": (REMOVED,),
+    "vacate": (RUNNING,),
+    "vacate-fast": (RUNNING,),
 }
 _PROTECTED = frozenset(
     """
@@ -37,11 +38,10 @@ def _user_of(connection: Connection) -> str:
 
 class QueueServer(JobKeeper):
     def _may_change(self, user: str, ad: Ad) -> bool:
-        return (
-            user == ad["Owner"]
-            or self.config.bool("QUEUE_ALL_USERS_TRUSTED")
-            or user in (name.partition("@")[0] for name in self.config.list("QUEUE_SUPER_USERS"))
-        )
+        return user == ad["Owner"] or self.config.bool("QUEUE_ALL_USERS_TRUSTED") or self._is_super_user(user)
+
+    def _is_super_user(self, user: str) -> bool:
+        return user in (name.partition("@")[0] for name in self.config.list("QUEUE_SUPER_USERS"))
 
     # Submitting
 
@@ -124,7 +124,7 @@ class QueueServer(JobKeeper):
             edits = message.attributes.items()
             change = {job: {ads.spell(jobs[job], name): value for name, value in edits} for job in own}
             self.queue.commit(change)
-            for job in own:
+            for job in own if message.forward else ():
                 if shadow := self.claims.shadows.get(job):
                     shadow.signal("edited", change[job])
         connection.send(queue.JobsEdited(0 if error else len(own), error), close=True)
@@ -147,16 +147,27 @@ class QueueServer(JobKeeper):
     # Holding, releasing, removing and vacating
 
     def _judge(self, user: str, message: queue.ActOnJobs) -> dict[str, queue.ActionResult]:
-        suits, done = _SUITS[message.action]
         named = dict.fromkeys(job for job in message.selection.ids if "." in job)
         results: dict[str, queue.ActionResult] = dict.fromkeys(named, "not-found")
         for job in self.queue.select(message.selection):
             ad = self.queue.jobs[job]
-            if ad["JobStatus"] in suits:
-                results[job] = "success" if self._may_change(user, ad) else "permission-denied"
-            elif job in named:
-                results[job] = "already-done" if ad["JobStatus"] in done else "bad-status"
+            if job in named or ad["JobStatus"] in _SUITS[message.action]:
+                results[job] = self._result(user, message.action, ad)
         return results
+
+    def _result(self, user: str, action: queue.Action, ad: Ad) -> queue.ActionResult:
+        status = ad["JobStatus"]
+        held_by_user = status == HELD and ad.get("HoldReasonCode") == Hold.UserRequest
+        if (action == "hold" and held_by_user) or (action == "remove" and status == REMOVED):
+            return "already-done"
+        if status not in _SUITS[action]:
+            return "permission-denied" if action == "hold" else "bad-status"
+        if not self._may_change(user, ad):
+            return "permission-denied"
+        capped = action == "release" and 0 <= self.config.int("SYSTEM_MAX_RELEASES") < to_number(
+            ad.get("NumHolds")
+        )
+        return "limit-exceeded" if capped and not self._is_super_user(user) else "success"
 
     def _change_for(self, ad: Ad, message: queue.ActOnJobs, reason: str) -> Ad:
         if message.action == "hold":

@@ -12,15 +12,20 @@ from typing import Any
 from ... import codes, transfer
 from ...ads import string
 from ...codes import Hold
-from ...foresight import until_poll_s
 from ...job_policy import Decision, JobPolicy
 from ...messages import Address, Message, claims, queue
 from ...messages.claims import Reason
 from ...process import NO_TIMER, ConnectionLost
 from .link import Link
+from .polls import Polls
 
 QUEUE_TIMEOUT_S = 300
 _UNSPECIFIED = Reason("Unspecified job interruption", Hold.JobShouldRequeue)
+_VERDICTS = {
+    "hold": codes.JOB_SHOULD_HOLD,
+    "remove": codes.JOB_SHOULD_REMOVE,
+    "vacate": codes.JOB_SHOULD_REQUEUE,
+}
 _LOGS_EVICTION = (codes.JOB_SHOULD_REQUEUE, codes.JOB_KILLED)
 
 
@@ -28,16 +33,16 @@ class Shadow(Link):
     _verdict = 0  # the exit status, once something has decided it
     _reason: Reason | None = None
     _began = False
-    _policy_timer = _queue_timer = NO_TIMER
-    _polls_from = 0.0
+    _queue_timer = NO_TIMER
+    _polls: Polls | None = None  # from the job's start until something has decided its end
+    _graceful = True
 
     def died(self) -> None:
         super().died()
-        self._policy_timer.cancel()
+        self._stop_polling()
         self._queue_timer.cancel()
 
     async def start(self) -> None:
-        self._policy = self.config.derived(JobPolicy)
         if problem := self._become_owner():
             self.note(problem.text, self.run.job)
             self.run.set_reason("Hold", problem)
@@ -161,28 +166,32 @@ class Shadow(Link):
         return None if self.config.bool("SHADOW_LAZY_QUEUE_UPDATE") else self._update_queue()
 
     def _start_timers(self) -> None:
-        self._began, self._polls_from = True, self.now
+        self._began = True
         interval_s = self.config.interval("SHADOW_QUEUE_UPDATE_INTERVAL")
         self._queue_timer = self.after(interval_s, self._update_periodically)
-        self.surroundings_changed()
+        if not self._verdict:
+            self._polls = Polls(self, self.run, self._obey)
 
     def _updated(self, message: claims.JobUpdate) -> Any:
         self.expect_update_within(message.max_interval_s)
         if not self._began:
             self._start_timers()
-        if self.run.measured(message.attributes):
+        toggled = message.suspended != (self.run.ad["JobStatus"] == codes.SUSPENDED)
+        if self.run.measured(message.attributes) or toggled:
             self.surroundings_changed()
-        if message.suspended == (self.run.ad["JobStatus"] == codes.SUSPENDED):
-            return None
+        if not toggled:
+            return self._ask_policy()
         self.run.suspended(message.suspended)
-        self.surroundings_changed()
+        self.post(self._ask_policy)
         return self._update_queue()
 
     def job_exited(self, message: claims.JobExit) -> None:
         self.job_done = True
-        self._policy_timer.cancel()
         self.run.measured(message.attributes)
         if not message.evicted:
+            # The starter reports once more as the program ends, so the policy still has its say.
+            if self._polls is not None and (decision := self._polls.decision()):
+                self._adopt(decision)
             self.run.add("NumJobCompletions")
             self.run.set_exit_status(message.status)
         self._decide(codes.JOB_SHOULD_REQUEUE if message.evicted else codes.JOB_EXITED, message.reason)
@@ -201,42 +210,51 @@ class Shadow(Link):
     # Policy and the schedd's orders
 
     def surroundings_changed(self) -> None:
-        """Whatever changed, the policy is next looked at when its interval comes round."""
-        interval_s = self.config.int("PERIODIC_EXPR_INTERVAL")
-        if self._began and interval_s > 0 and not self._verdict and self._policy.concerns(self.run.ad):
-            self._plan_poll(1)
+        if self._polls is not None:
+            self._polls.forget()
 
-    def _plan_poll(self, steps: int) -> None:
-        wait_s = until_poll_s(self.now, self._polls_from, self.config.int("PERIODIC_EXPR_INTERVAL"), steps)
-        self._policy_timer.cancel()
-        self._policy_timer = self.after(wait_s, self._poll)
+    def _ask_policy(self) -> Any:
+        return None if self._polls is None else self._polls.ask_now()
 
-    def _poll(self) -> Any:
-        ad, interval_s = self.run.for_policy(), self.config.int("PERIODIC_EXPR_INTERVAL")
-        if decision := self._policy.periodic(self.host, self.run.job, ad):
-            return self._obey(decision)
-        if steps := self._policy.quiet_steps(self.host, ad, interval_s):
-            self._plan_poll(steps)
-        return None
+    def _stop_polling(self) -> None:
+        if self._polls is not None:
+            self._polls.stop()
+            self._polls = None
 
-    async def _obey(self, decision: Decision) -> None:
+    def _adopt(self, decision: Decision) -> None:
         if decision.action == "hold":
             self.run.set_reason("Hold", decision.reason)
-            await self._stop(codes.JOB_SHOULD_HOLD, decision.reason, self._removes_gracefully())
         elif decision.action == "remove":
             self.run.set(RemoveReason=string(decision.reason.text))
-            await self._stop(codes.JOB_SHOULD_REMOVE, decision.reason, self._removes_gracefully())
+        self._decide(_VERDICTS[decision.action], decision.reason)
+
+    async def _obey(self, decision: Decision) -> None:
+        self._adopt(decision)
+        if decision.action == "vacate":
+            await self._evict()
         else:
-            await self._stop(codes.JOB_SHOULD_REQUEUE, decision.reason, self._removes_gracefully())
+            await self._stop(self._removes_gracefully())
+            if self.alive:
+                await self._update_queue()
 
     def signalled(self, signal: str, *args: Any) -> Any:
         """Either "edited" with attributes, "kill" with a reason, or "vacate" with a reason and grace."""
         if signal == "edited":
             self.run.ad.update(args[0])
-            return self.surroundings_changed()
-        if signal == "kill":
-            return self._stop(codes.JOB_KILLED, args[0], self._removes_gracefully())
-        return self._stop(codes.JOB_SHOULD_REQUEUE, *args)
+            self.surroundings_changed()
+            return self._ask_policy()
+        if self.job_done:
+            return None
+        if signal == "vacate":
+            self._decide(codes.JOB_SHOULD_REQUEUE, args[0])
+            return self._stop(args[1])
+        self._decide(codes.JOB_KILLED, args[0])
+        self._graceful = self._removes_gracefully()
+        return None if self.starter is None else self._stop(self._graceful)
+
+    async def reconnected(self) -> None:
+        if self._verdict:
+            await self._stop(self._graceful)
 
     def _removes_gracefully(self) -> bool:
         return self.run.ad.get("WantGracefulRemoval", self.config.bool("GRACEFULLY_REMOVE_JOBS")) is not False
@@ -244,18 +262,18 @@ class Shadow(Link):
     def _decide(self, verdict: int, reason: Reason | None) -> None:
         if not self._verdict:
             self._verdict, self._reason = verdict, reason
-            self._policy_timer.cancel()
+            self._stop_polling()
 
-    async def _stop(self, verdict: int, reason: Reason, graceful: bool) -> None:
-        """Have the job stopped. The shadow then waits for the starter's last word."""
-        if self.job_done:
+    async def _stop(self, graceful: bool) -> None:
+        """Have the job stopped, and wait for the starter's last word. If the startd cannot be told, hang up on
+        the starter, so that the lease stops it."""
+        self._graceful = graceful
+        if await self.deactivate(graceful):
             return
-        self._decide(verdict, reason)
-        if not await self.deactivate(graceful):
-            self.job_done = True
-            await self._evict(tell_startd=False)
-        elif verdict not in _LOGS_EVICTION:
-            await self._update_queue()
+        if self.starter is not None and (ending := self.hang_up(self.starter)) is not None:
+            await ending
+        else:
+            await self.sleep(self.lease_left_s())
 
     # Endings
 
@@ -269,12 +287,12 @@ class Shadow(Link):
             await self._evict()
 
     async def wind_up(self) -> None:
-        run = self.run
+        run, policy = self.run, self.config.derived(JobPolicy)
         if self._verdict != codes.JOB_EXITED:
             await self._evict()
             return
-        has_policy = self._policy.concerns(run.ad) or "OnExitHold" in run.ad or "OnExitRemove" in run.ad
-        decision = self._policy.at_exit(self.host, run.job, run.for_policy()) if has_policy else None
+        has_policy = policy.concerns(run.ad) or "OnExitHold" in run.ad or "OnExitRemove" in run.ad
+        decision = policy.at_exit(self.host, run.job, run.for_policy()) if has_policy else None
         await self.deactivate(graceful=False)
         if decision is None:
             await self._terminate()
@@ -289,13 +307,13 @@ class Shadow(Link):
             )
             await self._leave(codes.JOB_SHOULD_REQUEUE)
 
-    async def _evict(self, tell_startd: bool = True) -> None:
+    async def _evict(self) -> None:
         run, reason = self.run, self._reason or _UNSPECIFIED
         run.set_reason("Vacate", reason)
         run.set(LastVacateTime=self.time())
         await self._update_queue()
-        if tell_startd:
-            await self.deactivate(self._removes_gracefully())
+        if not await self.deactivate(self._removes_gracefully()) and not self.job_done:
+            await self.sleep(self.lease_left_s())
         if self._verdict in _LOGS_EVICTION:
             run.log(
                 codes.EVICTED,

@@ -63,6 +63,9 @@ class Link(Process):
         """The starter has hung up after its last word."""
         raise NotImplementedError
 
+    async def reconnected(self) -> None:
+        raise NotImplementedError
+
     async def give_up(self, reason: Reason) -> None:
         """The starter is out of reach for good."""
         raise NotImplementedError
@@ -89,7 +92,7 @@ class Link(Process):
     def _attach(self, connection: Connection) -> None:
         self.starter = connection
         self.renew_lease()
-        self.listen(connection, self._on_message, self._on_close)
+        self.listen(connection, self._on_message, self.hang_up)
 
     def renew_lease(self) -> None:
         self.heard_at = self.now
@@ -108,10 +111,10 @@ class Link(Process):
             self._watchdog = self.after(self._silent_at - self.now, self._check_updates)
         elif self.starter is not None:
             self.note("Missed three updates from the starter: disconnecting", self.run.job)
-            return self._on_close(self.starter)
+            return self.hang_up(self.starter)
         return None
 
-    def _on_close(self, connection: Connection) -> Any:
+    def hang_up(self, connection: Connection) -> Any:
         connection.close()
         self._watchdog.cancel()
         if self.job_done:
@@ -127,11 +130,11 @@ class Link(Process):
         self._attempts = 0
         return self._plan_reconnect()
 
-    def _lease_left_s(self) -> float:
+    def lease_left_s(self) -> float:
         return max(0, self.heard_at + self._lease_s - self.now)
 
     def _plan_reconnect(self) -> Any:
-        if not (left_s := self._lease_left_s()):
+        if not (left_s := self.lease_left_s()):
             text = f"Job disconnected too long: JobLeaseDuration ({int(self._lease_s)} seconds) expired"
             return self.give_up(Reason(text, Hold.ReconnectFailed))
         growth = self.config.float("RECONNECT_BACKOFF_FACTOR") ** min(self._attempts + 2, 32)
@@ -162,9 +165,10 @@ class Link(Process):
         run.add("NumJobReconnects")
         run.log(codes.RECONNECTED, slot=run.slot, address=run.ad["StartdIpAddr"])
         self._attach(connection)
+        await self.reconnected()
 
     async def deactivate(self, graceful: bool) -> bool:
-        """Have the startd end the starter. False if it cannot be told, once the lease has done that."""
+        """Have the startd end the starter. False if it cannot be told."""
         if ("graceful" if graceful else "forcibly") in self._deactivated:
             return True
         message = claims.DeactivateClaim(
@@ -183,9 +187,4 @@ class Link(Process):
             self.claim_closing = reply.closing
             self._deactivated.append("graceful" if graceful else "forcibly")
             return True
-        if not self.job_done:
-            if self.starter is not None:
-                self.starter.close()
-                self.starter = None
-            await self.sleep(self._lease_left_s())
         return False

@@ -69,6 +69,8 @@ class Startd(Machine):
         view = slot.view()
         if not matches(job, view, now):
             return f"the job and {slot.name} do not match"
+        if slot.claim is None and slot.is_owners():
+            return "IS_OWNER is true"
         rank = float(number(attribute(view, "Rank", job, now)))
         lease = lease_s(job, message.alive_interval, self.config.int("MAX_CLAIM_ALIVES_MISSED"))
         claim = Claim(

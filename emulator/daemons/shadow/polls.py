@@ -1,0 +1,65 @@
+"""When the shadow asks its job's periodic policy: at each report of the starter, and every
+PERIODIC_EXPR_INTERVAL after the last. Polls whose answer is known are left out."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ...evaluation import attribute, number
+from ...foresight import until_poll_s
+from ...job_policy import Decision, JobPolicy
+from ...process import NO_TIMER, Process
+from .run import Run
+
+
+class Polls:
+    def __init__(self, shadow: Process, run: Run, obey: Callable[[Decision], Any]) -> None:
+        self._shadow, self._run, self._obey = shadow, run, obey
+        self._policy = shadow.config.derived(JobPolicy)
+        self._interval_s = shadow.config.int("PERIODIC_EXPR_INTERVAL")
+        self._origin = shadow.now
+        self._quiet_until = -math.inf
+        self._timer = self._deadline = NO_TIMER
+        if (allowed_s := number(attribute(run.ad, "AllowedJobDuration"), -1)) >= 0:
+            self._deadline = shadow.after(allowed_s + 1, self.ask_now)
+        self.forget()
+
+    def stop(self) -> None:
+        self._timer.cancel()
+        self._deadline.cancel()
+
+    def _matter(self) -> bool:
+        return self._interval_s > 0 and self._policy.concerns(self._run.ad)
+
+    def forget(self) -> None:
+        """The ad or the clock has changed."""
+        self._quiet_until = -math.inf
+        if self._matter():
+            self._plan_next()
+
+    def ask_now(self) -> Any:
+        self._origin = self._shadow.now
+        return self._poll() if self._origin > self._quiet_until else None
+
+    def decision(self) -> Decision | None:
+        if not self._matter():
+            return None
+        return self._policy.periodic(self._shadow.host, self._run.job, self._run.for_policy())
+
+    def _plan_next(self) -> None:
+        self._timer.cancel()
+        wait_s = until_poll_s(self._shadow.now, self._origin, self._interval_s)
+        self._timer = self._shadow.after(wait_s, self._poll)
+
+    def _poll(self) -> Any:
+        self._timer.cancel()
+        if decision := self.decision():
+            return self._obey(decision)
+        shadow = self._shadow
+        steps = self._matter() and self._policy.quiet_steps(
+            shadow.host, self._run.for_policy(), self._interval_s
+        )
+        self._quiet_until = shadow.now + (steps - 1) * self._interval_s if steps else math.inf
+        if steps:
+            self._timer = shadow.after(self._quiet_until - shadow.now, self._plan_next)
+        return None
