@@ -250,3 +250,28 @@ async def test_one_wrong_byte_of_a_created_file_is_lost_output():
         await playing.play(small.steps[0])
         [violation] = (await playing.finish(None)).violations
     assert "/home/alice/result on submit has other bytes" in violation.message
+
+
+@pytest.mark.parametrize(
+    "abort",
+    [
+        fault(0, "socket-close", message="ACT_ON_JOBS_OK"),
+        fault(0, "kill-daemon", daemon="schedd", host="submit", message="ACT_ON_JOBS_OK"),
+    ],
+)
+def test_an_abandoned_hold_is_not_partial_because_one_job_was_held_already(abort):
+    steps = abort, Run(0, "condor_submit held.sub"), Run(5, "condor_hold -all")
+    outcome = play(*steps, submits={"held.sub": jobs(hold="true")}, until=60)
+    assert len(outcome.pool.journal.of(journal.ActionBegun)[0].jobs) == 2
+    assert (ad(outcome, "1.0")["HoldReasonCode"], ad(outcome, "2.0")["JobStatus"]) == (15, 2)
+    assert broken(outcome) == []
+
+
+def test_an_exit_that_a_restart_lost_is_known_though_another_outage_follows():
+    outcome = play(
+        fault(0, "kill-daemon", daemon="schedd", host="submit", message="JOB_EXIT_REPLY"),
+        fault(105, "socket-close", message="QMGMT_WRITE_CMD"),
+    )
+    assert outcome.coverage.faults["socket-close"] == 1
+    assert broken(outcome) == []
+    assert [violation.known for violation in outcome.known] == ["exit-not-recorded"]

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+import msgspec
+
 from ...emulator import codes, journal
 from ..base import Property
 from ..observer import some_jobs
@@ -22,8 +24,10 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
         self._last: dict[str, journal.ActionBegun] = {}  # by job, until something else changes its status
 
     def on_begun(self, event: journal.ActionBegun) -> None:
-        if event.action in _SHOWS and event.jobs:
-            self._open[event.host] = event
+        if shows := _SHOWS.get(event.action):
+            # A job that is held already can be held again by its user, which leaves its status as it was.
+            jobs = [job for job in event.jobs if not shows(self._observer.ad(job)["JobStatus"])]
+            self._open[event.host] = msgspec.structs.replace(event, jobs=jobs)
 
     def on_ended(self, event: journal.ActionEnded) -> None:
         action = self._open.pop(event.host, None)

@@ -152,12 +152,21 @@ class LeaseHonoured(Property, name="lease-honoured"):
                 return
         self._checks += 1
         if stay.lost:
-            self._lost(stay, hosts, troubles[-1].outage, start, end, lease_s)
+            self._lost(stay, hosts, troubles, start, end, lease_s)
 
     def _lost(
-        self, stay: _Stay, hosts: tuple[str, str], outage: str, start: float, end: float, lease_s: float
+        self,
+        stay: _Stay,
+        hosts: tuple[str, str],
+        troubles: list[_Trouble],
+        start: float,
+        end: float,
+        lease_s: float,
     ) -> None:
         job, known = stay.start.job, ""
+        gone_at = stay.exit.at if stay.exit and stay.reported else math.inf
+        unrecorded = any(trouble.outage == _RESTART and gone_at <= trouble.end for trouble in troubles)
+        outage = _RESTART if unrecorded else troubles[-1].outage
         message = (
             f"Job {short_name(job, self.pool)} lost its run on {hosts[0]} to {outage} that lasted "
             f"{end - start:.0f} s, though its lease is {lease_s:g} s: {stay.lost}."
@@ -168,11 +177,11 @@ class LeaseHonoured(Property, name="lease-honoured"):
         ran_s = start - stay.start.at
         first_s = min(interval_s, config.int("STARTER_INITIAL_UPDATE_INTERVAL"))
         silent_s = ran_s if ran_s <= first_s + 1 else (ran_s - first_s - 1) % interval_s + 1
-        # The shadow doubles its pause between attempts, so the one that succeeds can take twice the outage.
-        if outage == _RESTART and stay.reported and stay.exit and stay.exit.at <= end:
+        if unrecorded:
             known = "exit-not-recorded"
             message += " The starter had reported its exit and gone, but the queue had not been told."
             advice = "Nothing in a config closes this gap: make the job safe to run twice."
+        # The shadow doubles its pause between attempts, so the one that succeeds can take twice the outage.
         elif interval_s > lease_s / 3 and silent_s + 2 * (end - start) + _FIRST_PAUSE_S >= lease_s:
             known = "lease-not-renewed"
             message += f" Only the starter's updates renew it, and the last was {silent_s:.0f} s before."
