@@ -5,10 +5,11 @@ has work, and hands the baton straight to it. Trio never has two of our tasks to
 shuffling decides nothing, and time moves only when everybody waits.
 """
 
-import heapq
 import zlib
 from collections import deque
 from collections.abc import Awaitable, Callable
+from heapq import heappop, heappush
+from math import floor, inf
 from typing import Any
 
 import trio
@@ -19,8 +20,7 @@ from .errors import BadInput, EmulatorError
 # Far more than a pool of the largest size does in one instant.
 MAX_EVENTS_AT_ONE_INSTANT = 20_000_000
 _EVENTS_BETWEEN_CHECKS = 4096
-_SOON_S = 2
-_Event = tuple[float, int, int, Callable[..., object], tuple[Any, ...]]
+Call = tuple[float, int, int, Callable[..., object], tuple[Any, ...]]
 
 
 class Runner:
@@ -58,6 +58,8 @@ class Runner:
         else:
             runner._task = None
             reschedule(task)
+        if self._has_baton:
+            return trio.lowlevel.checkpoint()
         self._task = self._own_task
         return wait_task_rescheduled(self._abort)
 
@@ -68,9 +70,12 @@ class Kernel:
         self.now = now
         self.ready: deque[Runner] = deque()
         self._seed = seed
-        # One queue in two heaps, so that a delivery need not sift through every timer of the pool.
-        self._soon: list[_Event] = []
-        self._later: list[_Event] = []
+        # The queue is a calendar, so that a delivery need not sift through every timer of the pool.
+        self._later: dict[int, dict[int, Call]] = {}  # by second and count
+        self._seconds: list[int] = []  # its keys, as a heap
+        self._opened_until = -inf
+        self._due: list[Call] = []  # what the last second that was opened held, the last call first
+        self._added: list[Call] = []  # a heap of what has been added to it since
         self._count = 0
         self._driver = Runner()
         self._limit = now
@@ -82,28 +87,57 @@ class Kernel:
         """What breaks ties for one named party, whatever other parties exist."""
         return zlib.crc32(f"{self._seed} {name}".encode())
 
-    def call_at(self, when: float, salt: int, function: Callable[..., object], *args: Any) -> None:
+    def call_at(self, when: float, salt: int, function: Callable[..., object], *args: Any) -> Call:
         """Calls with one time and salt keep their order."""
-        self._count += 1
+        self._count = count = self._count + 1
         if when < self.now:
             when = self.now
-        queue = self._soon if when < self.now + _SOON_S else self._later
-        heapq.heappush(queue, (when, hash((salt, when)), self._count, function, args))
+        call = (when, hash((salt, when)), count, function, args)
+        if when < self._opened_until:
+            heappush(self._added, call)
+        elif when < inf:
+            if (second := floor(when)) not in self._later:
+                self._later[second] = {}
+                heappush(self._seconds, second)
+            self._later[second][count] = call
+        return call
+
+    def withdraw(self, call: Call) -> None:
+        """Only saves work: a call that is nearly due is made all the same, and must then do nothing."""
+        if self._opened_until <= call[0] < inf:
+            self._later[floor(call[0])].pop(call[2], None)
 
     def next_event_at(self) -> float | None:
-        firsts = [queue[0][0] for queue in (self._soon, self._later) if queue]
-        return self.now if self.ready else min(firsts, default=None)
+        if self.ready:
+            return self.now
+        while self._seconds and not self._later[self._seconds[0]] and not (self._added or self._due):
+            self._open_second()
+        later = self._later[self._seconds[0]].values() if self._seconds else ()
+        return min((call[0] for call in self._added[:1] + self._due[-1:] or later), default=None)
+
+    def _open_second(self) -> None:
+        second = heappop(self._seconds)
+        self._opened_until = second + 1
+        self._due[:] = sorted(self._later.pop(second).values(), reverse=True)
 
     def next_runner(self) -> Runner:
         """Run the queue until a task has work. At the limit, that is the driver."""
-        soon, later, ready = self._soon, self._later, self.ready
+        added, due, ready = self._added, self._due, self.ready
         try:
             while not ready and not self._stopping:
-                queue = soon if soon and not (later and later[0] < soon[0]) else later
-                if not queue or queue[0][0] > self._limit:
+                if added and not (due and due[-1] < added[0]):
+                    if added[0][0] > self._limit:
+                        self.now = self._limit
+                        break
+                    self.now, _, count, function, args = heappop(added)
+                elif due and due[-1][0] <= self._limit:
+                    self.now, _, count, function, args = due.pop()
+                elif not due and self._seconds and self._seconds[0] <= self._limit:
+                    self._open_second()
+                    continue
+                else:
                     self.now = self._limit
                     break
-                self.now, _, count, function, args = heapq.heappop(queue)
                 function(*args)
                 if count % _EVENTS_BETWEEN_CHECKS == 0:
                     self._check_progress()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-import trio
-
 from . import codes, journal
-from .kernel import Runner
+from .kernel import Call, Runner
 from .messages import Address, Message
 from .network import Connection
 
@@ -29,25 +28,33 @@ class Fatal(Exception):
     """HTCondor's EXCEPT: the process logs this and exits with status 4."""
 
 
+class _Killed(BaseException):
+    """Unwinds the handler in which a process was waiting when it was killed."""
+
+
 class Timer:
     """Once cancelled it holds nothing, so that the queue of timers keeps no dead process in memory."""
 
-    __slots__ = ("args", "due", "function", "process")
+    __slots__ = ("args", "call", "due", "function", "process")
 
     def __init__(
         self, process: Process | None, due: float, function: Callable[..., Any] | None, args: tuple[Any, ...]
     ) -> None:
         self.process, self.due, self.function, self.args = process, due, function, args
+        self.call: Call | None = None
 
     @property
     def pending(self) -> bool:
         return self.function is not None
 
     def cancel(self) -> None:
-        self.process = self.function = None
+        if self.process is not None and self.call is not None:
+            self.process.kernel.withdraw(self.call)
+        self.process = self.function = self.call = None
         self.args = ()
 
     def ring(self) -> None:
+        self.call = None
         if self.process is not None:
             self.process.post(self._fire)
 
@@ -86,7 +93,6 @@ class Process(Runner):
         self._awaits: object = None  # the inbox, a connection or a sleep; None while it has work
         self._wait_number = 0
         self._woken_in_pause = False
-        self._scope = trio.CancelScope()
         self._running = False
 
     # What a kind of process overrides
@@ -125,25 +131,27 @@ class Process(Runner):
 
     async def _live(self) -> None:
         inbox = self._inbox
-        with self._scope:
-            await self.wait_for_baton()
-            self._running = True
-            try:
-                while self.alive:
-                    if inbox:
-                        function, args = inbox.popleft()
-                        if (coroutine := function(*args)) is not None:
-                            await coroutine
-                    else:
-                        # `_block`, written out: this is where a run spends most of its switches.
-                        self._awaits, self._running = _INBOX, False
-                        if (runner := self.kernel.next_runner()) is not self:
-                            await self.pass_baton(runner)
-                        self._running = True
-            except Fatal as fatal:
-                self._die_of(fatal)
-            except Exception as error:
-                self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
+        await self.wait_for_baton()
+        self._running = self.alive
+        try:
+            while self.alive:
+                if inbox:
+                    function, args = inbox.popleft()
+                    if (coroutine := function(*args)) is not None:
+                        await coroutine
+                else:
+                    # `_block`, written out: this is where a run spends most of its switches.
+                    self._awaits, self._running = _INBOX, False
+                    if (runner := self.kernel.next_runner()) is not self:
+                        await self.pass_baton(runner)
+                    self._running = self.alive
+        except _Killed:
+            pass
+        except Fatal as fatal:
+            self._die_of(fatal)
+        except Exception as error:
+            self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
+        if self._running:
             self._running = False
             self.kernel.next_runner().give_baton()
 
@@ -159,6 +167,8 @@ class Process(Runner):
         runner = self.kernel.next_runner()
         if runner is not self:
             await self.pass_baton(runner)
+        if not self.alive:
+            raise _Killed
         self._running = True
 
     def _wake(self) -> None:
@@ -187,7 +197,7 @@ class Process(Runner):
         self.alive = self._woken_in_pause = False
         self._awaits = None
         if not self._running:
-            self._scope.cancel()
+            self.give_baton()  # only to unwind: it will find itself dead, and pass nothing on
             if self in self.kernel.ready:
                 self.kernel.ready.remove(self)
         host = self.host
@@ -236,7 +246,7 @@ class Process(Runner):
 
     def after(self, seconds: float, function: Callable[..., Any], *args: Any) -> Timer:
         timer = Timer(self, self.kernel.now + seconds, function, args)
-        self.kernel.call_at(timer.due, self.salt, timer.ring)
+        timer.call = self.kernel.call_at(timer.due, self.salt, Timer.ring, timer)
         return timer
 
     async def sleep(self, seconds: float) -> None:
@@ -250,9 +260,11 @@ class Process(Runner):
 
     async def _block_for(self, on: object, seconds: float | None) -> None:
         self._wait_number += 1
-        if seconds is not None:
-            self.kernel.call_at(self.kernel.now + seconds, self.salt, self._wait_over, self._wait_number)
+        kernel = self.kernel
+        due = math.inf if seconds is None else kernel.now + seconds
+        timeout = kernel.call_at(due, self.salt, self._wait_over, self._wait_number)
         await self._block(on)
+        kernel.withdraw(timeout)
         self._wait_number += 1
 
     def _wait_over(self, number: int) -> None:

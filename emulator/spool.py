@@ -19,7 +19,7 @@ class RecordFile:
         self.path = f"{SPOOL}/{name}"
         self._guards = guards
         self._clock = clock
-        self._records: list[bytes] = []
+        self._records: list[bytes | dict[str, Any]] = []
         self._unsynced_at: list[float] = []
 
     def __len__(self) -> int:
@@ -39,6 +39,12 @@ class RecordFile:
         else:
             self._unsynced_at.append(self._clock())
 
+    def append_final(self, record: dict[str, Any]) -> None:
+        """Append and sync a record that nobody will change, which therefore needs no copy. Raises OSError."""
+        self._check_writable()
+        self._records.append(record)
+        self._unsynced_at.clear()
+
     def replace(self, record: object) -> None:
         """Atomically make this the only record. Raises OSError."""
         self._check_writable()
@@ -46,7 +52,10 @@ class RecordFile:
         self._unsynced_at.clear()
 
     def read(self) -> list[Any]:
-        return [msgspec.msgpack.decode(record) for record in self._records]
+        return [
+            msgspec.msgpack.decode(record) if isinstance(record, bytes) else record.copy()
+            for record in self._records
+        ]
 
     def crash(self) -> None:
         lost = sum(at > self._clock() - WRITEBACK_S for at in self._unsynced_at)

@@ -64,10 +64,13 @@ def strike(
         if armed:
             blow(f", just as {describe(envelope)} was sent")
 
+    def on_sending(envelope: Envelope) -> None:
+        pool.kernel.call_at(pool.now, 0, land, envelope)
+
     def disarm() -> None:
         nonlocal armed
         armed = False
         remove_rule()
 
-    remove_rule = arm(pool, message, nth, host, lambda sent: pool.kernel.call_at(pool.now, 0, land, sent))
+    remove_rule = arm(pool, message, nth, host, on_sending)
     return disarm

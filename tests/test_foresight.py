@@ -83,9 +83,11 @@ def test_a_run_is_the_same_when_every_poll_is_made(monkeypatch):
 
     def run():
         return play(
-            fault(300, "owner-returns", 100, host="node1"), fault(1000, "clock-skew", 900, host="node1", seconds=400),
+            fault(300, "owner-returns", 100, host="node1"),
+            fault(1000, "clock-skew", 900, host="node1", seconds=400),
             fault(2000, "clock-skew", 3000, host="submit", seconds=700),
-            job=jobs(3), settings=knobs, nodes=({"cpus": 2},), program={"seconds": 9999, "ignores_sigterm": True}, until=10_000,
+            job=jobs(3), settings=knobs, nodes=({"cpus": 2},),
+            program={"seconds": 9999, "ignores_sigterm": True}, until=10_000,
         )  # fmt: skip
 
     foreseen = run()

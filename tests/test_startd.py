@@ -224,7 +224,8 @@ def test_a_drain_admits_what_its_start_expression_does_until_it_ends():
         admin(20, "condor_drain -start 'Backfill =?= true' node1.example.org"),
         Run(30, "condor_submit filler.sub"), Run(30, "condor_submit job.sub"),
         submits={"filler.sub": jobs(**{"my.Backfill": "true"})},
-        settings={"MAXJOBRETIREMENTTIME": "3600", "MACHINEMAXVACATETIME": "0"}, machine={"cpus": 3}, until=300,
+        settings={"MAXJOBRETIREMENTTIME": "3600", "MACHINEMAXVACATETIME": "0"},
+        machine={"cpus": 3}, until=300,
     )  # fmt: skip
     assert [log(outcome, job) for job in ("1.0", "2.0", "3.0")] == ["000 001 005", "000 001 004", "000"]
 

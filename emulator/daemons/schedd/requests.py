@@ -132,7 +132,7 @@ class QueueServer(JobKeeper):
     @command(queue.UpdateJob, "WRITE")
     def _update(self, connection: Connection, message: queue.UpdateJob) -> None:
         ad, change = self.queue.jobs.get(message.job), changes.rounded(message.attributes)
-        # A real transaction takes several round trips, which a shadow that has died or given up cannot finish.
+        # A real transaction takes several round trips, which a dead or departed shadow cannot finish.
         if ad is not None and self.claims.shadows.get(message.job, self) is connection.peer.owner:
             if ad["JobStatus"] not in (RUNNING, SUSPENDED):
                 # A hold or a removal that the shadow has not yet heard of stands.

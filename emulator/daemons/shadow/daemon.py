@@ -265,8 +265,8 @@ class Shadow(Link):
             self._stop_polling()
 
     async def _stop(self, graceful: bool) -> None:
-        """Have the job stopped, and wait for the starter's last word. If the startd cannot be told, hang up on
-        the starter, so that the lease stops it."""
+        """Have the job stopped, and wait for the starter's last word. If the startd cannot be told, hang up
+        on the starter, so that the lease stops it."""
         self._graceful = graceful
         if await self.deactivate(graceful):
             return

@@ -47,7 +47,7 @@ class Machine(Daemon):
         self._changed: dict[Slot, None] = {}
         self._gone: list[str] = []
         self._update_timer = self._soon = NO_TIMER
-        # Claims reach a later startd only at the same address: through the shared port, under the same master.
+        # Claims reach a later startd only at the same address: the shared port of the same master.
         shared = self.config.bool("USE_SHARED_PORT")
         self._service = f"startd#{self.host.shared_port_id if shared else self.host.serial()}"
         self.host.listeners[self._service] = self
