@@ -135,6 +135,7 @@ class ProgramExited(Event):
     stdout: str
     stderr: str
     written: dict[str, bytes]
+    out_of_memory: bool = False
 
 
 class PolicyFired(Event):

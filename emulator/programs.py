@@ -124,7 +124,7 @@ class DeclaredProgram:
             return
         host, launch, program = self._host, self._launch, self._program
         if self._outgrows_limit_s() <= program.seconds:
-            self._end(-signal.SIGKILL, {})
+            self._end(-signal.SIGKILL, {}, out_of_memory=True)
             return
         texts = [(launch.stdout, program.stdout), (launch.stderr, program.stderr)]
         if launch.stdout == launch.stderr:
@@ -150,7 +150,7 @@ class DeclaredProgram:
         text = text.replace("{uid}", str(self._launch.uid)).replace("{host}", self._host.name)
         return text.replace("{job}", self._launch.job.partition("#")[2])
 
-    def _end(self, status: int, written: dict[str, bytes]) -> None:
+    def _end(self, status: int, written: dict[str, bytes], out_of_memory: bool = False) -> None:
         self._ran_s, self._since, self._over = self._elapsed_s(), None, True
         host, launch = self._host, self._launch
         host.journal.add(
@@ -163,6 +163,7 @@ class DeclaredProgram:
                 launch.stdout,
                 launch.stderr,
                 written,
+                out_of_memory,
             )
         )
         launch.on_exit(status)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 import pytest
-from small_pools import SHARED, ad, broken, fault, jobs, log, play, replay, scenario
+from small_pools import SHARED, ad, broken, events, fault, jobs, log, play, replay, scenario
 
 from poolemu.emulator import journal
 from poolemu.emulator.files import Content
@@ -265,6 +265,34 @@ def test_an_abandoned_hold_is_not_partial_because_one_job_was_held_already(abort
     assert len(outcome.pool.journal.of(journal.ActionBegun)[0].jobs) == 2
     assert (ad(outcome, "1.0")["HoldReasonCode"], ad(outcome, "2.0")["JobStatus"]) == (15, 2)
     assert broken(outcome) == []
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        [],
+        [fault(50, "partition", 5, host="node1")],
+        [fault(50, "kill-daemon", daemon="schedd", host="submit")],
+    ],
+)
+def test_a_run_that_outgrew_its_memory_was_not_lost_to_the_outage_that_hid_it(earlier):
+    outcome = play(
+        *earlier, fault(250, "socket-close", message="REGISTER_JOB_INFO"),
+        job=jobs(request_memory="128"), program={"seconds": 999, "memory": 256, "memory_ramp": 500},
+    )  # fmt: skip
+    assert events(outcome, code=24)
+    assert broken(outcome) == []
+
+
+@pytest.mark.parametrize(
+    ("cut", "checks"),
+    [({"host": "submit", "peers": ["cm"]}, 0), ({"host": ["submit", "node1"]}, 0),
+     ({"host": "submit", "peers": ["node1"]}, 1), ({"host": "node1"}, 1)],
+)  # fmt: skip
+def test_only_a_cut_between_a_jobs_two_hosts_tries_its_lease(cut, checks):
+    outcome = play(fault(50, "partition", 400, **cut), program={"seconds": 900})
+    assert outcome.coverage.faults["partition"] == 1
+    assert outcome.coverage.properties["lease-honoured"] == checks
 
 
 def test_an_exit_that_a_restart_lost_is_known_though_another_outage_follows():

@@ -29,6 +29,15 @@ class _Trouble:
     hosts: tuple[str, ...]
     outage: str = ""
     end: float = math.inf
+    peers: tuple[str, ...] | None = None  # of a cut: its other side, which is all other hosts if empty
+
+    def touches(self, node: str, submit: str) -> bool:
+        if self.peers is None:
+            return not self.hosts or node in self.hosts or submit in self.hosts
+        return any(
+            inside in self.hosts and outside not in self.hosts and (not self.peers or outside in self.peers)
+            for inside, outside in ((node, submit), (submit, node))
+        )
 
 
 @attrs.define
@@ -90,7 +99,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
         host = began.fields.get("host", ())
         hosts = (host,) if isinstance(host, str) else tuple(host or ())
         if event.fault == "partition":
-            trouble = _Trouble(began.at, hosts, "a cut")
+            trouble = _Trouble(began.at, hosts, "a cut", peers=tuple(began.fields.get("peers", ())))
         elif event.fault == "socket-close":
             trouble = _Trouble(event.at, hosts, "a closed connection")
         elif event.fault == "node-join" or (event.fault, began.fields.get("daemon")) == (
@@ -134,14 +143,14 @@ class LeaseHonoured(Property, name="lease-honoured"):
         troubles = [
             trouble
             for trouble in self._troubles
-            if trouble.start <= stay.end
-            and trouble.end >= stay.start.at
-            and (not trouble.hosts or any(host in hosts for host in trouble.hosts))
+            if trouble.start <= stay.end and trouble.end >= stay.start.at and trouble.touches(*hosts)
         ]
         if not troubles or stay.evicted or not all(trouble.outage for trouble in troubles):
             return
         if stay.exit and stay.exit.status < 0 and stay.exit.at <= min(trouble.start for trouble in troubles):
             return  # it had been stopped already
+        if stay.exit and stay.exit.out_of_memory:
+            return
         lease_s = number(attribute(self._observer.ads[job], "JobLeaseDuration"))
         # Outages less than a lease apart count as one, since nothing need have renewed it in between.
         start = end = -math.inf
