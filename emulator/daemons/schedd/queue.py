@@ -1,5 +1,6 @@
 """The job queue: the ads in memory, and the transaction log from which a new schedd gets them back."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
@@ -43,8 +44,8 @@ class JobQueue:
             self._count(ad, 1)
 
     def name(self, job: str) -> str:
-        """As the journal names it."""
-        return f"{self._host.name}#{job}"
+        """As the journal names it, whose events share the one string."""
+        return sys.intern(f"{self._host.name}#{job}")
 
     def _count(self, ad: Ad, step: int) -> None:
         self.counts[ad["User"], submitter_of(ad)][ad["JobStatus"]] += step
