@@ -58,7 +58,7 @@ class Runner:
         else:
             runner._task = None
             reschedule(task)
-        if self._has_baton:
+        if self._has_baton:  # it was killed while it ran the queue, and has only to unwind
             return trio.lowlevel.checkpoint()
         self._task = self._own_task
         return wait_task_rescheduled(self._abort)
@@ -110,10 +110,14 @@ class Kernel:
     def next_event_at(self) -> float | None:
         if self.ready:
             return self.now
-        while self._seconds and not self._later[self._seconds[0]] and not (self._added or self._due):
+        if opened := self._added[:1] + self._due[-1:]:
+            return min(opened)[0]
+        # A second that holds calls stays unopened, since all that came before it would go through the heap.
+        while self._seconds:
+            if calls := self._later[self._seconds[0]]:
+                return min(calls.values())[0]
             self._open_second()
-        later = self._later[self._seconds[0]].values() if self._seconds else ()
-        return min((call[0] for call in self._added[:1] + self._due[-1:] or later), default=None)
+        return None
 
     def _open_second(self) -> None:
         second = heappop(self._seconds)
