@@ -3,7 +3,7 @@
 import enum
 
 # Goes up whenever a change makes some run observably different, so that old traces can say why they differ.
-MODEL_VERSION = "1"
+MODEL_VERSION = "2"
 
 VERSION = "25.14.0"
 CONDOR_VERSION = f"$CondorVersion: {VERSION} 2026-12-25 poolemu $"
