@@ -13,6 +13,7 @@ from ..emulator.errors import BadInput
 from ..emulator.jobad.commands import size_in
 from ..emulator.spec import Program
 from ..properties.loading import Nodes, load_scenario, site_scenario
+from ..properties.loading.attributes import read_machine_attributes
 from ..properties.scenario import Scenario
 from .terminal import plain
 
@@ -35,6 +36,8 @@ class SourceOptions:
         Execute hosts, as HOSTSxCORES[xMEMORY[xGPUS]]: 20x32 or 2x64x512Gx4; may be repeated. By default 4x8.
     machines
         Execute hosts from a saved `condor_status -long`.
+    attribute
+        An attribute of every execute host that your scripts or hardware give, as NAME=VALUE; may be repeated.
     job_time
         How long each job runs: 90, 20m, 6h or 2d. By default a minute.
     job_memory
@@ -47,6 +50,7 @@ class SourceOptions:
     submit: Annotated[tuple[Path, ...], _Repeated] = ()
     nodes: Annotated[tuple[str, ...], _Repeated] = ()
     machines: Path | None = None
+    attribute: Annotated[tuple[str, ...], _Repeated] = ()
     job_time: str | None = None
     job_memory: str | None = None
     job_exit: int | None = None
@@ -84,7 +88,14 @@ def load_source(scenario: str | None, options: SourceOptions) -> Scenario | None
         raise BadInput(f"{given[-1]} says what the jobs of --submit do, so it needs --submit")
     if scenario is None:
         nodes = [Nodes.parse(text) for text in options.nodes]
-        loaded = site_scenario(options.config, options.submit, nodes, options.machines, _program(options))
+        loaded = site_scenario(
+            options.config,
+            options.submit,
+            nodes,
+            options.machines,
+            _program(options),
+            attributes=read_machine_attributes(options.attribute),
+        )
     else:
         loaded = load_scenario(scenario)
     for warning in loaded.warnings[:_MOST_WARNINGS]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import attrs
 
+from ...emulator.ads import Ad
 from ...emulator.errors import BadInput
 from ...emulator.languages import SubmitRequest
 from ...emulator.languages.config import HostConfig, Source
@@ -20,6 +21,7 @@ from ...emulator.languages.limits import MAX_CPUS, MAX_HOSTS
 from ...emulator.languages.sandbox import Sandbox
 from ...emulator.spec import HostSpec, Program, Submission
 from ..scenario import Run, Scenario
+from .attributes import merged
 from .machines import read_machines
 from .naming import naming, strangers
 from .parts import full_name
@@ -111,12 +113,20 @@ def site_scenario(
     nodes: Sequence[Nodes] = (),
     machines: Path | None = None,
     program: Program | None = None,
+    *,
+    attributes: Ad | None = None,
 ) -> Scenario:
     """Every host reads the same config, and one user submits each file at second 0. Raises BadInput."""
     saved = [] if machines is None else read_machines(machines)
     with Sandbox() as sandbox:
         resolver = Resolver(sandbox, Path())
         declared = _hosts(resolver.peek(config), nodes or ([] if saved else [Nodes.parse("4x8")]), saved)
+        declared = [
+            attrs.evolve(host, attributes=merged(host.attributes, attributes or {}))
+            if "execute" in host.roles
+            else host
+            for host in declared
+        ]
         hosts = resolver.hosts([(host, config) for host in declared])
         submits: dict[str, Submission] = {}
         steps = []
