@@ -9,6 +9,7 @@ from typing import Any
 from . import codes
 from .ads import unparse
 from .journal import JobEvent
+from .text import plain
 
 _UNITS = {"Memory": "MB", "Disk": "KB", "Gpus": "Average", "TimeExecute": "s", "TimeSlotBusy": "s"}
 
@@ -19,7 +20,7 @@ def format_event(event: JobEvent) -> str:
     stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time))
     # A line break in a reason, which a user's policy can write, would end the event for a reader.
     body = "\n".join(" ".join(line.splitlines()) for line in _body(event.code, event.data))
-    return f"{event.code:03} ({cluster:03}.{proc:03}.000) {stamp} {body}\n...\n"
+    return f"{event.code:03} ({cluster:03}.{proc:03}.000) {stamp} {plain(body)}\n...\n"
 
 
 def _body(code: int, data: dict[str, Any]) -> list[str]:

@@ -15,6 +15,7 @@ import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..emulator.atomic import note_input
 from ..emulator.errors import BadInput, EmulatorError
 from ..faults import FAULTS
 from .base import PROPERTIES
@@ -42,6 +43,7 @@ def _load_installed() -> None:
 
 
 def _load_file(path: Path) -> None:
+    note_input(path)
     try:
         source = path.read_bytes()
     except OSError as error:

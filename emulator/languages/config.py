@@ -17,6 +17,7 @@ from typing import NamedTuple
 import attrs
 
 from .. import knobs
+from ..atomic import note_input
 from ..errors import BadInput
 from ..spec import DOMAIN
 from . import macros
@@ -145,6 +146,7 @@ class ConfigDocument(Document):
         except OSError:
             self.add_file(path)
             return
+        note_input(path)
         self.load()
         try:
             excluded = re.compile(self.knobs([_EXCLUDE])[_EXCLUDE] or "(?!)")

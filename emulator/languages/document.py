@@ -64,8 +64,8 @@ class Document(abc.ABC):
 
     def add_file(self, path: Path, depth: int = 0) -> None:
         shown = shown_as(path, self.base)
-        # HTCondor takes any bytes, and a stray one is most often in a comment.
-        text = read_text(path, shown, errors="replace")
+        # HTCondor takes any bytes, and a stray one is most often in a comment. `scan` refuses the others.
+        text = read_text(path, shown, errors="surrogateescape")
         if text.startswith(BOM):
             message = (
                 "begins with a byte-order mark, which real HTCondor refuses; save it as UTF-8 without one"

@@ -11,10 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..atomic import note_input
 from ..errors import BadInput
+from ..text import plain
 from .limits import MAX_FILE_BYTES
 
 BOM = "\ufeff"
+_NOT_UTF_8 = re.compile("[\ud800-\udfff]")
 _KEYWORD = re.compile(r"[:@]?(if|elif|else|endif)(?:\s+(?![\s=])|$)(.*)", re.I | re.S)
 _DIRECTIVE = re.compile(r"@?(include|use|error|warning)(?:\s+([^:=]*))?:(.*)", re.I | re.S)
 _QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(?![\s=])|$)(.*)", re.I | re.S)
@@ -32,6 +35,7 @@ class Statement(NamedTuple):
 
 def read_text(path: Path, shown: str, limit: int = MAX_FILE_BYTES, errors: str = "strict") -> str:
     """A user's file, with Unix line ends and any byte-order mark still on."""
+    note_input(path)
     try:
         with path.open(encoding="utf-8", errors=errors) as file:
             text = file.read(limit + 1)
@@ -52,7 +56,7 @@ def read_text(path: Path, shown: str, limit: int = MAX_FILE_BYTES, errors: str =
 def shown_as(path: Path, base: Path) -> str:
     """How messages name a file: from the base folder, unless that is the long way round."""
     near = os.path.relpath(path, base)
-    return str(path) if path.is_absolute() and near.startswith("../../") else near
+    return plain(str(path) if path.is_absolute() and near.startswith("../../") else near)
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str, str]]:
@@ -105,6 +109,8 @@ def scan(text: str, file: str, line: int | None = None) -> list[Statement]:
             else:
                 raise BadInput(f"{origin}: the file ends before the line `{end}` that closes this statement")
             value = value if kind == "queue" else "\n".join(body)
+        if _NOT_UTF_8.search(written):
+            raise BadInput(f"{origin}: is not UTF-8 text; save it as UTF-8")
         statements.append(Statement(kind, name, value.strip(), written, origin, appends))
     if open_ifs:
         raise BadInput(f"{open_ifs[-1]}: this `if` has no `endif`")

@@ -184,7 +184,7 @@ class SubmitDocument(Document):
         path = self._request.folder / name
         shown = shown_as(path, self.base)
         try:
-            text = read_text(path, shown, MAX_DOCUMENT_BYTES, "replace")
+            text = read_text(path, shown, MAX_DOCUMENT_BYTES)
         except BadInput as error:
             raise BadInput(f"{statement.origin}: {error}") from error
         lines = text.removeprefix(BOM).removesuffix("\n").split("\n") if text else []

@@ -9,6 +9,7 @@ import traceback
 import cyclopts
 
 from ..emulator.errors import BadInput
+from .outputs import guarding
 from .status import BAD_INPUT, EMULATOR_FAULT, INTERRUPTED
 from .terminal import plain
 
@@ -43,7 +44,8 @@ def run(arguments: list[str]) -> int:
         at = arguments.index("--")
         arguments = [*arguments[:at], "--", *arguments[at:]]
     try:
-        return int(app(arguments, exit_on_error=False) or 0)
+        with guarding():
+            return int(app(arguments, exit_on_error=False) or 0)
     except cyclopts.CycloptsError:
         return BAD_INPUT
     except BadInput as error:

@@ -18,6 +18,7 @@ from ..properties.search import workers as places
 from ..properties.search.campaign import Campaign
 from ..properties.search.examples import Search
 from ..properties.search.record import Shard
+from .outputs import reserve
 from .playing import DEFAULT_OUT, PlayOptions, Quirks
 from .results import hand_over, kept_so_far
 from .source import SourceOptions, load_source
@@ -98,6 +99,8 @@ def command(
     )
     if examples is None and duration is None and not exhaustive:
         examples = DEFAULT_EXAMPLES
+    number = share.number if share and share.of > 1 else None
+    reserve(out=options.out, junit=options.junit, default_out=DEFAULT_OUT, shard=number)
     campaign = Campaign(search, options.out or DEFAULT_OUT, examples, seconds, share)
     campaign.record.listed = options.out is not None or share is not None
     place = places.local(workers) if scheduler is None else places.remote(scheduler, options.plugin)

@@ -3,7 +3,6 @@
 import contextlib
 import signal
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -21,6 +20,7 @@ from ..properties.loading import save_trace
 from ..properties.player import play
 from ..properties.plugins import load_plugins
 from ..properties.scenario import Scenario, Trace
+from .outputs import reserve
 from .source import SourceOptions, load_source
 from .terminal import plain
 
@@ -85,8 +85,7 @@ def _unwinding_on_signals() -> Iterator[None]:
 
 
 def _run(session: Session, argv: tuple[str, ...], out: Path | None, plugins: tuple[Path, ...]) -> int:
-    if out is not None:
-        _make_folder(out)
+    reserve(out=out)
     try:
         status = trio.run(session.run, argv)
     except CannotRun as error:
@@ -105,15 +104,6 @@ def _pool(name: str | None, nodes: tuple[str, ...], config: tuple[Path, ...]) ->
     scenario = load_source(name, SourceOptions(config=config, nodes=nodes or (() if name else DEFAULT_NODES)))
     assert scenario is not None
     return scenario if name else default_pool(scenario)
-
-
-def _make_folder(out: Path) -> None:
-    """Before the run, which could not be had again."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise BadInput(f"--out {out}: cannot be written: {error.strerror}") from error
 
 
 def _save(scenario: Scenario, out: Path, plugins: tuple[Path, ...]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from ..emulator.errors import BadInput
 from ..properties.plugins import load_plugins
 from ..properties.search.record import gaps, merged, read_records
+from .outputs import reserve
 from .playing import DEFAULT_OUT, PlayOptions
 from .results import hand_over
 
@@ -22,5 +23,6 @@ def command(*folders: Path, options: PlayOptions | None = None) -> int:
         raise BadInput("nothing to merge: name the --out folders of `poolemu check --shard`")
     load_plugins(options.plugin)
     records = [record for folder in folders for record in read_records(folder)]
+    reserve(out=options.out, junit=options.junit, default_out=DEFAULT_OUT)
     whole = merged(records, options.out or DEFAULT_OUT)
     return hand_over(whole, options, [f"Incomplete: {gap}." for gap in gaps(records)])

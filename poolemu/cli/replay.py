@@ -10,6 +10,7 @@ from ..emulator.errors import BadInput
 from ..properties.loading import load_trace
 from ..properties.plugins import load_plugins
 from .amending import with_files, with_scenario
+from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, hand_over, played, varied
 from .source import SourceOptions, load_source
 from .status import EMULATOR_FAULT
@@ -51,6 +52,7 @@ def command(
     elif config or submit:
         amended = with_files(amended, config, submit)
     chosen = varied(amended, no_quirks) if no_quirks else amended
+    reserve(out=options.out, junit=options.junit)
     outcome = played(chosen, options)
     same_file = trace if chosen == recorded.scenario else None
     about = recorded.violation.property if recorded.violation else ""

@@ -2,6 +2,7 @@
 
 from ..emulator.errors import BadInput
 from ..properties.plugins import load_plugins
+from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, Quirks, Seed, hand_over, played, varied
 from .source import SourceOptions, load_source
 
@@ -28,4 +29,5 @@ def command(
     loaded = load_source(scenario, source or SourceOptions())
     if loaded is None:
         raise BadInput("nothing to run: name a scenario or an incident, or give --config and --submit")
+    reserve(out=options.out, junit=options.junit)
     return hand_over(played(varied(loaded, no_quirks, quirk, seed), options), options)

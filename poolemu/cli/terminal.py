@@ -1,10 +1,5 @@
 """Users' text stays text on a terminal."""
 
-import re
+from ..emulator.text import plain
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    """The text with control characters, such as escape sequences, spelt out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+__all__ = ["plain"]

@@ -94,7 +94,7 @@ class Commands:
         given = parse_arguments(request.argv)
         source: Path | str = Path(request.cwd, given.file)
         if _OWN_STREAM.match(given.file):
-            source = (await request.read(given.file)).decode(errors="replace")
+            source = (await request.read(given.file)).decode(errors="surrogateescape")
         wanted = SubmitRequest(
             source=source,
             name=given.file,

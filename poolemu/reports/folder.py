@@ -1,6 +1,5 @@
 """The folder that `--out` fills: the journal, the logs, the jobs' files and the final ads."""
 
-import contextlib
 import json
 import posixpath
 from collections import defaultdict
@@ -12,18 +11,17 @@ import msgspec
 
 from ..emulator import journal
 from ..emulator.ads import long_form
-from ..emulator.atomic import write_atomically
+from ..emulator.atomic import remove_output, write_atomically
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.files import ROOT, ModelFiles
+from ..emulator.out_folder import INVENTORY, earlier_files
+from ..emulator.text import plain
 from ..emulator.userlog import format_event
 from ..properties.loading import save_trace
 from ..properties.outcome import Outcome
 from ..properties.scenario import Trace
 from .logs import daemon_logs
 from .record import Record, headline
-
-# What the last run wrote here, so that the next takes those files away and touches nothing else.
-_INVENTORY = ".poolemu-files.json"
 
 
 def save_run(outcome: Outcome, folder: Path, about: str = "") -> Path:
@@ -35,33 +33,25 @@ def save_run(outcome: Outcome, folder: Path, about: str = "") -> Path:
 
 def write_files(record: Record, folder: Path) -> None:
     files = dict(_contents(record))
-    for name in _earlier(folder):
-        if name not in files and (folder / name).resolve().is_relative_to(folder.resolve()):
-            with contextlib.suppress(OSError):
-                (folder / name).unlink()
-    write_atomically(folder / _INVENTORY, json.dumps(list(files)).encode())
+    for name in earlier_files(folder):
+        if name not in files:
+            remove_output(folder / name)
+    write_atomically(folder / INVENTORY, json.dumps(list(files)).encode())
     for name, data in files.items():
         write_atomically(folder / name, data)
 
 
-def _earlier(folder: Path) -> list[str]:
-    try:
-        return msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=list[str])
-    except (OSError, msgspec.DecodeError):
-        return []
-
-
 def _place(kind: str, host: str, path: str) -> str:
     """Whatever a trace calls a host or a file, it stays inside the folder."""
-    inside = posixpath.normpath(f"/{path}").lstrip("/").replace("\0", "%00")
+    inside = plain(posixpath.normpath(f"/{path}").lstrip("/").replace("\0", "%00"))
     return f"{kind}/{quote(host, safe='').replace('..', '%2E%2E')}/{inside}"
 
 
 def _contents(record: Record) -> Iterator[tuple[str, bytes]]:
     pool = record.pool
     yield "journal.jsonl", msgspec.json.Encoder().encode_lines(pool.journal.events)
-    yield "jobs.ads", "".join(f"{long_form(ad)}\n" for ad in record.jobs.values()).encode()
-    yield "slots.ads", "".join(f"{long_form(ad)}\n" for ad in pool.live_slots()).encode()
+    yield "jobs.ads", plain("".join(f"{long_form(ad)}\n" for ad in record.jobs.values())).encode()
+    yield "slots.ads", plain("".join(f"{long_form(ad)}\n" for ad in pool.live_slots())).encode()
     for (name, file), text in daemon_logs(pool).items():
         yield _place("logs", name, file), text.encode()
     for host in pool.hosts.values():

@@ -1,18 +1,12 @@
 """JUnit XML for CI: one test for each property. One that had nothing to check is skipped, not passed."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..emulator.atomic import write_atomically
+from ..emulator.text import plain
 from ..properties.scenario import Violation
-
-_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def _text(text: str) -> str:
-    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def write_junit(path: Path, checked: Mapping[str, int], failures: Sequence[tuple[Violation, str]]) -> None:
@@ -24,7 +18,7 @@ def write_junit(path: Path, checked: Mapping[str, int], failures: Sequence[tuple
         case = ElementTree.SubElement(suite, "testcase", classname="poolemu", name=name)
         if name in first:
             violation, account = first[name]
-            ElementTree.SubElement(case, "failure", message=_text(violation.message)).text = _text(account)
+            ElementTree.SubElement(case, "failure", message=plain(violation.message)).text = plain(account)
         elif not checked[name]:
             ElementTree.SubElement(case, "skipped", message="unexercised: it had nothing to check")
     for count, tag in ("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped"):

@@ -13,6 +13,7 @@ import structlog
 
 from ..emulator import codes, journal
 from ..emulator.pool import Pool
+from ..emulator.text import plain
 from .wording import ending, job_id, one_line
 
 _FILES = {"schedd": "SchedLog", "startd": "StartLog"}
@@ -25,7 +26,7 @@ def daemon_logs(pool: Pool) -> dict[tuple[str, str], str]:
     def render(_logger: Any, _method: str, entry: Any) -> str:
         stamp = time.strftime("%m/%d/%y %H:%M:%S", time.gmtime(pool.spec.epoch + entry["at"]))
         job = f"({job_id(entry['job'])}) " if entry["job"] else ""
-        return f"{stamp} {job}{one_line(entry['event'])}"
+        return f"{stamp} {job}{plain(one_line(entry['event']))}"
 
     texts: dict[tuple[str, str], io.StringIO] = {}
     loggers: dict[tuple[str, str], Any] = {}

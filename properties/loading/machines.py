@@ -27,7 +27,7 @@ _OF_THE_MOMENT = re.compile(
 
 def _slot_ads(path: Path) -> Iterator[tuple[int, dict[str, tuple[str, str]]]]:
     """Each ad's first line, and its attributes by lower-case name, as written."""
-    text = read_text(path, str(path), MAX_DOCUMENT_BYTES, "replace").removeprefix(BOM)
+    text = read_text(path, str(path), MAX_DOCUMENT_BYTES).removeprefix(BOM)
     first, ad = 0, dict[str, tuple[str, str]]()
     for number, line in enumerate([*text.split("\n"), ""], 1):
         if found := _LINE.fullmatch(line):

@@ -12,7 +12,7 @@ from typing import Annotated, Literal, NamedTuple
 import attrs
 import msgspec
 
-from ...emulator.atomic import write_atomically
+from ...emulator.atomic import note_input, write_atomically
 from ...emulator.errors import BadInput
 from ..loading import load_trace, save_trace
 from .examples import Tally
@@ -111,6 +111,7 @@ def read_records(folder: Path) -> list[Record]:
 
 
 def _read(path: Path) -> Record:
+    note_input(path)
     try:
         file = msgspec.json.decode(path.read_bytes(), type=_File)
     except OSError as error:
