@@ -3,7 +3,17 @@
 from .campaign import write_campaign
 from .folder import save_run
 from .junit import write_junit
+from .overview import Overview, overview
 from .page import Campaign, checked
 from .report import Report
 
-__all__ = ["Campaign", "Report", "checked", "save_run", "write_campaign", "write_junit"]
+__all__ = [
+    "Campaign",
+    "Overview",
+    "Report",
+    "checked",
+    "overview",
+    "save_run",
+    "write_campaign",
+    "write_junit",
+]

@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..emulator import codes, journal
 from ..emulator.errors import BadInput
@@ -16,6 +17,7 @@ from ..properties.scenario import Violation
 from . import story
 from .causes import Diagnosis, diagnose, needed_quirks
 from .folder import write_files
+from .overview import Overview, overview
 from .page import write_page
 from .record import SETBACKS, Record, headline
 from .terminal import Row, Section, layout
@@ -44,8 +46,20 @@ class Report:
         return layout(self.sections(violation))
 
     def summary(self) -> str:
-        """The account of the run's first failure, or with none, of the job that fared worst."""
-        return layout(self.sections(self.headline))
+        """What became of the jobs; then the account of the first failure, or of the job that fared worst."""
+        lead = self.overview.sections() if self.headline else []
+        return layout([*lead, *self.sections(self.headline)])
+
+    @functools.cached_property
+    def overview(self) -> Overview:
+        return overview(self.outcome)
+
+    def lead(self) -> str:
+        """What became of the jobs, and what stands out."""
+        return self.overview.text()
+
+    def lead_json(self) -> dict[str, Any]:
+        return self.overview.to_json()
 
     def why(self, name: str) -> str:
         job = self._find(name)
@@ -78,7 +92,7 @@ class Report:
             explained = (
                 [self._standing(job), *self._explained(job, None, self._diagnosis(None))] if job else []
             )
-            return [self._all_held(), *explained, *self._warnings(), *self._replay()]
+            return [self._all_held(), self.overview.notes(), *explained, *self._warnings(), *self._replay()]
         alike = [other for other in self.outcome.violations if other.property == violation.property]
         jobs = {job for other in alike for job in other.jobs} - set(violation.jobs)
         least = "at least " * (len(alike) >= MAX_VIOLATIONS_OF_A_KIND)
@@ -115,10 +129,8 @@ class Report:
         return Section("Job", [Row(f"{head}, after {parts}." if parts else f"{head}.")])
 
     def _all_held(self) -> Section:
-        record, outcome = self.record, self.outcome
-        fates = Counter(fate(ad) for ad in record.jobs.values())
-        jobs = listing((f"{number:,} {text}" for text, number in fates.most_common()), 6)
-        rows = [Row(f"No property broke in {duration(outcome.seconds)}. Jobs: {jobs or 'none'}.")]
+        outcome = self.outcome
+        rows = [Row(f"No property broke in {duration(outcome.seconds)}. Jobs: {self.overview.jobs}.")]
         names = outcome.scenario.properties or PROPERTIES
         if idle := [name for name in names if not outcome.coverage.properties[name]]:
             cut = (

@@ -97,9 +97,14 @@ def describe_step(step: Step) -> str:
     return "look at the queue and the slots"
 
 
+def reason_of(text: str) -> str:
+    """HTCondor's reason for a hold or a failure, without the slot's name, so that like reasons are equal."""
+    return re.sub(r"^Error from \S+: ", "", text)
+
+
 def _job_event(code: int, data: dict[str, Any]) -> str:
     # The account has the slot on the line before, and the expression under Config.
-    reason = re.sub(r"^Error from \S+: ", "", data.get("reason", ""))
+    reason = reason_of(data.get("reason", ""))
     reason = re.sub(
         r"^The (?:system macro|job attribute) (\w+) expression '.*' evaluated to", r"\1 was", reason
     )

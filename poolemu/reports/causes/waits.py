@@ -41,7 +41,7 @@ def findings(record: Record, job: str, explained: bool) -> Iterator[Finding]:
     wait = max(waits, key=lambda span: span.seconds, default=None)
     if wait is None or wait.seconds < 1:
         return
-    stuck = record.jobs[job]["JobStatus"] == codes.IDLE and waits[-1].seconds >= _cycles_s(record, wait.end)
+    stuck = record.jobs[job]["JobStatus"] == codes.IDLE and waits[-1].seconds >= cycles_s(record, wait.end)
     wait = waits[-1] if stuck else wait
     rejections = [event for event in record.of(journal.MatchRejected) if wait.start <= event.at <= wait.end]
     if explained and not (rejections or stuck):
@@ -64,7 +64,7 @@ def findings(record: Record, job: str, explained: bool) -> Iterator[Finding]:
         yield from _ordinary(record, job, wait, scene)
 
 
-def _cycles_s(record: Record, at: float) -> float:
+def cycles_s(record: Record, at: float) -> float:
     """Time enough for the negotiator to have seen a change, and acted on it."""
     config = record.config(record.pool.manager, at, "negotiator")
     return 2 * max(config.interval("NEGOTIATOR_INTERVAL"), config.int("NEGOTIATOR_CYCLE_DELAY"))
@@ -177,7 +177,7 @@ def _constraints(record: Record, scene: Scene) -> list[Finding]:
 
 def _most_claimed(record: Record, scene: Scene) -> float:
     """The most that the negotiator may rightly have charged, given that it learns of a change late."""
-    submitter, since = _submitter(scene.ad), scene.at - _cycles_s(record, scene.at)
+    submitter, since = _submitter(scene.ad), scene.at - cycles_s(record, scene.at)
     if any(e.submitter == submitter and since <= e.at <= scene.at for e in record.of(journal.Matched)):
         return math.inf  # until the next cycle, a match counts as its whole slot
     claims: dict[str, float] = {}
@@ -196,7 +196,7 @@ def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Fi
     waited = f"It waited {duration(wait.seconds)}"
     if analysis.willing:
         willing = f"At {duration(scene.at)} {share(len(analysis.willing), analysis.total)} had room for it"
-        if wait.seconds <= _cycles_s(record, scene.at):
+        if wait.seconds <= cycles_s(record, scene.at):
             yield Finding(f"{waited} for a negotiation cycle. {willing}.")
         elif scene.ahead:
             ahead = f"its owner had {count(scene.ahead, 'idle job')} ahead of it"

@@ -1,0 +1,142 @@
+"""Cores that stay unused while jobs wait, and what keeps the jobs off them.
+
+The journal gives the longest such stretch. The pool is then looked at as it stood in the middle of it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..emulator import codes, journal
+from ..emulator.ads import Ad
+from ..emulator.analysis import analyse
+from ..emulator.evaluation import attribute, matches, number
+from ..emulator.pool import Pool
+from .causes.waits import cycles_s
+from .record import Record
+from .wording import clip, count, duration, listing
+
+_LEAST_SHARE = 0.1  # of the pool's cores
+_MOST_KINDS = 20  # of waiting jobs that are looked at
+_UNITS = {"Memory": "memory (MiB)", "Disk": "disk (KiB)", "GPUs": "GPUs", "Cpus": "cores"}
+
+
+class Stranded(NamedTuple):
+    text: str
+    hosts: tuple[str, ...]
+
+
+class _Unused(NamedTuple):
+    host: str
+    cores: float
+    reason: str
+
+
+def stranded_cores(record: Record) -> Stranded | None:
+    """None unless the stretch outlasts the negotiator's usual delay, and its cause is seen."""
+    divisions = {event.host: event for event in record.of(journal.SlotsDivided)}
+    total = sum(event.totals.get("Cpus", 0) for event in divisions.values())
+    if not total or not record.of(journal.ProgramStarted):
+        return None
+    start, end = max(_stretches(record, total), key=lambda span: span[1] - span[0], default=(0, 0))
+    if end - start <= cycles_s(record, end):
+        return None
+    # One look may fall between two jobs, so the better of two is taken.
+    moments = [start + (end - start) * share for share in (0.37, 0.5)]
+    spare = [
+        _Unused(host, event.spare["Cpus"], "the config gives them to no slot")
+        for host, event in divisions.items()
+        if event.spare.get("Cpus")
+    ]
+    waiting, unused = max(record.revisit(moments, _look), key=lambda seen: sum(u.cores for u in seen[1]))
+    unused += spare
+    cores = sum(part.cores for part in unused)
+    if not waiting or cores < max(1, _LEAST_SHARE * total):
+        return None
+    reasons: Counter[str] = Counter()
+    for part in unused:
+        reasons[part.reason] += round(part.cores)
+    told = [
+        f"{f'{n:,} on' if len(reasons) > 1 else 'On'} "
+        f"{listing(part.host for part in unused if part.reason == reason)}: {reason}."
+        for reason, n in reasons.most_common(2)
+    ]
+    return Stranded(
+        f"Cores are stranded while jobs wait, from {duration(start)} to {duration(end)}: {cores:,.0f} of "
+        f"{total:,.0f} were unused, with {count(waiting, 'job')} idle. {' '.join(told)}",
+        tuple(dict.fromkeys(part.host for part in unused)),
+    )
+
+
+def _request(job: Ad, resource: str, slot: Ad) -> float:
+    return number(attribute(job, f"Request{resource}", slot), resource == "Cpus")
+
+
+def _stretches(record: Record, total: float) -> Iterator[tuple[float, float]]:
+    """Each time during which some job was idle, and a share of the cores ran none."""
+    idle: defaultdict[float, int] = defaultdict(int)
+    busy: defaultdict[float, float] = defaultdict(float)
+    for job, ad in record.jobs.items():
+        for span in record.spans(job):
+            waits = span.status == codes.IDLE
+            cores = _request(ad, "Cpus", {}) * (span.status in (codes.RUNNING, codes.SUSPENDED))
+            for at, sign in (span.start, 1), (span.end, -1):
+                idle[at] += sign * waits
+                busy[at] += sign * cores
+    waiting, used, since = 0, 0.0, None
+    for at in sorted(idle):
+        waiting, used = waiting + idle[at], used + busy[at]
+        stranded = waiting and total - used >= max(1, _LEAST_SHARE * total)
+        if stranded and since is None:
+            since = at
+        elif not stranded and since is not None:
+            yield since, at
+            since = None
+
+
+def _look(pool: Pool) -> tuple[int, list[_Unused]]:
+    """How many jobs are idle, and the cores that they cannot have."""
+    jobs: dict[object, Ad] = {}
+    kinds: dict[object, Ad] = {}
+    throttled, waiting = True, 0
+    for host in pool.submit_hosts:
+        queue = pool.queue(host) or {}
+        jobs |= {ad.get("GlobalJobId"): ad for ad in queue.values()}
+        idle = [ad for ad in queue.values() if ad["JobStatus"] == codes.IDLE]
+        running = sum(ad["JobStatus"] == codes.RUNNING for ad in queue.values())
+        throttled &= not idle or running >= host.config("schedd").int("MAX_JOBS_RUNNING")
+        waiting += len(idle)
+        for ad in idle:
+            kinds.setdefault((ad["Owner"], *(v for key, v in ad.items() if key.startswith("Requ"))), ad)
+    waiters, now, unused = list(kinds.values())[:_MOST_KINDS], pool.manager.time(), []
+    for slot in pool.live_slots() if waiters else ():
+        cores, reason = number(slot.get("Cpus")), ""
+        if slot["State"] == "Claimed" and (job := jobs.get(slot.get("GlobalJobId"))):
+            reason = f"a job that asks for {_request(job, 'Cpus', slot):g} has a slot of {cores:g} cores"
+            cores -= _request(job, "Cpus", slot)
+        elif slot["State"] == "Drained":
+            reason = "the machine is drained"
+        elif slot["State"] in ("Unclaimed", "Owner") and cores:
+            reason = _obstacle(slot, waiters, throttled, now)
+        if reason and cores > 0:
+            unused.append(_Unused(pool.host(slot["Machine"]).name, cores, reason))
+    return waiting, unused
+
+
+def _obstacle(slot: Ad, waiters: list[Ad], throttled: bool, now: float) -> str:
+    """What keeps the waiting jobs off a free slot; nothing if they may only be on their way."""
+    if suited := [job for job in waiters if matches(job, slot, now)]:
+        if throttled:
+            return "the schedd runs as many jobs as MAX_JOBS_RUNNING lets it"
+        if all("ConcurrencyLimits" in job for job in suited):
+            return "the jobs have concurrency_limits, so they start only as the negotiator lets them"
+        return ""
+    for resource, unit in _UNITS.items():
+        least, left = min(_request(job, resource, slot) for job in waiters), number(slot.get(resource))
+        if left < least:
+            has = "what is left of its" if slot.get("PartitionableSlot") else "a slot's share of its"
+            return f"{has} {unit} is {left:,.0f}, and each waiting job requests {least:,.0f} or more"
+    for rejection in analyse(waiters[0], [slot], now).rejections[:1]:
+        whose = "the job's requirements need" if rejection.side == "job" else "the machine's policy needs"
+        return f"{whose} `{clip(rejection.clause, 100)}`"
+    return "what is left of the machine fits no waiting job"
