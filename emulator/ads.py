@@ -13,6 +13,7 @@ import re
 from typing import Any
 
 from .bindings import classad2
+from .nesting import ADVICE, MAX_DEPTH, depth
 
 Value = bool | int | float | str
 Ad = dict[str, Any]
@@ -53,6 +54,10 @@ class ExpressionError(ValueError):
     """The text is not a ClassAd expression."""
 
 
+class PastLimit(ExpressionError):
+    """The expression is too long or too deep."""
+
+
 def is_expr(value: object) -> bool:
     return type(value) is str and value.startswith(MARK)
 
@@ -67,11 +72,24 @@ def quote(text: str) -> str:
     return '"' + text.replace('"', '\\"') + '"'
 
 
-@functools.lru_cache(maxsize=8192)
-def parse(text: str) -> Any:
-    """HTCondor's tree for an expression in the old syntax, which config and submit files use."""
+def _check_limits(text: str) -> None:
     if len(text) > MAX_EXPRESSION_CHARS:
-        raise ExpressionError(f"the expression is longer than {MAX_EXPRESSION_CHARS:,} characters")
+        raise PastLimit(f"the expression is longer than {MAX_EXPRESSION_CHARS:,} characters")
+    if len(text) > MAX_DEPTH and depth(text) > MAX_DEPTH:
+        raise PastLimit(
+            f"the expression is more than {MAX_DEPTH} levels deep, each term of a chain being one, "
+            f"and HTCondor cannot evaluate one much deeper; {ADVICE}"
+        )
+
+
+@functools.lru_cache(maxsize=8192)
+def parse(text: str, limited: bool = True) -> Any:
+    """HTCondor's tree for an expression in the old syntax, which config and submit files use.
+
+    `limited` is off for text that is made of expressions which have already been accepted.
+    """
+    if limited:
+        _check_limits(text)
     classad = classad2()
     line = " ".join(text.splitlines())
     try:
@@ -83,7 +101,7 @@ def parse(text: str) -> Any:
 
 
 @functools.lru_cache(maxsize=8192)
-def expr(text: str) -> Value:
+def expr(text: str, limited: bool = True) -> Value:
     """The value of `Attribute = text`: a literal where it is one. Raises ExpressionError."""
     text = " ".join(text.splitlines()).strip()
     if text.lower() in ("true", "false"):
@@ -94,7 +112,7 @@ def expr(text: str) -> Value:
         return float(text)
     if _PLAIN_STRING.fullmatch(text):
         return string(text[1:-1])
-    parse(text)
+    parse(text, limited)
     return f"{MARK}{text})/"
 
 
@@ -114,7 +132,7 @@ def pretty(value: Value) -> str:
 
 @functools.lru_cache(maxsize=8192)
 def _printed(text: str) -> str:
-    return str(classad2().ClassAd({"X": parse(text)}).printOld()).strip().removeprefix("X = ")
+    return str(classad2().ClassAd({"X": parse(text, limited=False)}).printOld()).strip().removeprefix("X = ")
 
 
 def find(ad: Ad, name: str) -> str | None:

@@ -16,6 +16,7 @@ from .ads import Ad, Value, expr, find, is_expr, unparse
 from .evaluation import Special, accepts, attribute, evaluate, is_true, matches, references
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|=\?=|&&|\|\||[()\[\]{}?]')
+_MOST_OPENED = 50
 _OWN_ATTRIBUTE = re.compile(r"(?:my\.)?([a-z_]\w*)", re.I)
 
 
@@ -54,7 +55,7 @@ def clauses(ad: Ad, name: str, within: tuple[str, ...] = ()) -> Iterator[tuple[s
         own = _OWN_ATTRIBUTE.fullmatch(text)
         if operator == "&&":
             pending.extend(reversed(parts))
-        elif own and (key := find(ad, own[1])) and key not in (name, *within):
+        elif own and (key := find(ad, own[1])) and key not in (name, *within) and len(within) < _MOST_OPENED:
             yield from clauses(ad, key, (name, *within))
         else:
             yield name, text
@@ -135,7 +136,7 @@ def _blame(
     side: Literal["job", "slot"], ad: Ad, other: Ad, now: float, found: dict[tuple[str, str, str], Rejection]
 ) -> None:
     for name, text in dict.fromkeys(clauses(ad, "Requirements")):
-        value = expr(text)
+        value = expr(text, limited=False)
         if not is_true(evaluate(value, ad, other, now)):
             rejection = found.setdefault((side, name, text), Rejection(side, name, text))
             rejection.slots.append(other if side == "job" else ad)

@@ -15,8 +15,9 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .ads import MARK, SPELLING, Ad, Value, find, parse, unparse
+from .ads import MARK, SPELLING, Ad, ExpressionError, Value, find, parse, unparse
 from .bindings import classad2
+from .nesting import HTCONDOR_DEPTH
 
 
 class Special(enum.Enum):
@@ -67,6 +68,7 @@ _WITHOUT_ARGUMENTS = {
 }
 _CALENDAR = re.compile(r"(abs|format|split)Time", re.I)
 _NUMBERS = (int, float)
+_MOST_NESTED = 200  # lists within a result
 _MAX_RESULTS = 100_000
 _results: dict[tuple[Any, ...], Any] = {}
 
@@ -112,7 +114,14 @@ def _plan(value: str) -> _Plan:
     return _Plan(text, tuple(names), clock or anything, anything)
 
 
-def _reach(value: str, near: Ad, far: Ad, flipped: bool, seen: dict[tuple[bool, str], Any]) -> bool:
+def _reach(
+    value: str,
+    near: Ad,
+    far: Ad,
+    flipped: bool,
+    seen: dict[tuple[bool, str], Any],
+    room: int = HTCONDOR_DEPTH,
+) -> bool:
     """Collect what an expression in `near` can reach. True if that includes the clock."""
     _, names, clock, anything = _plan(value)
     if anything:
@@ -125,12 +134,12 @@ def _reach(value: str, near: Ad, far: Ad, flipped: bool, seen: dict[tuple[bool, 
         else:
             seen[flipped != (scope == "target"), name] = None
             continue
-        if type(found) is str and found.startswith(MARK) and (side, key) not in seen:
+        if type(found) is str and found.startswith(MARK) and (side, key) not in seen and room:
             seen[side, key] = found
             if side == flipped:
-                clock |= _reach(found, near, far, side, seen)
+                clock |= _reach(found, near, far, side, seen, room - 1)
             else:
-                clock |= _reach(found, far, near, side, seen)
+                clock |= _reach(found, far, near, side, seen, room - 1)
         else:
             seen[side, key] = found
     return clock
@@ -161,7 +170,11 @@ def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
     except KeyError:
         if len(_results) >= _MAX_RESULTS:
             _results.clear()
-        result = _results[key] = _really_evaluate(value, seen, second)
+        try:
+            result = _really_evaluate(value, seen, second)
+        except (classad2().ClassAdException, ExpressionError, RecursionError):
+            result = ERROR  # too deep for HTCondor too, or a list that holds itself
+        _results[key] = result
         return result
 
 
@@ -172,7 +185,7 @@ def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int)
     for (side, name), found in seen.items():
         if type(found) is str and found.startswith(MARK):
             texts.append(_plan(found).text)
-            sides[side][name] = parse(texts[-1])
+            sides[side][name] = parse(texts[-1], limited=False)
         elif found is not None:
             sides[side][name] = found
     whole = " ".join(texts)
@@ -181,7 +194,7 @@ def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int)
         if "_Random" in whole:
             ad["_Random"] = zlib.crc32(repr((value, second, seen)).encode()) / 2**32
     with _in_utc() if _CALENDAR.search(whole) else contextlib.nullcontext():
-        return _plain(parse(texts[0]).eval(*sides), sides)
+        return _plain(parse(texts[0], limited=False).eval(*sides), sides)
 
 
 @contextlib.contextmanager
@@ -199,18 +212,20 @@ def _in_utc() -> Iterator[None]:
         time.tzset()
 
 
-def _plain(result: Any, sides: tuple[Any, Any]) -> Any:
+def _plain(result: Any, sides: tuple[Any, Any], room: int = _MOST_NESTED) -> Any:
     classad = classad2()
+    if not room:
+        raise RecursionError  # Python's own limit would strike inside classad2, which crashes of it
     if isinstance(result, classad.Value):
         return UNDEFINED if result is classad.Value.Undefined else ERROR
     if isinstance(result, classad.ExprTree):
-        return _plain(result.eval(*sides), sides)
+        return _plain(result.eval(*sides), sides, room - 1)
     if isinstance(result, datetime.datetime):
         return int(result.timestamp())
     if isinstance(result, list):
-        return tuple(_plain(item, sides) for item in result)
+        return tuple(_plain(item, sides, room - 1) for item in result)
     if isinstance(result, classad.ClassAd):
-        return {name: _plain(result[name], sides) for name in sorted(result)}
+        return {name: _plain(result[name], sides, room - 1) for name in sorted(result)}
     return result
 
 

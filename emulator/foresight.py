@@ -103,7 +103,10 @@ def _comparisons(text: str, definitions: Definitions) -> tuple[Value, ...] | Non
     if tokens is None:
         return None
     found = [_comparison_around(tokens, at) for at, token in enumerate(tokens) if _CLOCK.fullmatch(token)]
-    return None if None in found else tuple(ads.expr(text) for text in dict.fromkeys(found) if text)
+    try:
+        return None if None in found else tuple(ads.expr(text) for text in dict.fromkeys(found) if text)
+    except ads.ExpressionError:
+        return None  # with the attributes written out, it is too deep
 
 
 def quiet_steps(values: Iterable[Value], my: Ad, target: Ad, now: float, step_s: float) -> int | None:

@@ -152,6 +152,8 @@ def size_in(text: str, unit: int) -> int | None:
 def expression(attribute: str, text: str, command: str = "") -> Value:
     try:
         return ads.expr(text)
+    except ads.PastLimit as error:
+        raise SubmitError(f"{attribute} is past the limit: {error}", command) from error
     except ads.ExpressionError as error:
         raise SubmitError(f"Parse error in expression: \n\t{attribute} = {text}\n\t", command) from error
 

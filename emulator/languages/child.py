@@ -135,7 +135,11 @@ def main() -> None:
     os.dup2(2, 1)
     sys.path[:] = sys.argv[2:]
     library = Library(Path(sys.argv[1]))
-    confine()
+    try:
+        confine()
+    except (ImportError, RuntimeError, OSError) as error:
+        print(json.dumps({"error": str(error)}), file=answers, flush=True)
+        return
     print("{}", file=answers, flush=True)
     for line in requests:
         name, arguments = json.loads(line)

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from ..errors import EmulatorError
+from ..errors import BadInput, EmulatorError
 
 
 class Refused(Exception):
@@ -55,9 +55,14 @@ class Sandbox:
         self._cleanup.enter_context(child)
         self._cleanup.callback(child.kill)
         assert child.stdout
-        if not child.stdout.readline():
+        if not (greeting := child.stdout.readline()):
             raise EmulatorError(
                 f"HTCondor's parser cannot be started in its sandbox:\n{self._log.read_text()}"
+            )
+        if cause := json.loads(greeting).get("error"):
+            raise BadInput(
+                f"config and submit files are read in a sandbox that needs libseccomp, which is unusable "
+                f"({cause}); install it: `apt install libseccomp2` or `dnf install libseccomp`"
             )
         return child
 

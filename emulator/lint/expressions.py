@@ -40,7 +40,7 @@ def _hint(text: str) -> str:
     if excess := bare.count("(") - bare.count(")"):
         hint = "a parenthesis is not closed" if excess > 0 else "a parenthesis closes that was never opened"
     elif not hint and len(re.findall(r"[-+*/(?]|&&|\|\|", bare)) > _MOST_NESTING:
-        hint = f"it may pass HTCondor's limits, of about {_MOST_NESTING} nested levels and 400 terms in a row"
+        hint = f"it may pass HTCondor's limit of about {_MOST_NESTING} nested brackets"
     return f": {hint}" if hint else ""
 
 
@@ -59,7 +59,7 @@ def _check_value(origin: str, name: str, text: str, kind: str) -> Finding | None
     try:
         value = ads.expr(text)
     except ads.ExpressionError as error:
-        if len(text) > ads.MAX_EXPRESSION_CHARS:
+        if isinstance(error, ads.PastLimit):
             return Finding("error", "syntax", origin, name, f"past the limit: {error}")
         if constant:
             return Finding(

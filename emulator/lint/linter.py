@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from ..config import Config
 from ..languages.config import HostConfig
 from ..languages.submit import SubmitFile
-from . import config, submit
+from . import config, depth, submit
 from .report import MACRO, Report, Setting, place
 
 
@@ -55,6 +55,10 @@ class Linter:
             if finding.kind not in ("unused", "misspelt")
             or settings[finding.origin, finding.name].reason != MACRO.reason
         )
+        for read in distinct.values():
+            findings |= dict.fromkeys(depth.of_config(read))
+        for file in self._submits:
+            findings |= dict.fromkeys(depth.of_submit(file))
         files = {place(origin)[0]: None for origin, _ in settings}
         order = {file: number for number, file in enumerate(files)}
 

@@ -78,7 +78,7 @@ def _conditions(steps: list[tuple[str, str]], job: Ad, slots: list[Ad], now: flo
     rows: list[list[int]] = []
     for number, (label, text) in enumerate(steps):
         if text:
-            matched.append([is_true(evaluate(expr(text), job, slot, now)) for slot in slots])
+            matched.append([is_true(evaluate(expr(text, limited=False), job, slot, now)) for slot in slots])
             rows.append([number])
             continue
         left, right = map(int, re.findall(r"\d+", label))

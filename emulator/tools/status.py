@@ -55,7 +55,7 @@ def _add_children(parents: list[Ad], dynamic: list[Ad]) -> None:
     for ad in parents:
         for name in ("State", "Activity", "Memory") if ad.get("PartitionableSlot") is True else ():
             values = ",".join(ads.unparse(child[name]) for child in children.get(ad["Name"], ()))
-            ad[f"Child{name}"] = ads.expr(f"{{{values}}}")
+            ad[f"Child{name}"] = ads.expr(f"{{{values}}}", limited=False)
 
 
 def condor_status(argv: Sequence[str]) -> Run:

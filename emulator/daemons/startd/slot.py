@@ -259,7 +259,7 @@ class Slot:
             self.ad["Requirements"] = REQUIREMENTS
         else:
             self.ad["Requirements"] = drain.start and ads.expr(
-                f"({ads.unparse(drain.start)}) && WithinResourceLimits"
+                f"({ads.unparse(drain.start)}) && WithinResourceLimits", limited=False
             )
         self.machine.changed(self)
 
