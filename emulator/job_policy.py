@@ -120,6 +120,18 @@ class JobPolicy:
     def periodic(self, host: Host, job: str, ad: Ad) -> Decision | None:
         return _first_to_fire(host, job, ad, self._periodic_checks(ad))
 
+    def rules(self, ad: Ad) -> list[tuple[Action, Rule]]:
+        """The periodic rules that apply to the job in its present status."""
+        return [(check.action, check.rule) for check in self._periodic_checks(ad)]
+
+    def foresee(self, ad: Ad, now: int, exited: bool) -> tuple[Action, Rule] | None:
+        """What would be decided of such an ad at that time, and by which rule. Nothing is recorded."""
+        for check in (*self._periodic_checks(ad), *(_of_job(ad, "hold", "OnExitHold") if exited else ())):
+            if is_true(evaluate(check.rule.value, ad, now=now)):
+                return check.action, check.rule
+        rule = Rule("OnExitRemove", ad.get("OnExitRemove", True))
+        return ("requeue", rule) if exited and not number(evaluate(rule.value, ad, now=now), 1) else None
+
     def quiet_steps(self, host: Host, ad: Ad, step_s: float) -> int | None:
         """After how many steps of time `periodic` is worth asking again, if the ad stays as it is."""
         values = [check.rule.value for check in self._periodic_checks(ad)]

@@ -36,6 +36,7 @@ class Property:
     name: ClassVar[str]
     summary: ClassVar[str]
     liveness: ClassVar[bool]
+    _by_default: ClassVar[bool] = True  # or only where it is asked for
     _handlers: ClassVar[dict[str, type[Event]]]
 
     pool: Pool
@@ -98,6 +99,14 @@ class Property:
             at = self.pool.now if at is None else at
             where = tuple(dict.fromkeys(hosts))
             self._observer.found.append(Violation(self.name, at, message, tuple(jobs), where, advice, known))
+
+
+def judged(scenario: Scenario | None) -> tuple[str, ...]:
+    """The names of the properties that watch a run of the scenario, or of a generated pool."""
+    usual = tuple(name for name, kind in PROPERTIES.items() if kind._by_default)
+    if scenario is None:
+        return usual
+    return tuple(dict.fromkeys((*(scenario.properties or usual), *scenario.also_properties)))
 
 
 def _is_plain(function: object, parameters: int) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from ..emulator import codes
 from ..emulator.daemons.master import backoff_s
 from ..emulator.evaluation import attribute, number
-from .lookahead import HORIZON_S, next_change_at
+from .lookahead import horizon_s, next_change_at
 from .observer import Observer
 from .waiting import Survey
 
@@ -23,6 +23,7 @@ _DEATHS_ALLOWED_FOR = 8
 class Drain:
     def __init__(self, observer: Observer) -> None:
         self._observer, self._pool = observer, observer.pool
+        self._horizon_s = horizon_s(observer.scenario.bounds)
 
     def _cycle_s(self) -> float:
         config = self._pool.manager.config("negotiator")
@@ -48,7 +49,8 @@ class Drain:
             + longest("submit", "shadow", "TCP_KEEPALIVE_INTERVAL")
             + longest("execute", "starter", "TCP_KEEPALIVE_INTERVAL")
             + min(
-                HORIZON_S, max(alives_s * longest("execute", "startd", "MAX_CLAIM_ALIVES_MISSED"), *leases, 0)
+                self._horizon_s,
+                max(alives_s * longest("execute", "startd", "MAX_CLAIM_ALIVES_MISSED"), *leases, 0),
             )
             + longest("submit", "schedd", "REQUEST_CLAIM_TIMEOUT")
             + longest("execute", "startd", "MATCH_TIMEOUT")
@@ -58,7 +60,7 @@ class Drain:
             + longest("submit", "schedd", "PERIODIC_EXPR_INTERVAL")
             + _SETTLING_CYCLES * self._cycle_s()
             # A lease or an ad that was dated by a wrong clock expires that much later.
-            + min(HORIZON_S, self._observer.clock_jump_s)
+            + min(self._horizon_s, self._observer.clock_jump_s)
         )
 
     async def run(self, commands_running: Callable[[], bool]) -> None:
@@ -75,7 +77,7 @@ class Drain:
     def _programs_due(self) -> bool:
         now, looping = self._pool.now, self._observer.looping
         return any(
-            now <= run.due <= now + HORIZON_S and run.suspended_at is None and job not in looping
+            now <= run.due <= now + self._horizon_s and run.suspended_at is None and job not in looping
             for (job, _), run in self._observer.runs.items()
         )
 
@@ -83,7 +85,10 @@ class Drain:
         """Wait for whatever may yet come. If nothing does, record why each job is still there."""
         observer, pool = self._observer, self._pool
         first = Survey(observer)
-        hope_until = next_change_at(first, observer.scenario.bounds.wait or 0)
+        for job, wait in first.waits.items():
+            if wait.hopeless:
+                observer.hopeless.setdefault(job, (since, wait))
+        hope_until = next_change_at(first)
         give_up_at = since if self._is_settled(first) else since + self.wait_s()
         if await self._moves_before(max(hope_until, give_up_at), since, cycle_s):
             return False

@@ -1,80 +1,66 @@
 """Whether time alone will move a waiting job, found by evaluating the policies at later times."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator
 
 from ..emulator import codes
-from ..emulator.ads import Ad, ExpressionError, Value, expr
+from ..emulator.ads import Ad, Value, expr
 from ..emulator.analysis import when_empty, whole_slots
-from ..emulator.config import Config
 from ..emulator.evaluation import evaluate, is_true, matches, reads_clock, references
-from .observer import schedd_of
+from ..emulator.job_policy import JobPolicy
+from .observer import DAY_S, schedd_of
+from .scenario import Bounds
 from .waiting import Survey
 
-_HOUR_S, _DAY_S = 3600, 86400
-# A job that would run again is waited for this long. So is a program's end.
-HORIZON_S = 90 * _DAY_S
-# A hold or a removal only replaces one stated reason with another, so it is not worth as long.
-_TIDYING_HORIZON_S = _DAY_S
+_HOUR_S = 3600
 # Doubling finds a threshold, and the hours of one week find a window.
-_LATER_S = sorted(
-    {0, *(60 * 2**power for power in range(26)), *range(_HOUR_S, 7 * _DAY_S, _HOUR_S), HORIZON_S}
-)
+_LATER_S = sorted({0, *(60 * 2**power for power in range(26)), *range(_HOUR_S, 7 * DAY_S, _HOUR_S)})
 _KINDS_TRIED = 50
 _GROWING = ("KeyboardIdle", "ConsoleIdle")
 _CALENDAR = ("ClockMin", "ClockDay")
 
 
-def next_change_at(survey: Survey, at_least_s: float) -> float:
+def horizon_s(bounds: Bounds) -> float:
+    """How far off a program's end or a policy may be, and still be waited for."""
+    return max(bounds.horizon, bounds.wait or 0)
+
+
+def next_change_at(survey: Survey) -> float:
     """The second by which some waiting job will have moved, or now if none is seen to."""
-    pool = survey.pool
-    changes = [*_policy_changes(survey, at_least_s), *_match_changes(survey, max(HORIZON_S, at_least_s))]
-    return pool.now + min(changes, default=0)
+    changes = [*_policy_changes(survey), *_match_changes(survey, horizon_s(survey.observer.scenario.bounds))]
+    return survey.pool.now + min(changes, default=0)
 
 
-def _first(holds: Callable[[int], bool], horizon_s: float) -> Iterator[int]:
-    for later_s in _LATER_S:
-        if later_s <= horizon_s and holds(later_s):
+def _first(holds: Callable[[int], bool], within_s: float) -> Iterator[int]:
+    for later_s in (*(later_s for later_s in _LATER_S if later_s < within_s), int(min(within_s, 2**40))):
+        if holds(later_s):
             yield later_s
             return
 
 
-def _policies(ad: Ad, config: Config, action: str) -> list[Value]:
-    knob = f"SYSTEM_PERIODIC_{action.upper()}"
-    named = [f"{knob}_{name}" for name in config.list(f"{knob}_NAMES")]
-    policies = [ad.get(f"Periodic{action}")]
-    for text in filter(None, map(config.text, (knob, *named))):
-        with contextlib.suppress(ExpressionError):  # the schedd goes on without it
-            policies.append(expr(text))
-    return [policy for policy in policies if policy not in (None, False)]
-
-
-def _policy_changes(survey: Survey, at_least_s: float) -> Iterator[float]:
+def _policy_changes(survey: Survey) -> Iterator[float]:
+    bounds = survey.observer.scenario.bounds
+    cleanup_s = horizon_s(bounds) if bounds.cleanup is None else max(bounds.cleanup, bounds.wait or 0)
     tried: set[object] = set()
     for job, ad in survey.jobs.items():
         if job in survey.observer.looping:
             continue
         host = schedd_of(job, survey.pool)
         config = host.config("schedd")
-        actions = {"Remove": _TIDYING_HORIZON_S}
-        if ad["JobStatus"] != codes.HELD:
-            actions["Hold"] = _TIDYING_HORIZON_S
-        elif ad.get("HoldReasonCode") != codes.Hold.UserRequest:
-            actions["Release"] = HORIZON_S
-        for action, horizon_s in actions.items():
-            for policy in _policies(ad, config, action):
-                key = (policy, *references(policy, ad))
-                timed = reads_clock(policy, ad)
-                if key in tried or (timed and len(tried) >= _KINDS_TRIED):
-                    continue
-                tried.add(key)
-                for later_s in _when_true(policy, ad, host.time(), max(horizon_s, at_least_s) * timed):
-                    yield later_s + 2 * config.interval("PERIODIC_EXPR_INTERVAL")
+        for action, rule in config.derived(JobPolicy).rules(ad):
+            key = (rule.value, *references(rule.value, ad))
+            timed = reads_clock(rule.value, ad)
+            if key in tried or (timed and len(tried) >= _KINDS_TRIED):
+                continue
+            tried.add(key)
+            tidies = action != "release" and ad["JobStatus"] != codes.RUNNING
+            within_s = (cleanup_s if tidies else horizon_s(bounds)) if timed else 0
+            for later_s in _when_true(rule.value, ad, host.time(), within_s):
+                yield later_s + 2 * config.interval("PERIODIC_EXPR_INTERVAL")
 
 
-def _when_true(policy: Value, ad: Ad, now: int, horizon_s: float) -> Iterator[int]:
-    return _first(lambda later_s: is_true(evaluate(policy, ad, now=now + later_s)), horizon_s)
+def _when_true(policy: Value, ad: Ad, now: int, within_s: float) -> Iterator[int]:
+    return _first(lambda later_s: is_true(evaluate(policy, ad, now=now + later_s)), within_s)
 
 
 def _aged(slot: Ad, now: int, later_s: int) -> Ad:
@@ -84,7 +70,7 @@ def _aged(slot: Ad, now: int, later_s: int) -> Ad:
     return slot | changes | {"ClockMin": date.tm_hour * 60 + date.tm_min, "ClockDay": (date.tm_wday + 1) % 7}
 
 
-def _match_changes(survey: Survey, horizon_s: float) -> Iterator[float]:
+def _match_changes(survey: Survey, within_s: float) -> Iterator[float]:
     pool, both = survey.pool, expr("MY.Requirements && TARGET.Requirements")
     now = pool.manager.time()
     tried: set[object] = set()
@@ -96,9 +82,9 @@ def _match_changes(survey: Survey, horizon_s: float) -> Iterator[float]:
                 tried.add(key)
                 update_s = pool.host(slot["Machine"]).config("startd").interval("UPDATE_INTERVAL")
                 cycle_s = pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
-                for later_s in _when_matched(ad, slot, now, horizon_s):
+                for later_s in _when_matched(ad, slot, now, within_s):
                     yield later_s + update_s + 2 * cycle_s
 
 
-def _when_matched(ad: Ad, slot: Ad, now: int, horizon_s: float) -> Iterator[int]:
-    return _first(lambda later_s: matches(ad, _aged(slot, now, later_s), now + later_s), horizon_s)
+def _when_matched(ad: Ad, slot: Ad, now: int, within_s: float) -> Iterator[int]:
+    return _first(lambda later_s: matches(ad, _aged(slot, now, later_s), now + later_s), within_s)

@@ -5,7 +5,6 @@ None of it depends on which properties are judged, so that choice never changes 
 
 import math
 import posixpath
-from collections import Counter
 from typing import NamedTuple
 
 import attrs
@@ -17,8 +16,10 @@ from ..emulator.host import Host
 from ..emulator.pool import Pool
 from ..emulator.programs import NULL
 from ..faults import FaultHealed, Injector
+from .loops import Loops
 from .scenario import Scenario, Violation
 
+DAY_S = 86400
 _PER_JOB_DAEMONS = ("shadow", "starter")
 
 
@@ -71,6 +72,7 @@ class Wait(NamedTuple):
     hosts: tuple[str, ...] = ()
     advice: str = ""
     known: str = ""
+    hopeless: bool = False  # the job is idle, and no machine of the pool will take it as it is
 
 
 @attrs.define
@@ -90,24 +92,30 @@ class Observer:
         self.runs: dict[tuple[str, str], Run] = {}  # by job and host: a cut can leave a job running twice
         self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
         self.daemons_changed_at: dict[str, float] = {}  # by host
-        self.looping: dict[
-            str, float
-        ] = {}  # jobs past the bound on retries or holds, and when each last moved
+        self.loops = Loops(scenario.bounds)  # since the last fault
         self.progress_at = 0.0  # when a job that is not looping last got anywhere
-        self.tries: Counter[str] = Counter()  # starts, and failures to start, since the last fault
+        self.matches: dict[str, tuple[int, float]] = {}  # since each job last moved: how many, and the last
+        self.hopeless: dict[str, tuple[float, Wait]] = {}  # idle jobs that the drain saw no machine for
+        self.swept: dict[str, Wait] = {}  # those of them that a policy held or removed over a day later
         self.clock_jump_s = 0.0  # the furthest that a host's clock has been set back or ahead
-        self._holds: Counter[str] = Counter()
         self._counted_since = -math.inf
         subscribe = pool.journal.subscribe
         subscribe(journal.JobQueued, self._on_queued)
         subscribe(journal.JobLeft, self._on_left)
         subscribe(journal.JobStatusChanged, self._on_status)
+        subscribe(journal.PolicyFired, self._on_policy)
+        subscribe(journal.Matched, self._on_match)
         subscribe(journal.ProgramStarted, self._on_start)
         subscribe(journal.ProgramExited, self._on_exit)
         subscribe(journal.SlotChanged, self._on_slot)
         subscribe(FaultHealed, self._on_healing)
         subscribe(journal.DaemonStarted, self._on_daemon)
         subscribe(journal.DaemonExited, self._on_daemon)
+
+    @property
+    def looping(self) -> dict[str, float]:
+        """The jobs that go round and are no longer waited for, and when each last moved."""
+        return self.loops.abandoned
 
     def ad(self, job: str) -> Ad:
         """The job as it is now, or as it was last seen."""
@@ -119,24 +127,29 @@ class Observer:
 
     def _on_left(self, event: journal.JobLeft) -> None:
         self.ads[event.job], self.progress_at = event.ad, event.at
-        self.tries.pop(event.job, None)
-        self.looping.pop(event.job, None)
+        self.loops.forget(event.job)
 
     def _on_status(self, event: journal.JobStatusChanged) -> None:
         job = event.job
         if self._counted_since != self.faults.disturbed_at:
             self._counted_since = self.faults.disturbed_at
-            self.tries, self._holds, self.looping = Counter(), Counter(), {}
-        starts = event.new == codes.RUNNING and event.old == codes.IDLE
-        if (starts or event.new == codes.HELD) and self.faults.calm:
-            counts = self.tries if starts else self._holds
-            counts[job] = count = counts.get(job, 0) + 1
-            if count > self.scenario.bounds.retries:
-                self.looping[job] = event.at
-        if job in self.looping:
-            self.looping[job] = event.at
-        else:
+            self.loops = Loops(self.scenario.bounds)
+        if self.faults.calm:
+            self.loops.moved(event, schedd_of(job, self.pool), self.ad(job))
+        if job not in self.looping:
             self.progress_at = event.at
+        self.matches.pop(job, None)
+        since, wait = self.hopeless.pop(job, (math.inf, None))
+        if event.new == codes.RUNNING:
+            self.swept.pop(job, None)
+        elif wait is not None and not event.action and event.at > since + DAY_S:
+            self.swept[job] = wait
+
+    def _on_policy(self, event: journal.PolicyFired) -> None:
+        self.loops.policy_fired(event)
+
+    def _on_match(self, event: journal.Matched) -> None:
+        self.matches[event.job] = self.matches.get(event.job, (0, 0))[0] + 1, event.at
 
     def _on_start(self, event: journal.ProgramStarted) -> None:
         self.runs[event.job, event.host] = Run(

@@ -75,6 +75,7 @@ class Outcome:
     coverage: Coverage
     waiting: dict[str, str]  # by job, as the journal names it: the reason that the pool states
     ads: dict[str, Ad]  # every job, as it was when it was queued or when it left
+    unfinished: list[str] = attrs.Factory(list)  # jobs that were still on their way when the run stopped
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -83,6 +84,7 @@ class Outcome:
             "violations": [self._violation(violation) for violation in self.violations],
             "known": [self._violation(violation) for violation in self.known],
             "waiting": {short_name(job, self.pool): reason for job, reason in self.waiting.items()},
+            "unfinished": [short_name(job, self.pool) for job in self.unfinished],
             "steps": [attrs.asdict(step) for step in self.steps],
             "looks": [attrs.asdict(look) for look in self.looks],
             "jobs": self._jobs(),

@@ -14,19 +14,21 @@ import attrs
 import trio
 
 from .. import faults
-from ..emulator import tools
+from ..emulator import codes, tools
 from ..emulator.errors import BadInput
 from ..emulator.pool import Pool, open_pool
 from . import PROPERTIES
+from .base import judged
 from .drain import Drain
 from .known import is_excused
-from .observer import Observer
+from .observer import Observer, queue_of
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
 from .plugins import blaming_plugins
 from .scenario import Configure, Inject, Look, Run, Scenario, Step, Violation
 
 # Starts a step. One that takes time returns True, and continues its chain when it ends.
 _Start = Callable[[], bool | None]
+_AT_REST = (codes.HELD, codes.COMPLETED, codes.REMOVED)
 
 
 class Player:
@@ -36,9 +38,7 @@ class Player:
         self.faults = faults.Injector(pool)
         self._observer = Observer(pool, scenario, self.faults)
         self._drain = Drain(self._observer)
-        self._checkers = [
-            PROPERTIES.find(name)() for name in dict.fromkeys(scenario.properties or PROPERTIES)
-        ]
+        self._checkers = [PROPERTIES.find(name)() for name in judged(scenario)]
         for checker in self._checkers:
             checker._watch(self._observer)
         self._steps: list[Step] = []
@@ -146,10 +146,10 @@ class Player:
         else:
             until = max(until, self.pool.now)
             await self._reach(until)
-        judged = [checker for checker in self._checkers if until is None or not checker.liveness]
-        for checker in judged:
+        watching = [checker for checker in self._checkers if until is None or not checker.liveness]
+        for checker in watching:
             checker.finish()
-        checks = Counter({checker.name: checker._checks for checker in judged if checker._checks})
+        checks = Counter({checker.name: checker._checks for checker in watching if checker._checks})
         return Outcome(
             scenario=attrs.evolve(self.scenario, steps=tuple(self._steps), until=until),
             pool=self.pool,
@@ -162,7 +162,26 @@ class Player:
             coverage=Coverage(Counter(self.faults.effects), checks),
             waiting={job: wait.reason for job, wait in self._observer.waits.items()},
             ads=self._observer.ads,
+            unfinished=self._unfinished(until),
         )
+
+    def _unfinished(self, until: float | None) -> list[str]:
+        """The jobs that more time would have moved. One that loops for ever is a violation instead."""
+        observer = self._observer
+        statuses = {
+            f"{host.name}#{job}": ad["JobStatus"]
+            for host in self.pool.submit_hosts
+            for job, ad in queue_of(host).items()
+        }
+        going = {job for job, _ in observer.runs} - observer.loops.endless | observer.loops.capped.keys()
+        if until is None and not going:
+            return []
+        return [
+            job
+            for job, status in statuses.items()
+            if job in observer.loops.capped
+            or not (status in _AT_REST or (job in observer.waits and observer.waits[job].hopeless))
+        ]
 
     async def _heal(self) -> None:
         pool = self.pool

@@ -57,6 +57,9 @@ class Bounds:
     retries: int = 10  # starts, or failures to start, of one job
     command_tries: int = 3
     wait: float | None = None  # seconds that the drain goes on without progress
+    horizon: float = 366 * 86400  # seconds: a program's end or a policy that is further off is not awaited
+    cleanup: float | None = None  # a nearer horizon for the hold or removal of a job that is not running
+    capped_retries: int = 1000  # tries that are played of a job whose retries are capped
 
 
 @attrs.frozen(kw_only=True)
@@ -65,7 +68,8 @@ class Scenario(PoolSpec):
     steps: tuple[Step, ...] = ()  # in order of `at`
     until: float | None = None  # stop here and judge safety only
     bounds: Bounds = Bounds()
-    properties: tuple[str, ...] = ()  # those to judge; none means all
+    properties: tuple[str, ...] = ()  # those to judge; none means all that are on by default
+    also_properties: tuple[str, ...] = ()  # to judge besides those
     generated: bool = False  # the search made up the hosts, so the user cannot mend them
     warnings: tuple[str, ...] = ()  # settings that are not modelled
 

@@ -14,6 +14,7 @@ from .observer import Observer, Wait, host_of, queue_of, schedd_of
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED, codes.TRANSFERRING_OUTPUT)
 # A slot refuses every job while it is in one of these, which says nothing of its policy.
 _PASSING_STATES = ("Matched", "Preempting")
+_MATCH_LINGERS_S = 300  # a slot that was matched in vain is kept from the next cycles
 _ON_THE_WAY_TO_A_START = (
     "UPDATE_STARTD_AD", "UPDATE_SCHEDD_AD", "QUERY_STARTD_PVT_ADS", "NEGOTIATE", "REQUEST_CLAIM",
     "ACTIVATE_CLAIM",
@@ -71,6 +72,8 @@ class Survey:
             )
         if self.observer.down.get((schedd, "schedd")) == 0:
             return Wait(f"the schedd on {schedd} is off")
+        if cap := self.observer.loops.capped.get(job):
+            return Wait(f"it is retried until {cap.by} ends that, after about {cap.rounds:,} more tries")
         if job in self.observer.looping:
             return Wait("it starts or is held again and again, and the run stopped waiting for it")
         if status in (codes.COMPLETED, codes.REMOVED):
@@ -86,7 +89,7 @@ class Survey:
             return Wait(f"still running on {host}" if run.suspended_at is None else f"suspended on {host}")
         kind = (schedd, ad.get("User"), *references(self._significant, ad))
         if kind not in self._by_kind:
-            self._by_kind[kind] = self._idle(schedd, ad)
+            self._by_kind[kind] = self._idle(job, schedd, ad)
         return self._by_kind[kind]
 
     @functools.cached_property
@@ -98,7 +101,7 @@ class Survey:
             names.update((name.lower(), None) for _, name, found in references(value, slot) if found is None)
         return str(expr("{" + ", ".join(f"MY.{name}" for name in names) + "}"))
 
-    def _idle(self, schedd: str, ad: Ad) -> Wait:
+    def _idle(self, job: str, schedd: str, ad: Ad) -> Wait:
         pool = self.pool
         manager, now = pool.manager, pool.manager.time()
         for daemon in "collector", "negotiator":
@@ -107,15 +110,17 @@ class Survey:
         analysis = analyse(ad, self.slots, now)
         if not (analysis.willing or analysis.claimed or analysis.full):
             self.unmatched.append(ad)
-            if not analysis.rejections:
-                return Wait("matches no machine: there is none in the pool")
-            return Wait(f"matches no machine: {_clause(analysis.rejections[0])}")
+            cause = _clause(analysis.rejections[0]) if analysis.rejections else "there is none in the pool"
+            if self._is_whole and self._is_refused(job):
+                symptom = f"the negotiator matches it again and again, and the machine refuses it: {cause}"
+                return self._stranded(symptom, schedd)
+            return Wait(f"matches no machine: {cause}", hopeless=self._is_whole)
         if limit := self._limit(schedd, ad, analysis):
-            return Wait(limit)
+            return Wait(limit, hopeless=self._is_whole and not self._active and not self.observer.looping)
         occupied = {host for host, _ in self._runs.values()}
         wanted = {host_of(slot["Name"], pool).name for slot in analysis.claimed + analysis.full}
         # A job that goes round and round has a slot only now and then, and so may have none at this moment.
-        tries, since = self.observer.tries, self.observer.progress_at
+        tries, since = self.observer.loops.tries, self.observer.progress_at
         restless = any(tries[job] and at >= since for job, at in self.observer.looping.items())
         if restless or (not analysis.willing and wanted & occupied):
             return Wait("behind other jobs, which have the slots that it matches")
@@ -128,6 +133,21 @@ class Survey:
         if self._advertised is not None and slot not in self._advertised:
             return self._stranded(f"{slot} would run it, but is not in the collector", node, schedd)
         return self._stranded(f"it stays idle, though {slot} is free and matches it", node, schedd)
+
+    @functools.cached_property
+    def _is_whole(self) -> bool:
+        """Whether no fault is in force, and no machine has been switched off or drained."""
+        return not (
+            self.observer.faults.in_force()
+            or any(daemon == "startd" for _, daemon in self.observer.down)
+            or any(slot["State"] == "Drained" or slot.get("Draining") for slot in self.slots)
+        )
+
+    def _is_refused(self, job: str) -> bool:
+        """Whether the negotiator is still giving the job slots that come to nothing."""
+        count, last_at = self.observer.matches.get(job, (0, 0))
+        cycle_s = self.pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
+        return count > 1 and self.at - last_at <= 3 * cycle_s + _MATCH_LINGERS_S
 
     def _limit(self, schedd: str, ad: Ad, analysis: Analysis) -> str:
         pool = self.pool

@@ -105,7 +105,7 @@ def test_a_job_that_policies_hold_and_release_without_a_start_does_not_keep_the_
     flapping = jobs(periodic_hold="true", periodic_release="true", requirements="false")
     outcome = play(job=flapping)
     assert log(outcome).startswith("000 012 013 012 013")
-    assert outcome.seconds < 3600
+    assert (outcome.seconds < 3600, broken(outcome)) == (True, ["bounded-retries"])
 
 
 def test_jobs_on_a_node_that_is_gone_for_ever_move_to_another():

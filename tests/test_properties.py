@@ -13,6 +13,7 @@ from poolemu.emulator import journal
 from poolemu.emulator.files import Content
 from poolemu.emulator.quirks import QUIRKS
 from poolemu.properties import PROPERTIES, player
+from poolemu.properties.base import judged
 from poolemu.properties.known import KNOWN
 from poolemu.properties.loading import load_scenario, load_trace
 from poolemu.properties.scenario import Bounds, Configure, Run
@@ -82,7 +83,7 @@ def test_no_quirk_passes_for_a_known_kind(name, source, quirks):
 
 def test_a_property_with_nothing_to_check_is_not_counted():
     counted = set(play().coverage.properties)
-    assert set(PROPERTIES) - counted == {"bulk-action-atomic", "holds-explained", "lease-honoured"}
+    assert set(judged(None)) - counted == {"bulk-action-atomic", "holds-explained", "lease-honoured"}
 
 
 def test_until_judges_safety_only():

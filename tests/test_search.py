@@ -16,7 +16,7 @@ import poolemu
 from poolemu.emulator.daemons.negotiator import Negotiator
 from poolemu.emulator.programs import DeclaredProgram
 from poolemu.faults import FAULTS
-from poolemu.properties import PROPERTIES
+from poolemu.properties.base import judged
 from poolemu.properties.loading import load_scenario, load_trace
 from poolemu.properties.player import play
 from poolemu.properties.search import examples
@@ -32,7 +32,7 @@ def test_todays_pool_breaks_nothing_and_everything_is_exercised(capsys):
     assert (result["examples"], result["reruns"]) == (150, 8)
     coverage = result["coverage"]
     assert list(coverage["faults"]) == list(FAULTS) and all(coverage["faults"].values())
-    assert list(coverage["properties"]) == list(PROPERTIES) and all(coverage["properties"].values())
+    assert list(coverage["properties"]) == list(judged(None)) and all(coverage["properties"].values())
     assert "unexercised" not in text.lower()
     assert ElementTree.parse("results.xml").find("testsuite").get("failures") == "0"
 

@@ -96,6 +96,7 @@ def load_source(scenario: str | None, options: SourceOptions) -> Scenario | None
             _program(options),
             attributes=read_machine_attributes(options.attribute),
         )
+        loaded = attrs.evolve(loaded, also_properties=("jobs-can-start",))
     else:
         loaded = load_scenario(scenario)
     for warning in loaded.warnings[:_MOST_WARNINGS]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..emulator import codes, journal
 from ..emulator.atomic import write_atomically
 from ..faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
-from ..properties import PROPERTIES
+from ..properties.base import judged
 from ..properties.scenario import Configure, Run, Violation
 from .record import SETBACKS, Record
 from .terminal import Section
@@ -78,9 +78,7 @@ def write_page(
 
 def checked(record: Record) -> dict[str, int]:
     """How often each property that was asked for had something to check."""
-    return {
-        name: record.outcome.coverage.properties[name] for name in record.scenario.properties or PROPERTIES
-    }
+    return {name: record.outcome.coverage.properties[name] for name in judged(record.scenario)}
 
 
 def _run(record: Record, violation: Violation | None, job: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any
 from ..emulator import codes, journal
 from ..emulator.errors import BadInput
 from ..properties import PROPERTIES
-from ..properties.base import MAX_VIOLATIONS_OF_A_KIND
+from ..properties.base import MAX_VIOLATIONS_OF_A_KIND, judged
 from ..properties.outcome import Outcome
 from ..properties.scenario import Violation
 from . import story
@@ -131,7 +131,7 @@ class Report:
     def _all_held(self) -> Section:
         outcome = self.outcome
         rows = [Row(f"No property broke in {duration(outcome.seconds)}. Jobs: {self.overview.jobs}.")]
-        names = outcome.scenario.properties or PROPERTIES
+        names = judged(outcome.scenario)
         if idle := [name for name in names if not outcome.coverage.properties[name]]:
             cut = (
                 " (`until` ends the run before liveness is judged)"

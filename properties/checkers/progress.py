@@ -1,7 +1,6 @@
 """That every job gets somewhere: it is neither stranded nor sent round for ever."""
 
 from ...emulator import codes, journal
-from ...emulator.ads import pretty
 from ..base import Property
 from ..observer import Wait, host_of, schedd_of, short_name, some_jobs
 
@@ -25,8 +24,31 @@ class JobsProgress(Property, name="jobs-progress", liveness=True):
             self._fail(message, jobs, wait.hosts, wait.advice, wait.known)
 
 
+class JobsCanStart(Property, name="jobs-can-start", liveness=True):
+    """With no fault in force, no job is left that no machine will ever take."""
+
+    _by_default = False
+
+    def finish(self) -> None:
+        observer = self._observer
+        if observer.faults.in_force():
+            return
+        self._checks += len(observer.ads)
+        left = {job: wait for job, wait in observer.waits.items() if wait.hopeless}
+        by_reason: dict[str, list[str]] = {}
+        for job, wait in (observer.swept | left).items():
+            by_reason.setdefault(wait.reason, []).append(job)
+        for reason, jobs in by_reason.items():
+            self._fail(
+                f"No machine will ever take {some_jobs(jobs, self.pool)}. The pool's reason: {reason}.",
+                jobs,
+                [schedd_of(jobs[0], self.pool).name],
+                "Mend the clause or the limit that stops the job, or add a machine that suits it.",
+            )
+
+
 class BoundedRetries(Property, name="bounded-retries", liveness=True):
-    """No job is started, or fails to start, more than a set number of times."""
+    """No job is started or held more than a set number of times, unless a cap will end that."""
 
     def __init__(self) -> None:
         self._setbacks: dict[str, journal.JobEvent] = {}  # the last of each job
@@ -50,14 +72,33 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
             self._policies.setdefault(event.job, {})[event.name] = event
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
-        if event.new == codes.RUNNING and event.old == codes.IDLE and self._observer.faults.calm:
-            self._checks += 1
-            tries = self._observer.tries[event.job]
-            if tries > self.scenario.bounds.retries and event.job not in self._reported:
-                self._reported.add(event.job)
-                self._broken(event.job, tries)
+        job, loops = event.job, self._observer.loops
+        if not self._observer.faults.calm:
+            return
+        starts = event.new == codes.RUNNING and event.old == codes.IDLE
+        released = event.old == codes.HELD and event.new == codes.IDLE and not event.action
+        self._checks += starts or released
+        if job in loops.endless and job not in self._reported:
+            if starts and loops.tries[job] > self.scenario.bounds.retries:
+                self._broken(job, loops.tries[job])
+            # A job that also starts in each round is reported at its next start.
+            elif released and loops.holds[job] > loops.tries[job] + 1:
+                self._held_for_ever(job, loops.holds[job], loops.tries[job])
+
+    def _held_for_ever(self, job: str, holds: int, tries: int) -> None:
+        self._reported.add(job)
+        started = f"was sent out only {tries} time{'s' * (tries > 1)}" if tries else "never started"
+        message = f"Job {short_name(job, self.pool)} was held and released {holds} times, and {started}."
+        policies = list(self._policies.get(job, {}).values())
+        message += " It goes round by " + " and ".join(map(_quoted, policies)) + "."
+        release = next(
+            (policy.name for policy in policies if "release" in policy.name.lower()), "the release"
+        )
+        advice = f"Cap {release}: add `&& NumHolds < 3`, and change what gets the job held."
+        self._fail(message, [job], [schedd_of(job, self.pool).name], advice)
 
     def _broken(self, job: str, tries: int) -> None:
+        self._reported.add(job)
         pool, ad = self.pool, self._observer.ad(job)
         nodes = list(dict.fromkeys(host_of(slot, pool) for slot in self._slots.get(job, ())))
         where = f", {'always on' if len(nodes) == 1 else 'on'} {', '.join(node.name for node in nodes[:3])}"
@@ -83,8 +124,6 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
                 "Steer retries to another node: set job_machine_attrs = Machine, and require "
                 "TARGET.Machine =!= MachineAttrMachine0 && TARGET.Machine =!= MachineAttrMachine1."
             )
-        elif "JobMaxRetries" in ad:
-            advice = f"Lower max_retries from {pretty(ad['JobMaxRetries'])}, or raise `retries` in [bounds]."
         else:
             advice = "Mend the cause, and cap the loop: SYSTEM_PERIODIC_HOLD = NumShadowStarts > 5."
         self._fail(message, [job], [node.name for node in nodes] or [home.name], advice, known)

@@ -21,6 +21,7 @@ from ...emulator import quirks
 from ...emulator.codes import MODEL_VERSION
 from ...faults import FAULTS
 from .. import PROPERTIES
+from ..base import judged
 from . import exhaustive
 from .examples import Example, Search, Tally, explore, reduce
 from .findings import Finding, Kind
@@ -50,7 +51,7 @@ class Campaign:
         own = search.scenario
         quirks.daemon_types(search.quirks)
         faults = search.faults or (exhaustive.DEFAULT_FAULTS if search.exhaustive else tuple(FAULTS))
-        properties = search.properties or (own and own.properties) or tuple(PROPERTIES)
+        properties = search.properties or judged(own)
         tally = Tally(
             faults=Counter({FAULTS.find(name).name: 0 for name in faults}),
             properties=Counter({PROPERTIES.find(name).name: 0 for name in properties}),

@@ -26,10 +26,10 @@ from ...emulator.spec import JobGroup, Program
 from ...faults import FAULTS
 from ..base import PropertyBroken
 from ..loading import dump_trace, load_scenario
-from ..observer import schedd_of
+from ..observer import DAY_S, schedd_of
 from ..outcome import Outcome
 from ..plugins import load_plugins
-from ..scenario import Inject, Look, Run, Scenario, Step, Trace
+from ..scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace
 from . import jobs, moves
 from .drawing import Draw, chance, pick
 from .live import LiveRun
@@ -44,7 +44,14 @@ _MOMENTS: tuple[type[journal.Event], ...] = (
     journal.ProgramExited,
 )
 _WATCHED: tuple[type[journal.Event], ...] = (journal.JobQueued, journal.ProgramStarted, *_MOMENTS)
+_CAPPED_RETRIES = 30
 _load = functools.cache(load_scenario)
+
+
+def _hurried(bounds: Bounds) -> Bounds:
+    """A search plays hundreds of examples, so it leaves the long waits to the scenario as it was written."""
+    cleanup = DAY_S if bounds.cleanup is None else bounds.cleanup
+    return attrs.evolve(bounds, cleanup=cleanup, capped_retries=min(bounds.capped_retries, _CAPPED_RETRIES))
 
 
 class PoolMachine(RuleBasedStateMachine):
@@ -213,6 +220,8 @@ class PoolMachine(RuleBasedStateMachine):
             seed=pick(draw, range(1000)),
             quirks=tuple(dict.fromkeys((*base.quirks, *self.quirks))),
             properties=tuple(self.properties) or base.properties,
+            also_properties=() if self.properties else base.also_properties,
+            bounds=_hurried(base.bounds),
         )
         return drawn
 
