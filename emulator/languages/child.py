@@ -98,7 +98,12 @@ class Library:
         return dict(self._submit)
 
     def items(self) -> list[dict[str, str]]:
-        return list(self._submit.itemdata() or ())
+        try:
+            return list(self._submit.itemdata() or ())
+        except UnicodeDecodeError as error:
+            line = error.object.split(b"\n")[error.object.count(b"\n", 0, error.start)]
+            name = line.decode(errors="backslashreplace")
+            raise ValueError(f"the name of the file {name} is not UTF-8; rename it") from error
 
     def items_of(self, arguments: str, lines: list[str]) -> list[dict[str, str]]:
         """Those of `queue ARGUMENTS FILE`, where the file holds these lines."""

@@ -45,8 +45,9 @@ def run(arguments: list[str]) -> int:
         arguments = [*arguments[:at], "--", *arguments[at:]]
     try:
         with guarding():
-            return int(app(arguments, exit_on_error=False) or 0)
-    except cyclopts.CycloptsError:
+            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except cyclopts.CycloptsError as error:
+        app.error_console.print(cyclopts.CycloptsPanel(plain(str(error))))
         return BAD_INPUT
     except BadInput as error:
         print(f"poolemu: {plain(str(error))}", file=sys.stderr)
