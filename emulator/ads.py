@@ -41,6 +41,7 @@ _SPELLINGS = """
     ResidentSetSize RunAsOwner ShadowBday ShouldTransferFiles SlotID SlotWeight Start State StreamErr
     StreamOut SuccessCheckpointExitCode TimerRemove TotalJobRunTime TransferErr TransferExecutable TransferIn
     TransferInput TransferInputSizeMB TransferOut TransferOutput TransferOutputRemaps User UserLog
+    CpusUsage KFlops Mips RemoteUserCpu TotalCondorLoadAvg TotalLoadAvg
     WantGracefulRemoval WhenToTransferOutput WithinResourceLimits
 """
 SPELLING = {name.lower(): name for name in _SPELLINGS.split()}

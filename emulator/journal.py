@@ -32,7 +32,8 @@ class JobEvent(Event):
     022 reason, slot, address. 023 slot, address. 024 reason, slot. 040 text, and address at the first.
 
     `status` is the exit code or minus the signal. `usage` has sent, received, total_sent, total_received
-    (bytes, as the job sees them), seconds, and resources: name -> (usage, request, allocated).
+    (bytes, as the job sees them), seconds, cpu_s, total_cpu_s, and resources:
+    name -> (usage, request, allocated).
     """
 
     job: str
@@ -160,6 +161,15 @@ class PolicyUndefined(Event):
     result: str
     missing: list[str]  # the attributes that no ad defined
     job: str = ""
+
+
+class CronPublished(Event):
+    """A cron job of the startd printed an ad that differs from its last."""
+
+    host: str
+    name: str
+    program: str
+    values: dict[str, str]
 
 
 class Matched(Event):

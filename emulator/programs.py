@@ -13,6 +13,7 @@ import attrs
 
 from . import journal
 from .ads import Ad
+from .evaluation import attribute, number
 from .files import ROOT, Content, ModelFiles, fail, make_folders
 from .spec import Program
 
@@ -44,6 +45,10 @@ class Launch:
 class Running(Protocol):
     def signal(self, number: int) -> None: ...
     def memory_mib(self) -> float: ...
+    def cores(self) -> float:
+        """Those that it keeps busy, while it is not stopped."""
+
+    def cpu_s(self) -> float: ...
 
 
 Launcher = Callable[["Host", Launch], Running]  # raises OSError as execve would
@@ -58,6 +63,13 @@ def program_for(programs: dict[str, Program], job: Ad, host: str, attempt: int) 
             given = attrs.asdict(variant, recurse=False, filter=lambda _, value: value is not None)
             program = attrs.evolve(program, **{key: given[key] for key in given if key not in selectors})
     return program
+
+
+def _cores_of(program: Program, launch: Launch) -> float:
+    """No more than the machine has."""
+    slot = launch.slot_ad
+    asked = number(attribute(launch.ad, "RequestCpus", slot), 1) if program.cpu is None else program.cpu
+    return max(0, min(asked, max(number(slot.get("DetectedCpus")), number(slot.get("TotalCpus"), 1))))
 
 
 class DeclaredProgram:
@@ -79,7 +91,7 @@ class DeclaredProgram:
         if assumed and isinstance(named := launch.ad.get("TransferOutput"), str):
             program = attrs.evolve(program, creates=(*program.creates, *filter(None, named.split(","))))
         attempts[launch.job] += 1
-        self._program = program
+        self._program, self._cores = program, _cores_of(program, launch)
         self._ran_s = 0.0
         self._since: float | None = None
         self._stretch = 0
@@ -107,6 +119,12 @@ class DeclaredProgram:
         return program.memory * (
             min(1, self._elapsed_s() / program.memory_ramp) if program.memory_ramp else 1
         )
+
+    def cores(self) -> float:
+        return self._cores
+
+    def cpu_s(self) -> float:
+        return self._cores * self._elapsed_s()
 
     def signal(self, number: int) -> None:
         if self._over:

@@ -56,6 +56,7 @@ class Variant:
     creates: tuple[str, ...] | None = None
     format: Format | None = None
     ignores_sigterm: bool | None = None
+    cpu: float | None = None
 
 
 @attrs.frozen
@@ -74,6 +75,7 @@ class Program:
     memory_ramp: float = 0  # seconds that it takes to grow to the peak
     size: int = 100  # bytes of the executable
     variants: tuple[Variant, ...] = ()
+    cpu: float | None = None  # the cores that it keeps busy; by default those that its job requests
 
 
 @attrs.frozen

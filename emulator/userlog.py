@@ -1,6 +1,6 @@
 """The user log's text: a journal's JobEvent as HTCondor writes it.
 
-Times are in UTC, so that a log does not depend on this machine. No CPU time is modelled, so all of it is 0.
+Times are in UTC, so that a log does not depend on this machine. All of a job's CPU time is user time.
 """
 
 import time
@@ -41,7 +41,7 @@ def _body(code: int, data: dict[str, Any]) -> list[str]:
             return [
                 f"Job was evicted. {numbers}" if data.get("code") else "Job was evicted.",
                 "\t(0) Job terminated and was requeued" if requeued else "\t(0) CPU times",
-                *_cpu_times("Run"),
+                *_cpu_times("Run", data.get("usage", {}).get("cpu_s", 0)),
                 *_bytes(data),
                 *(_termination(data["status"]) if requeued else []),
                 *([f"\t{reason}" if requeued else f"\tReason: {reason}"] if reason else []),
@@ -51,8 +51,8 @@ def _body(code: int, data: dict[str, Any]) -> list[str]:
             return [
                 "Job terminated.",
                 *_termination(data["status"]),
-                *_cpu_times("Run"),
-                *_cpu_times("Total"),
+                *_cpu_times("Run", data["usage"].get("cpu_s", 0)),
+                *_cpu_times("Total", data["usage"].get("total_cpu_s", 0)),
                 *_bytes(data),
                 *_bytes(data, "Total", "total_"),
                 *_resources(data["usage"]),
@@ -107,8 +107,10 @@ def _termination(status: int) -> list[str]:
     return [f"\t(0) Abnormal termination (signal {-status})", "\t(0) No core file"]
 
 
-def _cpu_times(span: str) -> list[str]:
-    return [f"\t\tUsr 0 00:00:00, Sys 0 00:00:00  -  {span} {side} Usage" for side in ("Remote", "Local")]
+def _cpu_times(span: str, seconds: int) -> list[str]:
+    remote = f"{seconds // 86400} {time.strftime('%H:%M:%S', time.gmtime(seconds % 86400))}"
+    sides = {"Remote": remote, "Local": "0 00:00:00"}
+    return [f"\t\tUsr {used}, Sys 0 00:00:00  -  {span} {side} Usage" for side, used in sides.items()]
 
 
 def _bytes(data: dict[str, Any], span: str = "Run", prefix: str = "") -> list[str]:

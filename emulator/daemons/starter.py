@@ -3,7 +3,7 @@
 Cut off from its shadow it keeps the job, and the job's result, until the lease runs out. Like the recorded
 version, it does not exit by itself when it has failed to start the program.
 
-Left out: containers, hooks, chirp, deferral, checkpoints, disk limits, and the job's use of CPU.
+Left out: containers, hooks, chirp, deferral, checkpoints and disk limits.
 """
 
 import math
@@ -39,7 +39,8 @@ class Starter(Daemon):
     _unfinished: Callable[[], None] | None = None  # what to do again after a reconnect
     _timer = _lease = NO_TIMER
     _folder = ""
-    _peak_mib = 0.0
+    _peak_mib = _began_at = _cores = 0.0
+    _ran_s: float | None = None  # once the program has ended
     _told_startd: Ad | None = None
 
     def __init__(
@@ -187,6 +188,8 @@ class Starter(Daemon):
             text = f"Failed to execute '{executable}': (errno={error.errno}: '{error.strerror}')"
             self.cannot_start(Reason(text, Hold.FailedToCreateProcess, error.errno or 0))
             return
+        self._began_at = self.now
+        self._tell_cores()
         first_s = min(
             self.config.int("STARTER_INITIAL_UPDATE_INTERVAL"),
             self.config.interval("STARTER_UPDATE_INTERVAL"),
@@ -214,11 +217,24 @@ class Starter(Daemon):
             return {}
         self._peak_mib = max(self._peak_mib, self._program.memory_mib())
         kib = math.ceil(self._peak_mib * 1024)
+        cpu_s, wall_s = self._program.cpu_s(), self._wall_s()
         return {
+            "RemoteUserCpu": float(int(cpu_s + 1e-6)),
+            "CpusUsage": round(cpu_s / wall_s, 2) if wall_s else 0.0,
             "ImageSize": kib,
             "ResidentSetSize": kib,
             "DiskUsage": transfer.size_of(self._inputs) // 1024 + 1,
         }
+
+    def _wall_s(self) -> float:
+        return self.now - self._began_at if self._ran_s is None else self._ran_s
+
+    def _tell_cores(self) -> None:
+        assert self._program is not None
+        cores = 0.0 if self._suspended else round(float(self._program.cores()), 2)
+        if cores != self._cores and self.parent is not None:
+            self._cores = cores
+            self.parent.signal("job-cores", self, cores)
 
     def _update_periodically(self) -> None:
         self._timer = self.after(self.config.interval("STARTER_UPDATE_INTERVAL"), self._update_periodically)
@@ -232,13 +248,14 @@ class Starter(Daemon):
             interval_s, self.config.int("STARTER_UPDATE_INTERVAL_MAX", _MAX_INTERVAL_FACTOR * interval_s)
         )
         self.shadow.send(claims.JobUpdate(attributes, self._suspended, most_s))
+        self._tell_cores()
         if attributes != self._told_startd:
             self._told_startd = attributes
             self._tell_startd(attributes, final=False)
 
     def _tell_startd(self, attributes: Ad, final: bool) -> None:
         if self.parent is not None:
-            self.parent.signal("job-update", self, attributes, final)
+            self.parent.signal("job-update", self, attributes, self._wall_s() if final else None)
 
     def signalled(self, name: str, *args: Any) -> Any:
         """From the startd: "suspend" with whether, and "vacate" with whether softly and a reason."""
@@ -283,7 +300,7 @@ class Starter(Daemon):
         self.post(self._reaped, status)
 
     def _reaped(self, status: int) -> None:
-        self._status = status
+        self._status, self._ran_s = status, self._wall_s()
         if self._leaving:
             return
         self._timer.cancel()

@@ -43,6 +43,17 @@ KNOBS = {
     "STARTD_ATTRS": Knob("text"),
     "STARTD_JOB_ATTRS": Knob("text"),
     "STARTD_LATCH_EXPRS": Knob("text"),
+    "STARTD_HEALTH_EXPRS": Knob("text"),
+    "STARTD_CRON_JOBLIST": Knob("text"),
+    "STARTD_CRON_AUTOPUBLISH": Knob("text"),
+    **{
+        f"STARTD_CRON_*_{part}": Knob("text")
+        for part in ("EXECUTABLE", "MODE", "PERIOD", "PREFIX", "SLOTS", "RECONFIG_RERUN")
+    },
+    "STARTD_CRON_*_CONDITION": Knob("expr"),
+    "RUNBENCHMARKS": Knob("expr", "LastBenchmark == 0"),
+    "BENCHMARKS_JOBLIST": Knob("text", "mips kflops"),
+    "STATISTICS_TO_PUBLISH_LIST": Knob("text"),
     "DEFAULT_DRAINING_START_EXPR": Knob("expr"),
     "CGROUP_MEMORY_LIMIT_POLICY": Knob("text", "hard"),
     "USE_SHARED_PORT": Knob("bool", "true"),

@@ -7,6 +7,7 @@ is known for a job's by its session, or by a mark in its environment, as HTCondo
 import contextlib
 import ctypes
 import os
+import resource
 import signal
 import subprocess
 from collections.abc import Callable
@@ -24,6 +25,7 @@ class Children:
 
     def __init__(self) -> None:
         self._started: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
+        self.cpu_s: dict[int, float] = {}  # of each started process that has ended, with its children
         self._strangers = psutil.Process().children()
 
     def __enter__(self) -> "Children":
@@ -59,7 +61,9 @@ class Children:
 
     def _poll(self, pid: int) -> None:
         process, on_exit = self._started[pid]
+        before_s = _collected_cpu_s()
         if (status := process.poll()) is not None:
+            self.cpu_s[pid] = _collected_cpu_s() - before_s
             del self._started[pid]
             on_exit(status)
 
@@ -88,6 +92,11 @@ class Children:
             with contextlib.suppress(psutil.Error):
                 spared.update(stranger.children(recursive=True))
         return [process for process in psutil.Process().children(recursive=True) if process not in spared]
+
+
+def _collected_cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _signal_all(find: Callable[[], list[psutil.Process]], number: int) -> list[psutil.Process]:

@@ -38,6 +38,7 @@ _THREAD_VARIABLES = """
 _JOB_AD, _MACHINE_AD = ".job.ad", ".machine.ad"
 _FORMATS: dict[int | None, Format] = {errno.ENOEXEC: "bad-format", errno.ENOENT: "missing-interpreter"}
 _MEMORY_FRESH_S = 0.5  # real seconds; measuring reads all of /proc
+_LEAST_REAL_S = 0.1  # CPU time comes in ticks, so a rate over less than this is noise
 
 
 @attrs.define
@@ -51,6 +52,7 @@ class Measurement:
     seconds: float = 0
     status: int | None = None  # None while it runs
     memory_mib: float = 0
+    cores: float = 0  # its CPU time, over the real time for which it ran
     soft_signal: int = 0
     killed: bool = False
     creates: tuple[str, ...] = ()  # the new files of its sandbox
@@ -128,6 +130,7 @@ class RealProgram:
         launcher.on_start(self._measured)
         host.pool.attempts[launch.job] += 1
         self._since: float | None = host.kernel.now
+        self._real_since, self._real_s, self._cpu_s = time.monotonic(), 0.0, 0.0
         host.journal.add(journal.ProgramStarted(host.kernel.now, host.name, launch.job, launch.uid, None))
 
     def _start(self) -> None:
@@ -179,15 +182,34 @@ class RealProgram:
             elif "/" in name and self._files.exists(path):
                 yield name
 
-    def memory_mib(self) -> float:
+    def _measure(self) -> None:
         if self._measured.status is None and time.monotonic() > self._measured_at + _MEMORY_FRESH_S:
-            self._measured_at, self._memory_mib = time.monotonic(), 0
+            self._measured_at, self._memory_mib, cpu_s = time.monotonic(), 0, 0.0
             for process in self._children.family(self._process.pid, self._launch.scratch):
                 with contextlib.suppress(psutil.Error):
                     # Pages that its processes share count once, as in a cgroup.
                     self._memory_mib += process.memory_full_info().pss / 2**20
+                    cpu_s += sum(process.cpu_times()[:4])
             self._measured.memory_mib = max(self._measured.memory_mib, self._memory_mib)
+            self._take_cpu(cpu_s)
+
+    def _take_cpu(self, cpu_s: float) -> None:
+        self._count_time(running=self._since is not None)
+        self._cpu_s = max(self._cpu_s, cpu_s)
+        self._measured.cores = self._cpu_s / max(self._real_s, _LEAST_REAL_S)
+
+    def memory_mib(self) -> float:
+        self._measure()
         return max(self._memory_mib, self._least_mib)
+
+    def cores(self) -> float:
+        """As last measured."""
+        return self._measured.cores
+
+    def cpu_s(self) -> float:
+        """In the pool's seconds, which may pass faster than real ones."""
+        self._count_time(running=self._since is not None)
+        return self._measured.cores * self._measured.seconds
 
     def signal(self, number: int) -> None:
         if self._measured.status is not None:
@@ -204,9 +226,11 @@ class RealProgram:
             self._clock.begin_grace(self)
 
     def _count_time(self, running: bool) -> None:
-        now = self._host.kernel.now
-        self._measured.seconds += 0 if self._since is None else now - self._since
-        self._since = now if running else None
+        now, real_now = self._host.kernel.now, time.monotonic()
+        if self._since is not None:
+            self._measured.seconds += now - self._since
+            self._real_s += real_now - self._real_since
+        self._since, self._real_since = now if running else None, real_now
 
     def _end(self, status: int) -> None:
         host, launch, measured = self._host, self._launch, self._measured
@@ -215,6 +239,7 @@ class RealProgram:
         self._children.signal_family(self._process.pid, launch.scratch, signal.SIGKILL)
         self._clock.end_grace(self)
         self._count_time(running=False)
+        self._take_cpu(self._children.cpu_s.pop(self._process.pid, 0))
         measured.status = status
         measured.creates = tuple(name for name in self._sandbox_files() if name not in self._before)
         host.journal.add(

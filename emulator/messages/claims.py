@@ -7,6 +7,9 @@ from ..ads import Ad, Value
 from ..files import Content
 from .base import Address, Message
 
+# Of what a starter measures, the part that moves with the CPU clock.
+CPU_USE = ("RemoteUserCpu", "CpusUsage")
+
 
 def startd_of(claim_id: str) -> Address:
     """A claim id is its startd's host and service, and a number."""

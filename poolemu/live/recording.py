@@ -125,6 +125,7 @@ def _variant(run: Measurement, attempt: int | None, until: float) -> Variant:
         attempt=attempt,
         seconds=math.ceil(until) + 1 if status is None else round(run.seconds, 3),
         memory=math.ceil(run.memory_mib),
+        cpu=round(run.cores, 2),
         exit_code=max(0, status or 0),
         signal=max(0, -(status or 0)),
         stdout="",

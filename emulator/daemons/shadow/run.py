@@ -7,7 +7,7 @@ from ...ads import MARK, MEMORY_USAGE, Ad, string
 from ...evaluation import attribute, number
 from ...host import Host
 from ...joblog import log_event
-from ...messages.claims import Reason
+from ...messages.claims import CPU_USE, Reason
 
 
 class Run:
@@ -52,7 +52,7 @@ class Run:
     def began(self, scratch: str) -> None:
         ad = self.ad
         self.add("NumJobStarts")
-        self.set(JobCurrentStartExecutingDate=self._host.time())
+        self.set(JobCurrentStartExecutingDate=self._host.time(), RemoteUserCpu=0.0)
         resources = {name: ad[f"{name}Provisioned"] for name in self._resources}
         self.log(
             codes.EXECUTE, address=ad["StartdIpAddr"], slot=self.slot, scratch=scratch, resources=resources
@@ -60,8 +60,12 @@ class Run:
 
     def measured(self, attributes: Ad) -> bool:
         """Take in what the starter measured. True if that is news."""
-        if all(self.ad.get(name) == value for name, value in attributes.items()):
-            return False
+        news = {name: value for name, value in attributes.items() if self.ad.get(name) != value}
+        if (more_s := news.get("RemoteUserCpu", 0) - number(self.ad.get("RemoteUserCpu"))) > 0:
+            self.add("CumulativeRemoteUserCpu", more_s)
+        if all(name in CPU_USE for name in news):
+            self.set(**news)
+            return bool(news)
         self.set(**attributes)
         if "MemoryUsage" not in self.ad:
             self.set(MemoryUsage=MEMORY_USAGE)
@@ -102,16 +106,27 @@ class Run:
         self.add("CommittedTime", seconds)
         self.add("CommittedSlotTime", float(seconds * number(self.ad.get("MachineAttrSlotWeight0"), 1)))
 
+    def _has_begun(self) -> bool:
+        return number(self.ad.get("JobCurrentStartExecutingDate")) >= number(
+            self.ad.get("JobCurrentStartDate")
+        )
+
     def usage(self) -> dict[str, Any]:
         ad, now = self.ad, self._host.time()
-        used = {"Cpus": 0, "Disk": ad.get("DiskUsage"), "Memory": attribute(ad, "MemoryUsage")}
+        used = {
+            "Cpus": ad.get("CpusUsage"),
+            "Disk": ad.get("DiskUsage"),
+            "Memory": attribute(ad, "MemoryUsage"),
+        }
         began = number(ad.get("JobCurrentStartExecutingDate"))
         return {
             "sent": self.sent,
             "received": self.received,
             "total_sent": int(self._sent_before + self.sent),
             "total_received": int(self._received_before + self.received),
-            "seconds": now - began if began >= number(ad.get("JobCurrentStartDate")) else 0,
+            "cpu_s": int(number(ad.get("RemoteUserCpu"))) if self._has_begun() else 0,
+            "total_cpu_s": int(number(ad.get("CumulativeRemoteUserCpu"))),
+            "seconds": now - began if self._has_begun() else 0,
             "resources": {
                 name: (
                     number(used[name]) if name in used else None,

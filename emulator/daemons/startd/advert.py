@@ -4,7 +4,9 @@ from ... import ads
 from ...ads import MARK, MEMORY_USAGE, Ad
 from ...evaluation import Special, attribute
 from ...host import Host
+from ...messages.claims import CPU_USE
 from .claim import Activation
+from .gauges import Gauges, Load
 from .layout import SWAP, Resources
 from .rules import Rules
 
@@ -13,8 +15,11 @@ _IDLE = ("KeyboardIdle", "ConsoleIdle")
 
 
 class Advert:
-    def __init__(self, host: Host, machine: Ad, rules: Rules, identity: Ad, resources: Resources) -> None:
+    def __init__(
+        self, host: Host, machine: Ad, gauges: Gauges, rules: Rules, identity: Ad, resources: Resources
+    ) -> None:
         self._host, self._machine, self._rules = host, machine, rules
+        self._gauges, self.load = gauges, Load()
         totals = {f"TotalSlot{name}": amount for name, amount in resources.items() if name != SWAP}
         self._identity = {**identity, **totals, "CurrentRank": 0.0}
         self.ad: Ad = {**machine, **rules.advertised, **self._identity, **resources}
@@ -29,10 +34,14 @@ class Advert:
         self._rules = rules
 
     def set_layer(self, layer: str, attributes: Ad) -> None:
-        """Replace the attributes that come and go together: those of a claim, a job or a drain."""
+        """Replace the attributes that come and go together: those of a claim, a job, a drain or cron."""
         for name in self._layers.get(layer, ()):
             if name in self._identity:
                 self.ad[name] = self._identity[name]
+            elif name in self._rules.advertised:
+                self.ad[name] = self._rules.advertised[name]
+            elif name in self._machine:
+                self.ad[name] = self._machine[name]
             else:
                 self.ad.pop(name, None)
         self._layers[layer] = attributes
@@ -48,13 +57,23 @@ class Advert:
         for name in self._rules.job_attributes:
             if (key := ads.find(job, name)) is not None:
                 shown[key] = job[key]
-        self.set_layer("job", shown | {"TotalJobRunTime": 0})
+        self.set_layer("job", shown | {"TotalJobRunTime": 0, "CpusUsage": 0.0})
 
     def show_usage(self, activation: Activation, usage: Ad) -> None:
         activation.ad["JobState"] = "Running" if activation.running_since is not None else "Suspended"
+        activation.ad.update(usage)
+        sizes = {name: amount for name, amount in usage.items() if name not in CPU_USE}
         for ad in activation.ad, self._layers["job"], self.ad:
-            ad.update(usage)
+            ad.update(sizes)
             ad.setdefault("MemoryUsage", MEMORY_USAGE)
+
+    def show_cores(self, cores: float) -> None:
+        """The job now keeps this many busy."""
+        more, now = cores - self._layers["job"]["CpusUsage"], self._host.kernel.now
+        self.ad["CpusUsage"] = self._layers["job"]["CpusUsage"] = cores
+        if more:
+            self.load.add(now, more)
+            self._gauges.load.add(now, more)
 
     def refresh(self, activation: Activation | None) -> Ad:
         """Bring up to date what changes by itself."""
@@ -64,7 +83,11 @@ class Advert:
         idle_s = 0 if host.owner_loads else int(host.kernel.now - host.keyboard_used_at)
         for name in _IDLE:
             ad[name] = idle_s if host.owner_loads else self._machine.get(name, idle_s)
-        ad["LoadAvg"] = ad["TotalLoadAvg"] = sum(host.owner_loads) + self._machine.get("LoadAvg", 0.0)
+        others, seconds = sum(host.owner_loads) + self._machine.get("LoadAvg", 0.0), host.kernel.now
+        ad["CondorLoadAvg"] = own = self.load.average(seconds)
+        ad["TotalCondorLoadAvg"] = total = self._gauges.load.average(seconds)
+        ad["LoadAvg"], ad["TotalLoadAvg"] = others + own, others + total
+        ad.update(self._gauges.statistics.shown(seconds))
         if activation is not None:
             ad["TotalJobRunTime"] = int(activation.age_s(host.kernel.now))
         for name in self._rules.latches:

@@ -18,6 +18,7 @@ class Activation:
     ad: Ad
     job: str  # as the journal names it
     max_vacate_s: float  # what the machine pledged when the job began
+    began_at: float
     ran_s: float = 0  # before `running_since`; a suspension does not count
     running_since: float | None = None
     reason: Reason | None = None
@@ -26,6 +27,7 @@ class Activation:
     preempt_was_true: bool = False
     deactivating: bool = False
     killed: bool = False
+    over: bool = False  # the starter has made its last report
     timer: Timer = NO_TIMER  # to end the starter more harshly
     deactivation: tuple[Connection, bool, Timer] | None = None  # a shadow that awaits the starter's exit
 

@@ -1,7 +1,7 @@
 """The startd: it offers its machine's slots, grants claims on them, starts starters, and enforces the owner's
 policy.
 
-Left out: cron jobs and benchmarks, backfill and hibernation, consumption policies, claims on a whole
+Left out: backfill and hibernation, consumption policies, claims on a whole
 partitionable slot, and which device of a kind a job gets.
 """
 
@@ -90,6 +90,8 @@ class Startd(Machine):
         else:
             self.drop_preemptor(slot)
             slot.preemptor = claim
+            self.count("JobPreemptions")
+            self.count("JobRankPreemptions" if rank > slot.claim.rank else "JobUserPrioPreemptions")
             self.make_offer(slot, keep_old=True)
             self.show_claim(slot, "Preempting", claim)
             slot.watch()
@@ -146,8 +148,9 @@ class Startd(Machine):
             claim.rank = rank
             self.show_claim(slot, "Remote", claim)
         max_vacate_s = number(attribute(view, "MachineMaxVacateTime", job, now))
-        slot.activation = Activation(starter, job, self.host.pool.job_name(job), max_vacate_s)
+        slot.activation = Activation(starter, job, self.host.pool.job_name(job), max_vacate_s, self.now)
         slot.advert.show_job(slot.activation, now)
+        self.count("JobStarts")
         slot.move(BUSY, "claim-activation protocol successful")
 
     @command(claims.DeactivateClaim, "DAEMON")
@@ -192,18 +195,35 @@ class Startd(Machine):
         connection.send(claims.StarterLocated(found), close=True)
 
     def signalled(self, signal: str, *args: Any) -> Any:
-        """A starter's "job-update" has the starter, what it measured, and whether the job is over."""
-        if signal != "job-update":
-            return super().signalled(signal, *args)
-        starter, usage, final = args
-        slot = self.slots[starter.label]
-        assert slot.activation is not None
-        if "JobState" not in slot.activation.ad or not usage.items() <= slot.activation.ad.items():
-            slot.advert.show_usage(slot.activation, usage)
+        """A starter's "job-update" has the starter, what it measured, and for how long the job ran if it is
+        over. Its "job-cores" has the starter, and the cores that the job now keeps busy."""
+        if signal == "job-update":
+            return self._job_updated(self.slots[args[0].label], *args[1:])
+        if signal == "job-cores":
+            return self._show_cores(self.slots[args[0].label], args[1])
+        return super().signalled(signal, *args)
+
+    def _job_updated(self, slot: Slot, usage: Ad, ran_s: float | None) -> None:
+        job = slot.activation
+        assert job is not None
+        news = [name for name, amount in usage.items() if job.ad.get(name) != amount]
+        matters = slot.rules.reads_cpu_use or any(name not in claims.CPU_USE for name in news)
+        if matters or "JobState" not in job.ad:
             slot.watch()
-        if final and slot.state in CLAIMED:
-            slot.move(CLEANING, "")
-        return None
+        slot.advert.show_usage(job, usage)
+        if ran_s is not None:
+            if not job.over:
+                job.over = True
+                self.count("JobDuration", ran_s)
+            self._show_cores(slot, 0.0)
+            if slot.state in CLAIMED:
+                slot.move(CLEANING, "")
+
+    def _show_cores(self, slot: Slot, cores: float) -> None:
+        slot.advert.show_cores(cores)
+        self.gauges_moved()
+        if slot.rules.reads_cpu_use:
+            slot.watch()
 
     def child_exited(self, starter: Process, status: int) -> None:
         slot = self.slots[starter.label]
@@ -212,6 +232,8 @@ class Startd(Machine):
         self._answer_deactivation(job)
         job.timer.cancel()
         slot.activation, claim.renewed_at = None, self.now
+        self._show_cores(slot, 0.0)
+        self.count("JobBusyTime", self.now - job.began_at)
         slot.advert.set_layer("job", {})
         if slot.state not in CLAIMED:
             self.claim_ended(slot)

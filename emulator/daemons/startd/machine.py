@@ -16,6 +16,8 @@ from ...network import Connection
 from ...process import NO_TIMER
 from . import layout
 from .claim import Claim
+from .cron import Cron
+from .gauges import Gauges
 from .layout import Resources
 from .rules import Rules, machine_ad
 from .slot import CLAIMED, DRAINED, DRAINING, IDLE, OWNER, Slot
@@ -41,6 +43,7 @@ class Machine(Daemon):
         self.drain: Drain | None = None
         self.stopping: Shutdown | None = None
         self.claimed = 0
+        self.gauges, self.cron = Gauges(self.config, self.now), Cron(self)
         self._polls_from = 0.0
         self._updates: Connection | None = None
         self._told: dict[str, tuple[Ad, str]] = {}  # what the collector has of each slot, by name
@@ -71,6 +74,7 @@ class Machine(Daemon):
             )
             self.make_offer(slot)
         self._record_division()
+        self._follow_config()
         self._update_periodically()
 
     def reconfigure(self) -> None:
@@ -83,12 +87,25 @@ class Machine(Daemon):
             )
             slot.advert.reconfigure(slot.rules)
             slot.watch()
+        self._follow_config()
         self._update_timer.cancel()
         self._update_timer = self.after(UPDATE_DELAY_S, self._update_periodically)
 
     def surroundings_changed(self) -> None:
         for slot in self.slots.values():
             slot.watch()
+
+    def count(self, statistic: str, value: float = 1) -> None:
+        self.gauges.statistics.add(statistic, self.now, value)
+        self.gauges_moved()
+
+    def gauges_moved(self) -> None:
+        for slot in self.slots.values() if self._reads_gauges else ():
+            slot.watch()
+
+    def _follow_config(self) -> None:
+        self._reads_gauges = any(slot.rules.reads_gauges for slot in self.slots.values())
+        self.cron.configure()
 
     def died(self) -> None:
         del self.host.listeners[self._service]

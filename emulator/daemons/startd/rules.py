@@ -1,10 +1,15 @@
 """What the config says of one slot: its policy, and the attributes that it advertises."""
 
+import contextlib
+import re
+
 from ... import ads, codes
 from ...ads import MARK, Ad, Value
 from ...config import Config
 from ...host import Host
+from ...messages.claims import CPU_USE
 from ...policy import Rule
+from .gauges import benchmarks
 from .layout import STANDARD, SWAP, Resources
 
 REQUIREMENTS = f"{MARK}Start && WithinResourceLimits)/"
@@ -45,9 +50,14 @@ _PLATFORM: Ad = {
     "HasJobDeferral": True,
     "HasReconnect": True,
     "HasSelfCheckpointTransfers": True,
-    "CondorLoadAvg": 0.0,
-    "TotalCondorLoadAvg": 0.0,
+    "OpSysLongName": "Debian GNU/Linux 12 (bookworm)",
+    "UtsnameMachine": "x86_64",
+    "UtsnameSysname": "Linux",
+    "TimeToLive": 2**31 - 1,
+    **{f"has_{flag}": True for flag in "ssse3 sse4_1 sse4_2 avx avx2 avx512f avx512dq".split()},
 }
+_GAUGES = re.compile(r"LoadAvg|Job(Starts|\w*Preemptions|BusyTime|Duration)", re.I)
+_CPU_USE = re.compile("|".join(CPU_USE), re.I)
 
 
 def machine_ad(host: Host, total: Resources) -> Ad:
@@ -69,6 +79,7 @@ def machine_ad(host: Host, total: Resources) -> Ad:
         **{f"Total{name}": amount for name, amount in total.items()},
         "TotalCpus": float(total["Cpus"]),
     }
+    ad |= benchmarks(host.config("startd"), ad, host.time())
     for name, value in host.spec.attributes.items():
         ads.put(ad, name, value)
     return ad
@@ -93,6 +104,8 @@ class Rules:
             names += (config.raw(knob) or "").replace(",", " ").split()
         for name in names:
             self._add_attribute(name, slot_id)
+        if (checks := config.text("STARTD_HEALTH_EXPRS")).strip("{} "):
+            self._add_health(checks)
         for knob, name in _ADVERTISED.items():
             if (rule := self._read(knob)) is not None:
                 self.advertised[name] = rule.value
@@ -103,6 +116,19 @@ class Rules:
                 self.by_name[knob] = rule
         self.watches_jobs = any(self.value(knob) is not False for knob in ("PREEMPT", "WANT_SUSPEND"))
         self.watches_owner = self.value("IS_OWNER") is not False
+        # Whether the policy must be asked again as the load, the statistics or a job's CPU time move.
+        values = *self.advertised.values(), *(rule.value for rule in self.by_name.values())
+        text = " ".join(value for value in values if type(value) is str)
+        self.reads_gauges, self.reads_cpu_use = bool(_GAUGES.search(text)), bool(_CPU_USE.search(text))
+
+    def _add_health(self, checks: str) -> None:
+        """The startd goes on without a list that does not parse."""
+        with contextlib.suppress(ads.ExpressionError):
+            self.advertised |= {
+                "HealthExprs": ads.expr(f"{{{checks}}}"),
+                "HealthFactor": ads.expr("sum(HealthExprs) / real(size(HealthExprs))"),
+                "Healthy": ads.expr(f"min({{{checks}, 1}})"),
+            }
 
     def _add_attribute(self, name: str, slot_id: int) -> None:
         for knob in f"SLOT{slot_id}_{name}", self._prefix + name, name:

@@ -60,7 +60,9 @@ class Slot:
         )
         self.name = f"{label}@{machine.host.fqdn}"
         self.partitionable = "PartitionableSlot" in identity
-        self.advert = Advert(machine.host, machine.ad, rules, {**identity, "Name": self.name}, resources)
+        self.advert = Advert(
+            machine.host, machine.ad, machine.gauges, rules, {**identity, "Name": self.name}, resources
+        )
         self.ad = self.advert.ad
         self.state = OWNER if parent is None else UNCLAIMED
         self.offer = ""  # the claim id that the next claim must name
@@ -69,6 +71,8 @@ class Slot:
         self.activation: Activation | None = None
         self.match_timer = self._poll = NO_TIMER
         self._show_state(True)
+        if parent is not None:
+            machine.cron.merge_into(self)
 
     # Asking the policy
 
@@ -231,6 +235,8 @@ class Slot:
         limits_s = [self.worklife_left_s() if self.state == IDLE else math.inf]
         if any(found.name.lower() in CALENDAR for value in values for found in references(value, view, job)):
             limits_s.append(60 - now % 60)
+        if self.rules.reads_gauges:
+            limits_s.append(machine.gauges.steady_for_s(machine.now))
         if self.state in CLAIMED and self.in_retirement():
             terms = [
                 (view["MaxJobRetirementTime"], view, job),
