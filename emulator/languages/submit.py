@@ -6,9 +6,10 @@ keeps `queue 100000` one group, unless the file computes with them.
 """
 
 import bisect
+import contextlib
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -122,9 +123,35 @@ class SubmitDocument(Document):
     def append(self, statement: Statement) -> None:
         if statement.kind == "queue":
             self.add(scan("\n".join(self._request.append), "-append", 0), self._request.folder)
-            if (arguments := self.expand_here(statement, statement.value)) is not None:
-                self._queue(statement, arguments)
+            with self._blaming_the_environment(statement):
+                if (arguments := self.expand_here(statement, statement.value)) is not None:
+                    self._queue(statement, arguments)
         super().append(statement)
+
+    def _include(self, statement: Statement, folder: Path, depth: int) -> None:
+        with self._blaming_the_environment(statement):
+            super()._include(statement, folder, depth)
+
+    def _unset(self, statement: Statement) -> str:
+        """Say which $ENV() that the statement reads, itself or through macros, has no value, if any."""
+        values = [(line.name, line.value) for line in self.statements if line.kind == "set"]
+        values.append((ASKED, statement.value))
+        for holder, value in reversed(values):
+            for name in macros.ENVIRONMENT.findall(value):
+                unset = name not in self._request.environment
+                if unset and ASKED in macros.dependants([holder.upper()], values):
+                    return f"$ENV({name}) is unset here; write $ENV({name}:value) to give it a value"
+        return ""
+
+    @contextlib.contextmanager
+    def _blaming_the_environment(self, statement: Statement) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            said = str(error).removeprefix(f"{statement.origin}: ")
+            if said != str(error) and (cause := self._unset(statement)):
+                raise BadInput(f"{statement.origin}: {cause}. Without it: {said}") from error
+            raise
 
     def _ask(self, statement: Statement, name: str, *arguments: Any) -> Any:
         try:
@@ -208,6 +235,7 @@ class SubmitDocument(Document):
             rows = list(enumerate(items))
             if not items:
                 message = f"`queue {statement.value}` finds no items here, so it submits no job"
+                message += f": {cause}" if (cause := self._unset(statement)) else ""
                 self.findings.append(Finding("warning", "no-jobs", statement.origin, "", message))
                 return 0, []
             rows = rows[_slice(statement, found["slice"] or ":")]
@@ -215,9 +243,10 @@ class SubmitDocument(Document):
         try:
             return self.sandbox.ask("count", arguments.strip() or "1"), rows
         except Refused as refusal:
-            raise unparsable(
-                statement, "after `queue` come a number of jobs, or items with in, from or matching"
-            ) from refusal
+            why = "after `queue` come a number of jobs, or items with in, from or matching"
+            if "#" in arguments:
+                why = "a # starts a comment only at the start of a line"
+            raise unparsable(statement, why) from refusal
 
     def _queue(self, statement: Statement, arguments: str) -> None:
         try:

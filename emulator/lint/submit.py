@@ -3,19 +3,24 @@
 import difflib
 import re
 from collections.abc import Collection, Iterator
+from typing import Literal
 
 import attrs
 
 from .. import jobad
 from ..config import Config
 from ..errors import BadInput
-from ..jobad.commands import first_size, size_in
+from ..jobad.cautions import real_cautions
+from ..jobad.commands import Commands, first_size, size_in
+from ..jobad.refusals import check_commands
 from ..languages.findings import Finding
 from ..languages.statements import Statement
 from ..languages.submit import SubmitFile, command_key
+from ..spec import JobGroup
 from . import catalog, expressions
 from .report import MACRO, UNUSED, Setting, Verdict, left_out
 from .statements import bad_numbers, mentioned, not_taken, set_twice, undefined_macros
+from .submit_mistakes import Mistake, mistakes, shared_streams, trailing_comment, with_quotes
 
 _AUTOMATIC = """
     ARCH Cluster ClusterId Day IsLinux IsWindows Item ItemIndex JobId JobListId Month Node OPSYS OPSYSANDVER
@@ -23,9 +28,11 @@ _AUTOMATIC = """
     TaskId Year
 """
 _RETIRED = ("globus_rsl", "globusscheduler", "nordugrid_rsl", "transfer_files", "want_remote_io")
+_FOR_OTHERS = ("dag_status", "failed_count", "job", "retry")  # DAGMan sets them, used or not
 _RESOURCES = ("cpus", "gpus", "memory", "disk")
 _TEXT_VALUED = re.compile(r"my\..*|.*reason|concurrency_limits_expr")
 _MOST_VALUES = 50  # of one command; a long list of items gives it a new one for each job
+_MOST_GROUPS = 500  # of like jobs, that are built to see what condor_submit says
 
 
 def attributes_of(file: SubmitFile) -> Iterator[str]:
@@ -57,11 +64,14 @@ class SubmitLint:
                 values = self._values.setdefault((group.origins[key], key.lower()), {})
                 if len(values) < _MOST_VALUES:
                     values[re.sub(r"\$\((Cluster|Process)\)", "1", value)] = None
+        self._queue = next((line.origin for line in file.statements if line.kind == "queue"), "")
+        self._names = {line.origin: line.name for line in file.statements if line.kind == "set"}
+        self._first: dict[tuple[str, str], JobGroup] = {}  # to show a mistake, by its origin and kind
         self._read(file)
+        self._queues(file)
         # Jobs of other kinds are built by other rules: one in a container needs no executable.
         other = any(one.reason in ("containers", "other universes") for one in self.settings)
-        if not other and not any(finding.level == "error" for finding in self.findings):
-            self._build(file, config)
+        self._jobs(file, config, builds=not other)
 
     def _read(self, file: SubmitFile) -> None:
         queues = [index for index, line in enumerate(file.statements) if line.kind == "queue"]
@@ -91,7 +101,10 @@ class SubmitLint:
                 expressions.check(line.origin, line.name, value, kind, self._attributes, defined)
                 for value in values
             )
-            self.findings += next(filter(None, found), [])
+            wrong = [with_quotes(finding, line) for finding in next(filter(None, found), [])]
+            self.findings += dict.fromkeys(wrong)
+            if all(finding.level != "error" for finding in wrong):
+                self.findings += trailing_comment(line)
             if verdict.status == "modelled":
                 self.findings += [*undefined_macros(line, defined), *bad_numbers(line, first)]
         self.findings += set_twice(file.statements, _name)
@@ -110,7 +123,7 @@ class SubmitLint:
                 message = f"HTCondor takes this for a custom resource; did you mean request_{near}?"
                 return Verdict("modelled", "a custom resource", finding=("misspelt", message))
             return Verdict("modelled", "", kind)
-        if line.name.upper() in self._used:
+        if line.name.upper() in self._used or key in _FOR_OTHERS:
             return MACRO
         if jobad.is_harmless(key) or jobad.left_out(key, "any value") or key.startswith("remote_"):
             return Verdict("harmless", "changes no job's fate")
@@ -128,19 +141,64 @@ class SubmitLint:
         message = f"HTCondor has no such command, and no line uses it as a macro{advice}"
         return UNUSED._replace(finding=("unused", message))
 
-    def _build(self, file: SubmitFile, config: Config) -> None:
-        """Whatever else condor_submit would refuse."""
+    def _queues(self, file: SubmitFile) -> None:
+        queues = [line for line in file.statements if line.kind == "queue"]
+        if len(queues) > 1:
+            message = (
+                "condor_submit warns that several `queue` statements in one file are deprecated; "
+                "use one, with `in`, `from` or `matching`"
+            )
+            self.findings.append(Finding("warning", "deprecated", queues[1].origin, "", message))
+        if queues and not file.groups and all(one.kind != "no-jobs" for one in file.findings):
+            message = f"`queue {queues[-1].value}` submits no job"
+            self.findings.append(Finding("warning", "no-jobs", queues[-1].origin, "", message))
+        used = mentioned([line for line in file.statements + file.skipped if line.kind != "queue"])
+        for line in queues:
+            found = re.match(r"(.*?)(?<![^\s,])(?:in|from|matching)\b", line.value, re.I)
+            names = re.findall(r"(?<![^\s,])[A-Za-z_][\w.]*(?![^\s,])", found[1]) if found else []
+            # A variable may be a command, as in `queue arguments from`.
+            known = (jobad.kind_of, jobad.is_harmless, lambda name: jobad.left_out(name, "any value"))
+            for name in names:
+                if name.upper() not in used and not any(test(name.lower()) for test in known):
+                    message = f"no line uses the queue variable $({name}); is it a typo?"
+                    self.findings.append(Finding("warning", "no-effect", line.origin, "", message))
+
+    def _add(self, group: JobGroup, mistake: Mistake, level: Literal["error", "warning"] = "warning") -> None:
+        """Once for each line, though many jobs share it; and not where the line is known to be wrong."""
+        origins = {(_name(key) or key).replace("_", ""): origin for key, origin in group.origins.items()}
+        origin = origins.get(mistake.command.lower().replace("_", ""), self._queue)
+        earlier = (one for one in self.findings if one.origin == origin)
+        if level == "warning" and any(
+            one.level == "error" or one.kind == "undefined-macro" for one in earlier
+        ):
+            return
+        message = " ".join(mistake.message.split())
+        if self._first.setdefault((origin, mistake.kind), group) is group:
+            name = self._names.get(origin, "") if level == "warning" else mistake.command
+            self.findings.append(Finding(level, mistake.kind, origin, name, message, mistake.mend))
+
+    def _jobs(self, file: SubmitFile, config: Config, builds: bool) -> None:
+        """What condor_submit says of the jobs, and the mistakes that it lets pass."""
         site = jobad.Site(config, "user", "/", "")
-        queue = next((line.origin for line in file.statements if line.kind == "queue"), "")
-        for group in file.groups[:_MOST_VALUES]:
+        refused = any(finding.level == "error" for finding in self.findings)
+        for group in file.groups[:_MOST_GROUPS]:
+            commands = Commands(group.commands)
             try:
-                jobad.build_group(attrs.evolve(group, count=1), site)
+                if builds and not refused:
+                    jobad.build_group(attrs.evolve(group, count=1), site)
+                check_commands(commands)
+                for command, text in real_cautions(commands, config):
+                    if command in commands or command in map(str.lower, commands.written):
+                        text = text.replace("WARNING: ", "")
+                        self._add(group, Mistake("submit-warning", command, f"condor_submit warns: {text}"))
             except jobad.SubmitError as error:
-                origins = {jobad.canonical(key) or key: origin for key, origin in group.origins.items()}
-                message = f"condor_submit refuses the file: {' '.join(str(error).split())}"
-                self.findings.append(
-                    Finding("error", "refused", origins.get(error.command, queue), error.command, message)
-                )
-                return
+                if not refused:
+                    message = f"condor_submit refuses the file: {error}"
+                    self._add(group, Mistake("refused", error.command, message), "error")
+                refused = True
             except BadInput:
-                return  # the config is at fault, and its own lint says where
+                pass  # the config is at fault, and its own lint says where
+            for mistake in mistakes(commands):
+                self._add(group, mistake)
+        for group, mistake in shared_streams(file.groups):
+            self._add(group, mistake)

@@ -47,6 +47,8 @@ def command(
     load_plugins(options.plugin)
     recorded = load_trace(trace)
     amended = recorded.scenario
+    if recorded.edited:
+        load_source(str(trace), SourceOptions())  # for its warnings
     if present := load_source(scenario, SourceOptions()):
         amended = with_scenario(amended, present)
     elif config or submit:

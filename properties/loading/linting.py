@@ -33,5 +33,5 @@ def lint_files(paths: Sequence[Path]) -> Report:
         for path in submits:
             resolver.read_submit(SubmitRequest(source=path, folder=path.parent))
         for path in scenarios:
-            read_scenario(path, resolver, str(path))
+            read_scenario(path, resolver, str(path), lint_any_trace=True)
         return resolver.report()

@@ -107,11 +107,8 @@ def read_hosts(
 def _programs(top: Node, hosts: list[HostSpec]) -> dict[str, Program]:
     programs = {}
     for name, node in (top["programs"].members() if "programs" in top else {}).items():
-        if isinstance(node.value, dict) and any(isinstance(value, dict) for value in node.value.values()):
-            dotted = f"{name}.{next(iter(node.value))}"
-            raise node[next(iter(node.value))].refuse(
-                f'a name with a dot needs quotes: [programs."{dotted}"]'
-            )
+        if node.is_cut_at_a_dot and next(iter(node.value)) not in attrs.fields_dict(Program):
+            raise node.needs_quotes('[programs."{}"]')
         if "/" in name:
             raise node.refuse(f"a program goes by its base name, {name.rpartition('/')[2]!r}")
         programs[name] = node.record(Program)

@@ -84,4 +84,5 @@ class Resolver:
         return self.linter.report(self._reader.defaults(Machine()) if self.linter.has_config else {})
 
     def warnings(self) -> tuple[str, ...]:
-        return tuple(map(str, self.report().findings))
+        """What is merely deprecated changes no run, so only `poolemu lint` shows it."""
+        return tuple(str(finding) for finding in self.report().findings if finding.kind != "deprecated")

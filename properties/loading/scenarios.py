@@ -17,6 +17,7 @@ from ..scenario import Configure, Run, Scenario
 from . import parts
 from .resolving import Resolver
 from .toml import Node, read_toml
+from .trace_lint import add_trace
 from .traces import is_trace, read_trace
 
 _INCIDENTS = Path(__file__).parent.parent / "incidents"
@@ -56,11 +57,18 @@ def load_scenario(name: str | Path) -> Scenario:
         return attrs.evolve(scenario, warnings=scenario.warnings + resolver.warnings())
 
 
-def read_scenario(path: Path, resolver: Resolver, label: str) -> Scenario:
-    """`label` names the file in the origins of what its steps configure."""
+def read_scenario(path: Path, resolver: Resolver, label: str, lint_any_trace: bool = False) -> Scenario:
+    """`label` names the file in the origins of what its steps configure.
+
+    A trace keeps the warnings that it was recorded with, and is linted afresh if it was edited.
+    """
     top = read_toml(path, str(path))
     if is_trace(top):
-        return read_trace(top).scenario
+        trace = read_trace(top)
+        if not (trace.edited or lint_any_trace):
+            return trace.scenario
+        add_trace(resolver.linter, top, trace.scenario)
+        return attrs.evolve(trace.scenario, warnings=())  # the recorded ones may have been mended
     fields = [key for key in attrs.fields_dict(Scenario) if key not in _RESOLVED]
     top.allow([*fields, "config", "format_version"])
     declared = parts.read_hosts(top, ["config"], _RESOLVED)

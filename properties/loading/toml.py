@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import functools
-import math
 import re
 import tomllib
 import types
@@ -11,9 +10,10 @@ import typing
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import attrs
+import msgspec
 
 from ...emulator.errors import BadInput
 from ...emulator.languages.limits import MAX_DOCUMENT_BYTES
@@ -26,7 +26,7 @@ FORMAT_VERSION = 1
 
 _STRING = r'''"""(?:[^\\]|\\.)*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:[^"\\]|\\.)*"|'[^']*\''''
 _TOKEN = re.compile(rf"#[^\n]*|{_STRING}|[\[\]{{}},=\n]|[^\s\[\]{{}},=#\"']+", re.S)
-_WORDS = {
+_WORDS: dict[Any, str] = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
@@ -34,7 +34,17 @@ _WORDS = {
     list: "a list in [brackets]",
     dict: "a table",
 }
+_COUNT = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_NOT_NEGATIVE = {int: _COUNT, float: _COUNT | Annotated[float, msgspec.Meta(ge=0, lt=2.0**63)]}
 _hints = functools.cache(typing.get_type_hints)
+
+
+def _described(kind: Any) -> str:
+    choices = typing.get_args(kind)
+    if typing.get_origin(kind) is Literal:
+        return f"one of {', '.join(choices)}"
+    whole = (int,) if float in choices else ()
+    return ", or ".join(_WORDS[choice] for choice in choices or [kind] if choice in _WORDS.keys() - whole)
 
 
 def _keys(tokens: list[str]) -> Keys:
@@ -133,13 +143,27 @@ class Node:
         shown = _WORDS.get(type(self.value)) if isinstance(self.value, list | dict) else repr(self.value)[:80]
         return self.refuse(f"`{self._name}` must be {what}, not {shown}")
 
-    def _as(self, kind: type[T]) -> T:
-        if type(self.value) is not kind:
-            raise self.must_be(_WORDS[kind])
-        return self.value
+    def _as(self, kind: Any, what: str = "") -> Any:
+        try:
+            return msgspec.convert(self.value, kind)
+        except msgspec.ValidationError as error:
+            raise self.must_be(what or _described(kind)) from error
+
+    @property
+    def is_cut_at_a_dot(self) -> bool:
+        """Whether this is a table only because TOML took a dot in a name for a step into one."""
+        return isinstance(self.value, dict) and self._keys not in self._file.lines
+
+    def needs_quotes(self, form: str = '"{}"') -> BadInput:
+        rest = next(iter(self.value))
+        return self[rest].refuse(f"a name with a dot needs quotes: {form.format(f'{self._keys[-1]}.{rest}')}")
+
+    @functools.cached_property
+    def _table(self) -> dict[str, Any]:
+        return typing.cast(dict[str, Any], self._as(dict))
 
     def __contains__(self, key: str) -> bool:
-        return key in self._as(dict)
+        return key in self._table
 
     def __getitem__(self, key: str) -> "Node":
         if key not in self:
@@ -185,32 +209,32 @@ class Node:
         return kind(**given)
 
     def read(self, kind: Any) -> Any:
-        """The value as the type. A number is a count or a time, unless it may as well be text."""
+        """The value as the type. A number is a count or a time, unless it may as well be text.
+
+        msgspec's errors name neither a line nor a table's key, so it is handed one item at a time.
+        """
         outer, inner = typing.get_origin(kind), typing.get_args(kind)
-        if outer in (types.UnionType, typing.Union):
-            choices = [choice for choice in inner if choice is not type(None)]
-            if len(choices) == 1:
-                return self.read(choices[0])
-            if type(self.value) not in choices:
-                raise self.must_be("a number, true, false, or text in quotes")
-            return self.value
-        if outer is Literal:
-            if self.value not in inner:
-                raise self.must_be(f"one of {', '.join(inner)}")
-            return self.value
+        if len(inner) == 2 and inner[1] is types.NoneType:  # TOML has no None
+            return self.read(inner[0])
         if outer is tuple:
             return tuple(item.read(inner[0]) for item in self.items())
         if outer is dict:
-            return {key: member.read(inner[1]) for key, member in self.members().items()}
+            members = self.members()
+            of_tables = attrs.has(inner[1]) or typing.get_origin(inner[1]) is dict
+            for member in members.values():
+                if not of_tables and member.is_cut_at_a_dot:
+                    raise member.needs_quotes()
+            return {key: member.read(inner[1]) for key, member in members.items()}
         if attrs.has(kind):
             return self.record(kind)
-        value = self.value if kind is float and type(self.value) is int else self._as(kind)
-        if kind in (int, float) and not 0 <= value < 2**63:
-            raise self.must_be("0 or more" if value < 0 else "smaller" if math.isfinite(value) else "finite")
-        return value
+        if kind not in _NOT_NEGATIVE:
+            return self._as(kind)
+        number = self.signed(kind)
+        return self._as(_NOT_NEGATIVE[kind], "0 or more" if number < 0 else "finite, and less than 2^63")
 
     def signed(self, kind: type[T]) -> T:
-        return typing.cast(T, self.value) if type(self.value) is int else self._as(kind)
+        """A whole number stays whole, so that a trace is written back as it was read."""
+        return typing.cast(T, self._as(int | kind, _WORDS[kind]))
 
 
 def read_toml(path: Path, shown: str) -> Node:
