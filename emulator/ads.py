@@ -25,6 +25,8 @@ MAX_EXPRESSION_CHARS = 100_000
 
 # The spelling of the attributes that the model reads by name or that standard expressions refer to.
 _SPELLINGS = """
+    AssignedGPUs AvailableGPUs ContainerImage CUDAVersion DockerImage DockerNetworkType GPUsMaxCapability
+    GPUsMinCapability GPUsMinMemory GPUsMinRuntime RequireGPUs WantContainer WantDocker
     AccountingGroup AcctGroup AcctGroupUser Activity AllowedExecuteDuration AllowedJobDuration Arch Args
     Arguments ClockDay ClockMin ClusterId Cmd ConcurrencyLimits ConcurrencyLimitsExpr CondorLoadAvg
     CondorVersion ConsoleIdle Cpus CpusProvisioned CurrentRank CurrentTime Disk DiskUsage

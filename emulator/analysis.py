@@ -12,12 +12,14 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
+from . import gpus
 from .ads import Ad, Value, expr, find, is_expr, unparse
-from .evaluation import Special, accepts, attribute, evaluate, is_true, matches, references
+from .evaluation import Special, accepts, attribute, evaluate, is_true, matches, number, references
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|=\?=|&&|\|\||[()\[\]{}?]')
 _MOST_OPENED = 50
 _OWN_ATTRIBUTE = re.compile(r"(?:my\.)?([a-z_]\w*)", re.I)
+_COUNTS_GPUS = re.compile(r"countMatches\(\s*(MY\.)?RequireGPUs\s*,[^()]*\)\s*>=\s*(MY\.)?RequestGPUs", re.I)
 
 
 def _outside_brackets(text: str) -> Iterator[re.Match[str]]:
@@ -110,7 +112,8 @@ def when_empty(slot: Ad) -> Ad:
     if not slot.get("PartitionableSlot"):
         return slot
     totals = {name.removeprefix("TotalSlot"): name for name in slot if name.startswith("TotalSlot")}
-    return slot | {key: slot[total] for name, total in totals.items() if (key := find(slot, name))}
+    amounts = {key: slot[total] for name, total in totals.items() if (key := find(slot, name))}
+    return slot | amounts | gpus.all_available(slot)
 
 
 def analyse(job: Ad, slots: list[Ad], now: float) -> Analysis:
@@ -135,10 +138,46 @@ def analyse(job: Ad, slots: list[Ad], now: float) -> Analysis:
 def _blame(
     side: Literal["job", "slot"], ad: Ad, other: Ad, now: float, found: dict[tuple[str, str, str], Rejection]
 ) -> None:
+    for name, text, seen in _unmet(ad, other, now):
+        rejection = found.setdefault((side, name, text), Rejection(side, name, text))
+        rejection.slots.append(other if side == "job" else ad)
+        for key, value in seen:
+            rejection.values.setdefault(key, {})[value] = None
+
+
+# The attribute that holds a clause, the clause, and the attributes that it saw with their values.
+_Unmet = tuple[str, str, list[tuple[str, str]]]
+
+
+def _unmet(ad: Ad, other: Ad, now: float) -> Iterator[_Unmet]:
     for name, text in dict.fromkeys(clauses(ad, "Requirements")):
-        value = expr(text, limited=False)
-        if not is_true(evaluate(value, ad, other, now)):
-            rejection = found.setdefault((side, name, text), Rejection(side, name, text))
-            rejection.slots.append(other if side == "job" else ad)
-            for key, seen in values_seen(value, ad, other, now).items() if is_expr(value) else ():
-                rejection.values.setdefault(key, {})[seen] = None
+        value = expr(text)
+        if is_true(evaluate(value, ad, other, now)):
+            continue
+        if _COUNTS_GPUS.fullmatch(text):
+            yield from _unmet_by_gpus(ad, other, now)
+        else:
+            yield name, text, list(values_seen(value, ad, other, now).items()) if is_expr(value) else []
+
+
+def _unmet_by_gpus(job: Ad, slot: Ad, now: float) -> Iterator[_Unmet]:
+    """The slot has too few GPUs, or too few meet one clause of RequireGPUs, or too few meet them all."""
+    count = "TARGET.GPUs >= RequestGPUs"
+    if not is_true(evaluate(expr(count), job, slot, now)):
+        yield "Requirements", count, list(values_seen(expr(count), job, slot, now).items())
+        return
+    available = attribute(slot, "AvailableGPUs")
+    devices = [one for one in available if isinstance(one, dict)] if isinstance(available, tuple) else []
+    wanted = number(attribute(job, "RequestGPUs", slot, now))
+    texts = [
+        text
+        for _, text in clauses(job, "RequireGPUs")
+        if sum(is_true(evaluate(expr(text), device, job, now)) for device in devices) < wanted
+    ]
+    for text in texts or [unparse(job.get("RequireGPUs", False))]:
+        seen = [
+            (name if find(job, name) else gpus.PREFIX + name, value)
+            for device in devices or [{}]
+            for name, value in values_seen(expr(text), device, job, now).items()
+        ]
+        yield "RequireGPUs", text, seen

@@ -110,6 +110,19 @@ class SlotsDivided(Event):
     slots: dict[str, dict[str, float]]
 
 
+class GpusAssigned(Event):
+    """A static or dynamic slot got these GPUs, by their place in the machine's list, for as long as it lives.
+
+    `wanted` has the RequireGPUs of the job that a dynamic slot was made for, and what that refers to.
+    """
+
+    host: str
+    slot: str
+    job: str
+    wanted: Ad
+    devices: dict[int, Ad]
+
+
 class ClaimChanged(Event):
     """A startd's claim began, or ended (`submitter` is then empty)."""
 

@@ -55,6 +55,11 @@ Launcher = Callable[["Host", Launch], Running]  # raises OSError as execve would
 ProgramFilter = Callable[[Launch, Program], Program]  # may raise OSError
 
 
+def _is_in_image(job: Ad) -> bool:
+    """An executable that a container job does not bring is taken to be in its image."""
+    return job.get("TransferExecutable") is False and ("WantContainer" in job or "WantDocker" in job)
+
+
 def program_for(programs: dict[str, Program], job: Ad, host: str, attempt: int) -> Program:
     program = programs.get(posixpath.basename(job["Cmd"])) or programs.get("*") or Program()
     selectors = {"cluster": job["ClusterId"], "proc": job["ProcId"], "attempt": attempt, "host": host}
@@ -79,9 +84,10 @@ class DeclaredProgram:
         self._host, self._launch = host, launch
         assert isinstance(host.files, ModelFiles)
         assumed = host.pool.spec.assume_files
-        if assumed and not host.files.exists(launch.executable):
-            host.files.install(launch.executable, ROOT, 0o755, Content())
-        host.files.check_executable(launch.executable, launch.uid)
+        if not _is_in_image(launch.ad):
+            if assumed and not host.files.exists(launch.executable):
+                host.files.install(launch.executable, ROOT, 0o755, Content())
+            host.files.check_executable(launch.executable, launch.uid)
         attempts = host.pool.attempts
         program = program_for(host.pool.spec.programs, launch.ad, host.name, attempts[launch.job] + 1)
         for change in host.program_filters:

@@ -38,6 +38,7 @@ class HostSpec:
     attributes: dict[str, Value] = attrs.Factory(dict)  # what the machine detects: OpSys, KeyboardIdle...
     settings: dict[str, str] = attrs.Factory(dict)  # see `Config`
     origins: dict[str, str] = attrs.Factory(dict)  # knob -> "file:line"
+    gpu_properties: tuple[dict[str, Value], ...] = ()  # of each GPU in turn, over those of the default card
 
 
 @attrs.frozen

@@ -43,7 +43,7 @@ STARTD_ATTRS = Ours                             | modelled
 Ours = True                                     | modelled
 WANT_VACATE = True $(Nothing)                   | modelled undefined-macro
 CONTINUE = eval("time()") > 0                   | modelled not-modelled : real clock
-WANT_SUSPEND = HasDocker                        | modelled not-modelled : HasDocker is not modelled
+WANT_SUSPEND = HasJava                          | modelled not-modelled : HasJava is not modelled
 SLOT_TYPE_1 = cpus=2, ram=25%, gpus=1           | modelled
 SLOT_TYPE_2 = cpus=two                          | modelled syntax : not a number, a fraction
 SLOT_TYPE_1_START = (Ours                       | modelled syntax
@@ -86,7 +86,7 @@ stem = out                                      | modelled
 output = $(stem).$(Proces)                      | modelled undefined-macro : did you mean $(Process)?
 arguments = a                                   | modelled
 arguments = $(arguments) b                      | modelled
-universe = docker                               | not-modelled not-modelled : other universes
+universe = java                                 | not-modelled not-modelled : other universes
 transfer_input_files = https://example.org/a    | not-modelled not-modelled : URL
 notification = never                            | harmless
 want_remote_io = False                          | harmless retired

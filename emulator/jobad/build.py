@@ -11,7 +11,7 @@ from ..ads import Ad
 from ..config import Config
 from ..evaluation import evaluate, references
 from ..spec import JobGroup
-from . import transfer, words
+from . import containers, gpus, transfer, words
 from .commands import (
     COMMANDS,
     LEAST_LEASE_S,
@@ -33,7 +33,9 @@ _PATTERN_COMMANDS = (
     "transfer_input_files", "transfer_output_files", "transfer_output_remaps",
 )  # fmt: skip
 # So does one in a user's own attribute, unless the Requirements may follow from it.
-_OWN_ATTRIBUTE = re.compile(r"my\.(?!requ|.*transfer|want|preserve|success|joblease).*", re.I)
+_OWN_ATTRIBUTE = re.compile(
+    r"my\.(?!requ|gpus|cuda|docker|container|.*transfer|want|preserve|success|joblease).*", re.I
+)
 _OTHER_UNIVERSES = ("container", "docker", "grid", "java", "local", "parallel", "scheduler", "vm")
 _COUNTERS = """
     CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime CumulativeSuspensionTime
@@ -110,7 +112,11 @@ def _build(commands: Commands, site: Site) -> Ad:
     ad = dict(_NEW_JOB)
     ad["JobLeaseDuration"] = config.expr("JOB_DEFAULT_LEASE_DURATION")
     forced_by_site = _add_submit_attrs(ad, config)
-    ad |= transfer.paths(commands, site.cwd)
+    image = containers.image(commands, universe)
+    ad |= image | transfer.paths(commands, site.cwd, in_container=bool(image))
+    absolute = "transfer_executable" not in commands and commands.text("executable").startswith("/")
+    if image and absolute and config.bool("SUBMIT_CONTAINER_NEVER_XFER_ABSOLUTE_CMD"):
+        ad["TransferExecutable"] = False
     ad |= transfer.transfer(
         commands, config.text("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES"), site.filesystem_domain
     )
@@ -121,6 +127,9 @@ def _build(commands: Commands, site: Site) -> Ad:
     ad |= _retries(commands, config) | _limits(commands) | _signals(commands)
     ad["Rank"] = expression("Rank", _rank(commands, config), "rank")
     _add_requests(ad, commands, config)
+    ad |= containers.delivery(ad, config) | gpus.cuda_version(commands)
+    if "RequestGPUs" in ad:
+        ad |= gpus.wishes(commands, config)
     if commands.truth("hold"):
         ad["JobStatus"], ad["HoldReasonCode"] = codes.HELD, codes.Hold.SubmittedOnHold.value
         ad["HoldReason"] = "submitted on hold at user's request"
@@ -135,6 +144,7 @@ def _build(commands: Commands, site: Site) -> Ad:
             ads.put(ad, key[3:], expression(key[3:], text or "undefined", key))
     if type(ad["JobLeaseDuration"]) is int and 0 < ad["JobLeaseDuration"] < LEAST_LEASE_S:
         ad["JobLeaseDuration"] = LEAST_LEASE_S
+    ad |= gpus.requirement(ad)
     if "Requirements" not in ad:
         ad["Requirements"] = requirements(commands.text("requirements"), ad, config, site.arch, site.opsys)
     return ad

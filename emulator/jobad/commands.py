@@ -33,7 +33,11 @@ PLAIN = {
     "allowed_job_duration": Command("expr", "AllowedJobDuration"),
     "batch_name": Command("text", "JobBatchName"),
     "checkpoint_exit_code": Command("int", "SuccessCheckpointExitCode"),
+    "container_target_dir": Command("text", "ContainerTargetDir"),
     "description": Command("text", "JobDescription"),
+    "docker_network_type": Command("text", "DockerNetworkType"),
+    "docker_override_entrypoint": Command("bool", "DockerOverrideEntrypoint"),
+    "docker_pull_policy": Command("text", "DockerPullPolicy"),
     "job_lease_duration": Command("expr", "JobLeaseDuration"),
     "job_machine_attrs": Command("text", "JobMachineAttrs"),
     "job_machine_attrs_history_length": Command("int", "JobMachineAttrsHistoryLength"),
@@ -55,6 +59,7 @@ PLAIN = {
     "priority": Command("int", "JobPrio", ("prio",)),
     "run_as_owner": Command("bool", "RunAsOwner"),
     "submit_event_notes": Command("text", "SubmitEventNotes"),
+    "transfer_container": Command("bool", "TransferContainer"),
 }
 COMMANDS = {
     **PLAIN,
@@ -63,10 +68,17 @@ COMMANDS = {
     "arguments": Command("text", "Args"),
     "concurrency_limits": Command("text"),
     "concurrency_limits_expr": Command("expr"),
+    "container_image": Command("text", "ContainerImage"),
+    "cuda_version": Command("text", "CUDAVersion"),
+    "docker_image": Command("text", "DockerImage"),
     "environment": Command("text", spellings=("env",)),
     "error": Command("text", spellings=("stderr",)),
     "executable": Command("text", "Cmd"),
     "getenv": Command("text", spellings=("get_env",)),
+    "gpus_maximum_capability": Command("expr", "GPUsMaxCapability"),
+    "gpus_minimum_capability": Command("expr", "GPUsMinCapability"),
+    "gpus_minimum_memory": Command("size", "GPUsMinMemory"),
+    "gpus_minimum_runtime": Command("expr", "GPUsMinRuntime"),
     "hold": Command("bool"),
     "hold_kill_sig": Command("text", "HoldKillSig"),
     "image_size": Command("size", "ImageSize"),
@@ -83,6 +95,7 @@ COMMANDS = {
     "request_disk": Command("size", "RequestDisk"),
     "request_gpus": Command("expr", "RequestGPUs"),
     "request_memory": Command("size", "RequestMemory"),
+    "require_gpus": Command("expr", "RequireGPUs"),
     "requirements": Command("expr"),
     "retry_until": Command("expr"),
     "shell": Command("text"),
@@ -198,5 +211,6 @@ class Commands:
         if kind == "expr":
             return expression(attribute, self.text(name), name)
         if kind == "text":
-            return ads.string(unquoted(self.text(name)) if name == "batch_name" else self.text(name))
+            strips = name in ("batch_name", "container_target_dir")
+            return ads.string(unquoted(self.text(name)) if strips else self.text(name))
         return self.truth(name) if kind == "bool" else self.integer(name)

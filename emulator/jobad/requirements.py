@@ -6,6 +6,7 @@ from .. import ads
 from ..ads import Ad, Value
 from ..config import Config
 from ..evaluation import UNDEFINED, attribute, references
+from . import containers
 from .commands import SubmitError, expression
 from .transfer import URL, listed, remaps
 
@@ -26,7 +27,9 @@ def requirements(written: str, ad: Ad, config: Config, arch: str, opsys: str) ->
         )
     if "arch" not in named:
         clauses.append(f'(TARGET.Arch == "{arch}")')
-    if named.isdisjoint(_OPSYS):
+    if runtime := list(containers.clauses(ad)):
+        clauses += runtime
+    elif named.isdisjoint(_OPSYS):
         clauses.append(f'(TARGET.OpSys == "{opsys}")')
     clauses += _resources(ad, named)
     any_resource = config.bool("SUBMIT_GENERATE_CUSTOM_RESOURCE_REQUIREMENTS")
@@ -34,6 +37,8 @@ def requirements(written: str, ad: Ad, config: Config, arch: str, opsys: str) ->
     clauses += _files(ad, named)
     if ad.get("WantFTOnCheckpoint") is True and "hasselfcheckpointtransfers" not in named:
         clauses.append("TARGET.HasSelfCheckpointTransfers")
+    if type(ad.get("CUDAVersion")) is int:
+        clauses.append("CUDAVersion <= TARGET.CUDAMaxSupportedVersion")
     return expression("Requirements", " && ".join(clauses), "requirements")
 
 
@@ -63,7 +68,9 @@ def _custom_resources(ad: Ad, named: set[str], any_resource: bool) -> Iterator[s
             continue
         amount = attribute(ad, name)
         if amount is UNDEFINED or (type(amount) in (int, float) and amount > 0):
-            yield f"(TARGET.{tag} >= {name})"
+            counted = tag == "GPUs" and "RequireGPUs" in ad
+            have = "countMatches(MY.RequireGPUs,TARGET.AvailableGPUs)" if counted else f"TARGET.{tag}"
+            yield f"({have} >= {name})"
         elif isinstance(amount, str) and amount:
             yield f"regexp({name},TARGET.{tag})"
 

@@ -27,12 +27,14 @@ def remaps(text: str) -> dict[str, str]:
     return {name.strip(): target.strip() for name, _, target in pairs if target.strip()}
 
 
-def paths(commands: Commands, cwd: str) -> Ad:
+def paths(commands: Commands, cwd: str, in_container: bool = False) -> Ad:
     """The executable is found from where the command runs, and all else from the job's initial folder."""
     iwd = full_path(cwd, commands.text("initialdir")) if "initialdir" in commands else cwd
     ad: Ad = {"Iwd": iwd}
     if "shell" in commands:
         ad.update(Cmd="/bin/sh", TransferExecutable=False)
+    elif "executable" not in commands and in_container:
+        ad.update(Cmd="", TransferExecutable=False)
     elif "executable" not in commands:
         raise SubmitError("No 'executable' parameter was provided")
     elif commands.text("transfer_executable").lower().startswith("f"):
@@ -50,6 +52,11 @@ def paths(commands: Commands, cwd: str) -> Ad:
     return {name: ads.string(value) if isinstance(value, str) else value for name, value in ad.items()}
 
 
+def transfer_disabled(lists: str) -> SubmitError:
+    text = f"you specified files you want Condor to transfer via {lists}, but you disabled"
+    return SubmitError(f"{text} should_transfer_files.", "should_transfer_files", wrapped=True)
+
+
 def transfer(commands: Commands, default: str, filesystem_domain: str) -> Ad:
     should, when = _modes(commands, default)
     ad: Ad = {"ShouldTransferFiles": should}
@@ -65,12 +72,7 @@ def transfer(commands: Commands, default: str, filesystem_domain: str) -> Ad:
         ad["TransferOutputRemaps"] = ads.string(targets)
     lists = [f'"transfer_{way.lower()}_files"' for way in ("Input", "Output") if f"Transfer{way}" in ad]
     if should == "NO" and lists:
-        raise SubmitError(
-            f"you specified files you want Condor to transfer via {' and '.join(lists)}, but you disabled "
-            "should_transfer_files.",
-            "should_transfer_files",
-            wrapped=True,
-        )
+        raise transfer_disabled(" and ".join(lists))
     if should == "NO" and commands.truth("transfer_executable"):
         raise SubmitError(
             "You explicitly requested that the executable be transfered, but for this to work, you must "

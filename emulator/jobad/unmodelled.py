@@ -14,10 +14,8 @@ _HARMLESS = """
     append_files buffer_block_size buffer_files buffer_size compress_files fetch_files file_remaps local_files
 """
 _LEFT_OUT = {
-    "containers": """
-        container_image container_is_common container_service_names container_target_dir docker_image
-        docker_network_type docker_override_entrypoint docker_pull_policy docker_send_credentials
-        mount_under_scratch transfer_container
+    "these options of containers": """
+        container_is_common container_service_names docker_send_credentials mount_under_scratch
     """,
     "other universes": """
         arc_application arc_data_staging arc_resources arc_rte batch_extra_submit_args batch_project
@@ -34,10 +32,6 @@ _LEFT_OUT = {
     "deferred starts": """
         cron_day_of_month cron_day_of_week cron_hour cron_minute cron_month cron_prep_time cron_window
         deferral_prep_time deferral_time deferral_window next_job_start_delay
-    """,
-    "the properties of GPUs": """
-        cuda_version gpus_maximum_capability gpus_minimum_capability gpus_minimum_memory gpus_minimum_runtime
-        require_gpus
     """,
     "retries with larger requests": """
         on_evict_checks retry_request_disk retry_request_memory retry_request_memory_increase
@@ -67,14 +61,14 @@ HARMLESS = tuple(_HARMLESS.split())
 UNMODELLED = {name: feature for feature, names in _LEFT_OUT.items() for name in names.split()}
 _FAMILIES = {
     r"(azure|cloud_label|ec2|gce|vm|xen)_\w+": "other universes",
-    r"\w+_container_port": "containers",
+    r"\w+_container_port": "these options of containers",
     r"\w+_oauth_(permissions|resource)\w*": "credentials",
     r"require_\w\w+": "the properties of custom resources",
     r"transform_body_\w+": "retries with larger requests",
 }
 # Commands that reach the job's ad, the values that no daemon acts on, and what those ask for.
 _BY_VALUE = (
-    ("universe", r"(?!(vanilla|5)$)", "other universes"),
+    ("universe", r"(?!(vanilla|5|container|docker)$)", "other universes"),
     ("transfer_input_files transfer_output_remaps input output error", r".*://", "transfers by URL"),
     (
         "stream_input stream_output stream_error",
@@ -97,8 +91,6 @@ def left_out(key: str, value: str) -> str | None:
     key, name = key.lower(), canonical(key)
     if not value:
         return None
-    if "$$(" in value and (name or key.startswith("my.")):
-        return "macros that are expanded at the match, $$()"
     if name in ("request_memory", "request_disk") and first_size(value) != value:
         return "retries with larger requests"
     if name:

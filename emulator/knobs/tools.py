@@ -11,6 +11,8 @@ KNOBS = {
     "JOB_DEFAULT_REQUESTMEMORY": Knob("text", "128"),
     "JOB_DEFAULT_REQUESTDISK": Knob("text", "MAX({1024, (TransferInputSizeMB+1) * 1.25}) * 1024"),
     "JOB_DEFAULT_LEASE_DURATION": Knob("expr", "2400"),
+    "CONTAINER_SHARED_FS": Knob("text", "/cvmfs"),
+    "SUBMIT_CONTAINER_NEVER_XFER_ABSOLUTE_CMD": Knob("bool", "false"),
     "DEFAULT_JOB_MAX_RETRIES": Knob("int", "2"),
     "ENABLE_DEPRECATION_WARNINGS": Knob("bool", "true"),
     "APPEND_REQUIREMENTS": Knob("expr"),

@@ -21,6 +21,11 @@ _UNMODELLED_FUNCTIONS = {
 }
 # The attributes that the schedd derives from others.
 _DERIVED = re.compile(r"MachineAttr\w+\d|(Num|Recent|Total)?Transfer\w+Stats|MATCH_\w+", re.I)
+# What condor_gpu_discovery can tell of a GPU, which require_gpus names with no prefix.
+_OF_A_GPU = """
+    Capability ClockMhz ComputeUnits CoresPerCU DeviceName DevicePciBusId DeviceUuid DriverVersion ECCEnabled
+    GlobalMemoryMb Id MaxSupportedVersion NvidiaDriver
+""".split()
 _HINTS = {
     "[\u2018\u2019\u201c\u201d]": "it holds a curly quote",
     r"[^\x00-\x7f]": "it holds a character that is not ASCII, perhaps an invisible one",
@@ -96,6 +101,8 @@ def check(
         return []
     if wrong := _check_value(origin, name, text, kind):
         return [wrong]
+    if re.fullmatch(r"(\+|my\.)?require_?gpus", name, re.I):
+        defined = (*defined, *_OF_A_GPU)
     found = _check_names(text, kind, defined, macros)
     return [
         Finding("error" if what == "misspelt" else "warning", what, origin, name, message)

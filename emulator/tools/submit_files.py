@@ -2,31 +2,16 @@
 
 import contextlib
 import posixpath
-from collections.abc import Iterator
 
 from ..ads import Ad
-from ..files import Content, ModelFiles
-from ..jobad.transfer import NULL_FILE, URL, full_path, listed, remaps
-from ..spec import Program
+from ..assumed import assume, inputs, local, streams
+from ..files import Content
+from ..jobad.transfer import full_path
 from .tool import Failure, Tool
 
 # The attributes that name files. Jobs that agree on all of them need only one look.
 PATHS = ("Iwd", "Cmd", "UserLog", "In", "Out", "Err", "TransferInput", "TransferOutputRemaps")
 _LARGEST_SCRIPT = 1 << 20
-
-
-def _local(ad: Ad, names: list[str]) -> Iterator[str]:
-    for name in names:
-        if name != NULL_FILE and not URL.match(name) and "$$(" not in name:
-            yield full_path(ad["Iwd"], name)
-
-
-def _streams(ad: Ad, *names: str) -> list[str]:
-    return [ad[name] for name in names if ad.get(f"Transfer{name}", True)]
-
-
-def _inputs(ad: Ad) -> Iterator[str]:
-    return _local(ad, _streams(ad, "In") + listed(ad.get("TransferInput", "")))
 
 
 class Disk:
@@ -43,7 +28,7 @@ class Disk:
     def check(self, ad: Ad, executable: str, every_file: bool) -> None:
         """`executable` is its name in the submit file."""
         if self._spec.assume_files:
-            self._assume(ad)
+            assume(self._files, self._spec, ad, self._uid)
         if self._is_new(ad["Iwd"]):
             try:
                 self._files.enter(ad["Iwd"], self._uid)
@@ -84,35 +69,19 @@ class Disk:
             raise Failure(f'\nERROR: Invalid log file: "{ad["UserLog"]}" ({error.strerror})') from error
         try:
             flags = "00"
-            for path in _inputs(ad):
+            for path in inputs(ad):
                 if not self._files.is_dir(path):
                     self._files.size(path, self._uid)
             flags = "01101"
-            for path in _local(ad, _streams(ad, "Out", "Err")):
+            for path in local(ad, streams(ad, "Out", "Err")):
                 self._files.write(path, Content(), self._uid)
         except OSError as error:
             raise Failure(f'\nERROR: Can\'t open "{path}"  with flags {flags} ({error.strerror})') from error
 
-    def _assume(self, ad: Ad) -> None:
-        files = self._files
-        assert isinstance(files, ModelFiles)
-        written = [ad["Out"], ad["Err"], ad.get("UserLog", NULL_FILE)]
-        written += remaps(ad.get("TransferOutputRemaps", "")).values()
-        wanted: dict[str, Content | None] = {ad["Iwd"]: None}
-        wanted |= {posixpath.dirname(path): None for path in _local(ad, written)}
-        wanted |= {path: None if path.endswith("/") else Content() for path in _inputs(ad)}
-        programs = self._spec.programs
-        program = programs.get(posixpath.basename(ad["Cmd"])) or programs.get("*") or Program()
-        wanted[full_path(ad["Iwd"], ad["Cmd"])] = Content(size=program.size)
-        # The longest first, so that a name with something below it becomes a folder.
-        for path in sorted(wanted, key=len, reverse=True):
-            if not files.exists(path):
-                files.install(path, self._uid, 0o755, wanted[path])
-
     def sizes(self, ad: Ad) -> Ad:
         """The attributes that follow from the sizes of the first job's files."""
-        executable_kib = self._kib(full_path(ad["Iwd"], ad["Cmd"]))
-        total_kib = executable_kib + sum(map(self._kib, _inputs(ad)))
+        executable_kib = self._kib(full_path(ad["Iwd"], ad["Cmd"])) if ad["Cmd"] else 0
+        total_kib = executable_kib + sum(map(self._kib, inputs(ad)))
         return {
             "ExecutableSize": executable_kib,
             "ImageSize": executable_kib,

@@ -13,6 +13,7 @@ import trio
 from ..emulator import codes, journal
 from ..emulator.ads import Ad
 from ..emulator.config import Config
+from ..emulator.expansion import expanded
 from ..emulator.host import Host
 from ..emulator.pool import Pool
 from ..emulator.spec import JobGroup, Program
@@ -163,7 +164,7 @@ class Record:
         return [(event.at, self.pool.host(event.host)) for event in changes if event.state == "Claimed/Busy"]
 
     def path(self, job: str, attribute: str) -> str:
-        ad = self.jobs[job]
+        ad = self.jobs[job] | expanded(self.jobs[job])
         return posixpath.normpath(posixpath.join(ad.get("Iwd", "/"), str(ad.get(attribute, "/dev/null"))))
 
     def program(self, job: str) -> Program:

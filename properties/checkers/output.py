@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...emulator import codes, journal
 from ...emulator.ads import Ad
+from ...emulator.expansion import expanded
 from ...emulator.files import Content
 from ...emulator.jobad.transfer import URL, listed, remaps
 from ..base import Property
@@ -83,7 +84,7 @@ class OutputReturned(Property, name="output-returned"):
         runs = self._runs.pop(job, None)
         if not runs or "OutputDestination" in ad:
             return
-        home = schedd_of(job, self.pool)
+        ad, home = ad | expanded(ad), schedd_of(job, self.pool)
         first = None
         for run in [run for run in runs if run.written] or runs:
             promised = list(_promised(ad, run))
@@ -130,6 +131,7 @@ class OutputReturned(Property, name="output-returned"):
         """Other jobs that were sent out to write there, one of each cluster. Only a mismatch pays."""
         for event in self._unread:
             ad = self._observer.ads[event.job]
+            ad = ad | expanded(ad)
             paths = [stream_path(ad, "Out"), stream_path(ad, "Err")]
             if isinstance(event, journal.ProgramExited):
                 paths = [target for target, _ in _promised(ad, event)]

@@ -3,19 +3,41 @@
 import math
 from collections import defaultdict
 
-from ...emulator import journal
+from ...emulator import ads, gpus, journal
 from ...emulator.evaluation import attribute, number
 from ..base import Property
 
 
 class SlotsConserved(Property, name="slots-conserved"):
-    """A machine's slots sum to its resources, and none is negative."""
+    """A machine's slots sum to its resources, none is negative, and a GPU has one slot and suits its job."""
 
     def __init__(self) -> None:
         self._reported: set[tuple[str, str]] = set()
+        self._holders: dict[str, dict[int, str]] = {}  # the slot that has each GPU of a host
+
+    def on_gpus(self, event: journal.GpusAssigned) -> None:
+        self._checks += 1
+        holders, wanted = self._holders.setdefault(event.host, {}), event.wanted["RequireGPUs"]
+        for place, device in event.devices.items():
+            problem = f", which {holders[place]} still has" if place in holders else ""
+            if not gpus.meets(device, wanted, event.wanted):
+                problem = f" for {event.job}, though it does not meet {ads.unparse(wanted)}"
+            holders[place] = event.slot
+            if problem and (event.host, "GPUs") not in self._reported:
+                self._reported.add((event.host, "GPUs"))
+                advice = "Do not let a job rely on the AssignedGPUs of this machine's slots."
+                self._fail(f"{event.slot} got {device['Id']}{problem}.", hosts=[event.host], advice=advice)
+
+    def on_daemon(self, event: journal.DaemonExited) -> None:
+        if event.daemon == "startd":
+            self._holders.pop(event.host, None)
 
     def on_divided(self, event: journal.SlotsDivided) -> None:
         self._checks += 1
+        if holders := self._holders.get(event.host):
+            self._holders[event.host] = {
+                place: slot for place, slot in holders.items() if slot in event.slots
+            }
         slots = event.slots.values()
         for resource, total in event.totals.items():
             shares = [slot.get(resource, 0) for slot in slots]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import attrs
+
 from ...emulator import ads
 from ...emulator.ads import Ad
 from ...emulator.errors import BadInput
@@ -11,6 +13,7 @@ from ...emulator.languages.limits import MAX_CPUS, MAX_DOCUMENT_BYTES, MAX_HOSTS
 from ...emulator.languages.statements import BOM, read_text
 from ...emulator.spec import DOMAIN, HostSpec
 from .parts import HOST_NAME
+from .saved_gpus import describes_gpus, gpu_properties
 
 _LINE = re.compile(r"\s*([A-Za-z_][\w.]*)\s*=\s*(\S.*?)\s*")
 # What the startd works out from its config, its claims and its resources. The rest describes the machine.
@@ -18,7 +21,7 @@ _OF_THE_MOMENT = re.compile(
     r"""(Total|Child|Recent|Monitor|Daemon|Update|Last|Entered|Expected|Detected|Remote|Job|Num|Slot|Authenticat
     |Preempting|Draining|Assigned|Available|Current|Client|Claim|Activation|Clock|Address|My|Machine|Start|Offline
     |Hibernat|Retirement|Condor(?!Version|Platform)|Public|Acct|Accounting|Global|Concurrency|Original|Cpus|Memory
-    |Disk|GPUs(?!_)|Resident|Image|Executable|Proportional|Block|Network|Scratch|CpuBusy|CpuIs|Accepted|Pslot)\w*
+    |Disk|GPUs|Resident|Image|Executable|Proportional|Block|Network|Scratch|CpuBusy|CpuIs|Accepted|Pslot)\w*
     |Name|State|Activity|Rank|Requirements|WithinResourceLimits|TargetType|PartitionableSlot|DynamicSlot|DSlotId
     |UidDomain|FileSystemDomain|MaxJobRetirementTime|LoadAvg|KeyboardIdle|ConsoleIdle|VirtualMemory|TimeToLive|NiceUser|IsValid\w*""",
     re.I | re.X,
@@ -68,19 +71,25 @@ def _host(origin: str, name: str, ad: Ad) -> HostSpec:
 def read_machines(path: Path) -> list[HostSpec]:
     """One host for each Machine, with its totals and what it says of itself. Policy is left to config."""
     hosts: dict[str, HostSpec] = {}
+    gpus: dict[str, list[Ad]] = {}  # what each of a host's slots says of its GPUs
     for line, written in _slot_ads(path):
         name = written.get("machine", ("", ""))[1].strip('"')
         if not HOST_NAME.fullmatch(name):
             raise BadInput(f"{path}:{line}: this ad has no host name in Machine; the file may be cut short")
         # A dynamic slot's ad also holds attributes of its job.
-        if name.lower() not in hosts or "partitionableslot" in written:
-            try:
-                ad = {key: ads.expr(text) for key, text in written.values()}
-            except ads.ExpressionError as error:
-                raise BadInput(f"{path}:{line}: in the ad that starts here, {error}") from error
+        whole = name.lower() not in hosts or "partitionableslot" in written
+        try:
+            ad = {key: ads.expr(text) for key, text in written.values() if whole or describes_gpus(key)}
+        except ads.ExpressionError as error:
+            raise BadInput(f"{path}:{line}: in the ad that starts here, {error}") from error
+        gpus.setdefault(name.lower(), []).append({key: ad[key] for key in ad if describes_gpus(key)})
+        if whole:
             hosts[name.lower()] = _host(f"{path}:{line}", name, ad)
         if len(hosts) > MAX_HOSTS:
             raise BadInput(f"{path}:{line}: more than the limit of {MAX_HOSTS:,} hosts")
     if not hosts:
         raise BadInput(f"{path}: holds no ads; save the output of `condor_status -long`")
-    return list(hosts.values())
+    return [
+        attrs.evolve(host, gpu_properties=gpu_properties(gpus[name])) if host.gpus else host
+        for name, host in hosts.items()
+    ]

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from ... import codes, states
+from ... import codes, expansion, states
 from ...ads import Ad
+from ...assumed import assume
 from ...evaluation import attribute, matches, number
 from ...messages import Address, claims
 from ...process import NO_TIMER, Process
@@ -74,14 +75,25 @@ class Claims:
         del self.of_job[job]
         return job
 
+    def _match_attributes(self, job: str, slot: Ad) -> Ad | None:
+        """None if a $$() cannot be expanded, for which the job is held."""
+        schedd = self._schedd
+        try:
+            return expansion.match_attributes(schedd.queue.jobs[job], slot, schedd.time())
+        except expansion.CannotExpand as error:
+            schedd.hold(job, claims.Reason(str(error), codes.Hold.Unspecified))
+            return None
+
     def request(self, claim_id: str, slot: Ad, submitter: str, job: str) -> None:
         schedd = self._schedd
-        if claim_id in self.by_id:
+        if claim_id in self.by_id or (matched := self._match_attributes(job, slot)) is None:
             return
         startd = claims.startd_of(claim_id)
         claim = self.by_id[claim_id] = Claim(claim_id, startd, submitter, slot)
         self._bind(claim, job)
         ad, config = schedd.queue.jobs[job], schedd.config
+        if matched:
+            ad = ad | expansion.expanded(ad | matched)
         message = claims.RequestClaim(
             claim_id, self._password(claim_id), ad, config.interval("ALIVE_INTERVAL")
         )
@@ -130,9 +142,12 @@ class Claims:
     def _start(self, claim: Claim, job: str) -> None:
         schedd = self._schedd
         assert claim.slot is not None
+        if (matched := self._match_attributes(job, claim.slot)) is None:
+            self.release(claim)
+            return
         self._bind(claim, job)
         change = changes.started(schedd.queue.jobs[job], claim.slot, claim.id, schedd.config, schedd.time())
-        schedd.queue.commit({job: change})
+        schedd.queue.commit({job: change | matched})
         self._spawn(claim, reconnect=False)
 
     def reconnect(self, job: str) -> None:
@@ -152,8 +167,11 @@ class Claims:
         schedd, job = self._schedd, claim.job
         ad = schedd.queue.jobs[job]
         claim.move("active")
+        host, filled = schedd.host, expansion.expanded(ad)
+        if filled and host.pool.spec.assume_files and ad["Owner"] in host.users:
+            assume(host.files, host.pool.spec, ad | filled, host.users[ad["Owner"]])
         self.shadows[job] = schedd.host.spawn(
-            "shadow", schedd, job, ad=ad.copy(), startd=claim.startd, reconnect=reconnect
+            "shadow", schedd, job, ad=ad | filled, startd=claim.startd, reconnect=reconnect
         )
         period_s = self._renewal_period_s(ad)
         if not self._renewal.pending or self._renewal.due > schedd.now + period_s:

@@ -2,7 +2,7 @@
 policy.
 
 Left out: backfill and hibernation, consumption policies, claims on a whole
-partitionable slot, and which device of a kind a job gets.
+partitionable slot, and which device a job gets of any kind but GPUs.
 """
 
 from typing import Any
@@ -79,10 +79,14 @@ class Startd(Machine):
         if slot.partitionable:
             if (taken := layout.portion(self.config, job, view, slot.resources, now)) is None:
                 return f"{slot.name} has too little left"
+            if (gpus := self.devices.choose_for(job, slot, taken.get("GPUs", 0))) is None:
+                return f"too few free GPUs of {slot.name} meet the job's RequireGPUs"
             self.make_offer(slot)
             if slot.state == MATCHED:
                 slot.move(OWNER, "the match went to a dynamic slot")
-            self.accept_claim(self.carve(slot, taken), claim, "claiming protocol successful", leftovers=slot)
+            dynamic = self.carve(slot, taken)
+            self.devices.lend(dynamic, gpus, job)
+            self.accept_claim(dynamic, claim, "claiming protocol successful", leftovers=slot)
         elif slot.claim is None:
             self.accept_claim(slot, claim, "claiming protocol successful")
         elif rank < (slot.preemptor or slot.claim).rank:

@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from ... import ads
-from ...ads import Ad
+from ... import ads, gpus
+from ...ads import Ad, Value
 from ...config import Config
 from ...evaluation import Special, attribute, evaluate, number
 from ...spec import HostSpec
@@ -16,6 +16,8 @@ STANDARD = ("Cpus", "Memory", "Disk", SWAP)
 _BY_INITIAL = {"c": "Cpus", "r": "Memory", "m": "Memory", "d": "Disk", "s": SWAP, "v": SWAP}
 _UNITS = {"Memory": 2, "Disk": 1, SWAP: 1}  # as powers of 1024
 _SHARE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:(%)|/\s*(\d+\.?\d*)|([kmgtp])i?b?)?", re.I)
+# As in "GPUs = 1 : Capability > 7". It ends with its line, or where the next resource is named.
+_GPU_CONSTRAINT = re.compile(r"(\bgpus\s*=[^:,\n]*):((?:[^,\n]|,(?![ \t]*\w+[ \t]*=(?![=?!])))*)", re.I)
 MAX_SLOTS = 10_000
 
 
@@ -23,6 +25,7 @@ class SlotPlan(NamedTuple):
     type: int
     partitionable: bool
     resources: Resources
+    gpu_constraint: Value | None = None  # what its GPUs must meet
 
 
 def totals(config: Config, spec: HostSpec) -> Resources:
@@ -33,8 +36,8 @@ def totals(config: Config, spec: HostSpec) -> Resources:
         "Disk": spec.disk,
         SWAP: memory * 1024,
     }
-    if spec.gpus:
-        found["GPUs"] = spec.gpus
+    if devices := gpus.discover(config, spec):
+        found["GPUs"] = len(devices)
     for knob in sorted(config.settings):
         tag = knob.removeprefix("STARTD.").removeprefix("MACHINE_RESOURCE_")
         if (
@@ -80,8 +83,10 @@ def _wishes(text: str, total: Resources) -> dict[str, float | None]:
     for key, share in re.findall(r"(?:(\w+)\s*=\s*)?([^,\n=]+?)\s*(?:[,\n]|$|(?=\s\w+\s*=))", text.strip()):
         name = custom.get(key.lower()) or _BY_INITIAL.get(key[:1].lower())
         if key and name is None:
-            raise ValueError(f"the machine has no resource {key!r}")
-        if name is None:
+            # A share of nothing is nothing, so that one config serves machines with GPUs and without.
+            if _amount(share.strip(), key, 0):
+                raise ValueError(f"the machine has no resource {key!r}")
+        elif name is None:
             default = share.strip()
         else:
             shares[name] = share.strip()
@@ -95,13 +100,17 @@ def plan(config: Config, total: Resources) -> list[SlotPlan]:
     if not counts:
         counts = {0: config.int("NUM_SLOTS", 1 if _partitionable(config, 0) else int(total["Cpus"]))}
     left = dict(total)
+    constraints: dict[int, Value] = {}
     wished: list[tuple[int, dict[str, float | None]]] = []
     for kind, count in counts.items():
         knob = f"SLOT_TYPE_{kind}" if kind else "NUM_SLOTS"
         try:
             if count > MAX_SLOTS:
                 raise ValueError(f"a machine can have at most {MAX_SLOTS:,} slots of a type")
-            wishes = _wishes(config.text(knob) if kind else "", total)
+            text = config.text(knob) if kind else ""
+            if constraint := _GPU_CONSTRAINT.search(text):
+                constraints[kind] = ads.expr(constraint[2])
+            wishes = _wishes(_GPU_CONSTRAINT.sub(r"\1", text), total)
             for name, amount in wishes.items():
                 left[name] -= (amount or 0) * count
                 if left[name] < 0:
@@ -122,7 +131,7 @@ def plan(config: Config, total: Resources) -> list[SlotPlan]:
             raise config.refuse(
                 knob, f"the machine's {total[lacking[0]]:g} {lacking[0]} are too few for {len(wished)} slots"
             )
-        plans.append(SlotPlan(kind, _partitionable(config, kind), resources))
+        plans.append(SlotPlan(kind, _partitionable(config, kind), resources, constraints.get(kind)))
     return plans
 
 

@@ -17,6 +17,7 @@ from ...process import NO_TIMER
 from . import layout
 from .claim import Claim
 from .cron import Cron
+from .devices import Devices
 from .gauges import Gauges
 from .layout import Resources
 from .rules import Rules, machine_ad
@@ -58,7 +59,8 @@ class Machine(Daemon):
 
     def start(self) -> None:
         self._total = layout.totals(self.config, self.host.spec)
-        self.ad: Ad = machine_ad(self.host, self._total)
+        self.devices = Devices(self.host, self.config)
+        self.ad: Ad = self.devices.amend(machine_ad(self.host, self._total))
         plans = layout.plan(self.config, self._total)
         self.ad["TotalSlots"] = len(plans)
         self._spare = {
@@ -73,6 +75,7 @@ class Machine(Daemon):
                 self, f"slot{slot_id}", rules, identity, plan.resources, None
             )
             self.make_offer(slot)
+        self.devices.divide(list(self.slots.values()), plans)
         self._record_division()
         self._follow_config()
         self._update_periodically()
@@ -193,6 +196,7 @@ class Machine(Daemon):
         assert slot.parent is not None
         slot.move(states.DELETED, "")
         del self.slots[slot.label]
+        self.devices.take_back(slot)
         self.by_claim_id.pop(slot.offer, None)
         self._changed.pop(slot, None)
         if self._told.pop(slot.name, None):

@@ -1,0 +1,72 @@
+"""Container jobs, and the macros that a match fills in."""
+
+import pytest
+from small_pools import ad, broken, events, fault, jobs, log, play
+
+from poolemu.emulator import journal
+from poolemu.emulator.expansion import CannotExpand, expanded, match_attributes
+from poolemu.emulator.spec import Program
+
+PROGRAMS = {"*": Program(seconds=5)}
+
+
+@pytest.mark.parametrize(
+    ("commands", "needs"),
+    [
+        ({"universe": "docker", "docker_image": "debian", "executable": ""}, ["HasDocker"]),
+        ({"container_image": "docker://debian"}, ["HasContainer", "HasDockerURL"]),
+        ({"container_image": "osdf:///a/b.sif"}, ["HasContainer", "HasSIF"]),
+        ({"container_image": "images/debian/"}, ["HasContainer", "HasSandboxImage"]),
+    ],
+)
+def test_a_container_job_runs_only_where_the_machine_says_it_can(commands, needs):
+    nodes = [{"attributes": dict.fromkeys(names, True)} for names in (needs[1:], needs, needs[:-1])]
+    outcome = play(job=jobs(2, **commands), nodes=nodes, programs=PROGRAMS, assume_files=True)
+    assert [event.host for event in outcome.pool.journal.of(journal.ProgramStarted)] == ["node2"] * 2
+    assert (log(outcome), broken(outcome)) == ("000 001 005", [])
+
+
+def test_an_executable_that_is_not_transferred_is_in_the_image():
+    job = jobs(universe="docker", docker_image="a", executable="/opt/job.sh", transfer_executable="false")
+    assert log(play(job=job, nodes=[{"attributes": {"HasDocker": True}}])) == "000 001 005"
+
+
+def test_an_image_that_is_missing_holds_the_job():
+    node = {"attributes": {"HasContainer": True, "HasSIF": True}}
+    assert "a.sif" in ad(play(job=jobs(container_image="a.sif"), nodes=[node], until=30))["HoldReason"]
+
+
+@pytest.mark.parametrize(
+    ("written", "filled"),
+    [
+        ("$$(memory) $$(OpSys)", "512 LINUX"),
+        ("$$(Site:none) $$(OpSys:none) $$(Site:)", "none LINUX "),
+        ("$$([TARGET.Memory * Share]) $$([{1, 2}[1]])", "1024 2"),
+        ('$$([strcat("x", OpSys)])', "xLINUX"),
+        ("$$(DOLLARDOLLAR)(Memory)", "$$(Memory)"),
+    ],
+)
+def test_macros_are_filled_from_the_slot(written, filled):
+    job = {"Args": written, "Share": 2}
+    assert expanded(job | match_attributes(job, {"Memory": 512, "OpSys": "LINUX"}, 0)) == {"Args": filled}
+
+
+@pytest.mark.parametrize("name", ["Site", "TARGET.Memory", "[Site + 1]", "[1 +]"])
+def test_a_macro_that_cannot_be_filled_is_named(name):
+    with pytest.raises(CannotExpand) as raised:
+        match_attributes({"Args": f"$$({name})"}, {"Memory": 512}, 0)
+    assert str(raised.value) == f"Cannot expand $$ expression ({name})."
+
+
+@pytest.mark.parametrize("assumed", [False, True])
+def test_an_executable_that_the_match_chooses_runs_its_own_program(assumed):
+    programs = {"job.LINUX": Program(exit_code=3)} if not assumed else {"*": Program(exit_code=3)}
+    job = jobs(executable="job.$$(OpSys)")
+    assert ad(play(job=job, programs=programs, assume_files=assumed))["ExitCode"] == 3
+
+
+def test_the_queue_keeps_what_was_filled_in_for_the_next_schedd():
+    restart = fault(30, "kill-daemon", host="submit", daemon="schedd")
+    outcome = play(restart, job=jobs(output="out.$$(Cpus)"))
+    assert events(outcome, code=5) and not broken(outcome)
+    assert outcome.pool.hosts["submit"].files.exists("/home/alice/out.1")
