@@ -91,6 +91,20 @@ def test_bytes_that_are_not_utf_8_are_refused_with_their_line(play):
         assert status == 2 and f"{place}: is not UTF-8" in said
 
 
+def test_a_file_name_that_is_not_utf_8_is_refused_by_name(play):
+    Path("caf\udce9.in").write_text("executable = job.sh\nqueue\n")
+    for (status, said), name in (
+        (play(queue="queue name matching *.in"), r"caf\xe9.in"),
+        (play(line="run --submit caf\udce9.in"), r"caf\udce9.in"),
+    ):
+        assert status == 2 and name in said and "is not UTF-8" in said
+
+
+def test_a_no_break_space_beside_a_value_is_a_warning(play):
+    _, said = play("START =\xa0True", line="lint site.conf")
+    assert re.search("site.conf:2: warning: .*no-break space", said)
+
+
 def test_control_characters_reach_no_log_and_no_terminal(play):
     reason = "a\x1b[31m\x07\x9b\u202eb"
     commands = f'log = job.log\nperiodic_hold = true\nperiodic_hold_reason = "{reason}"'
@@ -100,7 +114,7 @@ def test_control_characters_reach_no_log_and_no_terminal(play):
         *(
             path.read_text()
             for path in Path("o").rglob("*")
-            if re.search("(?i)log$|xml|ads", path.name) and path.is_file()
+            if re.search("(?i)log$|xml$|html$|ads", path.name) and path.is_file()
         ),
     ]
     assert not re.search("[\x1b\x07\x9b\u202e]", "".join(texts))

@@ -19,6 +19,7 @@ from .statements import BOM, Statement, read_text, scan, shown_as
 
 OURS = "POOLEMU_"
 ASKED = OURS + "ASKED"
+_PADDED = re.compile(r"^[^=]*=[ \t]*[\xa0\u202f]|[\xa0\u202f][ \t]*$")
 _HINTS = {
     r"(?i)^\s*use\s+template\s*:": "submit templates are not modelled; paste the template's lines here",
     r"^[^=:]*$": "a setting is written NAME = value, and a line that goes on ends in a backslash",
@@ -72,7 +73,16 @@ class Document(abc.ABC):
             )
             self.findings.append(Finding("warning", "byte-order-mark", f"{shown}:1", "", message))
         self.files.append(path.resolve())
-        self.add(scan(text, shown), path.parent, depth)
+        statements = scan(text, shown)
+        for statement in statements:
+            if statement.kind == "set" and _PADDED.search(statement.text):
+                message = (
+                    "a no-break space stands beside the value, and real HTCondor keeps it; type it again"
+                )
+                self.findings.append(
+                    Finding("warning", "no-break-space", statement.origin, statement.name, message)
+                )
+        self.add(statements, path.parent, depth)
 
     def add(self, statements: Iterable[Statement], folder: Path, depth: int = 0) -> None:
         for statement in statements:

@@ -92,6 +92,8 @@ class SubmitDocument(Document):
 
     def read(self) -> SubmitFile:
         request = self._request
+        if re.search("[\ud800-\udfff]", self._automatic["SUBMIT_FILE"]):
+            raise BadInput(f"{self._shown}: the name of this file is not UTF-8; rename it")
         if not self.sandbox.configured:
             ConfigDocument(self.sandbox, self.base, Machine()).load()
         self.add(scan("\n".join(request.before), "condor_submit's arguments", 0), request.folder)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..emulator import codes, journal
 from ..emulator.atomic import write_atomically
+from ..emulator.text import plain
 from ..faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
 from ..properties.base import judged
 from ..properties.scenario import Configure, Run, Violation
@@ -73,7 +74,7 @@ def write_page(
         links=links,
         run=record and _run(record, violation, job),
     )
-    write_atomically(path, text.encode(errors="backslashreplace"))
+    write_atomically(path, plain(text).encode())
 
 
 def checked(record: Record) -> dict[str, int]:

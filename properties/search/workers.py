@@ -84,7 +84,7 @@ def remote(address: str, plugins: Sequence[Path]) -> Iterator[Workers]:
         try:
             yield Workers(
                 lambda function, *arguments: executor.submit(_with_kit, kit, _Task(function, arguments)),
-                lambda: 2 * max(1, client.scheduler_info()["n_workers"]),
+                lambda: 2 * max(1, len(client.nthreads())),
             )
         except distributed.KilledWorker as error:
             raise BrokenExecutor from error
