@@ -50,6 +50,10 @@ class Look:
 Step = Run | Configure | Inject | Look
 
 
+def is_submit(step: Step) -> bool:
+    return isinstance(step, Run) and step.run.split()[:1] == ["condor_submit"]
+
+
 @attrs.frozen
 class Bounds:
     """What the liveness properties tolerate. A `wait` of None follows from the configured timers."""
@@ -71,6 +75,7 @@ class Scenario(PoolSpec):
     properties: tuple[str, ...] = ()  # those to judge; none means all that are on by default
     also_properties: tuple[str, ...] = ()  # to judge besides those
     generated: bool = False  # the search made up the hosts, so the user cannot mend them
+    from_options: bool = False  # options built the pool, so advice names options
     warnings: tuple[str, ...] = ()  # settings that are not modelled
 
 

@@ -6,27 +6,32 @@ import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
-from typing import Annotated
+from typing import Annotated, Any
 
+import attrs
 from cyclopts import Parameter
 from rich import progress
 from rich.console import Console
 
+from .. import reports
 from ..emulator.errors import BadInput, EmulatorError
 from ..properties.plugins import load_plugins
+from ..properties.scenario import Bounds, Inject
+from ..properties.search import findings
 from ..properties.search import workers as places
 from ..properties.search.campaign import Campaign
 from ..properties.search.examples import Search
-from ..properties.search.record import Shard
+from ..properties.search.record import Record, Shard
+from ..reports import wording
+from .bounds import BoundOptions, seconds_in
 from .outputs import reserve
-from .playing import DEFAULT_OUT, PlayOptions, Quirks
+from .playing import DEFAULT_OUT, PlayOptions, Quirks, played
+from .refusals import require_jobs, require_policies_parse, with_a_job
 from .results import hand_over, kept_so_far
 from .source import SourceOptions, load_source
 from .terminal import plain
 
 DEFAULT_EXAMPLES = 200
-_UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_DURATION = r"\s*(\d+\.?\d*|\.\d+)\s*(s|min|m|h|d|$)\s*"
 _MOST_WORKERS = 1024
 
 Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
@@ -47,6 +52,7 @@ def command(
     workers: int = 1,
     scheduler: str | None = None,
     shard: str | None = None,
+    bounds: BoundOptions | None = None,
     options: PlayOptions | None = None,
 ) -> int:
     """Search for a run that breaks a property, shrink it, and write a trace that replays it.
@@ -82,17 +88,22 @@ def command(
         raise BadInput(f"--workers {workers}: give from 1 to {_MOST_WORKERS}")
     if scheduler is not None and workers > 1:
         raise BadInput("give --workers or --scheduler, not both: a scheduler has workers of its own")
-    seconds = math.inf if duration is None else _seconds(duration)
+    seconds = math.inf if duration is None else seconds_in("--for", duration)
     share = None if shard is None else _shard(shard)
     load_plugins(options.plugin)
     loaded = load_source(scenario, source or SourceOptions())
     if exhaustive and loaded is None:
         raise BadInput("--exhaustive needs a scenario, or --config and --submit")
+    bounds = bounds or BoundOptions()
+    if loaded is not None:
+        require_policies_parse(loaded)
+        loaded = attrs.evolve(loaded, bounds=bounds.over(loaded.bounds))
     search = Search(
         scenario=loaded,
         quirks=_once(quirk),
         faults=_once(fault),
         properties=_once(property),
+        bounds=None if loaded else bounds.over(Bounds()),
         seed=seed,
         exhaustive=exhaustive,
         transport=options.transport,
@@ -103,13 +114,14 @@ def command(
     reserve(out=options.out, junit=options.junit, default_out=DEFAULT_OUT, shard=number)
     campaign = Campaign(search, options.out or DEFAULT_OUT, examples, seconds, share)
     campaign.record.listed = options.out is not None or share is not None
+    no_fault = loaded and _play_with_no_fault(search, campaign.record, options, strict=scenario is None)
     place = places.local(workers) if scheduler is None else places.remote(scheduler, options.plugin)
     with _keeping_findings(campaign), place as chosen:
         _run_with_progress(campaign, chosen, seconds)
     notes = []
     if campaign.possible is not None and campaign.record.tally.examples < campaign.possible and share is None:
         notes.append(f"Not exhaustive: that would take {campaign.possible:,} examples.")
-    return hand_over(campaign.record, options, notes)
+    return hand_over(campaign.record, options, notes, no_fault=no_fault)
 
 
 def _once(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -117,10 +129,18 @@ def _once(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
 
-def _seconds(text: str) -> float:
-    if not re.fullmatch(f"({_DURATION})+", text, re.I):
-        raise BadInput(f"--for {text}: give a time such as 90s, 10m, 1h30m or 2d")
-    return sum(float(number) * _UNITS_S[unit.lower()] for number, unit in re.findall(_DURATION, text, re.I))
+def _play_with_no_fault(search: Search, record: Record, options: PlayOptions, strict: bool) -> dict[str, Any]:
+    """Say what becomes of the user's jobs on a good day. `strict` demands jobs of every submit file."""
+    written = search.as_written()
+    calm = attrs.evolve(written, steps=tuple(step for step in written.steps if not isinstance(step, Inject)))
+    outcome = played(with_a_job(calm), options)
+    require_jobs(outcome, of_every_file=strict)
+    if outcome.scenario.steps != written.steps:  # or else it is example 0
+        for finding in findings.violations(outcome, 0):
+            record.offer(finding)
+    report = reports.Report(outcome)
+    options.say(f"With no fault, in {wording.duration(outcome.seconds)}:\n{report.lead()}\n")
+    return report.lead_json() | {"unfinished": list(map(report.record.label, outcome.unfinished))}
 
 
 def _shard(text: str) -> Shard:

@@ -95,7 +95,8 @@ def hand_over(
         failures = [(violation, report.account(violation)) for violation in first.values()]
         reports.write_junit(options.junit, reports.checked(report.record), failures)
     if options.json:
-        print(json.dumps(outcome.to_json() | ({"trace": str(written)} if written else {}) | more), flush=True)
+        more |= {"overview": report.lead_json()} | ({"trace": str(written)} if written else {})
+        print(json.dumps(outcome.to_json() | more), flush=True)
     options.say(report.summary())
     if options.out is not None:
         options.say(f"Report   {options.out / 'report.html'}")

@@ -12,6 +12,7 @@ from ..properties.plugins import load_plugins
 from .amending import with_files, with_scenario
 from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, hand_over, played, varied
+from .refusals import require_jobs, require_policies_parse
 from .source import SourceOptions, load_source
 from .status import EMULATOR_FAULT
 
@@ -54,8 +55,12 @@ def command(
     elif config or submit:
         amended = with_files(amended, config, submit)
     chosen = varied(amended, no_quirks) if no_quirks else amended
+    if recorded.edited or amended != recorded.scenario:
+        require_policies_parse(amended)
     reserve(out=options.out, junit=options.junit)
     outcome = played(chosen, options)
+    if submit:
+        require_jobs(outcome, of_every_file=False)
     same_file = trace if chosen == recorded.scenario else None
     about = recorded.violation.property if recorded.violation else ""
     status = hand_over(outcome, options, same_file, about, recorded_digest=recorded.digest)

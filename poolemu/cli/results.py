@@ -17,8 +17,8 @@ from .playing import PlayOptions, played
 from .status import BROKEN, EMULATOR_FAULT, HELD
 
 
-def hand_over(record: Record, options: PlayOptions, notes: Sequence[str]) -> int:
-    """Write and print what the options ask for."""
+def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more: Any) -> int:
+    """Write and print what the options ask for. `more` goes into the JSON document."""
     failures = _replayed(record, options)
     tally = record.tally
     accounts = [(violation, report.account(violation)) for report, violation in failures]
@@ -36,7 +36,7 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str]) -> int
         errors = [(Violation(found.kind.file_stem(), 0, found.message), found.message) for found in faults]
         reports.write_junit(options.junit, tally.properties, accounts + errors)
     if options.json:
-        print(json.dumps(_to_json(record)))
+        print(json.dumps(_to_json(record) | more))
     return EMULATOR_FAULT if faults else BROKEN if failures else HELD
 
 

@@ -1,9 +1,13 @@
 """`poolemu run`: play one scenario."""
 
+import attrs
+
 from ..emulator.errors import BadInput
 from ..properties.plugins import load_plugins
+from .bounds import BoundOptions
 from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, Quirks, Seed, hand_over, played, varied
+from .refusals import require_jobs, require_policies_parse, with_a_job
 from .source import SourceOptions, load_source
 
 
@@ -15,6 +19,7 @@ def command(
     quirk: Quirks = (),
     no_quirks: NoQuirks = False,
     seed: Seed = None,
+    bounds: BoundOptions | None = None,
     options: PlayOptions | None = None,
 ) -> int:
     """Play a scenario, a bundled incident, or your own config and submit files, and explain what happened.
@@ -29,5 +34,12 @@ def command(
     loaded = load_source(scenario, source or SourceOptions())
     if loaded is None:
         raise BadInput("nothing to run: name a scenario or an incident, or give --config and --submit")
+    require_policies_parse(loaded)
+    loaded = attrs.evolve(loaded, bounds=(bounds or BoundOptions()).over(loaded.bounds))
+    if scenario is None:
+        loaded = with_a_job(loaded)
     reserve(out=options.out, junit=options.junit)
-    return hand_over(played(varied(loaded, no_quirks, quirk, seed), options), options)
+    outcome = played(varied(loaded, no_quirks, quirk, seed), options)
+    if scenario is None:
+        require_jobs(outcome, of_every_file=True)
+    return hand_over(outcome, options)

@@ -38,13 +38,17 @@ class Notable(NamedTuple):
 class Overview(NamedTuple):
     fates: dict[str, int]  # the commonest first
     notable: list[Notable]
+    stopped: str = ""  # why the run ended before its jobs did
 
     @property
     def jobs(self) -> str:
         return listing((f"{number:,} {text}" for text, number in self.fates.items()), 6) or "none"
 
     def lines(self) -> list[str]:
-        return [f"Jobs: {self.jobs}.", *(row.text for row in self.notes().rows)]
+        return [f"Jobs: {self.jobs}.", *(row.text for row in (*self.stop().rows, *self.notes().rows))]
+
+    def stop(self) -> Section:
+        return Section("Stopped", [Row(self.stopped)] if self.stopped else [])
 
     def notes(self) -> Section:
         texts = []
@@ -56,13 +60,14 @@ class Overview(NamedTuple):
         return Section("Notable", [Row(text, "-" if len(texts) > 1 else "") for text in texts])
 
     def sections(self) -> list[Section]:
-        return [Section("Jobs", [Row(f"{self.jobs}.")]), self.notes()]
+        return [Section("Jobs", [Row(f"{self.jobs}.")]), self.stop(), self.notes()]
 
     def text(self) -> str:
         return layout(self.sections())
 
     def to_json(self) -> dict[str, Any]:
-        return {"jobs": self.fates, "notable": [found._asdict() for found in self.notable]}
+        notable = [found._asdict() for found in self.notable]
+        return {"jobs": self.fates, "stopped": self.stopped or None, "notable": notable}
 
 
 def overview(outcome: Outcome) -> Overview:
@@ -72,7 +77,21 @@ def overview(outcome: Outcome) -> Overview:
     notable = [*_commands(record), *_bad_ends(record), *_gathered_failures(record)]
     if stranded := stranded_cores(record):
         notable.append(Notable("stranded-cores", stranded.text, hosts=stranded.hosts))
-    return Overview(dict(fates.most_common()), notable)
+    return Overview(dict(fates.most_common()), notable, _stopped(record))
+
+
+def _stopped(record: Record) -> str:
+    outcome, jobs = record.outcome, record.outcome.unfinished
+    if not jobs:
+        return ""
+    head = f"The run stopped early, at {duration(outcome.seconds)}, with {count(len(jobs), 'job')} unfinished"
+    if outcome.scenario.until is not None:
+        return f"{head}, because of `until`."
+    first = next((job for job in jobs if record.jobs[job]["JobStatus"] != codes.IDLE), jobs[0])
+    return (
+        f"{head}. Job {record.label(first)}: {sentence(outcome.waiting.get(first, 'it was on its way'))} "
+        "--horizon and --capped-retries say how far a run is played."
+    )
 
 
 def _labels(record: Record, jobs: list[str]) -> tuple[str, ...]:

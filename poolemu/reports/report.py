@@ -92,7 +92,8 @@ class Report:
             explained = (
                 [self._standing(job), *self._explained(job, None, self._diagnosis(None))] if job else []
             )
-            return [self._all_held(), self.overview.notes(), *explained, *self._warnings(), *self._replay()]
+            lead = [self._all_held(), self.overview.stop(), self.overview.notes()]
+            return [*lead, *explained, *self._warnings(), *self._replay()]
         alike = [other for other in self.outcome.violations if other.property == violation.property]
         jobs = {job for other in alike for job in other.jobs} - set(violation.jobs)
         least = "at least " * (len(alike) >= MAX_VIOLATIONS_OF_A_KIND)

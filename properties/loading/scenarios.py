@@ -22,7 +22,8 @@ from .traces import is_trace, read_trace
 
 _INCIDENTS = Path(__file__).parent.parent / "incidents"
 _FILE = "scenario.toml"
-_RESOLVED = ("settings", "origins", "submits", "generated", "warnings")  # only a trace holds these
+# Only a trace holds these.
+_RESOLVED = ("settings", "origins", "submits", "generated", "from_options", "warnings")
 
 
 def _bundled() -> dict[str, Path]:

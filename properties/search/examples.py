@@ -20,7 +20,7 @@ from ...emulator.errors import BadInput
 from ..base import PropertyBroken
 from ..outcome import Outcome
 from ..player import play
-from ..scenario import Inject, Scenario, Trace
+from ..scenario import Bounds, Inject, Scenario, Trace
 from . import findings
 from .findings import Finding, Kind
 from .machine import RULES_AN_EXAMPLE, PoolMachine
@@ -48,6 +48,7 @@ class Search:
     quirks: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()  # none means all
     properties: tuple[str, ...] = ()  # none means all
+    bounds: Bounds | None = None  # of the pools that are drawn
     seed: int = 0
     exhaustive: bool = False
     transport: str = "loopback"
@@ -66,6 +67,7 @@ class Search:
             steps=(*first, *steps),
             quirks=tuple(dict.fromkeys((*scenario.quirks, *self.quirks))),
             properties=self.properties or scenario.properties,
+            also_properties=() if self.properties else scenario.also_properties,
         )
 
 
@@ -138,7 +140,7 @@ class _Drawer:
         self._machine = machine = PoolMachine()
         search = self._search
         machine.scenario, machine.quirks, machine.transport = search.scenario, search.quirks, search.transport
-        machine.faults, machine.properties = search.faults, search.properties
+        machine.faults, machine.properties, machine._bounds = search.faults, search.properties, search.bounds
         return machine
 
     def play(self, search: Search, number: int) -> Outcome | Finding | None:

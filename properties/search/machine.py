@@ -29,7 +29,7 @@ from ..loading import dump_trace, load_scenario
 from ..observer import DAY_S, schedd_of
 from ..outcome import Outcome
 from ..plugins import load_plugins
-from ..scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace
+from ..scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace, is_submit
 from . import jobs, moves
 from .drawing import Draw, chance, pick
 from .live import LiveRun
@@ -67,6 +67,7 @@ class PoolMachine(RuleBasedStateMachine):
     faults: Sequence[str] = ()
     properties: Sequence[str] = ()
     transport = "loopback"
+    _bounds: Bounds | None = None  # in place of the pool's own
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -124,7 +125,7 @@ class PoolMachine(RuleBasedStateMachine):
         for kind in _WATCHED:
             self.pool.journal.subscribe(kind, self._observe)
         for step in self._own_steps:
-            if moves.is_submit(step):
+            if is_submit(step):
                 break
             if not isinstance(step, Inject | Look):  # what the user's jobs need to be in place
                 self._advance(step.at)
@@ -207,7 +208,7 @@ class PoolMachine(RuleBasedStateMachine):
             self._own_steps = base.steps
             most = pick(draw, (2, 1, 4, 8, 16))
             submits = {name: jobs.first_jobs(whole, most) for name, whole in base.submits.items()}
-            if not any(map(moves.is_submit, base.steps)):
+            if not any(map(is_submit, base.steps)):
                 base = attrs.evolve(
                     base, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **base.programs}
                 )
@@ -221,7 +222,7 @@ class PoolMachine(RuleBasedStateMachine):
             quirks=tuple(dict.fromkeys((*base.quirks, *self.quirks))),
             properties=tuple(self.properties) or base.properties,
             also_properties=() if self.properties else base.also_properties,
-            bounds=_hurried(base.bounds),
+            bounds=_hurried(self._bounds or base.bounds),
         )
         return drawn
 

@@ -15,7 +15,7 @@ from ...emulator.errors import BadInput
 from ...emulator.pool import Pool
 from ...emulator.spec import PoolSpec
 from ...faults import FAULTS, build
-from ..scenario import Configure, Inject, Look, Run, Step
+from ..scenario import Configure, Inject, Look, Run, Step, is_submit
 from .drawing import Draw, chance, pick
 from .pools import AT_DESK
 
@@ -48,10 +48,6 @@ _STARTING = _exchange(
 RUNNING = _exchange("ALIVE", "REGISTER_JOB_INFO", "QMGMT_WRITE")
 # The exchange on which the job's result hangs counts twice.
 ENDING = _exchange("FILETRANS_DOWNLOAD", "JOB_EXIT", "DEACTIVATE_CLAIM") + _exchange("JOB_EXIT")
-
-
-def is_submit(step: Step) -> bool:
-    return isinstance(step, Run) and step.run.split()[:1] == ["condor_submit"]
 
 
 def submit(draw: Draw, scenario: PoolSpec, own_steps: Sequence[Step]) -> Move:

@@ -17,9 +17,8 @@ from typing import TypeVar
 import attrs
 
 from ...emulator.spec import HostSpec, JobGroup, Program
-from ..scenario import Inject, Run, Scenario, Step
+from ..scenario import Inject, Run, Scenario, Step, is_submit
 from .jobs import PLAIN
-from .moves import is_submit
 
 T = TypeVar("T")
 _ACTION = re.compile(r"(condor_(?:hold|release|rm|vacate_job)) [\d.]+")

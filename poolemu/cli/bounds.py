@@ -1,0 +1,60 @@
+"""The options that set what the liveness properties tolerate, and how far a run is played."""
+
+import re
+
+import attrs
+from cyclopts import Parameter
+
+from ..emulator.errors import BadInput
+from ..properties.scenario import Bounds
+
+_UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION = r"\s*(\d+\.?\d*|\.\d+)\s*(s|min|m|h|d|$)\s*"
+_MOST = 10**9
+
+
+def seconds_in(option: str, text: str) -> float:
+    if not re.fullmatch(f"({_DURATION})+", text, re.I):
+        raise BadInput(f"{option} {text}: give a time such as 90s, 10m, 1h30m or 2d")
+    return sum(float(number) * _UNITS_S[unit.lower()] for number, unit in re.findall(_DURATION, text, re.I))
+
+
+@Parameter(name="*", group="Bounds, in place of the scenario's")
+@attrs.frozen(kw_only=True)
+class BoundOptions:
+    """
+    Parameters
+    ----------
+    retries
+        How often a job may be started, or held and released, with no cap in sight. By default 10.
+    capped_retries
+        How many tries are played of a job whose retries are capped. By default 1000.
+    command_tries
+        How many failures in a row of one command break commands-complete. By default 3.
+    wait
+        How long a job may wait for no stated reason, such as 30m. By default from the pool's timers.
+    horizon
+        How far off a job's end or a policy may be, and still be waited for. By default 366d.
+    cleanup
+        A nearer horizon for the hold or removal of a job that is not running, such as 1d.
+    """
+
+    retries: int | None = None
+    capped_retries: int | None = None
+    command_tries: int | None = None
+    wait: str | None = None
+    horizon: str | None = None
+    cleanup: str | None = None
+
+    def over(self, bounds: Bounds) -> Bounds:
+        """The bounds with those that were given put in. Raises BadInput."""
+        for name, given in attrs.asdict(self).items():
+            if given is not None:
+                option = f"--{name.replace('_', '-')}"
+                value = seconds_in(option, given) if isinstance(given, str) else given
+                if not 1 <= value <= _MOST:
+                    raise BadInput(
+                        f"{option} {given}: give from 1 to {_MOST:,}{' s' * isinstance(given, str)}"
+                    )
+                bounds = attrs.evolve(bounds, **{name: value})
+        return bounds
