@@ -164,6 +164,15 @@ class PolicyFired(Event):
     slot: str = ""
 
 
+class MacroUnfilled(Event):
+    """A $$() in the job's attribute could not be filled in from the slot, so the schedd holds the job."""
+
+    job: str
+    slot: str
+    attribute: str
+    macro: str  # the name, or the expression in its brackets
+
+
 class PolicyUndefined(Event):
     """An expression gave undefined or error, which HTCondor takes silently as false. Once for each cause."""
 

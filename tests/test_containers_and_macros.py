@@ -58,6 +58,12 @@ def test_a_macro_that_cannot_be_filled_is_named(name):
     assert str(raised.value) == f"Cannot expand $$ expression ({name})."
 
 
+def test_the_hold_for_a_macro_has_no_code_and_breaks_no_property():
+    outcome = play(job=jobs(3, arguments="$$(Site)"))
+    assert [log(outcome, f"1.{proc}") for proc in range(3)] == ["000 012"] * 3
+    assert (ad(outcome)["HoldReasonCode"], broken(outcome)) == (0, [])
+
+
 @pytest.mark.parametrize("assumed", [False, True])
 def test_an_executable_that_the_match_chooses_runs_its_own_program(assumed):
     programs = {"job.LINUX": Program(exit_code=3)} if not assumed else {"*": Program(exit_code=3)}

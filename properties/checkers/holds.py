@@ -22,6 +22,7 @@ class HoldsExplained(Property, name="holds-explained"):
         self._started: dict[str, bool] = {}  # whether the job's program has, since it was last sent out
         self._policed: set[str] = set()  # jobs on which a policy has fired
         self._untold: set[str] = set()  # jobs whose present shadow could not reach the queue
+        self._unfilled: set[str] = set()  # jobs about to be held for a $$(), which has no code in HTCondor
         self._forced: set[int] = set()  # the codes that a fault was told to give
 
     def on_start(self, event: journal.ProgramStarted) -> None:
@@ -29,6 +30,9 @@ class HoldsExplained(Property, name="holds-explained"):
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         self._policed.add(event.job)
+
+    def on_macro(self, event: journal.MacroUnfilled) -> None:
+        self._unfilled.add(event.job)
 
     def on_note(self, event: journal.Note) -> None:
         if event.daemon == "shadow" and event.text.startswith("Failed to update the job queue"):
@@ -46,7 +50,10 @@ class HoldsExplained(Property, name="holds-explained"):
             self._judge(event.job, code, ad.get("HoldReason", ""), misfit)
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
-        if event.new == codes.HELD:
+        if event.new == codes.HELD and event.job in self._unfilled:
+            self._unfilled.remove(event.job)
+            self._checks += 1
+        elif event.new == codes.HELD:
             code, _, reason = event.hold or (0, 0, "")
             self._judge(event.job, code, reason, "" if code in self._forced else self._misfit(event, code))
         elif event.old == codes.IDLE:

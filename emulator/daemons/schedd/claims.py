@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from ... import codes, expansion, states
+from ... import codes, expansion, journal, states
 from ...ads import Ad
 from ...assumed import assume
 from ...evaluation import attribute, matches, number
@@ -81,6 +81,10 @@ class Claims:
         try:
             return expansion.match_attributes(schedd.queue.jobs[job], slot, schedd.time())
         except expansion.CannotExpand as error:
+            name = schedd.queue.name(job)
+            schedd.host.journal.add(
+                journal.MacroUnfilled(schedd.now, name, slot["Name"], error.attribute, error.macro)
+            )
             schedd.hold(job, claims.Reason(str(error), codes.Hold.Unspecified))
             return None
 
