@@ -83,7 +83,7 @@ class Process(Runner):
         self.parent = parent
         self.kernel = host.kernel
         self.config = host.config(self.kind)
-        self.identity = f"condor@{host.uid_domain}"
+        self.identity = host.spec.identity or f"condor@{host.uid_domain}"
         self.salt = self.kernel.salt(f"{host.name} {self.kind} {label}")
         self.alive = True
         self.paused = False

@@ -39,6 +39,7 @@ class HostSpec:
     settings: dict[str, str] = attrs.Factory(dict)  # see `Config`
     origins: dict[str, str] = attrs.Factory(dict)  # knob -> "file:line"
     gpu_properties: tuple[dict[str, Value], ...] = ()  # of each GPU in turn, over those of the default card
+    identity: str = ""  # who its daemons authenticate as; by default condor@ and its UID_DOMAIN
 
 
 @attrs.frozen

@@ -86,12 +86,6 @@ def test_run_and_check_warn_of_what_is_not_modelled(command):
     assert json.loads(said.out)
 
 
-def test_a_list_of_real_hosts_is_said_to_leave_out_the_made_up_ones():
-    Path("a.conf").write_text("ALLOW_DAEMON = one.a.edu, two.a.edu\n")
-    [warning] = load_source(None, SourceOptions(config=(Path("a.conf"),))).warnings
-    assert warning.startswith("a.conf:1: ALLOW_DAEMON: does not name submit.example.org")
-
-
 def saved_status():
     names = ("slot-dynamic", "slot-partitionable", "slot-static-claimed")
     return "\n".join((SAMPLES / f"{name}.ad").read_text().strip() + "\nHasOurs = true\n" for name in names)

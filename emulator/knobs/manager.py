@@ -20,6 +20,7 @@ KNOBS = {
     "ALLOW_NEGOTIATOR": Knob("text", _CONDOR),
     "ALLOW_ADMINISTRATOR": Knob("text", f"{_CONDOR} root@*"),
     "LEGACY_ALLOW_SEMANTICS": Knob("bool", "false"),
+    "USE_POOL_USERNAME_EQUIVALENT": Knob("bool", "true"),
     "SEC_USE_FAMILY_SESSION": Knob("bool", "true"),
     "MASTER_BACKOFF_CONSTANT": Knob("int", "9"),
     "MASTER_BACKOFF_FACTOR": Knob("float", "2.0"),

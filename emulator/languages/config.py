@@ -21,8 +21,9 @@ from ..atomic import note_input
 from ..errors import BadInput
 from ..spec import DOMAIN
 from . import macros
-from .document import ASKED, OURS, Document, exists, is_file, refuse_command, unparsable
+from .document import ASKED, OURS, Document, exists, is_file, refuse_command, shown_as, unparsable
 from .findings import Finding
+from .folders import Part, dangling, gives_no_file
 from .sandbox import Refused, Runaway, Sandbox
 from .statements import Statement, scan
 
@@ -59,7 +60,7 @@ class Inline(NamedTuple):
     line: int | None = 0
 
 
-Source = Path | Inline
+Source = Path | Part | Inline
 
 
 @attrs.frozen
@@ -122,14 +123,21 @@ class ConfigDocument(Document):
 
     def add_sources(self, sources: Sequence[Source]) -> None:
         named = [source.resolve() for source in sources if isinstance(source, Path)]
+        parts = [source for source in sources if isinstance(source, Part)]
+        named += [(part.folder / name).resolve() for part in parts for name in ("", *part.without)]
         for source in sources:
             start = len(self.statements)
             if isinstance(source, Inline):
                 self._root = self.base
                 self.add(scan(*source), self.base)
             else:
-                self._root = source.parent
-                self._add_path(source)
+                path, without = source if isinstance(source, Part) else (source, ())
+                self._root, read = path.parent, len(self.files)
+                if link := dangling(path):
+                    raise BadInput(f"{path}: gives no config file: it is {link}")
+                self._add_path(path, without)
+                if len(self.files) == read and not without:
+                    raise gives_no_file(path)
             while naming := [s for s in self.statements[start:] if _LOCAL_CONFIG.fullmatch(s.name)]:
                 start = len(self.statements)
                 for statement in sorted(naming, key=lambda statement: statement.name.upper()):
@@ -140,7 +148,7 @@ class ConfigDocument(Document):
             {n: s.value for n, s in certain.items()}, {n: s.origin for n, s in certain.items()}
         )
 
-    def _add_path(self, path: Path) -> None:
+    def _add_path(self, path: Path, without: Sequence[str] = ()) -> None:
         try:
             entries = sorted(path.iterdir())
         except OSError:
@@ -152,7 +160,12 @@ class ConfigDocument(Document):
             excluded = re.compile(self.knobs([_EXCLUDE])[_EXCLUDE] or "(?!)")
         except re.error as error:
             raise BadInput(f"{path}: {_EXCLUDE} is not a regular expression: {error}") from error
-        for entry in entries:
+        for entry in (entry for entry in entries if entry.name not in without):
+            if (link := dangling(entry)) and not excluded.search(entry.name):
+                origin = f"{shown_as(entry.parent, self.base)}/{entry.name}"
+                self.findings.append(
+                    Finding("warning", "not-read", origin, "", f"is {link}, so it is not read")
+                )
             if is_file(entry) and not excluded.search(entry.name):
                 self.add_file(entry)
 

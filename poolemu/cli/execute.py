@@ -21,7 +21,7 @@ from ..properties.player import play
 from ..properties.plugins import load_plugins
 from ..properties.scenario import Scenario, Trace
 from .outputs import reserve
-from .source import SourceOptions, load_source
+from .source import PoolOptions, SourceOptions, load_source
 from .terminal import plain
 
 _USAGE = "poolemu exec [SCENARIO] [OPTIONS] -- COMMAND..."
@@ -32,8 +32,7 @@ def command(
     *words: Annotated[str, Parameter(name="[SCENARIO] -- COMMAND")],
     fault: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     speed: float = 1,
-    nodes: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
-    config: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
+    pool: PoolOptions | None = None,
     plugin: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
     out: Path | None = None,
 ) -> int:
@@ -47,10 +46,6 @@ def command(
         A fault, as in node-crash:host=node1,at=5,lasts=60; may be repeated.
     speed
         The pool's seconds for each real second.
-    nodes
-        The default pool's execute hosts, as HOSTSxCORES[xMEMORY[xGPUS]]; may be repeated. By default 2x4.
-    config
-        A config file or folder to add to the default pool; may be repeated.
     plugin
         A Python file of faults and properties; may be repeated.
     out
@@ -64,7 +59,7 @@ def command(
         raise BadInput(f"--speed is a number above 0 and at most {_MAX_SPEED:,}, not {speed:g}")
     with _unwinding_on_signals():
         load_plugins(plugin)
-        scenario = _pool(named[0] if named else None, nodes, config)
+        scenario = _pool(named[0] if named else None, pool or PoolOptions())
         steps = [*scenario.steps, *(parse_fault([text], scenario) for text in fault)]
         scenario = attrs.evolve(scenario, steps=tuple(sorted(steps, key=lambda step: step.at)))
         return _run(Session(scenario, speed), argv, out, plugin)
@@ -100,8 +95,10 @@ def _run(session: Session, argv: tuple[str, ...], out: Path | None, plugins: tup
     return status
 
 
-def _pool(name: str | None, nodes: tuple[str, ...], config: tuple[Path, ...]) -> Scenario:
-    scenario = load_source(name, SourceOptions(config=config, nodes=nodes or (() if name else DEFAULT_NODES)))
+def _pool(name: str | None, pool: PoolOptions) -> Scenario:
+    if not (name or pool.nodes or pool.machines):
+        pool = attrs.evolve(pool, nodes=DEFAULT_NODES)
+    scenario = load_source(name, SourceOptions(**attrs.asdict(pool, recurse=False)))
     assert scenario is not None
     return scenario if name else default_pool(scenario)
 

@@ -11,33 +11,69 @@ from cyclopts import Parameter
 
 from ..emulator.errors import BadInput
 from ..emulator.jobad.commands import size_in
-from ..emulator.spec import Program
+from ..emulator.spec import Program, Role
 from ..properties.loading import Nodes, load_scenario, site_scenario
-from ..properties.loading.attributes import read_machine_attributes
+from ..properties.loading.attributes import read_attributes, read_machine_attributes
+from ..properties.loading.resolving import USER
+from ..properties.loading.sites import Site
 from ..properties.scenario import Scenario
 from .terminal import plain
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _MOST_WARNINGS = 20
-_Repeated = Parameter(show_default=False)
+_GROUP = "In place of a scenario"
 
 
-@Parameter(name="*", group="In place of a scenario")
+def _repeated(text: str) -> Parameter:
+    return Parameter(help=f"{text}; may be repeated.", show_default=False)
+
+
+@Parameter(name="*", group=_GROUP)
 @attrs.frozen(kw_only=True)
-class SourceOptions:
+class RoleOptions:
+    manager_config: Annotated[
+        tuple[Path, ...], _repeated("A file or folder that only the central manager reads")
+    ] = ()
+    submit_config: Annotated[
+        tuple[Path, ...], _repeated("A file or folder that only the submit host reads")
+    ] = ()
+    execute_config: Annotated[
+        tuple[Path, ...], _repeated("A file or folder that only the execute hosts read")
+    ] = ()
+
+    def by_role(self) -> dict[Role, tuple[Path, ...]]:
+        return {"manager": self.manager_config, "submit": self.submit_config, "execute": self.execute_config}
+
+
+@Parameter(name="*", group=_GROUP)
+@attrs.frozen(kw_only=True)
+class PoolOptions(RoleOptions):
+    config: Annotated[tuple[Path, ...], _repeated("A config file or a config.d folder, for every host")] = ()
+    nodes: Annotated[
+        tuple[str, ...],
+        _repeated(
+            "Execute hosts, as HOSTSxCORES[xMEMORY[xGPUS]]: 20x32 or 2x64x512Gx4. By default 4x8 (exec: 2x4)"
+        ),
+    ] = ()
+    machines: Annotated[Path | None, Parameter(help="Execute hosts from a saved `condor_status -long`.")] = (
+        None
+    )
+    attribute: Annotated[
+        tuple[str, ...], _repeated("NAME=VALUE that your scripts or hardware give every execute host")
+    ] = ()
+    daemon_identity: Annotated[
+        str | None, Parameter(help="The user@domain that the daemons authenticate as, where a token says so.")
+    ] = None
+
+
+@Parameter(name="*", group=_GROUP)
+@attrs.frozen(kw_only=True)
+class SourceOptions(PoolOptions):
     """
     Parameters
     ----------
-    config
-        A config file or a config.d folder, for every host; may be repeated.
-    submit
-        A submit file, submitted at second 0; may be repeated.
-    nodes
-        Execute hosts, as HOSTSxCORES[xMEMORY[xGPUS]]: 20x32 or 2x64x512Gx4; may be repeated. By default 4x8.
-    machines
-        Execute hosts from a saved `condor_status -long`.
-    attribute
-        An attribute of every execute host that your scripts or hardware give, as NAME=VALUE; may be repeated.
+    user
+        Who submits. By default alice.
     job_time
         How long each job runs: 90, 20m, 6h or 2d. By default a minute.
     job_memory
@@ -46,14 +82,31 @@ class SourceOptions:
         Each job's exit code. By default 0.
     """
 
-    config: Annotated[tuple[Path, ...], _Repeated] = ()
-    submit: Annotated[tuple[Path, ...], _Repeated] = ()
-    nodes: Annotated[tuple[str, ...], _Repeated] = ()
-    machines: Path | None = None
-    attribute: Annotated[tuple[str, ...], _Repeated] = ()
+    submit: Annotated[tuple[Path, ...], _repeated("A submit file, submitted at second 0")] = ()
+    user: str | None = None
+    job_attribute: Annotated[tuple[str, ...], _repeated("NAME=VALUE that every job has, as from +NAME")] = ()
     job_time: str | None = None
     job_memory: str | None = None
     job_exit: int | None = None
+
+
+def _site(options: SourceOptions) -> Site:
+    user, identity = USER if options.user is None else options.user, options.daemon_identity
+    if not re.fullmatch(r"\w[\w.-]*", user, re.A) or user in ("root", "nobody"):
+        raise BadInput(f"--user {user}: write the name of an ordinary account, without a domain")
+    if identity is not None and not re.fullmatch(r"[\w.-]+@[\w.:-]+", identity, re.A):
+        raise BadInput(f"--daemon-identity {identity}: write user@domain, as in an ALLOW list")
+    return Site(
+        role_config=options.by_role(),
+        attributes=read_machine_attributes(options.attribute),
+        identity=identity or "",
+        user=user,
+        job_attributes=read_attributes("--job-attribute", options.job_attribute),
+    )
+
+
+def note(text: str) -> None:
+    print(f"note: {plain(text)}", file=sys.stderr)
 
 
 def _program(options: SourceOptions) -> Program:
@@ -84,8 +137,8 @@ def load_source(scenario: str | None, options: SourceOptions) -> Scenario | None
         raise BadInput(f"{given[0]} stands in place of a scenario; with {scenario}, say that in the scenario")
     if scenario is None and not given:
         return None
-    if not options.submit and given[-1:] and given[-1].startswith("--job-"):
-        raise BadInput(f"{given[-1]} says what the jobs of --submit do, so it needs --submit")
+    if not options.submit and given[-1:] and given[-1].startswith(("--job-", "--user")):
+        raise BadInput(f"{given[-1]} is about the jobs of --submit, so it needs --submit")
     if scenario is None:
         nodes = [Nodes.parse(text) for text in options.nodes]
         loaded = site_scenario(
@@ -94,7 +147,8 @@ def load_source(scenario: str | None, options: SourceOptions) -> Scenario | None
             nodes,
             options.machines,
             _program(options),
-            attributes=read_machine_attributes(options.attribute),
+            _site(options),
+            note,
         )
         loaded = attrs.evolve(loaded, also_properties=("jobs-can-start",))
     else:

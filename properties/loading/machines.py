@@ -11,6 +11,7 @@ from ...emulator.ads import Ad
 from ...emulator.errors import BadInput
 from ...emulator.languages.limits import MAX_CPUS, MAX_DOCUMENT_BYTES, MAX_HOSTS
 from ...emulator.languages.statements import BOM, read_text
+from ...emulator.lint import catalog
 from ...emulator.spec import DOMAIN, HostSpec
 from .parts import HOST_NAME
 from .saved_gpus import describes_gpus, gpu_properties
@@ -26,6 +27,18 @@ _OF_THE_MOMENT = re.compile(
     |UidDomain|FileSystemDomain|MaxJobRetirementTime|LoadAvg|KeyboardIdle|ConsoleIdle|VirtualMemory|TimeToLive|NiceUser|IsValid\w*""",
     re.I | re.X,
 )
+# Statistics and resources, which HTCondor names after whatever it counts.
+_FAMILIES = re.compile(
+    r"""(Total|Child|Recent|Monitor|DaemonCore|Updates|Detected|Assigned|Available|Authenticat|GPUs|Slot\d+_|Offline
+    |JobBusyTime|JobDuration|Expected|Remote|Claim|Activation|Address|Condor)\w*""",
+    re.I | re.X,
+)
+
+
+def _describes_machine(name: str) -> bool:
+    """A site's own StartJobs or ScratchIsHealthy only begins as one of HTCondor's names does."""
+    known = any(name.lower() in catalog.listed("expressions", key) for key in ("modelled", "not-modelled"))
+    return not (_OF_THE_MOMENT.fullmatch(name) and (known or _FAMILIES.fullmatch(name)))
 
 
 def _slot_ads(path: Path) -> Iterator[tuple[int, dict[str, tuple[str, str]]]]:
@@ -62,9 +75,7 @@ def _host(origin: str, name: str, ad: Ad) -> HostSpec:
         memory=amount("TotalMemory", "Memory"),
         disk=amount("TotalDisk", "Disk", default=HostSpec("", ()).disk),
         gpus=amount("TotalGPUs", "GPUs", default=0, most=MAX_CPUS),
-        attributes={
-            ads.spell({}, key): value for key, value in ad.items() if not _OF_THE_MOMENT.fullmatch(key)
-        },
+        attributes={ads.spell({}, key): value for key, value in ad.items() if _describes_machine(key)},
     )
 
 

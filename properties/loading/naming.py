@@ -1,89 +1,223 @@
-"""Names and addresses for made-up hosts, chosen so that a site's own config takes them for its own."""
+"""Names and addresses for made-up hosts, chosen so that a site's own lists take them for its own.
+
+Each entry of an ALLOW list is a supply of names or addresses. A host takes the first name and address with
+which the pool's own authorization grants it most of what its role needs. What the files do fix is never
+moved, so that a list which leaves out CONDOR_HOST, or has no entry for a role, still fails.
+"""
 
 import contextlib
 import ipaddress
+import itertools
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...emulator import authorization
+from ...emulator.authorization import Authorizer
+from ...emulator.config import Config
 from ...emulator.languages.config import HostConfig, Machine
-from ...emulator.spec import DOMAIN, HostSpec
+from ...emulator.lint.catalog import nearest
+from ...emulator.spec import DOMAIN, HostSpec, Role
+from .admission import NEEDS, Need, Peer, entries, identities, uid_domain
 from .parts import HOST_NAME, full_name
 
-# The lists that must admit the pool's own hosts.
-_LISTS = ("ALLOW_DAEMON", "ALLOW_ADVERTISE_STARTD", "ALLOW_WRITE", "ALLOW_READ")
-_DAEMONS = {"execute": "STARTD", "submit": "SCHEDD"}
+_UNNAMED = "unnamed.invalid"
+_MANAGER = f"manager.{_UNNAMED}"
+_STEMS: dict[Role, str] = {"manager": "cm", "submit": "submit", "execute": "node"}
+# What a listed host is for, where its name says.
+_LOOKS: dict[Role, str] = {
+    "manager": r"cm|collector|negotiator|manager|central",
+    "submit": r"submit|sched|login|access|(ap|ce)(?![a-z])",
+    "execute": r"node|worker|exec|compute|gpu|(wn|ep)(?![a-z])",
+}
+_MOST_SUPPLIES = 20  # of names, and of addresses, that are tried for one host
+_MOST_DENIED = 5000  # values in a row that a supply passes over
+_MADE_UP_ADDRESS = "127.1.0.1"
 
 
-class Naming(NamedTuple):
-    manager: str
-    suffix: str  # of each made-up name
-    addresses: Iterator[str]
-
-
-def _entries(config: HostConfig) -> list[str]:
-    """The hosts' half of each entry of the lists."""
-    words = re.findall(r"[^\s,]+", " ".join(config.settings.get(name, "") for name in _LISTS))
-    return [_host_half(word) for word in words]
-
-
-def _host_half(entry: str) -> str:
-    user, slash, host = entry.partition("/")
-    if "@" in user or (user == "*" and slash):
-        return host or "*"
-    return entry
+def stand_in(role: Role, cpus: int, memory: int) -> Machine:
+    """A host of the role before it has a name."""
+    first = _STEMS[role] + "1" * (role == "execute")
+    return Machine(f"{first}.{_UNNAMED}", "127.255.255.254", cpus, memory, _MANAGER)
 
 
 def _is_domain(text: str) -> bool:
-    ours = (Machine().fqdn, Machine().manager)  # what $(FULL_HOSTNAME) and $(CONDOR_HOST) gave
-    return bool(HOST_NAME.fullmatch(text) and re.search(r"\.[a-z][\w-]*$", text) and text not in ours)
+    return bool(HOST_NAME.fullmatch(text) and re.search(r"\.[a-z][\w-]*$", text) and _UNNAMED not in text)
 
 
-def _addresses(config: HostConfig, count: int) -> Iterator[str]:
-    for entry in _entries(config):
-        if starred := re.fullmatch(r"((?:\d+\.){1,3})\*", entry):
-            octets = starred[1].count(".")
-            entry = f"{starred[1]}{'.'.join('0' * (4 - octets))}/{8 * octets}"
-        with contextlib.suppress(ValueError):
-            network = ipaddress.ip_network(entry, strict=False)
-            if network.num_addresses >= count + 2:
-                return map(str, network.hosts())
-    return iter(())
-
-
-def naming(config: HostConfig, machines: Sequence[HostSpec], count: int) -> Naming:
-    """For `count` hosts beside the saved `machines`."""
-    written = [line.value for line in config.statements if line.name.upper() == "CONDOR_HOST"]
-    manager = re.split(r"[:,\s]", written[-1].lower())[0] if written else ""
-    manager = manager if _is_domain(manager) else ""
-    domains = [
-        *(config.settings.get(name, "") for name in ("UID_DOMAIN", "DEFAULT_DOMAIN_NAME")),
-        *(entry[2:] for entry in _entries(config) if entry.startswith("*.")),
-        *(name.partition(".")[2] for name in (manager, *(machine.name for machine in machines[:1]))),
+def _managers(config: HostConfig) -> list[str]:
+    """The names or addresses that the files give, without their ports."""
+    written = {line.name.upper(): line.value for line in config.statements if line.kind == "set"}
+    values = config.settings | {"CONDOR_HOST": ""}
+    text = re.sub(
+        r"\$\((\w+)\)", lambda macro: values.get(macro[1].upper(), ""), written.get("CONDOR_HOST", "")
+    )
+    words = re.findall(r"[^\s,]+", f"{text} {config.settings.get('COLLECTOR_HOST', '')}".lower())
+    hosts = (re.split(r"[:?>]", word.lstrip("<"))[0] for word in words)
+    return [
+        host
+        for host in hosts
+        if HOST_NAME.fullmatch(host) and _UNNAMED not in host and host not in ("localhost", "127.0.0.1")
     ]
-    domain = next(filter(_is_domain, map(str.lower, domains)), DOMAIN)
-    suffix = "" if domain == DOMAIN else f".{domain}"
-    short = manager.removesuffix(f".{DOMAIN}")
-    return Naming((manager if "." in short else short) or f"cm{suffix}", suffix, _addresses(config, count))
 
 
-def strangers(hosts: Sequence[HostSpec]) -> list[str]:
-    """A warning for each list that names real hosts, and so leaves out a made-up one that needs it."""
-    manager = next(host for host in hosts if "manager" in host.roles)
-    warnings: dict[str, str] = {}
-    for host in hosts:
-        needs = [
-            (manager, [f"ADVERTISE_{_DAEMONS[role]}", "DAEMON"]) for role in host.roles if role in _DAEMONS
+def _addresses(entry: str) -> Iterator[str] | None:
+    """None if the entry is not an address or a network."""
+    if starred := re.fullmatch(r"((?:\d+\.){1,3})\*(?:\.\*)*", entry):
+        octets = starred[1].count(".")
+        entry = f"{starred[1]}{'.'.join('0' * (4 - octets))}/{8 * octets}"
+    with contextlib.suppress(ValueError):
+        hosts = ipaddress.ip_network(entry, strict=False).hosts()
+        return (str(host) for host in hosts if str(host) not in ("127.0.0.1", "::1"))
+    return None
+
+
+class _Supply:
+    def __init__(self, values: Iterable[str]) -> None:
+        self._values = iter(values)
+        self._next: str | None = None
+
+    def peek(self, taken: set[str], denied: Sequence[str]) -> str | None:
+        """The next value that is neither taken nor denied."""
+        refusals = 0
+        while refusals < _MOST_DENIED:
+            if (value := self._next or next(self._values, None)) is None:
+                break
+            if value not in taken:
+                peer = Peer("", value) if _addresses(value) else Peer(value, _MADE_UP_ADDRESS)
+                if not any(authorization.is_host(entry, peer) for entry in denied):
+                    self._next = value
+                    return value
+                refusals += 1
+            self._next = None
+        self._values = iter(())
+        return None
+
+
+def _offers(supplies: list[_Supply], taken: set[str], denied: Sequence[str]) -> list[str]:
+    offers: list[str] = []
+    while len(offers) < min(len(supplies), _MOST_SUPPLIES):
+        if (value := supplies[len(offers)].peek(taken, denied)) is None:
+            del supplies[len(offers)]
+        else:
+            offers.append(value)
+    return offers
+
+
+class Placer:
+    """`configs` are as each role's `stand_in` reads them. Place the manager first."""
+
+    def __init__(
+        self, configs: Mapping[Role, HostConfig], machines: Sequence[HostSpec], user: str, identity: str
+    ) -> None:
+        self._settings = {role: dict(config.settings) for role, config in configs.items()}
+        self._user, self._identity = user, identity
+        self._managers = [host for config in configs.values() for host in _managers(config)]
+        lists = list(self._settings.values())
+        self._allowed = list(dict.fromkeys(host for each in lists for _, host in entries(each, "ALLOW")))
+        self._denied = [host for each in lists for who, host in entries(each, "DENY") if who == "*" != host]
+        domains = [
+            *(each.get(name, "") for name in ("UID_DOMAIN", "DEFAULT_DOMAIN_NAME") for each in lists),
+            *(entry[2:] for entry in self._allowed if entry.startswith("*.")),
+            *(name.partition(".")[2] for name in (*self._managers, *(host.name for host in machines[:1]))),
+            *(entry.partition(".")[2] for entry in self._allowed),
         ]
-        for guard, levels in needs + [(host, ["WRITE"])] * ("submit" in host.roles):
-            name = next((f"ALLOW_{level}" for level in levels if guard.settings.get(f"ALLOW_{level}")), "")
-            entries = [_host_half(word) for word in re.findall(r"[^\s,]+", guard.settings.get(name, "*"))]
-            peer: Any = Machine(full_name(host.name), host.address or Machine().address)
-            if not any(authorization.names(entry, "", peer) for entry in entries):
-                warnings.setdefault(
-                    name,
-                    f"{guard.origins.get(name, 'config')}: {name}: does not name {peer.fqdn}, which may "
-                    "therefore be refused; to give the hosts their real names, write a scenario",
+        self._domain = next(filter(_is_domain, map(str.lower, domains)), DOMAIN)
+        self._taken = {
+            *map(self._whole, self._managers),
+            *(full_name(host.name).lower() for host in machines),
+        }
+        self._taken |= {host.address for host in machines if host.address}
+
+    def _whole(self, name: str) -> str:
+        return name if "." in name else f"{name}.{self._domain}"
+
+    def _names(self, role: Role, pattern: str) -> Iterator[str]:
+        stem = _STEMS[role] if re.match(r"\*[.-]|\*$", pattern) else ""
+        fillings = map(str, itertools.count(1)) if role == "execute" else ["" if stem else "1"]
+        for filling in fillings if "*" in pattern else [""]:
+            name = self._whole(pattern.replace("*", stem + filling, 1).replace("*", "x"))
+            if not HOST_NAME.fullmatch(name):
+                return
+            yield name
+
+    def _patterns(self, role: Role) -> list[str]:
+        """The listed names that a host of the role could have, those that look like it first."""
+        ranked = []
+        for entry in self._allowed:
+            first, _, domain = entry.partition(".")
+            looks = [other for other, look in _LOOKS.items() if re.search(rf"(?<![a-z])(?:{look})", first)]
+            foreign = entry == "*" or first == "localhost" or _UNNAMED in entry or _addresses(entry)
+            slip = len(domain) == len(self._domain) and sorted(domain) == sorted(self._domain)
+            if not (foreign or (slip and nearest(domain, [self._domain]))) and (role in looks or not looks):
+                ranked.append((role not in looks, entry))
+        return [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
+
+    def _rules(self, need: Need, roles: Sequence[Role], peer: Peer) -> Authorizer:
+        settings = self._settings[need.guard]
+        if "manager" in roles:
+            settings = _replaced(settings, _MANAGER, peer.fqdn)
+        if need.guard in roles:
+            settings = _as_host(settings, need.guard, peer)
+        return Authorizer(Config(settings, {}, need.daemon))
+
+    def place(self, roles: Sequence[Role], count: int) -> Iterator[tuple[str, str, bool]]:
+        """For each of `count` like hosts: a name, an address or "", and whether the lists admit it."""
+        role = roles[0]
+        needs = [need for need in NEEDS if need.role in roles and (need.by_user or need.guard not in roles)]
+        who = (
+            [self._identity]
+            if self._identity
+            else identities(self._settings[role], [*self._settings.values()])
+        )
+        common = {need: self._rules(need, roles, Peer("", "")) for need in needs if role == "execute"}
+        own_domain = {"UID_DOMAIN": self._settings[role].get("UID_DOMAIN", "")}
+
+        def missed(peer: Peer, identity: str) -> tuple[int, int]:
+            domain = uid_domain(_as_host(own_domain, role, peer), peer.fqdn)
+            refused = [
+                need.vital
+                for need in needs
+                if (common.get(need) or self._rules(need, roles, peer)).refusal(
+                    need.level,
+                    f"{self._user}@{domain}" if need.by_user else identity or f"condor@{domain}",
+                    peer,
+                    False,
                 )
-    return list(warnings.values())
+            ]
+            return sum(refused), len(refused)
+
+        given = self._managers[:1] if role == "manager" else []
+        fixed_address = [host for host in given if _addresses(host)]
+        fixed_name = [self._whole(host) for host in given if not fixed_address]
+        names = [_Supply(self._names(role, pattern)) for pattern in ("*", *self._patterns(role))]
+        addresses = [_Supply(found) for found in map(_addresses, self._allowed) if found]
+        spare = _Supply(
+            self._whole(f"{_STEMS[role]}{number or ''}") for number in itertools.count(role == "execute")
+        )
+        least = (0, 0)
+        for _ in range(count):
+            offered = (
+                fixed_name or _offers(names, self._taken, self._denied) or _offers([spare], self._taken, ())
+            )
+            places = fixed_address or ["", *_offers(addresses, self._taken, self._denied)]
+            tried = []
+            for identity, address, name in itertools.product(who, places, offered):
+                tried.append((missed(Peer(name, address or _MADE_UP_ADDRESS), identity), name, address))
+                if tried[-1][0] <= least:
+                    break
+            least, name, address = min(tried, key=lambda one: one[0])
+            self._taken |= {name, address}
+            short = name.removesuffix(f".{DOMAIN}")
+            yield name if "." in short else short, address, not least[0]
+        if role == "manager":
+            self._settings = {key: _replaced(each, _MANAGER, name) for key, each in self._settings.items()}
+
+
+def _replaced(settings: Mapping[str, str], old: str, new: str) -> dict[str, str]:
+    return {key: text.replace(old, new) for key, text in settings.items()}
+
+
+def _as_host(settings: Mapping[str, str], role: Role, peer: Peer) -> dict[str, str]:
+    """The settings as that host would read them."""
+    unnamed = stand_in(role, 1, 1)
+    return _replaced(_replaced(settings, unnamed.fqdn, peer.fqdn), unnamed.address, peer.address)

@@ -7,27 +7,31 @@ user has an account everywhere, and a file system that the config says is shared
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import attrs
 
+from ...emulator import ads
 from ...emulator.ads import Ad
+from ...emulator.config import Config
 from ...emulator.errors import BadInput
 from ...emulator.languages import SubmitRequest
-from ...emulator.languages.config import HostConfig, Source
+from ...emulator.languages.config import ConfigReader, Source
 from ...emulator.languages.limits import MAX_CPUS, MAX_HOSTS
 from ...emulator.languages.sandbox import Sandbox
-from ...emulator.spec import HostSpec, Program, Submission
+from ...emulator.spec import HostSpec, Program, Role, Submission
 from ..scenario import Run, Scenario
+from .admission import admission_warnings, with_identities
 from .attributes import merged
 from .machines import read_machines
-from .naming import naming, strangers
+from .naming import Placer, stand_in
 from .parts import full_name
 from .resolving import USER, Resolver
+from .roles import ROLES, Layout, lay_out
 
-USERS = {USER: 2001}
+_UID = 2001
 _MIB_A_CORE = 4096
 _PATH_COMMANDS = re.compile(r"executable|initial_?dir|iwd|input|output|error|log|transfer_?input_?files")
 _LOCAL_FOLDERS = ("/tmp", "/var", "/dev", "/")
@@ -59,28 +63,83 @@ class Nodes(NamedTuple):
         return nodes
 
 
-def _hosts(config: HostConfig, nodes: Sequence[Nodes], machines: list[HostSpec]) -> list[HostSpec]:
-    count = sum(kind.hosts for kind in nodes)
+_DEFAULT_NODES = Nodes.parse("4x8")
+
+
+@attrs.frozen(kw_only=True)
+class Site:
+    """What options say of a pool and its user, beside the common config and the execute hosts."""
+
+    role_config: Mapping[Role, Sequence[Source]] = attrs.Factory(dict)
+    attributes: Ad = attrs.Factory(dict)  # of every execute host
+    identity: str = ""  # of every host's daemons
+    user: str = USER
+    job_attributes: Ad = attrs.Factory(dict)
+
+
+def _hosts(
+    reader: ConfigReader, layout: Layout, nodes: Sequence[Nodes], machines: list[HostSpec], site: Site
+) -> list[HostSpec]:
+    kinds = nodes or ([] if machines else [_DEFAULT_NODES])
+    count = sum(kind.hosts for kind in kinds)
     if count > MAX_HOSTS:
         raise BadInput(f"--nodes: more than the limit of {MAX_HOSTS:,} hosts")
-    manager, suffix, addresses = naming(config, machines, count + 2)
     # The servers are as large as a node, for config that computes with what is detected.
-    size = nodes[0] if nodes else machines[0]
-    head = HostSpec(manager, ("manager",), next(addresses, ""), cpus=size.cpus, memory=size.memory)
-    submit = attrs.evolve(head, name=f"submit{suffix}", roles=("submit",), address=next(addresses, ""))
+    size = kinds[0] if kinds else machines[0]
+    configs = {
+        role: reader.read(layout.sources[role], stand_in(role, size.cpus, size.memory)) for role in ROLES
+    }
+    placer = Placer(configs, machines, site.user, site.identity)
+    servers: list[tuple[Role, ...]] = [("manager", "submit")] if layout.head else [("manager",), ("submit",)]
     made_up = [
-        HostSpec(
-            f"node{number}{suffix}", ("execute",), next(addresses, ""),
-            cpus=kind.cpus, memory=kind.memory, gpus=kind.gpus,
+        HostSpec(name, roles, address, cpus=size.cpus, memory=size.memory)
+        for roles in servers
+        for name, address, _ in placer.place(roles, 1)
+    ]
+    places = list(placer.place(("execute",), count))
+    if not nodes:
+        places = [place for place in places if place[2]] or places  # a list may name only a few nodes
+    workers = [
+        HostSpec(name, ("execute",), address, cpus=kind.cpus, memory=kind.memory, gpus=kind.gpus)
+        for (name, address, _), kind in zip(
+            places, (kind for kind in kinds for _ in range(kind.hosts)), strict=False
         )
-        for number, kind in enumerate((kind for kind in nodes for _ in range(kind.hosts)), 1)
-    ]  # fmt: skip
+    ]
     hosts: dict[str, HostSpec] = {}
-    for host in head, submit, *machines, *made_up:
+    for host in *made_up, *machines, *workers:
         # One name is one host, whatever roles it has.
         earlier = hosts[name].roles if (name := full_name(host.name).lower()) in hosts else ()
-        hosts[name] = attrs.evolve(host, roles=tuple(dict.fromkeys(earlier + host.roles)), users=USERS)
+        hosts[name] = attrs.evolve(
+            host,
+            roles=tuple(dict.fromkeys(earlier + host.roles)),
+            users={site.user: _UID},
+            identity=site.identity,
+            attributes=merged(host.attributes, site.attributes if "execute" in host.roles else {}),
+        )
     return list(hosts.values())
+
+
+def _overridden(hosts: Sequence[HostSpec], attributes: Ad) -> Iterator[str]:
+    node = next(host for host in hosts if "execute" in host.roles)
+    config = Config(node.settings, node.origins, "startd")
+    for name in config.list("STARTD_ATTRS"):
+        if ads.find(attributes, name) and config.raw(name):
+            yield f"{config.origin(name)}: {name}: is in STARTD_ATTRS, so it wins over --attribute"
+
+
+def with_job_attributes(submission: Submission, attributes: Ad) -> Submission:
+    """They stand in place of any that the file gives those names."""
+    commands = {f"my.{name}": ads.unparse(value) for name, value in attributes.items()}
+    replaced = {name.lower() for name in commands}
+    return tuple(
+        attrs.evolve(
+            group,
+            commands={key: text for key, text in group.commands.items() if key.lower() not in replaced}
+            | commands,
+            origins=group.origins | dict.fromkeys(commands, "--job-attribute"),
+        )
+        for group in submission
+    )
 
 
 def _shared_folders(submissions: Iterable[Submission]) -> tuple[str, ...]:
@@ -113,35 +172,41 @@ def site_scenario(
     nodes: Sequence[Nodes] = (),
     machines: Path | None = None,
     program: Program | None = None,
-    *,
-    attributes: Ad | None = None,
+    site: Site | None = None,
+    note: Callable[[str], object] = str,
 ) -> Scenario:
-    """Every host reads the same config, and one user submits each file at second 0. Raises BadInput."""
+    """One user submits each file at second 0. `note` hears who reads which config. Raises BadInput."""
+    site = site or Site()
     saved = [] if machines is None else read_machines(machines)
+    layout = lay_out(config, site.role_config)
+    for text in layout.notes:
+        note(text)
     with Sandbox() as sandbox:
         resolver = Resolver(sandbox, Path())
-        declared = _hosts(resolver.peek(config), nodes or ([] if saved else [Nodes.parse("4x8")]), saved)
-        declared = [
-            attrs.evolve(host, attributes=merged(host.attributes, attributes or {}))
-            if "execute" in host.roles
-            else host
-            for host in declared
-        ]
-        hosts = resolver.hosts([(host, config) for host in declared])
+        resolver.linter.add_attributes(site.job_attributes)
+        declared = _hosts(ConfigReader(sandbox, Path()), layout, nodes, saved, site)
+        hosts = with_identities(resolver.hosts([(host, layout.of(host.roles)) for host in declared]))
         submits: dict[str, Submission] = {}
         steps = []
         for path in submit:
             alike = any(other.name == path.name and other != path for other in submit)
             name = str(path) if alike else path.name
             key = shlex.quote(f"./{name}" if name.startswith("-") else name).replace("=", "_")
-            submits[key] = resolver.submit(SubmitRequest(source=path, folder=path.parent))
+            jobs = resolver.submit(SubmitRequest(source=path, folder=path.parent), site.user)
+            submits[key] = with_job_attributes(jobs, site.job_attributes)
             steps.append(Run(0, f"condor_submit {key}"))
+        own = [source for sources in site.role_config.values() for source in sources]
         return Scenario(
-            title=", ".join(str(source) for source in (*config, *submit) if isinstance(source, Path)),
+            title=", ".join(str(source) for source in (*config, *own, *submit) if isinstance(source, Path)),
             hosts=_with_mounts(hosts, _shared_folders(submits.values())),
             programs={"*": program or Program()},
             submits=submits,
             steps=tuple(steps),
             assume_files=True,
-            warnings=(*resolver.warnings(), *strangers(hosts)),
+            from_options=True,
+            warnings=(
+                *resolver.warnings(),
+                *admission_warnings(hosts, site.user),
+                *_overridden(hosts, site.attributes),
+            ),
         )

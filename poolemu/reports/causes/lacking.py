@@ -1,0 +1,175 @@
+"""A job that never matched for want of what only the site can give, and the options that give it."""
+
+import re
+from collections.abc import Iterator
+
+import attrs
+
+from ...emulator import ads, codes, journal
+from ...emulator.ads import Ad
+from ...emulator.analysis import when_empty, whole_slots
+from ...emulator.host import Host
+from ...emulator.lint import catalog
+from ...emulator.supplying import Condition, Supplied, Supplier
+from ...properties.loading.admission import admitting_options
+from ...properties.loading.attributes import as_option, merged
+from ...properties.loading.sites import with_job_attributes
+from ...properties.scenario import Scenario
+from ..record import Line, Record
+from ..trials import Finding, Quote, Remedy
+from ..wording import listing
+
+_CONSTRAINT = "NEGOTIATOR_SLOT_CONSTRAINT"
+_MOST_HOSTS = 4  # kinds of host that are tried
+# The model has a value for these, but a site's hardware may have another.
+_HARDWARE = re.compile(r"Arch|OpSys\w*|Microarch|Mips|KFlops|HasFileTransferPluginMethods", re.I)
+# HTCondor knows these, and sets them only where the site has the software or the credentials.
+_OF_THE_SITE = re.compile(r"(Has|Acct|Accounting|x509|AuthToken|Batch|Cloud|Docker|Singularity)\w+", re.I)
+_OF_A_JOB = re.compile(
+    r"(Want|Need|Project|Acct|Accounting|Job|x509|AuthToken|Batch|Desired)\w*|\w+Job", re.I
+)
+_RESOURCE = re.compile(r"(Request|Available|Assigned)\w+|\w*GPUs\w*", re.I)
+
+
+def findings(record: Record, job: str) -> Iterator[Finding]:
+    """Nothing for a job that was ever matched, or for a pool that a scenario file describes."""
+    if not record.scenario.from_options:
+        return
+    if not job or not record.of(journal.Matched, job):
+        yield from _strangers(record)
+    if not job or record.jobs[job]["JobStatus"] != codes.IDLE or record.of(journal.Matched, job):
+        return
+    kinds: dict[str, tuple[Host, Ad]] = {}
+    for slot in whole_slots(list(record.pool.advertised_slots())):
+        host = record.slot_host(slot["Name"])
+        kind = host.spec.cpus, host.spec.memory, host.spec.gpus, slot.get("SlotTypeID"), *host.spec.attributes
+        kinds.setdefault(repr(kind), (host, when_empty(dict(slot))))
+    solved = [(host, _solve(record, job, host, slot)) for host, slot in list(kinds.values())[:_MOST_HOSTS]]
+    if ways := [(host, given) for host, given in solved if given is not None]:
+        host, given = min(ways, key=lambda way: len(way[1]))
+        if given:
+            yield _finding(record, job, host, given)
+
+
+def _solve(record: Record, job: str, host: Host, slot: Ad) -> list[Supplied] | None:
+    ad, end = record.jobs[job], record.outcome.seconds
+    known = catalog.listed("expressions", "modelled")
+    names = [
+        *ad,
+        *slot,
+        *known.values(),
+        *catalog.listed("expressions", "not-modelled").values(),
+        "True",
+        "False",
+    ]
+    # An attribute whose whole value is one unknown word is a string that lacks its quotes.
+    unquoted = {ads.unparse(value).lower() for value in (*ad.values(), *slot.values()) if ads.is_expr(value)}
+    unquoted -= {ads.unparse(value).lower() for value in (ad.get("Requirements", ""), slot.get("Start", ""))}
+
+    def choose(clause: Condition, name: str, in_job: bool) -> bool | None:
+        lower = name.lower()
+        if lower == "owner":
+            return None if clause.of_job else True
+        if ads.find(ad, name) or ads.find(slot, name):
+            return False if _HARDWARE.fullmatch(name) and not ads.find(host.spec.attributes, name) else None
+        is_known = lower in map(str.lower, names)
+        mistake = (
+            lower in unquoted
+            or name.upper() in host.spec.settings
+            or (not is_known and catalog.nearest(name, names))
+        )
+        if mistake or _RESOURCE.fullmatch(name) or ads.find(ad, f"Request{name}"):
+            return None
+        if lower in known and not _OF_THE_SITE.fullmatch(name):
+            return None
+        if clause.alone or re.search(rf"\b(my|target)\s*\.\s*{name}\b", clause.text, re.I):
+            return in_job
+        return not clause.of_job and (in_job or bool(_OF_A_JOB.fullmatch(name)))
+
+    conditions = [Condition("MY.Requirements", of_job=True), Condition("MY.Requirements")]
+    constraint = record.config(record.pool.manager, end, "negotiator").text(_CONSTRAINT)
+    conditions += [Condition(constraint, alone=True)] if constraint else []
+    given = Supplier(ad, slot, record.scenario.epoch + end, choose).solve(conditions)
+    users = [one.value for one in given or () if one.name.lower() == "owner"]
+    sound = all(isinstance(user, str) and re.fullmatch(r"(?!root$|nobody$)\w[\w.-]*", user) for user in users)
+    return given if sound else None
+
+
+def _reader(record: Record, job: str, host: Host, one: Supplied) -> Line | None:
+    end = record.outcome.seconds
+    if one.reader.alone:
+        return record.knob(record.pool.manager, _CONSTRAINT, end, "negotiator")
+    if not one.reader.of_job:
+        return record.knob(host, "START", end, "startd")
+    written = record.command(job, "Requirements")
+    if written and one.name.lower() in written.value.lower():
+        return written
+    added = record.knob(record.submit_host(job), "APPEND_REQUIREMENTS", end, "submit")
+    if one.name.lower() in added.value.lower():
+        return added
+    implying = (record.command(job, name) for name in ("DockerImage", "ContainerImage", "Universe"))
+    return next(filter(None, implying), None)
+
+
+def _finding(record: Record, job: str, host: Host, given: list[Supplied]) -> Finding:
+    user = next((str(one.value) for one in given if one.name.lower() == "owner"), "")
+    of_jobs = {one.name: one.value for one in given if one.of_job and one.name.lower() != "owner"}
+    of_hosts = {one.name: one.value for one in given if not one.of_job}
+    lines = {one.name: _reader(record, job, host, one) for one in given}
+
+    def read(names: Ad) -> str:
+        places = [line.place if (line := lines[name]) else "the job's Requirements" for name in names]
+        return f"{listing(names, len(names))}, read by {listing(places)}"
+
+    causes = []
+    if absent := {name: value for name, value in of_hosts.items() if not _HARDWARE.fullmatch(name)}:
+        causes.append(f"No machine has {read(absent)}. Only your own scripts or hardware can give that.")
+    if other := {name: value for name, value in of_hosts.items() if name not in absent}:
+        causes.append(f"The made-up machines have the wrong {read(other)}.")
+    if of_jobs:
+        causes.append(f"The job does not have {read(of_jobs)}.")
+    if user:
+        causes.append(f"START does not take the jobs of {record.jobs[job]['Owner']}, who submits here.")
+    options = [
+        *(as_option("--attribute", *item) for item in of_hosts.items()),
+        *(as_option("--job-attribute", *item) for item in of_jobs.items()),
+        *[f"--user {user}"] * bool(user),
+    ]
+    saved = "; or give --machines with a saved `condor_status -long`" * bool(
+        of_hosts and len(options) == len(of_hosts)
+    )
+    scenario = _as_user(record.scenario, user) if user else record.scenario
+    variant = attrs.evolve(
+        scenario,
+        hosts=tuple(
+            attrs.evolve(spec, attributes=merged(spec.attributes, of_hosts))
+            if "execute" in spec.roles
+            else spec
+            for spec in scenario.hosts
+        ),
+        submits={key: with_job_attributes(jobs, of_jobs) for key, jobs in scenario.submits.items()},
+    )
+    remedy = Remedy(f"If your pool is like that, add {' '.join(options)}{saved}.", variant)
+    return Finding(" ".join(causes), (remedy,), tuple(Quote(line) for line in lines.values() if line))
+
+
+def _as_user(scenario: Scenario, user: str) -> Scenario:
+    hosts = (attrs.evolve(host, users={user: max(host.users.values())}) for host in scenario.hosts)
+    return attrs.evolve(scenario, hosts=tuple(hosts))
+
+
+def _strangers(record: Record) -> Iterator[Finding]:
+    """Lists that admit an identity or a user other than the made-up one."""
+    scenario = record.scenario
+    user = next(iter(record.pool.submit_hosts[0].spec.users), "")
+    for origin, refusal, option, value in admitting_options(scenario.hosts, user):
+        cause = f"At {origin}, {refusal}, which is a made-up identity."
+        if option == "--user":
+            yield Finding(
+                cause,
+                (Remedy(f"Submit as a user that it names: add --user {value}.", _as_user(scenario, value)),),
+            )
+        elif option:
+            hosts = tuple(attrs.evolve(host, identity=value) for host in scenario.hosts)
+            text = f"If your daemons hold a token for that name, add {option} {value}."
+            yield Finding(cause, (Remedy(text, attrs.evolve(scenario, hosts=hosts)),))
