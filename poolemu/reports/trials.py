@@ -3,16 +3,17 @@
 A run is a pure function of its scenario, so what a trial shows is what the user will see after that change.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import attrs
 
-from ..emulator import codes
+from ..emulator import codes, journal
 from ..emulator.errors import BadInput, EmulatorError
 from ..emulator.host import Host
 from ..properties.player import play
-from ..properties.scenario import Configure, Scenario
+from ..properties.scenario import Configure, Run, Scenario
 from .record import SETBACKS, Line, Record
 from .wording import duration, fate, listing
 
@@ -23,10 +24,14 @@ _LEAST_COST = _BUDGET_MESSAGES // 12
 
 
 class Remedy(NamedTuple):
-    """What to change. `variant` is the scenario with that change, where it can be made."""
+    """What to change. `variant` is the scenario with that change, where it can be made.
+
+    A `last_resort` gives up a rule of the user's, and is advised only if nothing else lets the job complete.
+    """
 
     text: str
     variant: Scenario | None = None
+    last_resort: bool = False
 
 
 class Quote(NamedTuple):
@@ -43,12 +48,19 @@ class Finding(NamedTuple):
     remedies: tuple[Remedy, ...] = ()
     quotes: tuple[Quote, ...] = ()
     suspect: bool = False
+    guess: bool = False  # a suspect that is not worth a word unless it was tried
+
+    @property
+    def gist(self) -> str:
+        """What stays the same when the cause is seen at another moment."""
+        return re.sub(r"\b\d[\d,.]*(?: s\b|[dh] \d+[hm]\b)?", "", self.cause)
 
 
 class Verdict(NamedTuple):
     cured: bool
     completed: bool  # the job, that is
     text: str
+    strands: bool  # the change leaves the job idle for good
 
 
 class Trials:
@@ -57,7 +69,10 @@ class Trials:
         self._left = _BUDGET_MESSAGES
         self._played: list[tuple[Scenario, Record | None]] = []
 
-    def _result(self, variant: Scenario) -> Record | None:
+    def result(self, variant: Scenario | None) -> Record | None:
+        """The run with that change, or None if it cannot be played."""
+        if variant is None:
+            return None
         for scenario, result in self._played:
             if scenario == variant:
                 return result
@@ -72,8 +87,8 @@ class Trials:
         return result
 
     def verdict(self, variant: Scenario | None, broken: str, job: str) -> Verdict | None:
-        """Whether the change mends the `broken` property, or with none, the job's lot. None if untried."""
-        after = variant and self._result(variant)
+        """Whether the change mends the `broken` property, or else helps the job. None if untried."""
+        after = self.result(variant)
         if not after:
             return None
         still = [violation.property for violation in (*after.outcome.violations, *after.outcome.known)]
@@ -89,7 +104,12 @@ class Trials:
         if completed and not broken and self._record.jobs[job]["JobStatus"] == codes.COMPLETED:
             now, before = (duration(record.spans(job)[-1].start) for record in (after, self._record))
             lot += f" at {now}, not {before}"
-        return Verdict(cured, completed, ", and ".join(filter(None, [text, lot])))
+        return Verdict(cured, completed, ", and ".join(filter(None, [text, lot])), self._strands(after, job))
+
+    def _strands(self, after: Record, job: str) -> bool:
+        idle = job in after.jobs and after.jobs[job]["JobStatus"] == codes.IDLE
+        ran = any(isinstance(event, journal.ProgramStarted) for event in self._record.by_job[job])
+        return idle and ran and after.scenario.until is None
 
 
 def _fares_better(job: str, before: Record, after: Record) -> bool:
@@ -145,6 +165,12 @@ def with_commands(record: Record, job: str, commands: Mapping[str, str]) -> Scen
                 for group, own in zip(groups, kept, strict=True)
             )
     return attrs.evolve(record.scenario, submits=submits)
+
+
+def with_step(record: Record, step: Run) -> Scenario:
+    """One more command is run."""
+    steps = sorted((*record.scenario.steps, step), key=lambda step: step.at)
+    return attrs.evolve(record.scenario, steps=tuple(steps))
 
 
 def with_line(record: Record, job: str, host: Host, line: Line, value: str) -> Scenario:

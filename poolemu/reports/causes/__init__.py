@@ -15,10 +15,10 @@ from ...properties.scenario import Inject, Violation
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, Trials
 from ..wording import duration, sentence, uncapitalised
-from . import commands, places, policies, setbacks, waits
+from . import commands, mends, places, policies, setbacks, waits
+from .advice import UNTRIED, Adviser
 
 _MOST_FAULTS = 4
-_UNTRIED = "Perhaps (not tried): "
 
 
 class Diagnosis(NamedTuple):
@@ -31,14 +31,7 @@ class Diagnosis(NamedTuple):
 def diagnose(record: Record, trials: Trials, job: str, violation: Violation | None) -> Diagnosis:
     """`job` is empty where the violation concerns none."""
     broken = violation.property if violation else ""
-    # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
-    findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
-    findings += commands.findings(record, job)
-    if job:
-        for source in places, setbacks, policies:
-            findings += source.findings(record, job)
-        set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
-        findings += waits.findings(record, job, bool(broken) or set_back)
+    findings = _evidence(record, job, broken)
     evident = any(not finding.suspect for finding in findings)
 
     # Experiments have the first claim on the budget: without them the cause itself may be missed.
@@ -46,32 +39,36 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
         cause = f"Old behaviour is switched on, the quirk {name}: {uncapitalised(QUIRKS[name].summary)}."
         text = "Use an HTCondor that behaves as 25.14 does; --no-quirks plays that."
         remedy = Remedy(text, attrs.evolve(record.scenario, quirks=()))
-        findings.append(Finding(cause if needed else _UNTRIED + cause, (remedy,)))
+        findings.append(Finding(cause if needed else UNTRIED + cause, (remedy,)))
     for finding in _faults(record):
         # One that cannot be tried is not worth a guess: the steps and the events have it already.
         if trials.verdict(finding.remedies[0].variant, broken, job):
             findings.append(finding)
 
-    quotes: list[Quote] = []
-    causes, changes = [], []
-    for finding in findings:
-        tried = [(remedy, trials.verdict(remedy.variant, broken, job)) for remedy in finding.remedies]
-        if not finding.suspect or any(verdict and verdict.cured for _, verdict in tried):
-            causes.append(finding.cause)
-        elif not any(verdict for _, verdict in tried):
-            causes.append(_UNTRIED + finding.cause)
-        else:
-            continue
-        quotes += finding.quotes
-        for remedy, verdict in tried:
-            if remedy.text and verdict is None:
-                changes.append((2, remedy.text))
-            elif remedy.text and verdict and verdict.cured:
-                changes.append((0 if verdict.completed else 1, f"{remedy.text} Tried: {verdict.text}."))
-    if violation and violation.advice and not (evident and any(rank < 2 for rank, _ in changes)):
-        changes.append((3, sentence(violation.advice)))
-    texts = dict.fromkeys(text for _, text in sorted(changes, key=lambda change: change[0]))
-    return Diagnosis(causes, list(dict.fromkeys(quotes)), list(texts), evident)
+    advice = Adviser(trials, broken, job, lambda after: _evidence(after, job, broken)).advise(findings)
+    changes = advice.changes
+    if violation and violation.advice and not (evident and advice.tried):
+        changes.append(f"{sentence(violation.advice)} Not tried.")
+    # A line is quoted once, with its values if some finding has them.
+    quotes = [quote for finding in advice.causes for quote in finding.quotes]
+    seen = {quote.line.origin for quote in quotes if quote.saw and quote.line.origin}
+    quotes = [quote for quote in dict.fromkeys(quotes) if quote.saw or quote.line.origin not in seen]
+    return Diagnosis([finding.cause for finding in advice.causes], quotes, changes, evident)
+
+
+def _evidence(record: Record, job: str, broken: str) -> list[Finding]:
+    """All that is read from the run itself."""
+    # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
+    findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
+    findings += commands.findings(record, job)
+    if job:
+        placed = list(places.findings(record, job))
+        findings += [*placed, *setbacks.findings(record, job), *policies.findings(record, job)]
+        if not placed and not (broken and any(not finding.suspect for finding in findings)):
+            findings += setbacks.as_logged(record, job, bool(broken))
+        set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
+        findings += waits.findings(record, job, bool(broken), set_back)
+    return findings + mends.findings(record, job, (q.line for finding in findings for q in finding.quotes))
 
 
 def needed_quirks(record: Record, trials: Trials, broken: str, job: str) -> dict[str, bool]:

@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
+import attrs
+
+from ...emulator.ads import find
 from ...emulator.analysis import Analysis, Rejection
+from ...emulator.host import Host
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, listing
@@ -36,10 +41,27 @@ def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Itera
             if states := [slot["State"] for slot in rejection.slots if slot["State"] != "Matched"]:
                 yield Finding(f"At {duration(at)} {slots} took no job, being {listing(states).lower()}.")
             continue
-        if missing := [name for name, values in rejection.values.items() if list(values) == ["undefined"]]:
+        ads = [record.jobs[job], *rejection.slots, *analysis.rejected[:1]]
+        undefined = [name for name, values in rejection.values.items() if list(values) == ["undefined"]]
+        if missing := [name for name in undefined if not any(find(ad, name) for ad in ads)]:
             cause += f" Neither the job nor a machine defines {listing(missing)}."
         quotes, remedies = _lines(record, job, at, rejection)
+        if rejection.attribute == "Start":
+            read = [line for name in rejection.values if (line := record.command(job, name))]
+            quotes += [Quote(line._replace(name=re.sub(r"^my\.", "+", line.name))) for line in read[:2]]
         yield Finding(cause, tuple(remedies), tuple(quotes))
+
+
+def _larger_machine(record: Record, node: Host, resource: str, request: str) -> Remedy:
+    """Tried by giving one node enough, with a tenth to spare for HTCondor's rounding up."""
+    text, field = f"Give {node.name} enough {resource}, or add a machine that has.", resource.lower()
+    if field not in ("cpus", "memory", "disk", "gpus") or not request.isdecimal():
+        return Remedy(text)
+    enough: dict[str, Any] = {field: int(request) * 11 // 10 + 1024 * (field in ("memory", "disk"))}
+    hosts = [
+        attrs.evolve(host, **enough) if host.name == node.name else host for host in record.scenario.hosts
+    ]
+    return Remedy(text, attrs.evolve(record.scenario, hosts=tuple(hosts)))
 
 
 def _lines(record: Record, job: str, at: float, rejection: Rejection) -> tuple[list[Quote], list[Remedy]]:
@@ -50,20 +72,21 @@ def _lines(record: Record, job: str, at: float, rejection: Rejection) -> tuple[l
         value = "True" if value == line.value else value
         text = f"Let the job in{line.at}: START = {clip(value, 100)}, and run condor_reconfig."
         quote = Quote(line, f"on {listing(node.name for node in nodes)}")
-        return [quote], [Remedy(text, with_knobs(record, nodes, {"START": value}))]
+        return [quote], [Remedy(text, with_knobs(record, nodes, {"START": value}), last_resort=True)]
     written = record.command(job, "Requirements")
     if written and rejection.clause in written.value:
         value = written.value.replace(rejection.clause, "True")
         text = f"Correct or drop that clause of {written.place}, or add a machine that meets it."
-        return [Quote(written)], [Remedy(text, with_commands(record, job, {written.name: value}))]
+        return [Quote(written)], [
+            Remedy(text, with_commands(record, job, {written.name: value}), last_resort=True)
+        ]
     for name in rejection.values:
         if (request := re.fullmatch(r"Request(\w+)", name)) and request[1] in rejection.values:
             have = [float(text) for text in rejection.values[request[1]] if re.fullmatch(r"[\d.]+", text)]
             asked = record.command(job, name)
             if asked is None or not max(have, default=0):
-                return [Quote(asked)] if asked else [], [
-                    Remedy(f"Add a machine that has enough {request[1]}.")
-                ]
+                larger = _larger_machine(record, nodes[0], request[1], next(iter(rejection.values[name])))
+                return [Quote(asked)] if asked else [], [larger]
             text = (
                 f"The largest slot has {max(have):.0f}: lower {asked.place} to that, or add a larger machine."
             )

@@ -23,13 +23,26 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
     by_effect: defaultdict[str, Firings] = defaultdict(list)
     for event in record.of(journal.PolicyFired, job):
         by_effect[_effect(event.name.upper().replace("_", ""))].append(event)
-    if by_effect["hold"] or len(by_effect["release"]) > 1:
-        yield _holds(record, job, by_effect["hold"], by_effect["release"])
+    holds, releases = _by_name(by_effect["hold"]), by_effect["release"]
+    # Each expression that held the job is told, and the releases with the last of them.
+    for firings in holds[:-1]:
+        yield _holds(record, job, firings, [])
+    if holds or len(releases) > 1:
+        yield _holds(record, job, holds[-1] if holds else [], releases)
     if by_effect["requeue"]:
         yield _requeues(record, job, by_effect["requeue"])
     for effect in "evict", "suspend", "remove":
-        if (firings := by_effect[effect]) and not (effect == "evict" and _held_instead(by_effect["hold"])):
-            yield _interruptions(record, job, effect, firings)
+        for firings in _by_name(by_effect[effect]):
+            if not (effect == "evict" and _held_instead(by_effect["hold"])):
+                yield _interruptions(record, job, effect, firings)
+
+
+def _by_name(firings: Firings) -> list[Firings]:
+    """The firings of each expression. The one that fired last is last."""
+    groups: defaultdict[str, Firings] = defaultdict(list)
+    for event in firings:
+        groups[event.name].append(event)
+    return sorted(groups.values(), key=lambda group: group[-1].at)
 
 
 def _effect(name: str) -> str:
@@ -64,17 +77,26 @@ def _edit(record: Record, job: str, event: journal.PolicyFired, text: str, value
     return Remedy(text, with_line(record, job, record.pool.host(event.host), record.policy(event), value))
 
 
-def more_memory(record: Record, job: str) -> Remedy:
+def _loosen(record: Record, job: str, event: journal.PolicyFired) -> Remedy:
+    line = record.policy(event)
+    never = "2000000000" if line.name.lower().startswith("allowed") else "False"
+    text = f"If such a job should run on, loosen or remove {line.place}."
+    return _edit(record, job, event, text, never)._replace(last_resort=True)
+
+
+def more_memory(record: Record, job: str) -> list[Remedy]:
+    """Nothing if the job asks for all that it uses."""
     program = record.program(job)
     seen = [event.data["memory_mib"] for event in record.logged(job, codes.IMAGE_SIZE)]
     peak = max(program.memory, *seen, *(variant.memory or 0 for variant in program.variants), 0)
     enough = (math.ceil(peak) // 128 + 1) * 128
     line = record.command(job, "RequestMemory")
     where = f"at {line.origin}" if line and line.origin else "in the submit file"
-    return Remedy(
-        f"Ask for the memory that the job uses, {peak:,} MiB: request_memory = {enough} {where}.",
-        with_commands(record, job, {"request_memory": str(enough)}),
-    )
+    text = f"Ask for the memory that the job uses, {peak:,} MiB: request_memory = {enough} {where}."
+    asked = record.jobs[job].get("RequestMemory")
+    if isinstance(asked, int) and asked >= enough:
+        return []
+    return [Remedy(text, with_commands(record, job, {"request_memory": str(enough)}))]
 
 
 def retirement(record: Record, job: str, node: Host, at: float) -> Remedy:
@@ -105,13 +127,9 @@ def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Findi
         text = f"Cap the releases{line.at}: {line.name} = {clip(capped, 120)}."
         remedies.append(_edit(record, job, releases[-1], text, capped))
     if holds and _MEMORY.search(" ".join([holds[-1].expression, *holds[-1].values])):
-        remedies.append(more_memory(record, job))
-    elif holds:
-        line = record.policy(holds[-1])
-        text = f"If such a job should run on, loosen or remove {line.place}."
-        remedies.append(
-            _edit(record, job, holds[-1], text, "2000000000" if line.name.startswith("allowed") else "False")
-        )
+        remedies += more_memory(record, job)
+    if holds:
+        remedies.append(_loosen(record, job, holds[-1]))
     return Finding(cause, tuple(remedies), tuple(quotes))
 
 
@@ -151,6 +169,5 @@ def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> F
         if event.slot:
             remedies.append(retirement(record, job, record.pool.host(event.host), event.at))
     if _MEMORY.search(" ".join([event.expression, *event.values])):
-        remedies.append(more_memory(record, job))
-    text = f"If such a job should run on, loosen or remove {line.place}."
-    return Finding(cause, (*remedies, _edit(record, job, event, text, "False")), (_quote(record, event),))
+        remedies += more_memory(record, job)
+    return Finding(cause, (*remedies, _loosen(record, job, event)), (_quote(record, event),))

@@ -1,5 +1,7 @@
 """Holds, evictions and removals that no expression caused, read from the codes in the user log."""
 
+import math
+import posixpath
 from collections import Counter
 from collections.abc import Iterator
 
@@ -7,14 +9,16 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.codes import Hold
-from ..record import Record
-from ..trials import Finding, Quote, Remedy, with_commands
-from ..wording import clip, duration, ending, sentence, short, times
+from ...emulator.spec import FileSpec
+from ...properties.scenario import Run, Scenario
+from ..record import SETBACKS, Record
+from ..trials import Finding, Quote, Remedy, with_commands, with_step
+from ..wording import clip, duration, ending, job_id, listing, reason_of, sentence, short, times
 from .policies import more_memory, retirement
 
 _BY_POLICY = (
     Hold.JobPolicy, Hold.SystemPolicy, Hold.StartdHeldJob, Hold.JobPolicyVacate, Hold.SystemPolicyVacate,
-    Hold.StartdPreemptExpression, Hold.JobRemoved,
+    Hold.StartdPreemptExpression, Hold.JobRemoved, Hold.JobDurationExceeded, Hold.JobExecuteExceeded,
 )  # fmt: skip
 _BY_COMMAND: dict[int, tuple[str, ...]] = {
     Hold.UserRequest: ("condor_hold",),
@@ -27,6 +31,7 @@ _BY_PREEMPTION = {
     "rank": ("RANK", "startd", "a job that the machine ranks higher"),
     "priority": ("PREEMPTION_REQUIREMENTS", "negotiator", "a job of a user with a better priority"),
 }
+_PATHS = ("Out", "Err", "UserLog", "In", "Cmd", "Iwd")
 _FORMATS = {
     "no-shebang": ("is a script with no #! line", "Begin it with a #! line, such as #!/bin/sh."),
     "missing-interpreter": ("names an interpreter that the node lacks", "Correct its #! line."),
@@ -35,17 +40,12 @@ _FORMATS = {
 
 
 def findings(record: Record, job: str) -> Iterator[Finding]:
-    events = record.logged(job, codes.EVICTED, codes.JOB_HELD)
-    latest = {event.data.get("code", 0): event for event in events if event.data.get("status") is None}
-    for code, event in latest.items():
-        if code and code not in _BY_POLICY and (finding := _explain(record, job, code, event)):
+    for event in _latest(record, job):
+        if finding := _explain(record, job, event):
             yield finding
     yield from _preempted(record, job)
-    for event in record.logged(job, codes.ABORTED):
-        if "condor_rm" in event.data.get("reason", "") and (
-            command := record.last_command(event.at, "condor_rm")
-        ):
-            yield Finding(f"{command.user} removed it with `{clip(command.command, 80)}`.")
+    if command := _remover(record, job):
+        yield Finding(f"{command.user} removed it with `{clip(command.command, 80)}`.")
     for event in record.logged(job, codes.RECONNECT_FAILED)[-1:]:
         lease = record.command(job, "JobLeaseDuration")
         yield Finding(
@@ -56,28 +56,133 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
     yield from _black_hole(record, job)
 
 
+def _latest(record: Record, job: str) -> list[journal.JobEvent]:
+    """The last hold or eviction with each code, of those that no expression caused."""
+    events = record.logged(job, codes.EVICTED, codes.JOB_HELD)
+    latest = {event.data.get("code", 0): event for event in events if event.data.get("status") is None}
+    return [event for code, event in latest.items() if code not in _BY_POLICY]
+
+
+def as_logged(record: Record, job: str, broken: bool) -> Iterator[Finding]:
+    """The setbacks that `findings` cannot trace further, and a program's failure, in the user log's words."""
+    events = [event for event in _latest(record, job) if not _explain(record, job, event)]
+    if broken or any(_preempted(record, job)) or record.logged(job, codes.RECONNECT_FAILED, codes.ABORTED):
+        events = [event for event in events if event.code == codes.JOB_HELD]
+    held = bool(record.logged(job, codes.JOB_HELD))
+    events += record.logged(job, codes.SHADOW_EXCEPTION)[-1:] if not (broken or held or events) else []
+    for event in events:
+        reason = reason_of(event.data.get("reason", "")) or "no reason is given"
+        what = {codes.JOB_HELD: "was held", codes.EVICTED: "was evicted"}.get(event.code, "lost its shadow")
+        cause = f"It {what} at {duration(event.at)}: {sentence(reason)}"
+        yield _with_paths(record, job, cause, reason)
+    for end in () if broken or _requeued(record, job) else record.logged(job, codes.TERMINATED)[-1:]:
+        if end.data["status"]:
+            hosts = listing(event.host for event in record.of(journal.ProgramExited, job)[-1:])
+            yield Finding(f"Its program {ending(end.data['status'])} on {hosts}.")
+
+
+def _requeued(record: Record, job: str) -> bool:
+    return any(event.data.get("status") is not None for event in record.logged(job, *SETBACKS))
+
+
+def _with_paths(record: Record, job: str, cause: str, reason: str) -> Finding:
+    """With the submit commands whose files the reason names."""
+    lines = {record.path(job, name): line for name in _PATHS if (line := record.command(job, name))}
+    words = {word.strip("'\":,()") for word in reason.split()}
+    for path, line in lines.items():
+        if path in words:
+            inside = [other for below, other in lines.items() if below.startswith(f"{path}/")]
+            remedies = []
+            if inside and line.name != "initialdir":
+                cause += f" {line.name} names {path} as a file, and {inside[0].name} needs it as a folder."
+                name = posixpath.join(line.value, line.name)
+                text = f"Give it a name of its own{line.at}: {line.name} = {name}."
+                remedies.append(Remedy(text, with_commands(record, job, {line.name: name})))
+            return Finding(cause, tuple(remedies), tuple(map(Quote, [line, *inside[:1]])))
+    return Finding(cause)
+
+
+def _actor(record: Record, move: journal.JobStatusChanged, name: str) -> journal.CommandRun | None:
+    """The command whose action changed the job's status, which may have ended long before the job stopped."""
+    host = record.submit_host(move.job).name
+    for action in record.of(journal.ActionBegun):
+        if (action.host, action.number) == (host, move.action):
+            return record.last_command(action.at, name)
+    return None
+
+
+def _remover(record: Record, job: str) -> journal.CommandRun | None:
+    moves = [move for move in record.of(journal.JobStatusChanged, job) if move.new == codes.REMOVED]
+    return _actor(record, moves[-1], "condor_rm") if moves and record.logged(job, codes.ABORTED) else None
+
+
+def _commanded(record: Record, job: str, event: journal.JobEvent) -> journal.CommandRun | None:
+    """The command that began this hold or eviction. Others may have run while the job was vacating."""
+    code = event.data.get("code", 0)
+    if code == Hold.UserRequest:
+        moves = [
+            move
+            for move in record.of(journal.JobStatusChanged, job)
+            if move.new == codes.HELD and move.action and move.at <= event.at
+        ]
+        if moves:
+            return _actor(record, moves[-1], "condor_hold")
+    started = max((at for at, _ in record.visits(job) if at <= event.at), default=event.at)
+    vacating = [
+        change.at
+        for change in record.of(journal.SlotChanged, job)
+        if started <= change.at <= event.at and change.state.startswith(("Preempting", "Claimed/Retiring"))
+    ]
+    return record.last_command(min(vacating, default=event.at), *_BY_COMMAND.get(code, ()))
+
+
+def _release(record: Record, job: str) -> Remedy:
+    """Tried a minute after the job was last held."""
+    at = math.ceil(record.spans(job)[-1].start) + 60
+    step = Run(at, f"condor_release {job_id(job)}", record.submit_host(job).name, record.jobs[job]["Owner"])
+    played = record.scenario.until is None
+    return Remedy(f"Release it: condor_release {job_id(job)}.", with_step(record, step) if played else None)
+
+
+def _with_file(record: Record, job: str, attribute: str, name: str) -> Scenario:
+    """The program writes the missing output, or the submit host has the missing input."""
+    scenario = record.scenario
+    if attribute == "TransferOutput":
+        programs = {
+            key: attrs.evolve(program, creates=(*program.creates, name))
+            for key, program in scenario.programs.items()
+        }
+        return attrs.evolve(scenario, programs=programs)
+    iwd = record.path(job, "Iwd")
+    file = FileSpec(f"{iwd}/" if attribute == "Iwd" else posixpath.join(iwd, name), mode=0o755)
+    submit = record.submit_host(job).name
+    hosts = [attrs.evolve(h, files=(*h.files, file)) if h.name == submit else h for h in scenario.hosts]
+    return attrs.evolve(scenario, hosts=tuple(hosts))
+
+
 def submitted_on_hold(record: Record, job: str) -> Iterator[Finding]:
     if any(
         event.ad.get("HoldReasonCode") == Hold.SubmittedOnHold for event in record.of(journal.JobQueued, job)
     ):
         line = record.command(job, "hold")
         asked = any(job in action.jobs for action in record.of(journal.ActionBegun))
-        remedies = () if asked else (Remedy(f"Release it: condor_release {record.label(job)}."),)
+        remedies = () if asked or record.jobs[job]["JobStatus"] != codes.HELD else (_release(record, job),)
         yield Finding("The job was submitted on hold.", remedies, (Quote(line),) if line else ())
 
 
-def _explain(record: Record, job: str, code: int, event: journal.JobEvent) -> Finding | None:
+def _explain(record: Record, job: str, event: journal.JobEvent) -> Finding | None:
+    code = event.data.get("code", 0)
     held = event.code == codes.JOB_HELD
     verb, reason = "held" if held else "evicted", event.data.get("reason", "")
-    if code in _BY_COMMAND and (command := record.last_command(event.at, *_BY_COMMAND[code])):
+    if code in _BY_COMMAND and (command := _commanded(record, job, event)):
         cause = f"{command.user} ran `{clip(command.command, 80)}` at {duration(command.started_at)}"
         waiting = held and record.jobs[job]["JobStatus"] == codes.HELD
-        remedies = (Remedy(f"Release it: condor_release {record.label(job)}."),) if waiting else ()
+        remedies = (_release(record, job),) if waiting else ()
         return Finding(f"{cause}, which {verb} the job.", remedies)
     if code == Hold.JobOutOfResources:
         line = record.command(job, "RequestMemory")
         cause = f"The job uses more memory than its slot has, so the node killed it and it was {verb}."
-        return Finding(cause, (more_memory(record, job),), (Quote(line),) if line else ())
+        return Finding(cause, tuple(more_memory(record, job)), (Quote(line),) if line else ())
     if code == Hold.FailedToCreateProcess and (format_ := record.program(job).format) in _FORMATS:
         fault, cure = _FORMATS[format_]
         programs = {
@@ -91,7 +196,9 @@ def _explain(record: Record, job: str, code: int, event: journal.JobEvent) -> Fi
             names = [name.strip() for name in line.value.split(",")] if line else []
             if line and (missing := next((name for name in names if name in reason), "")):
                 maker = "Have the program write it" if attribute == "TransferOutput" else "Put it there"
-                remedy = Remedy(f"{maker}, or correct {line.place}.")
+                remedy = Remedy(
+                    f"{maker}, or correct {line.place}.", _with_file(record, job, attribute, missing)
+                )
                 on_node = attribute == "TransferOutput" or code == Hold.FailedToCreateProcess
                 host = record.visits(job)[-1][1] if on_node else record.submit_host(job)
                 cause = f"The job needs {missing}, which does not exist on {host.name}, so it was {verb}."

@@ -1,6 +1,7 @@
-"""Why a job was idle: the pool is looked at as it stood during the job's longest wait."""
+"""Why a job was idle: the pool is looked at as it stood at several moments of the job's waits."""
 
 import functools
+import itertools
 import math
 import re
 from collections import Counter
@@ -14,10 +15,15 @@ from ...emulator.daemons.negotiator.accountant import Accountant
 from ...emulator.daemons.negotiator.daemon import ACCOUNTANT_LOG
 from ...emulator.evaluation import evaluate
 from ...emulator.pool import Pool
+from ...faults import FaultBegan, FaultHealed
+from ...properties.scenario import Run
 from ..record import Record, Span
-from ..trials import Finding, Quote, Remedy, with_knobs
+from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_step
 from ..wording import count, duration, job_id, listing
 from .clauses import mismatches, share
+
+_MOST_MOMENTS = 10
+_MOST_REASONS = 4
 
 
 class Scene(NamedTuple):
@@ -35,14 +41,22 @@ class Scene(NamedTuple):
     charged: float  # to its submitter
 
 
-def findings(record: Record, job: str, explained: bool) -> Iterator[Finding]:
-    """Where something else has gone wrong (`explained`), an ordinary wait is not worth a word."""
+def findings(record: Record, job: str, broken: bool, set_back: bool) -> Iterator[Finding]:
+    """The reasons for the job's waits, in order of time.
+
+    Where a property is `broken`, only the reason that held last is told, and no ordinary wait for room.
+    Where the job was `set_back` otherwise, a short wait is not worth a word.
+    """
     waits = record.waits(job)
     wait = max(waits, key=lambda span: span.seconds, default=None)
     if wait is None or wait.seconds < 1:
         return
-    stuck = record.jobs[job]["JobStatus"] == codes.IDLE and waits[-1].seconds >= cycles_s(record, wait.end)
+    usual_s = cycles_s(record, wait.end)
+    stuck = record.jobs[job]["JobStatus"] == codes.IDLE and (
+        waits[-1].seconds >= usual_s or (broken and job in record.outcome.waiting and len(waits) == 1)
+    )
     wait = waits[-1] if stuck else wait
+    explained = broken or (set_back and wait.seconds <= usual_s)
     rejections = [event for event in record.of(journal.MatchRejected) if wait.start <= event.at <= wait.end]
     if explained and not (rejections or stuck):
         return
@@ -50,18 +64,50 @@ def findings(record: Record, job: str, explained: bool) -> Iterator[Finding]:
     middle = (wait.start + wait.end) / 2
     moments = [middle, *(min(event.at + 1, wait.end - 0.01) for event in own[:1])]
     moments += [wait.end] if wait.end == record.outcome.seconds else []
-    scenes = [scene for scene in record.revisit(moments, functools.partial(_look, job)) if scene]
-    for scene in reversed(scenes):
-        if found := list(_obstacles(record, job, scene)):
-            yield from found
-            return
+    stages = [] if broken else _stages(record, job, waits, usual_s)
+    look = functools.partial(_look, job)
+    seen = dict(zip(sorted({*moments, *stages}), record.revisit(moments + stages, look), strict=False))
+    scenes = [scene for at, scene in seen.items() if scene and at in moments]
+    told = next(
+        (
+            [(scene.at, one) for one in found]
+            for scene in scenes[::-1]
+            if (found := [*_obstacles(record, job, scene)])
+        ),
+        [],
+    )
+    crowded = []
+    for scene in (scene for at, scene in seen.items() if scene and at in stages):
+        found = list(_obstacles(record, job, scene))
+        told += [(scene.at, one) for one in found if one.gist not in {other.gist for _, other in told}]
+        crowded += [scene] if not found and not scene.analysis.willing else []
     matched = any(match.at >= wait.start for match in record.of(journal.Matched, job))
-    if scenes and (not explained or (stuck and not matched)):
+    if told:
+        told += [(scene.at, one) for scene in crowded[-1:] for one in _for_room(record, job, None, scene)]
+        yield from (finding for _, finding in sorted(told, key=lambda pair: pair[0])[-_MOST_REASONS:])
+    elif scenes and (not explained or (stuck and not matched)):
         # A slot that is free for a moment between two other jobs says less than one that is taken.
         scene = min(
             scenes, key=lambda scene: (stuck and bool(scene.analysis.willing), abs(scene.at - middle))
         )
         yield from _ordinary(record, job, wait, scene)
+
+
+def _stages(record: Record, job: str, waits: list[Span], usual_s: float) -> list[float]:
+    """A moment within each of the longest stretches of waiting during which nobody changed the pool."""
+    changes = [event.at for event in record.of(journal.MatchRejected, job)]
+    for kind in journal.HostChanged, journal.CommandRun, FaultBegan, FaultHealed:
+        changes += [event.at for event in record.of(kind)]
+    stretches = []
+    for wait in waits:
+        cuts = sorted({wait.start, wait.end, *(at for at in changes if wait.start < at < wait.end)})
+        for start, end in itertools.pairwise(cuts):
+            # A policy may turn with the clock alone, so a long stretch is looked at more than once.
+            parts = min(4, int((end - start) // usual_s))
+            stretches += [
+                ((end - start) / parts, start + (end - start) * (n + 0.5) / parts) for n in range(parts)
+            ]
+    return [at for _, at in sorted(stretches, reverse=True)[:_MOST_MOMENTS]]
 
 
 def cycles_s(record: Record, at: float) -> float:
@@ -145,11 +191,16 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Finding]:
             (Quote(line),),
         )
     elif analysis.willing and reason and scene.charged > (held := _most_claimed(record, scene)):
+        restart = Run(math.ceil(scene.at), "condor_restart -negotiator", manager.name, "root")
         yield Finding(
             f"{count(len(analysis.willing), 'free slot')} would take the job. But at {duration(scene.at)} "
             f"the negotiator was charging {scene.ad['Owner']} for {scene.charged:g} cores, with {held:g} "
             f'really claimed. By its books the fair share is used up, and it says only "{reason.reason}".',
-            (Remedy("For now, make the negotiator count again: condor_restart -negotiator."),),
+            (
+                Remedy(
+                    f"For now, make the negotiator count again: {restart.run}.", with_step(record, restart)
+                ),
+            ),
         )
 
 
@@ -192,12 +243,13 @@ def _most_claimed(record: Record, scene: Scene) -> float:
 
 
 def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Finding]:
-    analysis, manager = scene.analysis, record.pool.manager
-    waited = f"It waited {duration(wait.seconds)}"
+    analysis, waited = scene.analysis, f"It waited {duration(wait.seconds)}"
     if analysis.willing:
         willing = f"At {duration(scene.at)} {share(len(analysis.willing), analysis.total)} had room for it"
         if wait.seconds <= cycles_s(record, scene.at):
             yield Finding(f"{waited} for a negotiation cycle. {willing}.")
+        elif ramp := _ramp(record, job, scene, f"{waited} in line. {willing}"):
+            yield ramp
         elif scene.ahead:
             ahead = f"its owner had {count(scene.ahead, 'idle job')} ahead of it"
             yield Finding(f"{waited} in line. {willing}, but {ahead}, and a cycle gives each slot out once.")
@@ -211,6 +263,43 @@ def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Fi
         else:
             yield Finding(f"{waited}. {willing}, and the journal shows no rule that kept it out.")
         return
+    yield from _for_room(record, job, wait, scene)
+
+
+def _ramp(record: Record, job: str, scene: Scene, opening: str) -> Finding | None:
+    """The schedd fills what a match leaves of a partitionable slot, but not with jobs that have limits."""
+    uses, submit = record.command(job, "ConcurrencyLimits"), record.submit_host(job)
+    uses = uses or record.command(job, "ConcurrencyLimitsExpr")
+    knob = "CLAIM_RECYCLING_CONSIDER_LIMITS"
+    divisible = any(slot.get("PartitionableSlot") for slot in scene.analysis.willing)
+    if not (uses and divisible and scene.ahead and record.config(submit, scene.at, "schedd").bool(knob)):
+        return None
+    cause = (
+        f"{opening}, but its owner had {count(scene.ahead, 'idle job')} ahead of it. A job with {uses.name} "
+        "needs a match of its own, however far off the limit is, so a partitionable slot starts only one "
+        "such job in each negotiation cycle."
+    )
+    interval = record.knob(record.pool.manager, "NEGOTIATOR_INTERVAL", scene.at, "negotiator")
+    seconds = str(max(1, round(cycles_s(record, scene.at) / 6)))
+    often = with_knobs(
+        record, [record.pool.manager], {interval.name: seconds, "NEGOTIATOR_CYCLE_DELAY": seconds}
+    )
+    remedies = (
+        Remedy(
+            f"If the limit is not needed, remove {uses.place}.", with_commands(record, job, {uses.name: ""})
+        ),
+        Remedy(
+            f"Negotiate more often: {interval.name} = {seconds} and NEGOTIATOR_CYCLE_DELAY = {seconds}.",
+            often,
+        ),
+    )
+    return Finding(cause, remedies, (Quote(uses), Quote(interval)))
+
+
+def _for_room(record: Record, job: str, wait: Span | None, scene: Scene) -> Iterator[Finding]:
+    """`wait` is None where this was the reason for only a part of it."""
+    analysis, manager = scene.analysis, record.pool.manager
+    waited = f"It waited {duration(wait.seconds)}" if wait else f"At {duration(scene.at)} it was waiting"
     if not scene.holders:
         return
     fits = share(len(analysis.claimed) + len(analysis.full), analysis.total)
@@ -230,5 +319,11 @@ def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Fi
         quotes.append(Quote(record.knob(manager, "PREEMPTION_REQUIREMENTS", scene.at, "negotiator")))
     if analysis.full and isinstance(cpus := scene.ad.get("RequestCpus"), int) and cpus > 1:
         cause += f" It needs {cpus} free cores on one machine at once."
-        remedies.append(Remedy(f"Empty a node for it: condor_drain {analysis.full[0]['Machine']}."))
+        node = record.pool.host(analysis.full[0]["Machine"])
+        at = math.ceil(wait.start + 1 if wait else scene.at)
+        drain = Run(at, f"condor_drain -resume-on-completion {node.fqdn}", manager.name, "root")
+        text = (
+            f"Empty a node for it, which evicts the jobs there once their retirement time is up: {drain.run}."
+        )
+        remedies.append(Remedy(text, with_step(record, drain)))
     yield Finding(cause, tuple(remedies), tuple(quotes))
