@@ -82,9 +82,14 @@ def test_a_job_that_failed_is_told_so(tmp_path):
 @pytest.mark.parametrize("command", ["condor_rm 1.{}", "condor_hold 1.{}", "condor_vacate node{}"])
 def test_a_command_that_ran_while_the_job_was_vacating_is_not_blamed(tmp_path, command):
     first, second = (command.format(number + ("node" in command)) for number in (0, 1))
-    steps = [f'{{ at = 100, run = "{first}" }}', f'{{ at = 110, run = "{second}" }}']
+    steps = [
+        f'{{ at = 100, run = "{first}", user = "root" }}',
+        f'{{ at = 110, run = "{second}", user = "root" }}',
+    ]
     program = "seconds = 900\nignores_sigterm = true"
-    cause = why(tmp_path, steps=steps, queue=2, nodes=2, program=program)["Cause"]
+    cause = why(tmp_path, config="ALLOW_ADMINISTRATOR = *", steps=steps, queue=2, nodes=2, program=program)[
+        "Cause"
+    ]
     assert first in cause
     assert second not in cause
 

@@ -32,6 +32,7 @@ class Remedy(NamedTuple):
     text: str
     variant: Scenario | None = None
     last_resort: bool = False
+    stopgap: bool = False  # it leaves the cause in place, so it comes after the others
 
 
 class Quote(NamedTuple):

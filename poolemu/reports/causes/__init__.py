@@ -67,7 +67,7 @@ def _evidence(record: Record, job: str, broken: str) -> list[Finding]:
         if not placed and not (broken and any(not finding.suspect for finding in findings)):
             findings += setbacks.as_logged(record, job, bool(broken))
         set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
-        findings += waits.findings(record, job, bool(broken), set_back)
+        findings += waits.findings(record, job, broken, set_back)
     return findings + mends.findings(record, job, (q.line for finding in findings for q in finding.quotes))
 
 

@@ -33,7 +33,7 @@ class Adviser:
             elif not any(verdicts) and not finding.guess:
                 causes.append(finding._replace(cause=UNTRIED + finding.cause))
         for last_resort in False, True:
-            for _, remedy in _remedies(causes, last_resort):
+            for _, remedy in sorted(_remedies(causes, last_resort), key=lambda pair: pair[1].stopgap):
                 if (verdict := self._verdict(remedy)) is None or _helps(verdict):
                     changes.append((remedy.text, verdict))
             if not any(verdict for _, verdict in changes) and (

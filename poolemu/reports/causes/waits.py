@@ -41,7 +41,7 @@ class Scene(NamedTuple):
     charged: float  # to its submitter
 
 
-def findings(record: Record, job: str, broken: bool, set_back: bool) -> Iterator[Finding]:
+def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[Finding]:
     """The reasons for the job's waits, in order of time.
 
     Where a property is `broken`, only the reason that held last is told, and no ordinary wait for room.
@@ -53,10 +53,10 @@ def findings(record: Record, job: str, broken: bool, set_back: bool) -> Iterator
         return
     usual_s = cycles_s(record, wait.end)
     stuck = record.jobs[job]["JobStatus"] == codes.IDLE and (
-        waits[-1].seconds >= usual_s or (broken and job in record.outcome.waiting and len(waits) == 1)
+        waits[-1].seconds >= usual_s or broken == "jobs-can-start"
     )
     wait = waits[-1] if stuck else wait
-    explained = broken or (set_back and wait.seconds <= usual_s)
+    explained = bool(broken) or (set_back and wait.seconds <= usual_s)
     rejections = [event for event in record.of(journal.MatchRejected) if wait.start <= event.at <= wait.end]
     if explained and not (rejections or stuck):
         return
