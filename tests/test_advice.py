@@ -20,7 +20,8 @@ def why(folder, job="1.0", **files):
     [
         ({"config": "START = TARGET.RequestMemroy < 8192"}, "site.conf:1: write `RequestMemory` for"),
         ({"config": "FITS = RequestMemroy < 8192\nSTART = $(FITS)"}, "Mend FITS at site.conf:1"),
-        ({"config": NORTH, "submit": "+Site = north"}, 'job.sub:4: write `"north"` for `north`'),
+        ({"config": NORTH, "submit": "+Site = north"}, 'job.sub:4: +Site = "north"'),
+        ({"submit": "request_memory = 2", "program": "memory = 1500"}, "job.sub:4: request_memory = 2 GB"),
         ({"submit": "requirements = OpSys == LINUX"}, 'job.sub:4: write `"LINUX"` for `LINUX`'),
         (
             {
@@ -44,12 +45,11 @@ def why(folder, job="1.0", **files):
             "Spell it SYSTEM_PERIODIC_RELEASE at site.conf:1",
         ),
     ],
-    ids=["attribute", "macro", "value", "comparison", "units", "unpublished", "command", "knob"],
+    ids=["attribute", "macro", "value", "size", "comparison", "units", "unpublished", "command", "knob"],
 )
 def test_a_line_that_lint_finds_wrong_is_mended_and_no_rule_is_given_up(tmp_path, files, change):
     said = why(tmp_path, **files)
-    assert change in said["Change"].partition("Tried: job 1.0 completed")[0]
-    assert "Tried: job 1.0 completed" in said["Change"]
+    assert change in said["Change"].rpartition("Tried: job 1.0 completed")[0]
     assert "is at fault" in said["Cause"]
     assert [words for words in ("START = True", "loosen", "drop") if words in said["Change"]] == []
 

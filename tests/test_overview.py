@@ -48,7 +48,7 @@ def test_nothing_stands_out_in_a_healthy_run(tmp_path, files):
             "Can't access executable file jbo.sh",
         ),
         (
-            {"steps": [step(5, "condor_rm 1.0 7.0")], "queue": 2},
+            {"steps": [step(5, "condor_rm 1.0 7")], "queue": 2},
             "command-took-effect",
             "yet it removed job 1.0",
         ),

@@ -10,7 +10,9 @@ import attrs
 
 from ...emulator import ads, jobad
 from ...emulator.evaluation import references
-from ...emulator.lint import catalog, expressions
+from ...emulator.jobad.commands import Commands
+from ...emulator.languages.statements import Statement
+from ...emulator.lint import catalog, expressions, submit_mistakes
 from ...emulator.spec import JobGroup
 from ...properties.scenario import Configure, Scenario
 from ..record import Line, Record
@@ -41,6 +43,7 @@ def findings(record: Record, job: str, quoted: Iterable[Line]) -> list[Finding]:
     }
     listed = {name.upper() for name in published}
     found = [*_misspelt_knobs(record, knobs, listed), *_misspelt_commands(record, commands)]
+    found += _in_commands(record, group, commands)
     for line in [*knobs, *commands]:
         if kind := _kind(line, listed):
             peers = knobs if line in knobs else [line]
@@ -136,6 +139,24 @@ def _misspelt_commands(record: Record, commands: list[Line]) -> Iterator[Finding
             yield _renamed(record, line, near, "HTCondor has no such command")
 
 
+def _in_commands(record: Record, group: JobGroup, commands: list[Line]) -> Iterator[Finding]:
+    mistakes = list(submit_mistakes.mistakes(Commands(group.commands)))
+    for line in commands:
+        wrong = [(one.message, one.mend) for one in mistakes if one.command == jobad.canonical(line.name)]
+        statement = Statement("set", line.name, line.value, line.value, line.origin)
+        wrong += [(one.message, one.mend) for one in submit_mistakes.trailing_comment(statement)]
+        for problem, mend in wrong:
+            if mend and mend[0] in line.value:
+                yield _set_to(record, line, line.value.replace(*mend).strip(), problem)
+
+
+def _set_to(record: Record, line: Line, value: str, problem: str) -> Finding:
+    variant = _edited(record.scenario, line, lambda values: {**values, line.name: value})
+    return _suspect(
+        problem, f"Mend the line{line.at}: {_written(line).name} = {clip(value, 120)}.", variant, line
+    )
+
+
 def _replacing(pairs: Iterable[tuple[str, str]]) -> Callable[[str], str]:
     """Whole words are replaced, outside string literals."""
     new = dict(pairs)
@@ -182,6 +203,11 @@ def _unknown_names(record: Record, line: Line, defined: set[str], knobs: list[Li
     for name in names:
         if macro := macros.get(name.upper()):
             yield _unpublished(record, name, macro, line)
+    if names == [line.value] and line.value.upper() not in macros:
+        truth = {"yes": "True", "no": "False"}.get(line.value.lower())
+        problem = f"without quotes, {line.value} is read as an attribute, which nothing defines"
+        for value in filter(None, [truth, f'"{line.value}"']):
+            yield _set_to(record, line, value, problem)
     bare = [
         name
         for name in names
