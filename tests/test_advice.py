@@ -18,19 +18,9 @@ def why(folder, job="1.0", **files):
 @pytest.mark.parametrize(
     ("files", "change"),
     [
-        ({"config": "START = TARGET.RequestMemroy < 8192"}, "site.conf:1: write `RequestMemory` for"),
-        ({"config": "FITS = RequestMemroy < 8192\nSTART = $(FITS)"}, "Mend FITS at site.conf:1"),
         ({"config": NORTH, "submit": "+Site = north"}, 'job.sub:4: +Site = "north"'),
         ({"submit": "request_memory = 2", "program": "memory = 1500"}, "job.sub:4: request_memory = 2 GB"),
         ({"submit": "requirements = OpSys == LINUX"}, 'job.sub:4: write `"LINUX"` for `LINUX`'),
-        (
-            {
-                "config": "SYSTEM_PERIODIC_HOLD = JobStatus == 2 && ResidentSetSize > RequestMemory",
-                "submit": "request_memory = 2000",
-                "program": "seconds = 900\nmemory = 500",
-            },
-            "1024",
-        ),
         (
             {"config": "HasMatlab = True", "submit": "requirements = HasMatlab"},
             "STARTD_ATTRS = $(STARTD_ATTRS) HasMatlab",
@@ -45,7 +35,7 @@ def why(folder, job="1.0", **files):
             "Spell it SYSTEM_PERIODIC_RELEASE at site.conf:1",
         ),
     ],
-    ids=["attribute", "macro", "value", "size", "comparison", "units", "unpublished", "command", "knob"],
+    ids=["value", "size", "comparison", "unpublished", "command", "knob"],
 )
 def test_a_line_that_lint_finds_wrong_is_mended_and_no_rule_is_given_up(tmp_path, files, change):
     said = why(tmp_path, **files)

@@ -33,9 +33,9 @@ class Adviser:
             elif not any(verdicts) and not finding.guess:
                 causes.append(finding._replace(cause=UNTRIED + finding.cause))
         for last_resort in False, True:
-            for _, remedy in sorted(_remedies(causes, last_resort), key=lambda pair: pair[1].stopgap):
+            for _, remedy in _remedies(causes, last_resort):
                 if (verdict := self._verdict(remedy)) is None or _helps(verdict):
-                    changes.append((remedy.text, verdict))
+                    changes.append((remedy, verdict))
             if not any(verdict for _, verdict in changes) and (
                 steps := self._together(findings, last_resort)
             ):
@@ -45,12 +45,13 @@ class Adviser:
                     cause = "Once that is mended, another cause shows. " * behind + finding.cause
                     causes += [finding._replace(cause=cause)] * (finding.gist not in told)
                 text = " And also: ".join(remedy.text for _, remedy in steps)
-                changes.append((text, self._verdict(steps[-1][1])))
+                changes.append((Remedy(text), self._verdict(steps[-1][1])))
             if any(verdict and verdict.completed for _, verdict in changes):
                 break
-        changes.sort(key=lambda change: 2 if change[1] is None else not change[1].completed)
+        changes.sort(key=lambda change: _rank(*change))
         texts = [
-            f"{text} Tried: {verdict.text}." if verdict else f"{text} Not tried." for text, verdict in changes
+            f"{remedy.text} Tried: {verdict.text}." if verdict else f"{remedy.text} Not tried."
+            for remedy, verdict in changes
         ]
         return Advice(causes, list(dict.fromkeys(texts)), any(verdict for _, verdict in changes))
 
@@ -77,6 +78,10 @@ class Adviser:
                     return [(finding, remedy), *rest]
             break
         return []
+
+
+def _rank(remedy: Remedy, verdict: Verdict | None) -> tuple[bool, ...]:
+    return verdict is None, remedy.stopgap, not (verdict and verdict.completed)
 
 
 def _helps(verdict: Verdict) -> bool:
