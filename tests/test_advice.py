@@ -1,4 +1,4 @@
-"""The cause is that of the event in question, a wrong line is mended, and every change says if it was tried."""
+"""The cause is that of the event in question, wrong lines are mended, and changes are tried."""
 
 import pytest
 from explaining import poolemu, site

@@ -198,7 +198,9 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Finding]:
             f'really claimed. By its books the fair share is used up, and it says only "{reason.reason}".',
             (
                 Remedy(
-                    f"For now, make the negotiator count again: {restart.run}.", with_step(record, restart)
+                    f"For now, make the negotiator count again: {restart.run}.",
+                    with_step(record, restart),
+                    stopgap=True,
                 ),
             ),
         )
