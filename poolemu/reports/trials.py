@@ -21,6 +21,8 @@ from .wording import duration, fate, listing
 # that the same run always gets the same explanation.
 _BUDGET_MESSAGES = 240_000
 _LEAST_COST = _BUDGET_MESSAGES // 12
+# A trial waits for a running program this long, or twice as long as the run took.
+_LEAST_HORIZON_S = 7 * 86400
 
 
 class Remedy(NamedTuple):
@@ -79,8 +81,10 @@ class Trials:
                 return result
         if self._left < max(self._record.pool.network.delivered, _LEAST_COST):
             return None
+        horizon = min(variant.bounds.horizon, max(_LEAST_HORIZON_S, 2 * self._record.outcome.seconds))
+        bounded = attrs.evolve(variant, bounds=attrs.evolve(variant.bounds, horizon=horizon))
         try:
-            result = Record(play(variant, "memory"))
+            result = Record(play(bounded, "memory"))
         except (BadInput, EmulatorError):
             result = None  # the change makes a pool that cannot be played, which says nothing of this one
         self._left -= max(result.pool.network.delivered if result else 0, _LEAST_COST)
@@ -102,6 +106,8 @@ class Trials:
         ad = after.jobs.get(job)
         completed = ad is not None and ad["JobStatus"] == codes.COMPLETED
         lot = f"job {after.label(job)} {'' if completed else 'was '}{fate(ad)}" if ad else ""
+        if job in after.outcome.unfinished:
+            lot += f" when the trial stopped, at {duration(after.outcome.seconds)}"
         if completed and not broken and self._record.jobs[job]["JobStatus"] == codes.COMPLETED:
             now, before = (duration(record.spans(job)[-1].start) for record in (after, self._record))
             lot += f" at {now}, not {before}"
@@ -110,7 +116,7 @@ class Trials:
     def _strands(self, after: Record, job: str) -> bool:
         idle = job in after.jobs and after.jobs[job]["JobStatus"] == codes.IDLE
         ran = any(isinstance(event, journal.ProgramStarted) for event in self._record.by_job[job])
-        return idle and ran and after.scenario.until is None
+        return idle and ran and after.scenario.until is None and job not in after.outcome.unfinished
 
 
 def _fares_better(job: str, before: Record, after: Record) -> bool:
