@@ -34,6 +34,7 @@ class CronJob(NamedTuple):
     prefix: str
     slots: tuple[int, ...]  # empty for all
     reruns: bool  # at each reconfig
+    kills: bool  # a run that lasts until the next is due
     condition: Value
 
 
@@ -83,6 +84,7 @@ def _read(config: Config, name: str) -> CronJob | Skipped:
         text("PREFIX"),
         tuple(int(found[0]) for found in numbers if found) if all(numbers) else (),
         text("RECONFIG_RERUN").lower().startswith("t"),
+        text("KILL").lower().startswith("t"),
         condition,
     )
 
@@ -121,16 +123,22 @@ def program_at(program: Program, host: str, run: int) -> Program:
     return program
 
 
-def next_change(program: Program, host: str, run: int) -> int | None:
-    """The first later run that a variant names."""
-    attempts = (variant.attempt or 0 for variant in program.variants if variant.host in (None, host))
-    return min((attempt for attempt in attempts if attempt > run), default=None)
+def last_change(program: Program, host: str) -> int:
+    """The run from which the program does the same each time."""
+    return max([1, *(variant.attempt or 0 for variant in program.variants if variant.host in (None, host))])
+
+
+def is_killed(job: CronJob, program: Program) -> bool:
+    """Whether its next turn comes, and ends it, before it has printed anything."""
+    return job.kills and job.mode == PERIODIC and program.seconds > job.period_s
 
 
 def cycle_s(job: CronJob, program: Program) -> float:
     """From one start to the next. A periodic job that still runs misses its turn."""
     if job.mode == WAIT_FOR_EXIT:
         return max(1, program.seconds + job.period_s)
+    if job.kills:
+        return job.period_s
     return (program.seconds // job.period_s + 1) * job.period_s
 
 

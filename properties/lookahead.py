@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from ..emulator import codes
 from ..emulator.ads import Ad, Value, expr
 from ..emulator.analysis import when_empty, whole_slots
+from ..emulator.daemons.startd.gauges import at_rest, moves
 from ..emulator.evaluation import evaluate, is_true, matches, reads_clock, references
 from ..emulator.job_policy import JobPolicy
 from .observer import DAY_S, schedd_of
@@ -27,8 +29,19 @@ def horizon_s(bounds: Bounds) -> float:
 
 def next_change_at(survey: Survey) -> float:
     """The second by which some waiting job will have moved, or now if none is seen to."""
-    changes = [*_policy_changes(survey), *_match_changes(survey, horizon_s(survey.observer.scenario.bounds))]
-    return survey.pool.now + min(changes, default=0)
+    within_s = horizon_s(survey.observer.scenario.bounds)
+    changes = [*_policy_changes(survey), *_match_changes(survey, within_s)]
+    return survey.pool.now + max([min(changes, default=0), *_cron_changes(survey, within_s)])
+
+
+def _cron_changes(survey: Survey, within_s: float) -> Iterator[float]:
+    """What a cron job has yet to print may move any job."""
+    pool = survey.pool
+    cycle_s = pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
+    for host in pool.hosts.values() if survey.waits else ():
+        startd: Any = host.listeners.get("startd")
+        if startd is not None and 0 < (due_s := startd.cron.settles_in_s()) <= within_s:
+            yield due_s + startd.config.interval("UPDATE_INTERVAL") + 2 * cycle_s
 
 
 def _first(holds: Callable[[int], bool], within_s: float) -> Iterator[int]:
@@ -67,6 +80,7 @@ def _aged(slot: Ad, now: int, later_s: int) -> Ad:
     """The slot's ad as its startd will have it, if nobody touches the machine."""
     date = time.gmtime(now + later_s)
     changes = {name: slot[name] + later_s for name in _GROWING if type(slot.get(name)) is int}
+    changes |= at_rest(slot, later_s)
     return slot | changes | {"ClockMin": date.tm_hour * 60 + date.tm_min, "ClockDay": (date.tm_wday + 1) % 7}
 
 
@@ -78,6 +92,7 @@ def _match_changes(survey: Survey, within_s: float) -> Iterator[float]:
         for slot in map(when_empty, whole_slots(survey.slots)):
             key = tuple(references(both, ad, slot))
             timed = reads_clock(both, ad, slot) or any(name in _GROWING + _CALENDAR for _, name, _ in key)
+            timed = timed or any(moves(name) for _, name, _ in key)
             if timed and key not in tried and len(tried) < _KINDS_TRIED:
                 tried.add(key)
                 update_s = pool.host(slot["Machine"]).config("startd").interval("UPDATE_INTERVAL")

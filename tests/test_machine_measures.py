@@ -189,3 +189,27 @@ def test_the_program_for_any_job_is_no_cron_jobs():
 def test_health_expressions_give_healthy(checks, healthy):
     outcome = with_cron(settings={"STARTD_HEALTH_EXPRS": checks, "START": "Healthy"}, until=20)
     assert ("001" in log(outcome)) == healthy
+
+
+@pytest.mark.parametrize("start", ["RecentJobStarts < 1", "TotalLoadAvg < 0.1"])
+def test_the_drain_waits_for_a_machine_to_cool_down(start):
+    settings = {"START": start, "CLAIM_WORKLIFE": "0", "NEGOTIATOR_INTERVAL": "5", "NEGOTIATOR_CYCLE_DELAY": "1"}
+    outcome = play(job=jobs(2), settings=settings | {"NEGOTIATOR_MIN_INTERVAL": "1"})
+    assert log(outcome, "1.1") == "000 001 005"
+    assert at(outcome, 1, "1.1") > at(outcome, 5) + 50
+
+
+def test_the_drain_waits_for_a_node_to_turn_healthy():
+    outcome = with_cron(stdout=UNFIT, variants=(Variant(attempt=2, seconds=1), Variant(attempt=60, stdout=FIT)))
+    assert log(outcome) == "000 001 005"
+    assert at(outcome, 1) > 59 * 60
+
+
+def test_a_policy_can_limit_the_time_spent_suspended():
+    policy = {
+        "WANT_SUSPEND": "True", "SUSPEND": "KeyboardIdle < 5", "CONTINUE": "KeyboardIdle > 5",
+        "PREEMPT": "TotalJobSuspendTime > 300",
+    }  # fmt: skip
+    visits = [fault(second, "owner-returns", 200, host="node1") for second in (100, 500)]
+    outcome = play(*visits, settings=policy, program={"seconds": 2000}, until=900)
+    assert at(outcome, 4) == pytest.approx(600, abs=12)

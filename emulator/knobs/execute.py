@@ -51,7 +51,7 @@ KNOBS = {
     "STARTD_CRON_AUTOPUBLISH": Knob("text"),
     **{
         f"STARTD_CRON_*_{part}": Knob("text")
-        for part in ("EXECUTABLE", "MODE", "PERIOD", "PREFIX", "SLOTS", "RECONFIG_RERUN")
+        for part in ("EXECUTABLE", "MODE", "PERIOD", "PREFIX", "SLOTS", "KILL", "RECONFIG_RERUN")
     },
     "STARTD_CRON_*_CONDITION": Knob("expr"),
     "RUNBENCHMARKS": Knob("expr", "LastBenchmark == 0"),

@@ -33,6 +33,7 @@ class Cron:
         self._jobs: dict[str, CronJob] = {}
         self._ads: dict[str, dict[str, Ad]] = {}  # by job and tag
         self._updated: dict[str, int] = {}
+        self._prints_at: dict[str, float] = {}  # what may be news
         self._next_runs: dict[str, Timer] = {}
 
     def configure(self) -> None:
@@ -58,7 +59,7 @@ class Cron:
 
     def _run(self, name: str) -> None:
         machine, host, job = self._machine, self._host, self._jobs[name]
-        declared, counter = host.pool.spec.programs[job.program], f"{host.name} cron {name}"
+        declared, counter = host.pool.spec.programs[job.program], self._counter(name)
         wanted = is_true(evaluate(job.condition, machine.ad, now=machine.time()))
         host.pool.attempts[counter] += wanted
         run = host.pool.attempts[counter]
@@ -67,31 +68,32 @@ class Cron:
             self._next_runs.pop(name).cancel()
         if job.mode != cron.ONE_SHOT:
             wait_s = cron.cycle_s(job, program)
-            if self._may_skip and wanted and cron.next_change(declared, host.name, run) is None:
+            if self._may_skip and wanted and run >= cron.last_change(declared, host.name):
                 wait_s *= math.ceil(machine.config.interval("UPDATE_INTERVAL") / wait_s)
             self._next_runs[name] = machine.after(wait_s, self._run, name)
-        if wanted and program.format == "script":
+        if wanted and program.format == "script" and not cron.is_killed(job, program):
             # A WaitForExit job is one that prints as it goes.
             if program.seconds and job.mode != cron.WAIT_FOR_EXIT:
-                machine.after(program.seconds, self._publish, job, program)
+                due = machine.after(program.seconds, self._publish, job, program).due
+                if run <= cron.last_change(declared, host.name) or not self._ads[name]:
+                    self._prints_at[name] = due
             else:
                 self._publish(job, program)
 
-    def change_due_in_s(self) -> float | None:
-        """The time within which some job will have printed something new, or None if none ever will."""
-        host, waits = self._host, []
+    def _counter(self, name: str) -> str:
+        """The key under which the pool counts the job's runs, through restarts of the startd."""
+        return f"{self._host.name} cron {name}"
+
+    def settles_in_s(self) -> float:
+        """The time within which every job will have printed all that it ever will."""
+        host, waits = self._host, [0.0]
         for name, job in self._jobs.items():
-            declared, run = (
-                host.pool.spec.programs[job.program],
-                host.pool.attempts[f"{host.name} cron {name}"],
-            )
-            program = cron.program_at(declared, host.name, run)
-            if run and not self._ads[name] and program.format == "script" and program.stdout:
-                waits.append(program.seconds)
-            if job.mode != cron.ONE_SHOT and (later := cron.next_change(declared, host.name, run)):
-                last_s = cron.program_at(declared, host.name, later).seconds
-                waits.append((later - run) * cron.cycle_s(job, program) + last_s)
-        return max(waits, default=None)
+            declared, run = host.pool.spec.programs[job.program], host.pool.attempts[self._counter(name)]
+            longest_s = max([declared.seconds, *(variant.seconds or 0 for variant in declared.variants)])
+            if job.mode != cron.ONE_SHOT and (left := cron.last_change(declared, host.name) - run) > 0:
+                waits.append(left * (job.period_s + longest_s + 1) + longest_s)
+            waits.append(self._prints_at.get(name, 0) - self._machine.now)
+        return max(waits)
 
     def _publish(self, job: CronJob, program: Program) -> None:
         machine, host = self._machine, self._host

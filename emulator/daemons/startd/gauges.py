@@ -13,6 +13,8 @@ QUANTUM_S, _QUANTA = 240, 5
 RECENT_S = QUANTUM_S * _QUANTA
 _COUNTERS = ("JobStarts", "JobPreemptions", "JobRankPreemptions", "JobUserPrioPreemptions")
 _PROBES = ("JobBusyTime", "JobDuration")
+_RECENT_COUNTS = (*(f"Recent{name}" for name in _COUNTERS), *(f"Recent{name}Count" for name in _PROBES))
+_LOADS = ("LoadAvg", "TotalLoadAvg", "CondorLoadAvg", "TotalCondorLoadAvg")
 _SPEEDS = {"Mips": 25_000, "KFlops": 1_500_000}  # made up; a host's own attributes replace them
 
 
@@ -107,6 +109,22 @@ class Gauges:
     def steady_for_s(self, now: float) -> float:
         """If no job starts or stops."""
         return self.statistics.steady_for_s(now) if self.load.is_steady(now) else 0
+
+
+def moves(name: str) -> bool:
+    """Whether `at_rest` may change the attribute."""
+    return name in _LOADS or name in _RECENT_COUNTS
+
+
+def at_rest(slot: Ad, later_s: float) -> Ad:
+    """What will have changed in a slot's ad by then, if no job runs on the machine meanwhile."""
+    changes: Ad = {}
+    if later_s >= LOAD_WINDOW_S:
+        others = round(slot["TotalLoadAvg"] - slot["TotalCondorLoadAvg"], 2)
+        changes |= zip(_LOADS, (others, others, 0.0, 0.0), strict=True)
+    if later_s >= RECENT_S:
+        changes |= {name: 0 for name in _RECENT_COUNTS if name in slot}
+    return changes
 
 
 def benchmarks(config: Config, machine: Ad, now: int) -> Ad:
