@@ -193,14 +193,21 @@ def test_health_expressions_give_healthy(checks, healthy):
 
 @pytest.mark.parametrize("start", ["RecentJobStarts < 1", "TotalLoadAvg < 0.1"])
 def test_the_drain_waits_for_a_machine_to_cool_down(start):
-    settings = {"START": start, "CLAIM_WORKLIFE": "0", "NEGOTIATOR_INTERVAL": "5", "NEGOTIATOR_CYCLE_DELAY": "1"}
+    settings = {
+        "START": start,
+        "CLAIM_WORKLIFE": "0",
+        "NEGOTIATOR_INTERVAL": "5",
+        "NEGOTIATOR_CYCLE_DELAY": "1",
+    }
     outcome = play(job=jobs(2), settings=settings | {"NEGOTIATOR_MIN_INTERVAL": "1"})
     assert log(outcome, "1.1") == "000 001 005"
     assert at(outcome, 1, "1.1") > at(outcome, 5) + 50
 
 
 def test_the_drain_waits_for_a_node_to_turn_healthy():
-    outcome = with_cron(stdout=UNFIT, variants=(Variant(attempt=2, seconds=1), Variant(attempt=60, stdout=FIT)))
+    outcome = with_cron(
+        stdout=UNFIT, variants=(Variant(attempt=2, seconds=1), Variant(attempt=60, stdout=FIT))
+    )
     assert log(outcome) == "000 001 005"
     assert at(outcome, 1) > 59 * 60
 

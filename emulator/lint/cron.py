@@ -23,13 +23,17 @@ def findings(read: HostConfig, programs: Mapping[str, Program]) -> Iterator[Find
     for name, knob, why in cron.skipped(config):
         at = knob if config.origin(knob) else cron.JOBLIST
         message = f"the startd skips the cron job {name}: {'this' if at == knob else knob} {why}"
-        yield Finding("error", "wrong-type" if at == knob else "undefined-macro", config.origin(at), at, message)
+        yield Finding(
+            "error", "wrong-type" if at == knob else "undefined-macro", config.origin(at), at, message
+        )
     for job in cron.undeclared(config, programs):
         message = (
             f"the cron job {job.name} is never run, and gives no attributes here. Say what it prints in a "
             f'scenario\'s [programs."{job.program}"], or give its attributes with --attribute'
         )
-        yield Finding("warning", "not-modelled", job.origin, f"STARTD_CRON_{job.name.upper()}_EXECUTABLE", message)
+        yield Finding(
+            "warning", "not-modelled", job.origin, f"STARTD_CRON_{job.name.upper()}_EXECUTABLE", message
+        )
     listed = config.list(cron.JOBLIST)
     for knob, value in read.settings.items():
         if value and (found := _EXECUTABLE.fullmatch(knob)) and found[1] not in map(str.upper, listed):

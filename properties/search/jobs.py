@@ -22,6 +22,7 @@ _TROUBLES: tuple[dict[str, object], ...] = (
     {"format": "no-shebang"},
     {"format": "missing-interpreter"},
     {"memory": 1500, "memory_ramp": 30},
+    {"cpu": 4},
     {"variants": (Variant(attempt=1, exit_code=1),)},
     {"variants": (Variant(proc=0, seconds=5),)},
 )
@@ -39,6 +40,7 @@ _OPTIONS: tuple[dict[str, str], ...] = (
     {"on_exit_hold": "ExitCode =!= 0"},
     {"periodic_release": "NumHolds < 3"},
     {"periodic_remove": "JobStatus == 5"},
+    {"periodic_remove": "RemoteUserCpu > 100"},
     {"periodic_hold": "JobStatus == 2 && CurrentTime - EnteredCurrentStatus > 45"},
 )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from ...emulator.spec import DOMAIN, FileSpec, HostSpec, Role
+from ...emulator.spec import DOMAIN, FileSpec, HostSpec, Program, Role, Variant
 from ..scenario import Scenario
 from .drawing import Draw, chance, pick
 from .jobs import INPUT, programs
@@ -37,6 +37,13 @@ _POOL_POLICIES: tuple[Settings, ...] = (
     {"SYSTEM_PERIODIC_HOLD": "JobStatus == 2 && CurrentTime - EnteredCurrentStatus > 200"},
     {"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > SubmitterUserPrio * 1.2"},
 )
+_HEALTH = "health.sh"
+# A node that fails its check for a minute.
+_HEALTH_CHECK = Program(
+    seconds=0,
+    stdout="NodeIsFit = True",
+    variants=(Variant(attempt=4, stdout="NodeIsFit = False"), Variant(attempt=6, stdout="NodeIsFit = True")),
+)
 _DESK = {AT_DESK.upper(): "False", "STARTD_ATTRS": AT_DESK, "START": f"!{AT_DESK}"}
 _OWNER_POLICIES: tuple[Settings, ...] = (
     {**_DESK, "PREEMPT": AT_DESK},
@@ -48,6 +55,9 @@ _OWNER_POLICIES: tuple[Settings, ...] = (
     {"PREEMPT": "TARGET.MemoryUsage > MY.Memory", "WANT_HOLD": "TARGET.MemoryUsage > MY.Memory",
      "WANT_HOLD_REASON": '"the job used more memory than its slot has"'},
     {"DENY_ADMINISTRATOR": "*"},
+    {"PREEMPT": "CpusUsage > Cpus + 0.8", "WANT_HOLD": "CpusUsage > Cpus + 0.8"},
+    {"STARTD_CRON_JOBLIST": "health", "STARTD_CRON_HEALTH_EXECUTABLE": _HEALTH,
+     "STARTD_CRON_HEALTH_PERIOD": "30", "START": "NodeIsFit", "PREEMPT": "!NodeIsFit"},
 )  # fmt: skip
 
 
@@ -103,4 +113,5 @@ def pools(draw: Draw) -> Scenario:
     for number in range(1, pick(draw, (1, 2, 2, 3)) + 1):
         shared = sharing and not chance(draw, 15)
         hosts.append(_node(draw, f"node{number}", common, shared, number == 1 or not chance(draw, 60)))
-    return Scenario(hosts=tuple(hosts), programs=draw(programs()), generated=True)
+    checks = {_HEALTH: _HEALTH_CHECK} if any(_HEALTH in host.settings.values() for host in hosts) else {}
+    return Scenario(hosts=tuple(hosts), programs=draw(programs()) | checks, generated=True)

@@ -1,5 +1,7 @@
 """One slot's ad: what it advertises, and the fuller view that its policy gets."""
 
+import math
+
 from ... import ads
 from ...ads import MARK, MEMORY_USAGE, Ad
 from ...evaluation import Special, attribute
@@ -21,7 +23,7 @@ class Advert:
         self._host, self._machine, self._rules = host, machine, rules
         self._gauges, self.load = gauges, Load()
         totals = {f"TotalSlot{name}": amount for name, amount in resources.items() if name != SWAP}
-        self._identity = {**identity, **totals, "CurrentRank": 0.0}
+        self._identity = {**identity, **totals, "CurrentRank": 0.0, "AcceptedWhileDraining": False}
         self.ad: Ad = {**machine, **rules.advertised, **self._identity, **resources}
         self._layers: dict[str, Ad] = {}
 
@@ -89,7 +91,10 @@ class Advert:
         ad["LoadAvg"], ad["TotalLoadAvg"] = others + own, others + total
         ad.update(self._gauges.statistics.shown(seconds))
         if activation is not None:
-            ad["TotalJobRunTime"] = int(activation.age_s(host.kernel.now))
+            ad["TotalJobRunTime"] = ran_s = int(activation.age_s(seconds))
+            stopped_s = math.floor(seconds) - math.floor(activation.began_at) - ran_s
+            if stopped_s or activation.running_since is None:
+                ad["TotalJobSuspendTime"] = self._layers["job"]["TotalJobSuspendTime"] = stopped_s
         for name in self._rules.latches:
             value = attribute(ad, name, now=now)
             if not isinstance(value, Special | str | tuple | dict) and ad.get(f"{name}Value") != value:
@@ -100,8 +105,8 @@ class Advert:
         """For the policy. What grows with time is an expression, so that its course can be foreseen."""
         view = {**self.refresh(activation), **self._rules.private}
         growing = [] if self._host.owner_loads else [name for name in _IDLE if name not in self._machine]
-        if activation is not None and activation.running_since is not None:
-            growing.append("TotalJobRunTime")
+        if activation is not None:
+            growing.append("TotalJobSuspendTime" if activation.running_since is None else "TotalJobRunTime")
         for name in *growing, "MyCurrentTime":
             view[name] = f"{MARK}time() - {self.ad['MyCurrentTime'] - self.ad[name]})/"
         return view

@@ -244,6 +244,7 @@ class Machine(Daemon):
             if isinstance(limits := attribute(claim.ad, "ConcurrencyLimits", slot.ad, self.time()), str):
                 shown[f"{layer.removeprefix('Remote')}ConcurrencyLimits"] = limits.lower()
             if layer == "Remote":
+                shown["AcceptedWhileDraining"] = claim.accepted_while_draining
                 shown["ClientMachine"] = shown["RemoteScheddName"] = self.host.pool.hosts[
                     claim.schedd.host
                 ].fqdn
