@@ -20,21 +20,37 @@ class Entry(NamedTuple):
 
 
 @functools.cache
-def _table(name: str) -> dict[str, Any]:
+def table(name: str) -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
 
 
 @functools.cache
-def listed(table: str, key: str) -> dict[str, str]:
+def listed(file: str, key: str) -> dict[str, str]:
     """The names of one list, by their lower case."""
-    return {name.lower(): name for name in _table(table)[key].split()}
+    return {name.lower(): name for name in table(file)[key].split()}
+
+
+@functools.cache
+def keyed(file: str, section: str) -> dict[str, str]:
+    """The key under which each name of a section stands, by the name's lower case."""
+    return {name.lower(): key for key, names in table(file)[section].items() for name in names.split()}
+
+
+@functools.lru_cache(maxsize=8192)
+def lookup(file: str, section: str, name: str) -> str | None:
+    """As `keyed`, for a section whose names may hold wildcards."""
+    keys, lower = keyed(file, section), name.lower()
+    if lower in keys:
+        return keys[lower]
+    fitting = [pattern for pattern in keys if "*" in pattern and fnmatch.fnmatchcase(lower, pattern)]
+    return keys[max(fitting, key=len)] if fitting else None
 
 
 @functools.cache
 def _knobs() -> dict[str, Entry]:
     entries = {name: Entry("modelled", kind=knob.kind) for name, knob in knobs.KNOBS.items()}
     for group in "harmless", "matters", "retired":
-        for reason, names in _table("knobs")[group].items():
+        for reason, names in table("knobs")[group].items():
             for name, _, kind in (word.partition(":") for word in names.split()):
                 if name not in entries:
                     entries[name] = Entry(group, reason, kind or "text")
@@ -54,7 +70,7 @@ def is_exact(name: str) -> bool:
 @functools.lru_cache(maxsize=4096)
 def knob(name: str) -> Entry | None:
     """By its upper-case name. Only a quirk reads a retired knob, so that stays retired."""
-    for reason, names in _table("knobs")["retired"].items():
+    for reason, names in table("knobs")["retired"].items():
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in names.split()):
             return Entry("retired", reason)
     key = name if is_exact(name) else next((p for p in _patterns() if fnmatch.fnmatchcase(name, p)), "")

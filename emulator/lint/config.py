@@ -10,8 +10,8 @@ from ..languages import macros
 from ..languages.config import HostConfig
 from ..languages.findings import Finding
 from ..languages.statements import Statement
-from . import catalog, expressions
-from .report import Setting, Verdict
+from . import catalog, expressions, operands, transforms, values
+from .report import MACRO, UNUSED, Setting, Verdict
 from .statements import bad_numbers, not_taken, set_twice, undefined_macros
 from .verdicts import SLOT_POLICY, Judge, published, unprefixed, words
 
@@ -28,6 +28,14 @@ def attributes_of(config: HostConfig) -> Iterator[str]:
             yield from (part + resource[1] for part in _OF_A_RESOURCE)
         elif unprefixed(name) == "STARTD_LATCH_EXPRS":
             yield from (word + part for word in words(value) for part in ("", "Value", "Time"))
+        elif catalog.lookup("values", "types", unprefixed(name)) == "transform":
+            yield from transforms.attributes_set(value)
+
+
+def types_of(config: HostConfig) -> Iterator[tuple[str, str]]:
+    """Each attribute that this config publishes, and its type where that is plain."""
+    for name in published(config.settings):
+        yield name, operands.type_of(config.settings.get(name.upper(), ""))
 
 
 def _modelled_name(name: str) -> str | None:
@@ -43,6 +51,11 @@ def _slot_mistake(text: str) -> str | None:
     except BadInput as error:
         return str(error).split(": ", 2)[-1]
     return None
+
+
+def _holds_in_any_ad(finding: Finding) -> bool:
+    """A knob that is not modelled may be evaluated in an ad whose attributes lint does not know."""
+    return finding.kind != "not-modelled" and (finding.kind != "undefined-attribute" or bool(finding.mend))
 
 
 class ConfigLint:
@@ -78,8 +91,13 @@ class ConfigLint:
         value = self._value(line)
         verdict = self._judge.verdict(line.name, value)
         self.settings.append(Setting(line.origin, line.name, verdict.status, verdict.reason))
-        found = self._findings(line.origin, line.name, verdict, value)
+        if verdict.kind == "transform":
+            found = [*verdict.findings(line.origin, line.name), *self._transform(line)]
+        else:
+            found = self._findings(line.origin, line.name, verdict, value)
         self.findings += (self._traced(finding, line) for finding in found)
+        if all(one.level != "error" for one in found):
+            self.findings += self._odd_value(line, verdict, value)
         if value is not None and verdict.status == "modelled":
             self.findings += bad_numbers(line, self._values)
         if (
@@ -95,7 +113,24 @@ class ConfigLint:
 
     def _findings(self, origin: str, name: str, verdict: Verdict, value: str | None) -> list[Finding]:
         found = expressions.check(origin, name, value or "", verdict.kind, self._attributes, self._last)
+        if verdict.status != "modelled":
+            found = list(filter(_holds_in_any_ad, found))
         return [*verdict.findings(origin, name), *found]
+
+    def _odd_value(self, line: Statement, verdict: Verdict, value: str | None) -> list[Finding]:
+        knob = unprefixed(line.name.upper())
+        stray = list(values.stray_text(line, knob))
+        if stray or not value or verdict.reason in (MACRO.reason, UNUSED.reason):
+            return stray
+        return [*values.out_of_range(line, knob, value), *values.no_choice(line, knob, value)]
+
+    def _transform(self, line: Statement) -> Iterator[Finding]:
+        """As written, since the schedd expands a transform's macros for each job."""
+        for message in transforms.unknown_rules(line.value):
+            yield Finding("error", "syntax", line.origin, line.name, message)
+        for attribute, text in transforms.expressions_in(line.value, self._config.settings):
+            found = expressions.check(line.origin, attribute, text, "expr", self._attributes, ())
+            yield from (one._replace(name=line.name) for one in filter(_holds_in_any_ad, found))
 
     def _traced(self, finding: Finding, line: Statement) -> Finding:
         """With the place of the macro that holds the mistake, if the line itself does not."""
@@ -104,6 +139,8 @@ class ConfigLint:
         def holds_it(text: str) -> bool:
             if finding.kind == "syntax":
                 return not expressions.parses(re.sub(r"\$\w*\([^()]*\)", "x", text))
+            if finding.mend and not named:
+                return finding.mend[0] in text
             return bool(named and re.search(rf"(?<!\$\()\b{named[1]}\b", text))
 
         pending, seen = [line], {line.name.upper()}

@@ -1,17 +1,19 @@
 """Whether a value parses, has the right type, and names only what exists."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from .. import ads
 from ..evaluation import evaluate
 from ..languages.findings import Finding
-from . import catalog
+from . import catalog, conditions, operands
+from .operands import Flaw
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NAME = re.compile(rf"{_STRING}|\d[\w.]*|(?:(?:my|target)\s*\.\s*)?([a-z_]\w*)(?:\s*\.\s*\w+)*(\s*\()?", re.I)
 _KEYWORDS = ("true", "false", "undefined", "error", "is", "isnt", "my", "target", "parent")
 _MOST_NESTING = 160
+_MOST_FLAWS = 10  # of one expression
 _META = r"(?:=[?!]=|\bis\b|\bisnt\b)"
 _UNMODELLED_FUNCTIONS = {
     "eval": "a string that it builds reads the real clock, not the pool's",
@@ -75,7 +77,7 @@ def _check_value(origin: str, name: str, text: str, kind: str) -> Finding | None
         return Finding("error", "wrong-type", origin, name, f"{_shown(text)} is not {wanted}")
     if kind == "condition" and isinstance(value, str) and not ads.is_expr(value):
         message = f"{_shown(text)} is text, not {wanted}; leave out the quotes"
-        return Finding("error", "wrong-type", origin, name, message)
+        return Finding("error", "wrong-type", origin, name, message, (text, value))
     return None
 
 
@@ -90,29 +92,38 @@ def _is_guarded(name: str, text: str) -> bool:
     return any(re.search(guard, text, re.I) for guard in guards)
 
 
+def _is_compared_with_text(name: str, text: str) -> bool:
+    """As in `Owner == alice`."""
+    others = re.findall(rf"(\w+)\s*(?:[=!]=|{_META})\s*{name}\b(?!\s*[.(])", text)
+    return any(catalog.keyed("operands", "attributes").get(other.lower()) == "text" for other in others)
+
+
 def check(
     origin: str, name: str, text: str, kind: str, defined: Iterable[str], macros: Container[str]
 ) -> list[Finding]:
     """`kind` is text, int, float, bool, a condition, which must not be a string, or any other expression.
 
-    `defined` are the attributes that the user's files add, and `macros` their upper-case macros.
+    `defined` are the attributes that the user's files add; a mapping gives the types of their values. `macros`
+    are the upper-case macros of those files.
     """
     if not text or kind == "text":
         return []
     if wrong := _check_value(origin, name, text, kind):
         return [wrong]
+    given = defined.items() if isinstance(defined, Mapping) else ()
+    types = {word.lower(): of_value for word, of_value in given if of_value is not None}
+    typed, setting = operands.Typed(text, types), name.lower().rpartition(".")[2]
+    flaws = [*typed.flaws, *typed.read_as(setting), *conditions.flaws(typed, setting, types)]
     if re.fullmatch(r"(\+|my\.)?require_?gpus", name, re.I):
         defined = (*defined, *_OF_A_GPU)
-    found = _check_names(text, kind, defined, macros)
+    found = dict.fromkeys([*_check_names(text, kind, defined, macros), *flaws[:_MOST_FLAWS]])
     return [
-        Finding("error" if what == "misspelt" else "warning", what, origin, name, message)
-        for what, message in found
+        Finding("error" if what == "misspelt" else "warning", what, origin, name, message, mend)
+        for what, message, mend in found
     ]
 
 
-def _check_names(
-    text: str, kind: str, defined: Iterable[str], macros: Container[str]
-) -> Iterator[tuple[str, str]]:
+def _check_names(text: str, kind: str, defined: Iterable[str], macros: Container[str]) -> Iterator[Flaw]:
     functions = catalog.listed("expressions", "functions")
     absent = catalog.listed("expressions", "not-modelled")
     known = catalog.listed("expressions", "modelled") | {word.lower(): word for word in defined}
@@ -122,29 +133,34 @@ def _check_names(
         if not word or lower in _KEYWORDS:
             continue
         if call and lower in _UNMODELLED_FUNCTIONS:
-            yield "not-modelled", f"the function {word}() is not modelled: {_UNMODELLED_FUNCTIONS[lower]}"
+            yield Flaw(
+                "not-modelled", f"the function {word}() is not modelled: {_UNMODELLED_FUNCTIONS[lower]}"
+            )
         elif call and lower not in functions:
             advice = (
                 f"; did you mean {near}()?" if (near := catalog.nearest(word, functions.values())) else ""
             )
-            yield "misspelt", f"there is no function {word}(), so the value is an error{advice}"
+            message = f"there is no function {word}(), so the value is an error{advice}"
+            yield Flaw("misspelt", message, (word, near) if near else None)
         elif call or lower in known or lower in local or _DERIVED.fullmatch(word):
             continue
         elif lower in absent:
             message = f"the attribute {word} is not modelled: it is undefined here, where HTCondor may set it"
-            yield "not-modelled", message
+            yield Flaw("not-modelled", message)
         else:
+            meant = None
             if word.upper() in macros:
+                meant = f"$({word})"
                 advice = f"; it is a macro, so write $({word}), or publish it, as STARTD_ATTRS does"
             elif near := catalog.nearest(
                 word, [*known.values(), *absent.values(), "True", "False", "Undefined"]
             ):
-                advice = f"; did you mean {near}?"
+                meant, advice = near, f"; did you mean {near}?"
             elif _is_guarded(word, text):
                 continue
+            elif (text == word and kind != "condition") or _is_compared_with_text(word, text):
+                meant, advice = f'"{word}"', "; text must stand in double quotes"
             else:
-                advice = "; text must stand in double quotes" if text == word and kind != "condition" else ""
-            yield (
-                "undefined-attribute",
-                f"neither HTCondor nor these files define the attribute {word}{advice}",
-            )
+                advice = ""
+            message = f"neither HTCondor nor these files define the attribute {word}{advice}"
+            yield Flaw("undefined-attribute", message, (word, meant) if meant else None)

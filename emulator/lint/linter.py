@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from ..config import Config
 from ..languages.config import HostConfig
 from ..languages.submit import SubmitFile
-from . import config, depth, submit
+from ..spec import HostSpec
+from . import config, depth, operands, pool, submit
 from .report import MACRO, Report, Setting, place
 
 
@@ -13,27 +14,39 @@ class Linter:
     def __init__(self) -> None:
         self._configs: dict[tuple[int, int], HostConfig] = {}
         self._submits: list[SubmitFile] = []
-        self._attributes: dict[str, None] = {}
+        self._hosts: dict[tuple[object, ...], pool.Host] = {}
+        self._attributes: dict[str, str | None] = {}  # with a type, where a line gives the value
         self._submit_host = HostConfig({}, {})
 
     @property
     def has_config(self) -> bool:
         return any(read.statements for read in self._configs.values())
 
-    def add_config(self, read: HostConfig, submits: bool = False) -> None:
-        """`submits` marks the config under which submit files are judged."""
+    def add_config(self, read: HostConfig, submits: bool = False, host: HostSpec | None = None) -> None:
+        """`submits` marks the config under which submit files are judged. `host` reads it, if that is known."""
         # Like hosts share their statements, and differ at most in their own names.
         if self._configs.setdefault((id(read.statements), id(read.origins)), read) is read:
             self.add_attributes(config.attributes_of(read))
+            self._add_types(config.types_of(read))
+        like = host and (host.roles, host.cpus, host.memory, host.disk, host.gpus)
+        self._hosts.setdefault((read.statements, like), pool.Host(read, host))
         if submits:
             self._submit_host = read
 
     def add_submit(self, read: SubmitFile) -> None:
         self._submits.append(read)
         self.add_attributes(submit.attributes_of(read))
+        custom = (line for line in read.statements if line.name.upper().startswith("MY."))
+        self._add_types((line.name[3:], operands.type_of(line.value)) for line in custom)
+
+    def _add_types(self, types: Iterable[tuple[str, str]]) -> None:
+        """An attribute whose values differ in type has no known one."""
+        for name, kind in types:
+            self._attributes[name] = kind if self._attributes.get(name) in (None, kind) else ""
 
     def add_attributes(self, names: Iterable[str]) -> None:
-        self._attributes.update(dict.fromkeys(names))
+        for name in names:
+            self._attributes.setdefault(name)
 
     def report(self, defaults: Mapping[str, str]) -> Report:
         """`defaults` are HTCondor's values of all knobs."""
@@ -55,6 +68,7 @@ class Linter:
             if finding.kind not in ("unused", "misspelt")
             or settings[finding.origin, finding.name].reason != MACRO.reason
         )
+        findings |= dict.fromkeys(pool.check(list(self._hosts.values()), defaults))
         for read in distinct.values():
             findings |= dict.fromkeys(depth.of_config(read))
         for file in self._submits:

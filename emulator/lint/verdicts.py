@@ -7,6 +7,7 @@ from ..languages.config import SUBSYSTEMS, HostConfig
 from . import catalog
 from .report import MACRO, UNUSED, Verdict, left_out
 from .statements import mentioned
+from .values import constant
 
 _DAEMONS = "|".join(SUBSYSTEMS)
 _LIKE_A_KNOB = re.compile(rf"({_DAEMONS}|ALLOW|DENY|ENABLE|JOB|MAX|NUM|PREEMPTION|SEC|SLOT|SYSTEM|WANT)_")
@@ -22,7 +23,13 @@ _POLICY_DAEMONS = ("DEFRAG", "JOB_ROUTER", "ROOSTER", "HAD", "REPLICATION")
 _HARMLESS_VALUES = {
     ("STARTD_CRON_JOBLIST", "gpus_monitor"): "only measures the use of GPUs",
     ("DEFAULT_UNIVERSE", "vanilla"): "has its default value",
+    ("SLOTWEIGHT", "cpus"): "has its default value",
 }
+_UNMODELLED_VALUES = {
+    ("CGROUP_MEMORY_LIMIT_POLICY", "custom"): "memory limits that are expressions",
+    ("HISTORY", ""): "a schedd that keeps no history",
+}
+_ALL_SLOTS = 256  # more than a machine with a keyboard has
 _MOST_SEARCHES = 300  # for the knob that an unknown name was meant to be; each takes milliseconds
 
 
@@ -40,6 +47,19 @@ def published(settings: Mapping[str, str], by: str = "STARTD|SUBMIT") -> list[st
     pattern = re.compile(rf"(\w+\.)?(\w+_)?({by})_(MATCH_)?(ATTRS|EXPRS)")
     lists = (value for name, value in settings.items() if pattern.fullmatch(name))
     return [re.sub(r"^(\+|my\.)", "", word, flags=re.I) for value in lists for word in words(value)]
+
+
+def _kind_of(name: str) -> str:
+    """What the value of a knob that the model does not read must be, for one daemon or slot as for all."""
+    plain = re.sub(r"^SLOT(_TYPE_)?\d+_", "", name.partition(".")[2] or name)
+    for one in name, plain:
+        entry = catalog.knob(one)
+        own = entry.kind if entry and (catalog.is_exact(one) or entry.group != "modelled") else "text"
+        if own != "text" and one.lower() not in catalog.keyed("values", "types"):
+            return own
+        if kind := catalog.lookup("values", "types", one):
+            return kind
+    return "text"
 
 
 class Judge:
@@ -60,6 +80,14 @@ class Judge:
     def verdict(self, written: str, value: str | None) -> Verdict:
         """The value is None where it is not known."""
         name = self._for_all_slots(unprefixed(written.upper()))
+        verdict = self._status(name, value)
+        if verdict.kind == "text" and (name in self._published or name in self._shown):
+            return verdict._replace(kind="attribute")
+        if verdict.status != "modelled" and verdict.reason not in ("misspelt", "retired", UNUSED.reason):
+            return verdict._replace(kind=_kind_of(name))
+        return verdict
+
+    def _status(self, name: str, value: str | None) -> Verdict:
         entry = catalog.knob(name)
         if not catalog.is_exact(name):
             if name in self._published:
@@ -76,10 +104,12 @@ class Judge:
             return (
                 MACRO if name in self._used else Verdict("harmless", "retired", finding=("retired", message))
             )
+        if value is not None and (name, value.lower()) in _UNMODELLED_VALUES:
+            return left_out(_UNMODELLED_VALUES[name, value.lower()])
         if entry.group == "modelled":
             condition = entry.kind == "expr" and not name.endswith("_REASON")
             return Verdict("modelled", "", "condition" if condition else entry.kind)
-        return self._unread(name, entry, value)._replace(kind=entry.kind)
+        return self._unread(name, entry, value)
 
     def _for_all_slots(self, name: str) -> str:
         """The knob that this one sets for some slots only, if the startd reads it so; or else the name."""
@@ -95,12 +125,23 @@ class Judge:
             daemons := [one for one in _POLICY_DAEMONS if one.lower() in said.split()]
         ):
             return left_out(f"the daemons {', '.join(daemons)}")
+        if name in ("COLLECTOR_HOST", "CONDOR_HOST") and len({*re.sub(r"[:?]\S*", "", said).split()}) > 1:
+            return left_out("high availability")
         if entry.group == "harmless":
             return Verdict("harmless", entry.reason)
+        if name.startswith("SLOTS_CONNECTED_TO_"):
+            return self._connected(entry, value)
         if value is not None and said == " ".join(words(self._defaults.get(name, "").lower())):
             return Verdict("harmless", "has its default value")
         if (name, said) in _HARMLESS_VALUES:
             return Verdict("harmless", _HARMLESS_VALUES[name, said])
+        return left_out(entry.reason)
+
+    def _connected(self, entry: catalog.Entry, value: str | None) -> Verdict:
+        """In the model, every slot notices the keyboard. In HTCondor, by default, none does."""
+        cpus = self._settings.get("NUM_CPUS") or self._defaults.get("NUM_CPUS", "")
+        if value is None or value == cpus or (constant(value) or 0) >= _ALL_SLOTS:
+            return Verdict("harmless", "every slot notices the keyboard, as in the model")
         return left_out(entry.reason)
 
     def _is_listed_policy(self, name: str) -> bool:

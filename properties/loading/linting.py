@@ -29,7 +29,7 @@ def lint_files(paths: Sequence[Path]) -> Report:
         resolver = Resolver(sandbox, Path())
         if configs:
             host = HostSpec("node1", ("manager", "submit", "execute"), cpus=8, memory=32768)
-            resolver.hosts([(host, configs)])
+            resolver.hosts([(host, configs)], made_up=True)
         for path in submits:
             resolver.read_submit(SubmitRequest(source=path, folder=path.parent))
         for path in scenarios:

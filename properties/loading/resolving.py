@@ -25,12 +25,16 @@ class Resolver:
         self._reader = ConfigReader(sandbox, base)
         self.linter = Linter()
         self._hosts: dict[str, tuple[list[Source], Machine, HostConfig]] = {}
+        self._specs: dict[str, HostSpec | None] = {}
 
     def peek(self, sources: Sequence[Source]) -> HostConfig:
         """The config of a made-up host, which is no part of the pool."""
         return self._reader.read(sources, Machine())
 
-    def hosts(self, hosts: Sequence[tuple[HostSpec, Sequence[Source]]]) -> tuple[HostSpec, ...]:
+    def hosts(
+        self, hosts: Sequence[tuple[HostSpec, Sequence[Source]]], made_up: bool = False
+    ) -> tuple[HostSpec, ...]:
+        """Lint draws no conclusion from the size of a `made_up` host."""
         manager = next(full_name(host.name) for host, _ in hosts if "manager" in host.roles)
         first_submit_host = next(host for host, _ in hosts if "submit" in host.roles)
         resolved = []
@@ -38,7 +42,8 @@ class Resolver:
             address = host.address or f"127.1.{number // 250}.{number % 250 + 1}"
             machine = Machine(full_name(host.name), address, host.cpus, host.memory, manager)
             config = self._read(host.name, list(sources), machine)
-            self.linter.add_config(config, submits=host is first_submit_host)
+            self._specs[host.name] = None if made_up else host
+            self.linter.add_config(config, host is first_submit_host, self._specs[host.name])
             self.linter.add_attributes(host.attributes)
             if any(address in value for value in config.settings.values()):
                 host = attrs.evolve(host, address=address)
@@ -54,7 +59,7 @@ class Resolver:
         """Steps of one host come in the order in which they are played."""
         sources, machine, old = self._hosts[step.host]
         new = self._read(step.host, [*sources, Inline(step.configure, file, line)], machine)
-        self.linter.add_config(new)
+        self.linter.add_config(new, host=self._specs[step.host])
         settings = {
             name: value
             for name, value in new.settings.items()

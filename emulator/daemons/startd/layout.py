@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ... import ads, gpus
 from ...ads import Ad, Value
 from ...config import Config
+from ...errors import BadInput
 from ...evaluation import Special, attribute, evaluate, number
 from ...spec import HostSpec
 
@@ -19,6 +20,14 @@ _SHARE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:(%)|/\s*(\d+\.?\d*)|([kmgtp])i?b?)?
 # As in "GPUs = 1 : Capability > 7". It ends with its line, or where the next resource is named.
 _GPU_CONSTRAINT = re.compile(r"(\bgpus\s*=[^:,\n]*):((?:[^,\n]|,(?![ \t]*\w+[ \t]*=(?![=?!])))*)", re.I)
 MAX_SLOTS = 10_000
+
+
+class DoesNotFit(BadInput):
+    """The slots of `knob`, with those before them, need more of a resource than the machine has."""
+
+    def __init__(self, config: Config, knob: str, resource: str, needed: float, total: float) -> None:
+        super().__init__(str(config.refuse(knob, f"the slots need {needed:g} {resource}, of only {total:g}")))
+        self.knob, self.resource, self.needed, self.total = knob, resource, needed, total
 
 
 class SlotPlan(NamedTuple):
@@ -111,14 +120,12 @@ def plan(config: Config, total: Resources) -> list[SlotPlan]:
             if constraint := _GPU_CONSTRAINT.search(text):
                 constraints[kind] = ads.expr(constraint[2])
             wishes = _wishes(_GPU_CONSTRAINT.sub(r"\1", text), total)
-            for name, amount in wishes.items():
-                left[name] -= (amount or 0) * count
-                if left[name] < 0:
-                    raise ValueError(
-                        f"the slots need {total[name] - left[name]:g} {name}, of only {total[name]:g}"
-                    )
         except ValueError as error:
             raise config.refuse(knob, str(error)) from error
+        for name, amount in wishes.items():
+            left[name] -= (amount or 0) * count
+            if left[name] < 0:
+                raise DoesNotFit(config, knob, name, total[name] - left[name], total[name])
         wished += [(kind, wishes)] * count
     share = {
         name: int(left[name] // max(1, sum(wishes[name] is None for _, wishes in wished))) for name in total
@@ -128,9 +135,9 @@ def plan(config: Config, total: Resources) -> list[SlotPlan]:
         resources = {name: share[name] if amount is None else amount for name, amount in wishes.items()}
         if lacking := [name for name in ("Cpus", "Memory") if resources[name] < 1]:
             knob = f"NUM_SLOTS_TYPE_{kind}" if kind else "NUM_SLOTS"
-            raise config.refuse(
-                knob, f"the machine's {total[lacking[0]]:g} {lacking[0]} are too few for {len(wished)} slots"
-            )
+            name = lacking[0]
+            needed = sum(others[name] or 1 for _, others in wished)
+            raise DoesNotFit(config, knob, name, needed, total[name])
         plans.append(SlotPlan(kind, _partitionable(config, kind), resources, constraints.get(kind)))
     return plans
 

@@ -1,0 +1,48 @@
+"""The rules of a job transform or a route, and the expressions in them."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from . import catalog
+
+_KEYWORDS = "COPY DEFAULT DELETE EVALMACRO EVALSET NAME RENAME REQUIREMENTS SET TRANSFORM UNIVERSE".split()
+_ASSIGNS = re.compile(r"(?:SET|DEFAULT|EVALSET|EVALMACRO)\s+[^\s=]+(?:\s*=(?![=?!])|\s|$)(.*)", re.I)
+_NO_RULE = re.compile(r"#|(if|elif|else|endif|use|include)\b|[^\s=]+\s*[+]?=", re.I)
+
+
+def _rules(text: str) -> Iterator[str]:
+    """Up to the first block, whose lines may be anything."""
+    for line in text.splitlines() if not text.startswith("[") else ():
+        if re.match(r"\S+\s*@=|TRANSFORM\b", line, re.I):
+            return
+        if line.strip() and not _NO_RULE.match(line.strip()):
+            yield line.strip()
+
+
+def unknown_rules(text: str) -> Iterator[str]:
+    """A message for each line that begins with no keyword."""
+    for rule in _rules(text):
+        word = rule.split()[0]
+        if word.upper() not in _KEYWORDS and "$" not in word:
+            near = catalog.nearest(word, _KEYWORDS)
+            yield f"`{word}` begins no rule of a transform" + (f"; did you mean {near}?" if near else "")
+
+
+def expressions_in(text: str, macros: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each expression, and the attribute that it sets. A macro that only a job can fill in hides its rule."""
+    found = [("", text)] if text.startswith("[") else []
+    for rule in _rules(text):
+        if assignment := _ASSIGNS.fullmatch(rule):
+            found.append((rule.split()[1], assignment[1]))
+        elif rule.upper().startswith("REQUIREMENTS "):
+            found.append(("", rule.partition(" ")[2]))
+    for attribute, written in found:
+        filled = re.sub(r"\$\((\w+)\)", lambda macro: macros.get(macro[1].upper(), "$"), written)
+        if "$" not in re.sub(r'"(?:[^"\\]|\\.)*"', "", filled):
+            yield attribute, filled.strip()
+
+
+def attributes_set(text: str) -> list[str]:
+    """In the rules, or in the older form, which is an ad."""
+    pattern = r"(?:^\s*(?:SET|DEFAULT|EVALSET|(?:COPY|RENAME)\s+\w+)\s+|\b(?:eval_)?set_)(\w+)"
+    return re.findall(pattern, text, re.I | re.M)
