@@ -44,8 +44,8 @@ Ours = True                                     | modelled
 WANT_VACATE = True $(Nothing)                   | modelled undefined-macro
 CONTINUE = eval("time()") > 0                   | modelled not-modelled : real clock
 WANT_SUSPEND = HasJava                          | modelled not-modelled : HasJava is not modelled
-SLOT_TYPE_1 = cpus=2, ram=25%, gpus=1           | modelled
-SLOT_TYPE_2 = cpus=two                          | modelled syntax : not a number, a fraction
+SLOT_TYPE_1 = cpus=2, ram=25%, gpus=1           | modelled not-listed : NUM_SLOTS_TYPE_1
+SLOT_TYPE_2 = cpus=two                          | modelled syntax not-listed : not a number, a fraction
 SLOT_TYPE_1_START = (Ours                       | modelled syntax
 SLOT2_Ours = False                              | modelled
 Cores = many                                    | modelled
@@ -54,9 +54,9 @@ MEMORY = $INT(DETECTED_MEMORY)                  | modelled
 MATLAB_LIMIT = 3                                | modelled
 SPARE_THING = 3                                 | harmless
 MAX_JOB_HOURS = 3                               | harmless unused
-GROUP_NAMES = physics                           | not-modelled not-modelled : group quotas
-GROUP_QUOTA_physics.hep = 3                     | not-modelled not-modelled
-JOB_TRANSFORM_NAMES = Limit                     | not-modelled not-modelled : transforms
+GROUP_NAMES = physics                           | not-modelled not-modelled not-defined : group quotas
+GROUP_QUOTA_physics.hep = 3                     | not-modelled not-modelled not-listed
+JOB_TRANSFORM_NAMES = Limit                     | not-modelled not-modelled not-defined : transforms
 FLOCK_TO = other.example.org                    | not-modelled not-modelled : flocking
 SLOT_TYPE_2_BACKFILL = True                     | not-modelled not-modelled
 SCHEDD2.MAX_JOBS_PER_OWNER = 1                  | harmless misspelt

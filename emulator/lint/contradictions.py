@@ -103,13 +103,13 @@ def _slot_policy(view: View) -> Iterator[Finding]:
         return
     yield from _switched_off(view, "SUSPEND", "WANT_SUSPEND")
     yield from _switched_off(view, "WANT_HOLD", "PREEMPT")
-    if _is_meant(view, "PREEMPT") and view.number("WANT_SUSPEND") and _is_off(view, "SUSPEND"):
-        if not view.given("WANT_SUSPEND_VANILLA"):
-            message = (
-                f"never takes effect: with {view.shown('WANT_SUSPEND')} it is tried only on a suspended job, "
-                f"and {view.shown('SUSPEND')}"
-            )
-            yield view.warning("contradiction", "PREEMPT", message)
+    always_wants = view.number("WANT_SUSPEND") and not view.given("WANT_SUSPEND_VANILLA")
+    if always_wants and _is_meant(view, "PREEMPT") and _is_off(view, "SUSPEND"):
+        message = (
+            f"never takes effect: with {view.shown('WANT_SUSPEND')} it is tried only on a suspended job, "
+            f"and {view.shown('SUSPEND')}"
+        )
+        yield view.warning("contradiction", "PREEMPT", message)
     suspends = not (_is_off(view, "SUSPEND") or _is_off(view, "WANT_SUSPEND"))
     if suspends and view.is_written("CONTINUE") and _is_off(view, "CONTINUE") and _is_off(view, "PREEMPT"):
         message = f"a suspended job is neither continued nor evicted, because {view.shown('PREEMPT')}"

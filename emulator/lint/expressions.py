@@ -103,8 +103,8 @@ def check(
 ) -> list[Finding]:
     """`kind` is text, int, float, bool, a condition, which must not be a string, or any other expression.
 
-    `defined` are the attributes that the user's files add; a mapping gives the types of their values. `macros`
-    are the upper-case macros of those files.
+    `defined` are the attributes that the user's files add; a mapping gives the types of their values.
+    `macros` are the upper-case macros of those files.
     """
     if not text or kind == "text":
         return []

@@ -23,7 +23,7 @@ class Linter:
         return any(read.statements for read in self._configs.values())
 
     def add_config(self, read: HostConfig, submits: bool = False, host: HostSpec | None = None) -> None:
-        """`submits` marks the config under which submit files are judged. `host` reads it, if that is known."""
+        """`submits` marks the config under which submit files are judged. `host`, if known, reads it."""
         # Like hosts share their statements, and differ at most in their own names.
         if self._configs.setdefault((id(read.statements), id(read.origins)), read) is read:
             self.add_attributes(config.attributes_of(read))

@@ -42,9 +42,9 @@ def _advice(name: str, others: list[str]) -> str:
 
 
 def _not_defined(view: View, listing: str, name: str, missing: str, others: list[str]) -> Finding:
-    return view.warning(
-        "not-defined", listing, f"lists {name}, but nothing sets {missing}{_advice(name, others)}"
-    )
+    message = f"lists {name}, but nothing sets {missing}{_advice(name, others)}"
+    origin = view.listing(listing).get(name, view.origin(listing))
+    return Finding("warning", "not-defined", origin, view.spelling(listing), message)
 
 
 def _not_listed(view: View, knob: str, listing: str, name: str) -> Finding:
@@ -61,7 +61,7 @@ def _family(view: View, family: _Family, used: set[str]) -> Iterator[Finding]:
         and knob != family.listing
         and not (family.parts and re.search(f"_({family.parts})$", knob))
     }
-    for name in listed if view.is_written(family.listing) else ():
+    for name in view.listing(family.listing):
         if not view.text(family.member.format(name.upper())):
             yield _not_defined(view, family.listing, name, family.member.format(name), list(defined))
     for name, knob in defined.items() if family.switched_on_by_list else ():
@@ -74,16 +74,15 @@ def _attributes(view: View, listing: str, used: set[str]) -> Iterator[Finding]:
     settable = " ".join(value for name, value in view.config.settings.items() if "SETTABLE_ATTRS" in name)
     defined = {re.sub(r"^(SLOT(_TYPE_)?\d+_|STARTD_|MY\.)", "", name) for name in view.names} | {*view.names}
     defined.update(words(settable.upper()))
-    if not view.is_written(listing):
-        return
     listed = [re.sub(r"(?i)^(\+|my\.)", "", word) for word in view.items(listing)]
-    for name in listed:
-        if name.upper() not in defined and not view.text(name.upper()) and "*" not in settable:
-            yield _not_defined(view, listing, name, "it", [view.spelling(one) for one in view.names])
+    for word in view.listing(listing):
+        name = re.sub(r"^(\+|MY\.)", "", word.upper())
+        if name not in defined and not view.text(name) and "*" not in settable:
+            yield _not_defined(view, listing, word, "it", [view.spelling(one) for one in view.names])
     # Within one file, `set-twice` says so.
     for line in view.config.statements:
         elsewhere = line.origin.rpartition(":")[0] != view.origin(listing).rpartition(":")[0]
-        if line.kind == "set" and line.name.upper() == listing and elsewhere:
+        if line.kind == "set" and line.name.upper() == listing and elsewhere and view.is_written(listing):
             kept = {*map(str.upper, listed), *used}
             if lost := [one for one in words(line.value) if one.upper() in defined - kept]:
                 message = f"no longer lists {', '.join(lost)} ({line.origin}); begin with $({listing})"
@@ -114,7 +113,7 @@ def _resources(view: View) -> Iterator[Finding]:
         for knob in view.names
         if (found := re.fullmatch(r"MACHINE_RESOURCE_(?:INVENTORY_)?(\w+)", knob)) and knob != listing
     }
-    for name in listed if view.is_written(listing) else ():
+    for name in view.listing(listing):
         if name.upper() not in (*defined, "GPUS"):
             yield _not_defined(view, listing, name, f"MACHINE_RESOURCE_{name}", list(defined))
     for name, knob in defined.items():
@@ -128,7 +127,8 @@ def _groups(view: View, used: set[str]) -> Iterator[Finding]:
         found = _GROUP_KNOB.fullmatch(knob)
         if found and not catalog.is_exact(knob) and knob not in used and found[1] not in listed:
             # A priority factor holds for any accounting group, with a quota or without.
-            if not knob.startswith("GROUP_PRIO_FACTOR_") or catalog.nearest(found[1], listed):
+            needs_listing = not knob.startswith("GROUP_PRIO_FACTOR_")
+            if needs_listing or catalog.nearest(found[1], listed):
                 yield _not_listed(view, knob, "GROUP_NAMES", found[1])
     for key, name in listed.items() if view.is_written("GROUP_NAMES") else ():
         parent = name.rpartition(".")[0]
@@ -147,7 +147,7 @@ def _groups(view: View, used: set[str]) -> Iterator[Finding]:
 
 
 def _daemons(view: View) -> Iterator[Finding]:
-    for name in view.items("DAEMON_LIST") if view.is_written("DAEMON_LIST") else ():
+    for name in view.listing("DAEMON_LIST"):
         if not (view.text(name.upper()) or catalog.is_exact(name.upper())):
             usual = ["MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD", "SHARED_PORT", "DEFRAG"]
             yield _not_defined(view, "DAEMON_LIST", name, "the path of such a daemon", usual)

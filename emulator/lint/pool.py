@@ -86,7 +86,7 @@ def _unconnected_keyboard(view: View) -> Iterator[Finding]:
         knob = f"SLOTS_CONNECTED_TO_{device.upper()}"
         readers = [name for name in SLOT_POLICY if f"{device}idle".lower() in view.given(name).lower()]
         if readers and not view.given(knob) and view.is_written(readers[0]):
-            message = f"reads {device}Idle, which here follows the owner; in HTCondor it does so only if {knob} is set"
+            message = f"{device}Idle follows the owner here, but in HTCondor only if {knob} is set"
             yield view.warning("not-modelled", readers[0], message)
 
 

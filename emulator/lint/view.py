@@ -43,6 +43,14 @@ class View:
         line = self._lines.get(self._key(name))
         return bool(line and line.origin == self.origin(name) and self.given(name))
 
+    def listing(self, knob: str) -> dict[str, str]:
+        """The items that the user's own lines put into a list, each with the place of that line."""
+        places = dict.fromkeys(self.items(knob) if self.is_written(knob) else (), self.origin(knob))
+        for line in self.config.statements:
+            if line.kind == "set" and line.name.upper() == self._key(knob):
+                places |= {word: line.origin for word in words(line.value) if word in self.items(knob)}
+        return places
+
     def spelling(self, name: str) -> str:
         line = self._lines.get(self._key(name))
         return line.name if line else name
