@@ -99,7 +99,7 @@ def test_like_jobs_cost_one_ad_and_a_small_difference_each(commands, monkeypatch
 @pytest.mark.parametrize(
     ("key", "value", "feature"),
     [
-        ("universe", "java", "other universes"),
+        ("universe", "local", "other universes"),
         ("universe", "Vanilla", None),
         ("mount_under_scratch", "/tmp", "these options of containers"),
         ("my.DeferralTime", "5", "deferred starts"),

@@ -128,3 +128,22 @@ def test_a_value_of_the_wrong_type_is_refused_for_that(text, cause):
     Path("s.toml").write_text(HOST + text)
     with pytest.raises(BadInput, match=rf"s.toml:\d: .*{re.escape(cause)}"):
         load_scenario("s.toml")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "remove_kill_sig = SIGUSR1",
+        "hold_kill_sig = SIGUSR1",
+        '+RemoveKillSig = "SIGUSR1"',
+        "when_to_transfer_output = ON_SUCCESS",
+        "public_input_files = a.dat",
+        "match_list_length = 2",
+        '+PreCmd = "setup.sh"',
+    ],
+)
+def test_a_command_that_acts_in_a_real_pool_and_not_here_is_warned_of(line):
+    Path("job.sub").write_text(f"executable = a\n{line}\nqueue\n")
+    assert [(one.origin, one.kind) for one in lint_files([Path("job.sub")]).findings] == [
+        ("job.sub:2", "not-modelled")
+    ]

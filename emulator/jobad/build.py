@@ -24,6 +24,7 @@ from .commands import (
     first_size,
     size_in,
 )
+from .refusals import check_commands
 from .requirements import requirements
 
 _CLUSTER, _PROCESS = "$(Cluster)", "$(Process)"
@@ -109,6 +110,7 @@ def _build(commands: Commands, site: Site) -> Ad:
         raise SubmitError("'Standard' is not a supported universe.", "universe")
     if universe not in ("vanilla", "5", *_OTHER_UNIVERSES):
         raise SubmitError(f"I don't know about the '{commands.text('universe')}' universe.", "universe")
+    check_commands(commands)
     ad = dict(_NEW_JOB)
     ad["JobLeaseDuration"] = config.expr("JOB_DEFAULT_LEASE_DURATION")
     forced_by_site = _add_submit_attrs(ad, config)

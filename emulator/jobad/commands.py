@@ -57,6 +57,7 @@ PLAIN = {
     "periodic_vacate": Command("expr", "PeriodicVacate"),
     "preserve_relative_paths": Command("bool", "PreserveRelativePaths"),
     "priority": Command("int", "JobPrio", ("prio",)),
+    "project_name": Command("text", "ProjectName"),
     "run_as_owner": Command("bool", "RunAsOwner"),
     "submit_event_notes": Command("text", "SubmitEventNotes"),
     "transfer_container": Command("bool", "TransferContainer"),

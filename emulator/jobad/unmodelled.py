@@ -8,8 +8,8 @@ from .commands import canonical, first_size
 _HARMLESS = """
     allow_arguments_v1 allow_environment_v1 batch_id copy_to_spool core_size dont_encrypt_input_files
     dont_encrypt_output_files email_attributes encrypt_input_files encrypt_output_files
-    job_ad_information_attrs jobset load_profile manifest manifest_dir match_list_length notification
-    notify_user project_name public_input_files stack_size starter_debug starter_log
+    jobset load_profile notification
+    notify_user stack_size starter_debug
     submit_event_notes_attrs submit_event_user_notes ulog_execute_attrs want_io_proxy
     append_files buffer_block_size buffer_files buffer_size compress_files fetch_files file_remaps local_files
 """
@@ -41,7 +41,7 @@ _LEFT_OUT = {
     "checkpoint files": "checkpoint_destination erase_output_and_error_on_restart transfer_checkpoint_files",
     "these options of file transfer": """
         max_transfer_input_mb max_transfer_output_mb output_destination output_directory
-        skip_if_dataflow transfer_common_input transfer_plugins
+        public_input_files skip_if_dataflow transfer_common_input transfer_plugins
     """,
     "jobs that do nothing": "noop_job noop_job_exit_code noop_job_exit_signal",
     "DAGMan": "dagman_job_id dagman_log",
@@ -50,6 +50,9 @@ _LEFT_OUT = {
         suspend_job_at_exec tool_daemon_args tool_daemon_arguments tool_daemon_arguments2 tool_daemon_cmd
         tool_daemon_error tool_daemon_input tool_daemon_output
     """,
+    "these events of the user log": "job_ad_information_attrs",
+    "the record of past matches": "match_list_length",
+    "further files that come back": "manifest manifest_dir starter_log",
     "user logs in XML": "log_xml",
     "this spelling": "arguments2 environment2",
     "this command": """
@@ -64,6 +67,11 @@ _FAMILIES = {
     r"\w+_container_port": "these options of containers",
     r"\w+_oauth_(permissions|resource)\w*": "credentials",
     r"require_\w\w+": "the properties of custom resources",
+    r"my\.(pre|post)(cmd|args|arguments|env|environment)": "programs that run before or after the job",
+    r"my\.(pre|post)jobprio[12]": "these priorities of a job",
+    r"my\.otherjobremoverequirements": "DAGMan",
+    r"my\.spoolonevict": "transfers at an eviction",
+    r"my\.(remove|hold)killsig": "signals for a removal or a hold",
     r"transform_body_\w+": "retries with larger requests",
 }
 # Commands that reach the job's ad, the values that no daemon acts on, and what those ask for.
@@ -76,6 +84,8 @@ _BY_VALUE = (
         "streaming, except of output under `poolemu exec`",
     ),
     ("when_to_transfer_output", r"on_exit_or_evict", "transfers at an eviction"),
+    ("when_to_transfer_output", r"on_success", "transfers that depend on the exit code"),
+    ("remove_kill_sig hold_kill_sig", r"", "signals for a removal or a hold"),
     ("checkpoint_exit_code", r"", "restarts after a checkpoint"),
 )
 # Most commands may also be written as their attribute, which is the name without its underscores.

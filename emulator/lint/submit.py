@@ -40,6 +40,8 @@ def attributes_of(file: SubmitFile) -> Iterator[str]:
         key = command_key(line.name)
         if line.kind == "set" and key.startswith("my."):
             yield key[3:]
+        elif line.kind == "set" and jobad.canonical(key) == "project_name":
+            yield "ProjectName"
         elif line.kind == "set" and key.startswith("request_"):
             yield f"Request{line.name[8:]}"
 
@@ -69,8 +71,8 @@ class SubmitLint:
         self._first: dict[tuple[str, str], JobGroup] = {}  # to show a mistake, by its origin and kind
         self._read(file)
         self._queues(file)
-        # Jobs of other kinds are built by other rules: one in a container needs no executable.
-        other = any(one.reason in ("containers", "other universes") for one in self.settings)
+        # Jobs of other kinds are built by other rules: a virtual machine needs no executable.
+        other = any(one.reason == "other universes" for one in self.settings)
         self._jobs(file, config, builds=not other)
 
     def _read(self, file: SubmitFile) -> None:
