@@ -15,20 +15,23 @@ from rich.console import Console
 
 from .. import reports
 from ..emulator.errors import BadInput, EmulatorError
+from ..properties.accepted import AcceptedFailure, fewest
 from ..properties.plugins import load_plugins
 from ..properties.scenario import Bounds, Inject
 from ..properties.search import findings
 from ..properties.search import workers as places
 from ..properties.search.campaign import Campaign
 from ..properties.search.examples import Search
-from ..properties.search.record import Record, Shard
+from ..properties.search.record import Shard
 from ..reports import wording
+from .accepting import Accept, AcceptedFile, AcceptNew
 from .bounds import BoundOptions, seconds_in
 from .outputs import reserve
 from .playing import DEFAULT_OUT, PlayOptions, Quirks, played
 from .refusals import require_jobs, require_policies_parse, with_a_job
 from .results import hand_over, kept_so_far
 from .source import SourceOptions, load_source
+from .status import BROKEN, HELD
 from .terminal import plain
 
 DEFAULT_EXAMPLES = 200
@@ -52,6 +55,8 @@ def command(
     workers: int = 1,
     scheduler: str | None = None,
     shard: str | None = None,
+    accept: Accept = None,
+    accept_new: AcceptNew = False,
     bounds: BoundOptions | None = None,
     options: PlayOptions | None = None,
 ) -> int:
@@ -91,7 +96,8 @@ def command(
     seconds = math.inf if duration is None else seconds_in("--for", duration)
     share = None if shard is None else _shard(shard)
     load_plugins(options.plugin)
-    loaded = load_source(scenario, source or SourceOptions())
+    file = AcceptedFile(accept, accept_new)
+    loaded = load_source(scenario, source or SourceOptions(), file.accepted)
     if exhaustive and loaded is None:
         raise BadInput("--exhaustive needs a scenario, or --config and --submit")
     bounds = bounds or BoundOptions()
@@ -112,16 +118,41 @@ def command(
         examples = DEFAULT_EXAMPLES
     number = share.number if share and share.of > 1 else None
     reserve(out=options.out, junit=options.junit, default_out=DEFAULT_OUT, shard=number)
-    campaign = Campaign(search, options.out or DEFAULT_OUT, examples, seconds, share)
+    campaign = Campaign(search, options.out or DEFAULT_OUT, examples, seconds, share, file.accepted.failures)
     campaign.record.listed = options.out is not None or share is not None
-    no_fault = loaded and _play_with_no_fault(search, campaign.record, options, strict=scenario is None)
+    no_fault = loaded and _play_with_no_fault(search, campaign, options, strict=scenario is None)
     place = places.local(workers) if scheduler is None else places.remote(scheduler, options.plugin)
     with _keeping_findings(campaign), place as chosen:
         _run_with_progress(campaign, chosen, seconds)
     notes = []
     if campaign.possible is not None and campaign.record.tally.examples < campaign.possible and share is None:
         notes.append(f"Not exhaustive: that would take {campaign.possible:,} examples.")
-    return hand_over(campaign.record, options, notes, no_fault=no_fault)
+    unmatched = (entry for entry in file.accepted.failures if not any(map(entry.covers, campaign.failures)))
+    stale = [f"{origin}: {message}" for origin, message in file.stale(unmatched)]
+    more = {"accepted": campaign.record.accepted, "not_found": stale} if accept else {}
+    status = hand_over(campaign.record, options, notes + stale, no_fault=no_fault, **more)
+    if accept_new and status == BROKEN:
+        options.say(file.add(_new_entries(campaign, file)))
+        return HELD
+    return status
+
+
+def _new_entries(campaign: Campaign, file: AcceptedFile) -> list[AcceptedFailure]:
+    """An example has many faults that play no part, so an entry names those of the shrunk trace if it can."""
+    traces = (found.trace for kind, found in campaign.record.findings.items() if kind.verdict == "failure")
+    shrunk = {
+        trace.violation.property: AcceptedFailure.of(trace.violation, trace.scenario)
+        for trace in traces
+        if trace.violation
+    }
+    entries = list(shrunk.values())
+    for failure in campaign.failures:
+        if not any(entry.covers(failure) for entry in file.accepted.failures):
+            needed = shrunk.get(failure.property, failure).faults
+            entries.append(
+                attrs.evolve(failure, faults=needed) if set(needed) <= set(failure.faults) else failure
+            )
+    return fewest(entries)
 
 
 def _once(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -129,15 +160,17 @@ def _once(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
 
-def _play_with_no_fault(search: Search, record: Record, options: PlayOptions, strict: bool) -> dict[str, Any]:
+def _play_with_no_fault(
+    search: Search, campaign: Campaign, options: PlayOptions, strict: bool
+) -> dict[str, Any]:
     """Say what becomes of the user's jobs on a good day. `strict` demands jobs of every submit file."""
     written = search.as_written()
     calm = attrs.evolve(written, steps=tuple(step for step in written.steps if not isinstance(step, Inject)))
     outcome = played(with_a_job(calm), options)
     require_jobs(outcome, of_every_file=strict)
     if outcome.scenario.steps != written.steps:  # or else it is example 0
-        for finding in findings.violations(outcome, 0):
-            record.offer(finding)
+        for finding in campaign.screened(findings.violations(outcome, 0)):
+            campaign.record.offer(finding)
     report = reports.Report(outcome)
     options.say(f"With no fault, in {wording.duration(outcome.seconds)}:\n{report.lead()}\n")
     return report.lead_json() | {"unfinished": list(map(report.record.label, outcome.unfinished))}

@@ -6,9 +6,16 @@ from collections.abc import Iterator
 from json import dumps
 from pathlib import Path
 
+import attrs
+
 from ..emulator.errors import BadInput
+from ..emulator.languages.findings import Finding
 from ..emulator.lint import Report
+from ..properties.accepted import AcceptedFinding
 from ..properties.loading import lint_files
+from ..reports.junit import write_lint_junit
+from .accepting import Accept, AcceptedFile, AcceptNew
+from .outputs import reserve
 from .status import BROKEN, HELD
 from .terminal import plain
 
@@ -19,7 +26,14 @@ _HEADINGS = {
 }
 
 
-def command(*files: Path, json: bool = False) -> int:
+def command(
+    *files: Path,
+    json: bool = False,
+    strict: bool = False,
+    junit: Path | None = None,
+    accept: Accept = None,
+    accept_new: AcceptNew = False,
+) -> int:
     """Say what in config and submit files is modelled, what is ignored, and what is wrong.
 
     Parameters
@@ -28,15 +42,38 @@ def command(*files: Path, json: bool = False) -> int:
         Config files and config.d folders, in the order in which a host reads them; submit files; scenarios.
     json
         Print one JSON document on standard output, and all else on standard error.
+    strict
+        Fail on warnings too.
+    junit
+        A JUnit XML file to write, with one test for each finding, and for each file that has none.
     """
     if not files:
         raise BadInput("nothing to lint: name config files, submit files or a scenario")
-    report = lint_files(files)
-    lines = _findings(report) if json else [*_settings(report), *_findings(report)]
-    print(plain("\n".join(lines)), file=sys.stderr if json else sys.stdout)
+    file = AcceptedFile(accept, accept_new)
+    whole = lint_files(files)
+    reserve(junit=junit, inputs=files)
+    notes = []
+    new = [finding for finding in whole.findings if not file.accepted.covers(str(finding))]
+    if accept_new:
+        notes.append(
+            file.add(list(dict.fromkeys(AcceptedFinding.of(f.origin, f.name, f.message) for f in new)))
+        )
+        new = []
+    accepted = [finding for finding in whole.findings if finding not in new]
+    unmatched = (entry for entry in file.accepted.findings if not any(entry.covers(str(f)) for f in accepted))
+    new += (Finding("warning", "not-found", origin, "", message) for origin, message in file.stale(unmatched))
+    report = attrs.evolve(whole, findings=tuple(new))
+    lines = [*(() if json else _settings(report)), *_findings(report)]
+    if accept is not None:
+        lines[-1] += f", {len(accepted)} accepted"
+    print(plain("\n".join(lines + notes)), file=sys.stderr if json else sys.stdout)
     if json:
-        print(dumps(report.to_json()))
-    return BROKEN if any(finding.level == "error" for finding in report.findings) else HELD
+        more = {"accepted": Report((), tuple(accepted)).to_json()["findings"]} if accept else {}
+        print(dumps(report.to_json() | more))
+    failing = [finding for finding in report.findings if strict or finding.level == "error"]
+    if junit is not None:
+        write_lint_junit(junit, report, failing, accepted)
+    return BROKEN if failing else HELD
 
 
 def _settings(report: Report) -> Iterator[str]:

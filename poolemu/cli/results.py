@@ -34,7 +34,7 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
         reports.write_campaign(options.out, coverage, failures)
     if options.junit is not None:
         errors = [(Violation(found.kind.file_stem(), 0, found.message), found.message) for found in faults]
-        reports.write_junit(options.junit, tally.properties, accounts + errors)
+        reports.write_junit(options.junit, tally.properties, accounts + errors, record.accepted)
     if options.json:
         print(json.dumps(_to_json(record) | more))
     return EMULATOR_FAULT if faults else BROKEN if failures else HELD
@@ -59,7 +59,7 @@ def _replayed(record: Record, options: PlayOptions) -> list[tuple[reports.Report
         path = record.paths[found.kind]
         outcome = played(load_trace(path).scenario, options)
         different = divergence(found.trace, found.events, outcome, found.example)
-        violation = _violation(outcome, found.kind)
+        violation = _violation(outcome, found)
         if different is None and violation is None:
             message = f"{found.kind.property} broke in one run, and held in another with the same events"
             different = Finding(Kind("divergence"), found.example, found.trace, message)
@@ -71,9 +71,11 @@ def _replayed(record: Record, options: PlayOptions) -> list[tuple[reports.Report
     return failures
 
 
-def _violation(outcome: Outcome, kind: Kind) -> Violation | None:
-    found = outcome.violations if kind.verdict == "failure" else outcome.known
-    return next((violation for violation in found if violation.property == kind.property), None)
+def _violation(outcome: Outcome, finding: Finding) -> Violation | None:
+    """The finding's own, since an earlier one of its property may be accepted."""
+    every = outcome.violations if finding.kind.verdict == "failure" else outcome.known
+    alike = (violation for violation in every if violation.property == finding.kind.property)
+    return max(alike, key=lambda violation: violation.message == finding.message, default=None)
 
 
 def _table(rows: list[tuple[str, str]], counts: Counter[str]) -> Iterator[str]:
@@ -90,6 +92,8 @@ def _coverage(record: Record) -> Iterator[str]:
     def state(name: str) -> str:
         if name in broken:
             return "BROKEN"
+        if name in record.accepted:
+            return f"broken as accepted, in {count(record.accepted[name], 'example')}"
         if not tally.properties[name]:
             return "unexercised"
         return "held, but for what is known" if name in known else "held"
@@ -123,7 +127,9 @@ def _conclusion(record: Record, options: PlayOptions) -> Iterator[str]:
     elif _of(record, "crash", "divergence"):
         verdict = "No verdict, because of a fault of the emulator."
     else:
-        verdict = "Nothing broke."
+        verdict = "Nothing new broke." if record.accepted else "Nothing broke."
+    if record.accepted:
+        verdict += f" {count(record.accepted.total(), 'failure')} accepted."
     idle = [name for counts in (tally.properties, tally.faults) for name in counts if not counts[name]]
     share = f", shard {record.shard}" if record.shard.of > 1 else ""
     extent = f"{count(tally.examples, 'example')} (seed {record.seed}{share})"

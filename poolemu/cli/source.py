@@ -12,11 +12,13 @@ from cyclopts import Parameter
 from ..emulator.errors import BadInput
 from ..emulator.jobad.commands import size_in
 from ..emulator.spec import Program, Role
+from ..properties.accepted import Accepted
 from ..properties.loading import Nodes, load_scenario, site_scenario
 from ..properties.loading.attributes import read_attributes, read_machine_attributes
 from ..properties.loading.resolving import USER
 from ..properties.loading.sites import Site
 from ..properties.scenario import Scenario
+from ..reports.wording import count
 from .terminal import plain
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -126,8 +128,10 @@ def _program(options: SourceOptions) -> Program:
     return program
 
 
-def load_source(scenario: str | None, options: SourceOptions) -> Scenario | None:
-    """None if neither names a pool. Its warnings go to standard error."""
+def load_source(
+    scenario: str | None, options: SourceOptions, accepted: Accepted | None = None
+) -> Scenario | None:
+    """None if neither names a pool. Its warnings go to standard error, less those that are `accepted`."""
     given = [
         f"--{name.replace('_', '-')}"
         for name, value in attrs.asdict(options).items()
@@ -153,8 +157,11 @@ def load_source(scenario: str | None, options: SourceOptions) -> Scenario | None
         loaded = attrs.evolve(loaded, also_properties=("jobs-can-start",))
     else:
         loaded = load_scenario(scenario)
-    for warning in loaded.warnings[:_MOST_WARNINGS]:
+    warnings = [one for one in loaded.warnings if not (accepted and accepted.covers(one))]
+    for warning in warnings[:_MOST_WARNINGS]:
         print(f"warning: {plain(warning)}", file=sys.stderr)
-    if (more := len(loaded.warnings) - _MOST_WARNINGS) > 0:
+    if (more := len(warnings) - _MOST_WARNINGS) > 0:
         print(f"warning: and {more} more, which `poolemu lint` lists", file=sys.stderr)
+    if hidden := len(loaded.warnings) - len(warnings):
+        print(f"{count(hidden, 'warning')} accepted", file=sys.stderr)
     return loaded

@@ -1,17 +1,25 @@
-"""JUnit XML for CI: one test for each property. One that had nothing to check is skipped, not passed."""
+"""JUnit XML for CI: one test for each property, or for each finding of lint."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..emulator.atomic import write_atomically
+from ..emulator.languages.findings import Finding
+from ..emulator.lint.report import Report, place
 from ..emulator.text import plain
 from ..properties.scenario import Violation
 
 
-def write_junit(path: Path, checked: Mapping[str, int], failures: Sequence[tuple[Violation, str]]) -> None:
-    """`checked` says how often each judged property had something to check, 0 included. Each failure comes
-    with its account."""
+def write_junit(
+    path: Path,
+    checked: Mapping[str, int],
+    failures: Sequence[tuple[Violation, str]],
+    accepted: Collection[str] = (),
+) -> None:
+    """`checked` says how often each judged property had something to check, 0 included; such a one is
+    skipped, not passed. Each failure comes with its account. `accepted` properties broke as was accepted."""
     suite = ElementTree.Element("testsuite", name="poolemu", errors="0")
     first = {violation.property: (violation, account) for violation, account in reversed(failures)}
     for name in sorted({*checked, *first}):
@@ -19,8 +27,38 @@ def write_junit(path: Path, checked: Mapping[str, int], failures: Sequence[tuple
         if name in first:
             violation, account = first[name]
             ElementTree.SubElement(case, "failure", message=plain(violation.message)).text = plain(account)
+        elif name in accepted:
+            ElementTree.SubElement(case, "skipped", message="broken, as accepted")
         elif not checked[name]:
             ElementTree.SubElement(case, "skipped", message="unexercised: it had nothing to check")
+    _write(path, suite)
+
+
+def write_lint_junit(
+    path: Path, report: Report, failing: Collection[Finding], accepted: Sequence[Finding]
+) -> None:
+    """A test's name holds no line number, so that CI can follow it while lines move."""
+    suite = ElementTree.Element("testsuite", name="poolemu lint", errors="0")
+    names: Counter[tuple[str, str]] = Counter()
+    for finding in (*report.findings, *accepted):
+        file, name = place(finding.origin)[0], f"{finding.kind} {finding.name}".strip()
+        names[file, name] += 1
+        name += f" ({names[file, name]})" if names[file, name] > 1 else ""
+        case = ElementTree.SubElement(suite, "testcase", classname=plain(file), name=plain(name))
+        text = plain(str(finding))
+        if finding in failing:
+            ElementTree.SubElement(case, "failure", message=text, type=finding.level).text = text
+        elif finding in accepted:
+            ElementTree.SubElement(case, "skipped", message=f"accepted: {text}")
+        else:
+            ElementTree.SubElement(case, "system-out").text = f"warning: {text}"
+    files = {place(setting.origin)[0] for setting in report.settings}
+    for file in sorted(files - {file for file, _ in names}):
+        ElementTree.SubElement(suite, "testcase", classname=plain(file), name="no findings")
+    _write(path, suite)
+
+
+def _write(path: Path, suite: ElementTree.Element) -> None:
     for count, tag in ("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped"):
         suite.set(count, str(len(list(suite.iter(tag)))))
     suites = ElementTree.Element("testsuites")

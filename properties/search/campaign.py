@@ -10,7 +10,7 @@ import itertools
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,11 @@ from ...emulator import quirks
 from ...emulator.codes import MODEL_VERSION
 from ...faults import FAULTS
 from .. import PROPERTIES
+from ..accepted import AcceptedFailure
 from ..base import judged
 from . import exhaustive
 from .examples import Example, Search, Tally, explore, reduce
-from .findings import Finding, Kind
+from .findings import Finding, Kind, unaccepted
 from .record import Record, Shard
 from .workers import Workers
 
@@ -46,6 +47,7 @@ class Campaign:
         examples: int | None = None,
         seconds: float = math.inf,
         shard: Shard | None = None,
+        accepted: Sequence[AcceptedFailure] = (),
     ) -> None:
         self._search, self._seconds, self._shard = search, seconds, shard or Shard()
         own = search.scenario
@@ -64,6 +66,8 @@ class Campaign:
         what = MODEL_VERSION, attrs.evolve(search, seed=0, transport=""), sorted(faults), sorted(properties)
         fingerprint = hashlib.sha256(repr(what).encode()).hexdigest()[:16]
         self.record = Record(folder, fingerprint, search.seed, tally, self._shard)
+        self._accepted = tuple(accepted)
+        self.failures: set[AcceptedFailure] = set()  # all that were seen, as entries that would accept them
         self._playing: dict[_Batch, None] = {}
         self._in_order: deque[_Batch] = deque()
         self._shrinking: dict[Future[Finding], Kind] = {}
@@ -93,7 +97,8 @@ class Campaign:
             self._collect()
             while self._in_order and self._in_order[0] not in self._playing:
                 for finding in self._in_order.popleft().result()[1]:
-                    self._consider(finding, workers)
+                    if new := unaccepted(finding, self._accepted):
+                        self._consider(new, workers)
             if time.monotonic() > saved_at + _SAVE_EVERY_S:
                 saved_at = time.monotonic()
                 self.record.save()
@@ -123,11 +128,23 @@ class Campaign:
                 tally, found = future.result()
                 self.record.tally.add(tally)
                 del self._playing[future]
+                found = self.screened(found)
             else:
                 found = [future.result()]
                 del self._shrinking[future]
             for finding in found:
                 self.record.offer(finding)
+
+    def screened(self, found: Iterable[Finding]) -> list[Finding]:
+        """Those that are not accepted. The others are counted."""
+        kept = []
+        for finding in found:
+            self.failures.update(AcceptedFailure.of(one, finding.trace.scenario) for one in finding.alike)
+            if new := unaccepted(finding, self._accepted):
+                kept.append(new)
+            else:
+                self.record.accepted[finding.kind.property] += 1
+        return kept
 
     def _consider(self, finding: Finding, workers: Workers) -> None:
         kind = finding.kind
@@ -140,4 +157,4 @@ class Campaign:
             self._shrink(finding, workers)
 
     def _shrink(self, finding: Finding, workers: Workers) -> None:
-        self._shrinking[workers.submit(reduce, finding)] = finding.kind
+        self._shrinking[workers.submit(reduce, finding, self._accepted)] = finding.kind

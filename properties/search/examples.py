@@ -17,6 +17,7 @@ from hypothesis.stateful import get_state_machine_test
 
 from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
+from ..accepted import AcceptedFailure
 from ..base import PropertyBroken
 from ..outcome import Outcome
 from ..player import play
@@ -163,7 +164,7 @@ class _Drawer:
 _drawer = functools.cache(_Drawer)
 
 
-def reduce(finding: Finding) -> Finding:
+def reduce(finding: Finding, accepted: Sequence[AcceptedFailure] = ()) -> Finding:
     """The same finding in as few steps as will do; or a divergence, if its own steps do not repeat it."""
     kind, trace, number = finding.kind, finding.trace, finding.example
     if trace.digest is not None and (different := _rerun(trace, finding.events, number)):
@@ -183,7 +184,8 @@ def reduce(finding: Finding) -> Finding:
             found = [result]
         else:
             runs -= result.pool.network.delivered // _MESSAGES_A_RUN
-            found = list(findings.violations(result, number))
+            every = findings.violations(result, number)
+            found = [new for one in every if (new := findings.unaccepted(one, accepted))]
         for same in (other for other in found if _cause(other) == _cause(finding)):
             best = same
             return True

@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 import attrs
 
 from ...emulator.codes import MODEL_VERSION
+from ..accepted import AcceptedFailure
 from ..outcome import Outcome
-from ..scenario import Scenario, Trace
+from ..scenario import Scenario, Trace, Violation
 
 EMULATOR_FAULT = "emulator-fault"
 
@@ -34,6 +35,7 @@ class Finding:
     message: str
     events: tuple[str, ...] = ()  # what the digest covers, to name the first that a replay changes
     shrunk: bool = False
+    alike: tuple[Violation, ...] = ()  # all of this kind in the run, of which the trace names one
 
     @property
     def steps(self) -> int:
@@ -58,7 +60,20 @@ def violations(outcome: Outcome, example: int) -> Iterator[Finding]:
         kinds[Kind("known", violation.property, violation.known)] = violation
     for kind, violation in kinds.items():
         trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)
-        yield Finding(kind, example, trace, violation.message, observed(outcome))
+        alike = tuple(one for one in outcome.violations if Kind("failure", one.property) == kind)
+        yield Finding(kind, example, trace, violation.message, observed(outcome), alike=alike)
+
+
+def unaccepted(finding: Finding, accepted: Sequence[AcceptedFailure]) -> Finding | None:
+    """The finding, for the first of its violations that is not accepted; or None if all are."""
+    if not (accepted and finding.alike):
+        return finding
+    for violation in finding.alike:
+        failure = AcceptedFailure.of(violation, finding.trace.scenario)
+        if not any(entry.covers(failure) for entry in accepted):
+            trace = attrs.evolve(finding.trace, violation=violation)
+            return attrs.evolve(finding, trace=trace, message=violation.message)
+    return None
 
 
 def crash(error: Exception, scenario: Scenario, example: int) -> Finding:

@@ -53,6 +53,7 @@ class _File(msgspec.Struct):
     faults: dict[str, _Count]
     properties: dict[str, _Count]
     findings: list[_Entry]
+    accepted: dict[str, _Count] = {}
 
 
 @attrs.define
@@ -68,6 +69,7 @@ class Record:
     finished: bool = False
     findings: dict[Kind, Finding] = attrs.Factory(dict)
     paths: dict[Kind, Path] = attrs.Factory(dict)
+    accepted: Counter[str] = attrs.Factory(Counter)  # by property, the examples that broke it as accepted
     _drafts: list[Path] = attrs.Factory(list)  # traces that this record wrote, and so may remove
 
     def offer(self, finding: Finding) -> None:
@@ -95,6 +97,7 @@ class Record:
             ]
             counts = attrs.asdict(self.tally, recurse=False)
             file = _File(1, self.search, self.seed, self.shard, self.finished, **counts, findings=entries)
+            file.accepted = self.accepted
             name = "campaign.json" if self.shard.of == 1 else f"campaign-{self.shard.number}.json"
             write_atomically(self.folder / name, msgspec.json.format(msgspec.json.encode(file)))
         for path in [path for path in self._drafts if path not in self.paths.values()]:
@@ -121,6 +124,7 @@ def _read(path: Path) -> Record:
     coverage = Counter(file.faults), Counter(file.properties)
     tally = Tally(file.examples, file.reruns, file.seconds, file.messages, *coverage)
     record = Record(path.parent, file.search, file.seed, tally, file.shard, finished=file.finished)
+    record.accepted.update(file.accepted)
     for entry in file.findings:
         if not re.fullmatch(r"[a-z0-9-]+", entry.kind.file_stem()):
             raise BadInput(f"{path}: damaged: {entry.kind.file_stem()!r} is not the name of a finding")
@@ -149,6 +153,7 @@ def merged(records: list[Record], folder: Path) -> Record:
     whole = Record(folder, first.search, first.seed, Tally(), listed=False)
     for record in records:
         whole.tally.add(record.tally)
+        whole.accepted.update(record.accepted)
         for finding in record.findings.values():
             whole.offer(finding)
     whole.finish()
