@@ -47,7 +47,10 @@ def _values(texts: list[str]) -> list[Value]:
             values += [value, value + 1, value - 1]
         else:
             values += map(ads.string, [text, *re.findall(r"\w[\w.@-]*", text)[:3]])
-    return list({(type(value), value): value for value in (True, *values[:30], False, 1, "any")}.values())
+    # A truth value would pass `Capability < 8` too, but nobody's machine has one there.
+    first = values[:30] if re.search("[<>]", texts[0]) else []
+    ordered = (*first, True, *values[:30], False, 1, "any")
+    return list({(type(value), value): value for value in ordered}.values())
 
 
 class Supplier:

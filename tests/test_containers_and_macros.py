@@ -1,6 +1,7 @@
 """Container jobs, and the macros that a match fills in."""
 
 import pytest
+from explaining import poolemu
 from small_pools import ad, broken, events, fault, jobs, log, play
 
 from poolemu.emulator import journal
@@ -76,3 +77,10 @@ def test_the_queue_keeps_what_was_filled_in_for_the_next_schedd():
     outcome = play(restart, job=jobs(output="out.$$(Cpus)"))
     assert events(outcome, code=5) and not broken(outcome)
     assert outcome.pool.hosts["submit"].files.exists("/home/alice/out.1")
+
+
+def test_the_report_names_the_line_whose_macro_held_the_job(tmp_path):
+    (tmp_path / "job.sub").write_text("executable = x\narguments = $$(Site)\nqueue\n")
+    said = poolemu("run", "--submit", tmp_path / "job.sub", "--nodes", "1x1")
+    assert "has no attribute Site" in said["Cause"] and "job.sub:2" in said["Config"]
+    assert "$$(Site:none)" in said["Change"]

@@ -1,7 +1,11 @@
 """GPUs with properties: which one a job gets, and why a job gets none."""
 
+import re
+import shlex
+
 import attrs
 import pytest
+from explaining import poolemu
 from small_pools import broken, events, fault, jobs, play
 
 from poolemu.emulator import journal
@@ -167,3 +171,23 @@ def test_saved_ads_give_every_gpu_and_nothing_is_made_up(tmp_path):
     found = slots(play(job=gpu_jobs(gpus_minimum_capability="7"), nodes=[node], until=30))
     assert (found["slot1_1"]["AssignedGPUs"], found["slot1"]["GPUs_DriverVersion"]) == ("GPU-bb", 11.2)
     assert "GPUs_GlobalMemoryMb" not in found["slot1"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        ("request_disk = 100G\nrequest_memory = 48G", "--nodes 1x8x48Gx2x100G"),
+        ("require_gpus = Capability < 8", "--nodes 1x8x32Gx2 --attribute GPUs_Capability=7"),
+        (
+            "requirements = GPUs_DriverVersion >= 13.0",
+            "--nodes 1x8x32Gx2 --attribute GPUs_DriverVersion=13.0",
+        ),
+        ("universe = docker\ndocker_image = debian", "--nodes 1x8x32Gx2 --attribute HasDocker=true"),
+    ],
+)
+def test_the_options_that_the_report_gives_let_a_gpu_job_run(lines, options, tmp_path):
+    (tmp_path / "job.sub").write_text(f"executable = x\nrequest_gpus = 2\n{lines}\nqueue\n")
+    said = poolemu("run", "--submit", tmp_path / "job.sub")
+    assert (said.status, re.search(r"add (--.*?);", said["Change"])[1]) == (1, options)
+    mended = poolemu("run", "--submit", tmp_path / "job.sub", *shlex.split(options))
+    assert (mended.status, "1 completed" in mended.out) == (0, True)

@@ -54,7 +54,8 @@ class PoolOptions(RoleOptions):
     nodes: Annotated[
         tuple[str, ...],
         _repeated(
-            "Execute hosts, as HOSTSxCORES[xMEMORY[xGPUS]]: 20x32 or 2x64x512Gx4. By default 4x8 (exec: 2x4)"
+            "Execute hosts, as HOSTSxCORES[xMEMORY[xGPUS[xDISK]]]: 20x32 or 2x64x512Gx4. "
+            "By default 4x8 (exec: 2x4)"
         ),
     ] = ()
     machines: Annotated[Path | None, Parameter(help="Execute hosts from a saved `condor_status -long`.")] = (

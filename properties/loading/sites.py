@@ -44,18 +44,21 @@ class Nodes(NamedTuple):
     cpus: int
     memory: int  # MiB
     gpus: int = 0
+    disk: int = HostSpec("", ()).disk  # KiB
 
     @classmethod
     def parse(cls, text: str) -> "Nodes":
-        """From HOSTSxCORES, then perhaps xMEMORY and xGPUS. Raises BadInput."""
-        form = r"(\d{1,9})x(\d{1,9})(?:x(\d{1,9})([mgt])i?b?(?:x(\d{1,9}))?)?"
+        """From HOSTSxCORES, then perhaps xMEMORY, xGPUS and xDISK. Raises BadInput."""
+        form = r"(\d{1,9})x(\d{1,9})(?:x(\d{1,9})([mgt])i?b?(?:x(\d{1,9})(?:x(\d{1,9})([mgt])i?b?)?)?)?"
         found = re.fullmatch(form, "".join(text.lower().split()).replace("\xd7", "x"), re.A)
-        if not found or not all(int(number or 1) for number in found.group(1, 2, 3)):
+        if not found or not all(int(number or 1) for number in found.group(1, 2, 3, 6)):
             raise BadInput(
                 f"--nodes {text}: write HOSTSxCORES, as in 20x32; or with memory and GPUs, 20x32x256Gx4"
             )
         memory = int(found[3]) * 1024 ** "mgt".index(found[4]) if found[3] else int(found[2]) * _MIB_A_CORE
         nodes = cls(int(found[1]), int(found[2]), memory, int(found[5] or 0))
+        if found[6]:
+            nodes = nodes._replace(disk=int(found[6]) * 1024 ** (1 + "mgt".index(found[7])))
         if nodes.hosts > MAX_HOSTS or max(nodes.cpus, nodes.gpus) > MAX_CPUS:
             raise BadInput(
                 f"--nodes {text}: past the limit of {MAX_HOSTS:,} hosts, each of {MAX_CPUS:,} cores"
@@ -100,7 +103,9 @@ def _hosts(
     if not nodes:
         places = [place for place in places if place[2]] or places  # a list may name only a few nodes
     workers = [
-        HostSpec(name, ("execute",), address, cpus=kind.cpus, memory=kind.memory, gpus=kind.gpus)
+        HostSpec(
+            name, ("execute",), address, cpus=kind.cpus, memory=kind.memory, gpus=kind.gpus, disk=kind.disk
+        )
         for (name, address, _), kind in zip(
             places, (kind for kind in kinds for _ in range(kind.hosts)), strict=False
         )

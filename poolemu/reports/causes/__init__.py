@@ -15,7 +15,7 @@ from ...properties.scenario import Inject, Violation
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, Trials
 from ..wording import duration, sentence, uncapitalised
-from . import commands, mends, places, policies, setbacks, waits
+from . import commands, lacking, macros, mends, places, policies, setbacks, waits
 from .advice import UNTRIED, Adviser
 
 _MOST_FAULTS = 4
@@ -60,9 +60,9 @@ def _evidence(record: Record, job: str, broken: str) -> list[Finding]:
     """All that is read from the run itself."""
     # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
     findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
-    findings += commands.findings(record, job)
+    findings += [*lacking.findings(record, job), *commands.findings(record, job)]
     if job:
-        placed = list(places.findings(record, job))
+        placed = [*places.findings(record, job), *macros.findings(record, job)]
         findings += [*placed, *setbacks.findings(record, job), *policies.findings(record, job)]
         if not placed and not (broken and any(not finding.suspect for finding in findings)):
             findings += setbacks.as_logged(record, job, bool(broken))

@@ -12,6 +12,7 @@ from ...emulator.host import Host
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, listing
+from .equipment import gpu_command
 
 _MOST_CLAUSES = 2
 
@@ -73,6 +74,11 @@ def _lines(record: Record, job: str, at: float, rejection: Rejection) -> tuple[l
         text = f"Let the job in{line.at}: START = {clip(value, 100)}, and run condor_reconfig."
         quote = Quote(line, f"on {listing(node.name for node in nodes)}")
         return [quote], [Remedy(text, with_knobs(record, nodes, {"START": value}), last_resort=True)]
+    if rejection.attribute == "RequireGPUs" and (asking := gpu_command(record, job, rejection.clause)):
+        own = rejection.clause in asking.value
+        without = {asking.name: asking.value.replace(rejection.clause, "True") if own else ""}
+        text = f"Correct or drop that wish in {asking.place}, or add a machine whose GPUs meet it."
+        return [Quote(asking)], [Remedy(text, with_commands(record, job, without), last_resort=True)]
     written = record.command(job, "Requirements")
     if written and rejection.clause in written.value:
         value = written.value.replace(rejection.clause, "True")

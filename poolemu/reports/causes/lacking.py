@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import attrs
 
-from ...emulator import ads, codes, journal
+from ...emulator import ads, codes, gpus, journal
 from ...emulator.ads import Ad
 from ...emulator.analysis import when_empty, whole_slots
 from ...emulator.host import Host
 from ...emulator.lint import catalog
+from ...emulator.spec import HostSpec
 from ...emulator.supplying import Condition, Supplied, Supplier
 from ...properties.loading.admission import admitting_options
 from ...properties.loading.attributes import as_option, merged
@@ -18,6 +19,7 @@ from ...properties.scenario import Scenario
 from ..record import Line, Record
 from ..trials import Finding, Quote, Remedy
 from ..wording import listing
+from .equipment import equip, gpu_command, may_differ, nodes_option
 
 _CONSTRAINT = "NEGOTIATOR_SLOT_CONSTRAINT"
 _MOST_HOSTS = 4  # kinds of host that are tried
@@ -44,11 +46,17 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
         host = record.slot_host(slot["Name"])
         kind = host.spec.cpus, host.spec.memory, host.spec.gpus, slot.get("SlotTypeID"), *host.spec.attributes
         kinds.setdefault(repr(kind), (host, when_empty(dict(slot))))
-    solved = [(host, _solve(record, job, host, slot)) for host, slot in list(kinds.values())[:_MOST_HOSTS]]
-    if ways := [(host, given) for host, given in solved if given is not None]:
-        host, given = min(ways, key=lambda way: len(way[1]))
-        if given:
-            yield _finding(record, job, host, given)
+    ways = []
+    for host, slot in list(kinds.values())[:_MOST_HOSTS]:
+        end = record.outcome.seconds
+        config = record.config(host, end, "startd")
+        slot, larger, card = equip(record.jobs[job], host.spec, config, slot, record.scenario.epoch + end)
+        if (given := _solve(record, job, host, slot)) is not None:
+            ways.append((host, list({one.name: one for one in (*card, *given)}.values()), larger))
+    if ways:
+        host, given, larger = min(ways, key=lambda way: (way[2] is not None, len(way[1])))
+        if given or larger:
+            yield _finding(record, job, host, given, larger)
 
 
 def _solve(record: Record, job: str, host: Host, slot: Ad) -> list[Supplied] | None:
@@ -70,6 +78,8 @@ def _solve(record: Record, job: str, host: Host, slot: Ad) -> list[Supplied] | N
         lower = name.lower()
         if lower == "owner":
             return None if clause.of_job else True
+        if ads.find(slot, name) and may_differ(host.spec, name):
+            return False
         if ads.find(ad, name) or ads.find(slot, name):
             return False if _HARDWARE.fullmatch(name) and not ads.find(host.spec.attributes, name) else None
         is_known = lower in map(str.lower, names)
@@ -99,6 +109,8 @@ def _reader(record: Record, job: str, host: Host, one: Supplied) -> Line | None:
     end = record.outcome.seconds
     if one.reader.alone:
         return record.knob(record.pool.manager, _CONSTRAINT, end, "negotiator")
+    if gpus.is_property(one.name) and (asking := gpu_command(record, job, one.reader.text)):
+        return asking
     if not one.reader.of_job:
         return record.knob(host, "START", end, "startd")
     written = record.command(job, "Requirements")
@@ -111,7 +123,7 @@ def _reader(record: Record, job: str, host: Host, one: Supplied) -> Line | None:
     return next(filter(None, implying), None)
 
 
-def _finding(record: Record, job: str, host: Host, given: list[Supplied]) -> Finding:
+def _finding(record: Record, job: str, host: Host, given: list[Supplied], larger: HostSpec | None) -> Finding:
     user = next((str(one.value) for one in given if one.name.lower() == "owner"), "")
     of_jobs = {one.name: one.value for one in given if one.of_job and one.name.lower() != "owner"}
     of_hosts = {one.name: one.value for one in given if not one.of_job}
@@ -122,7 +134,15 @@ def _finding(record: Record, job: str, host: Host, given: list[Supplied]) -> Fin
         return f"{listing(names, len(names))}, read by {listing(places)}"
 
     causes = []
-    if absent := {name: value for name, value in of_hosts.items() if not _HARDWARE.fullmatch(name)}:
+    if larger:
+        short = [
+            name
+            for name in ("GPUs", "Cpus", "Memory", "Disk")
+            if getattr(larger, name.lower()) > getattr(host.spec, name.lower())
+        ]
+        causes.append(f"The job requests more {listing(short, len(short))} than the nodes have.")
+    made_up = [name for name in of_hosts if _HARDWARE.fullmatch(name) or gpus.is_property(name)]
+    if absent := {name: value for name, value in of_hosts.items() if name not in made_up}:
         causes.append(f"No machine has {read(absent)}. Only your own scripts or hardware can give that.")
     if other := {name: value for name, value in of_hosts.items() if name not in absent}:
         causes.append(f"The made-up machines have the wrong {read(other)}.")
@@ -131,14 +151,17 @@ def _finding(record: Record, job: str, host: Host, given: list[Supplied]) -> Fin
     if user:
         causes.append(f"START does not take the jobs of {record.jobs[job]['Owner']}, who submits here.")
     options = [
+        *([nodes_option(larger)] if larger else []),
         *(as_option("--attribute", *item) for item in of_hosts.items()),
         *(as_option("--job-attribute", *item) for item in of_jobs.items()),
         *[f"--user {user}"] * bool(user),
     ]
-    saved = "; or give --machines with a saved `condor_status -long`" * bool(
-        of_hosts and len(options) == len(of_hosts)
-    )
+    saved = "; or give --machines with a saved `condor_status -long`" * bool(not (of_jobs or user))
     scenario = _as_user(record.scenario, user) if user else record.scenario
+    if larger:
+        sized = {name: getattr(larger, name) for name in ("cpus", "memory", "disk", "gpus")}
+        hosts = (attrs.evolve(spec, **sized) if spec.name == host.name else spec for spec in scenario.hosts)
+        scenario = attrs.evolve(scenario, hosts=tuple(hosts))
     variant = attrs.evolve(
         scenario,
         hosts=tuple(

@@ -1,0 +1,83 @@
+"""The GPUs that a made-up node would need for a job, and the size that goes with them."""
+
+import math
+from typing import Any, NamedTuple
+
+import attrs
+
+from ...emulator import ads, gpus
+from ...emulator.ads import Ad
+from ...emulator.config import Config
+from ...emulator.evaluation import attribute, number
+from ...emulator.jobad.commands import COMMANDS
+from ...emulator.jobad.gpus import BOUNDS
+from ...emulator.languages.limits import MAX_CPUS
+from ...emulator.lint import catalog
+from ...emulator.spec import HostSpec
+from ...emulator.supplying import Condition, Supplied, Supplier
+from ...properties.loading.attributes import merged
+from ..record import Line, Record
+
+_KIB_A_GIB = 2**20
+
+
+class Equipment(NamedTuple):
+    slot: Ad  # as it would be
+    larger: HostSpec | None = None  # the node, if it has too little
+    card: tuple[Supplied, ...] = ()  # GPUs_* attributes
+
+
+def may_differ(spec: HostSpec, name: str) -> bool:
+    """Whether a GPUs_* attribute is only the default card's, so that the site's GPUs may have another."""
+    return gpus.is_property(name) and not spec.gpu_properties and not ads.find(spec.attributes, name)
+
+
+def equip(job: Ad, spec: HostSpec, config: Config, slot: Ad, now: float) -> Equipment:
+    """The slot is left as it is for a job that requests no GPU, or whose wishes no GPU could meet."""
+    asked = {
+        name: math.ceil(number(attribute(job, f"Request{name}", slot, now)))
+        for name in ("Cpus", "Memory", "GPUs", "Disk")
+    }
+    if not 0 < asked["GPUs"] <= MAX_CPUS or asked["Cpus"] > MAX_CPUS:
+        return Equipment(slot)
+    lacking: dict[str, Any] = {
+        name.lower(): amount for name, amount in asked.items() if amount > getattr(spec, name.lower())
+    }
+    if lacking and spec.gpu_properties:
+        return Equipment(slot)  # a saved machine is as it is
+    larger = attrs.evolve(spec, **lacking)
+    devices = gpus.discover(config, larger)
+    card = _card(job, spec, devices[0], now) if devices else None
+    if card is None or not (lacking or card):
+        return Equipment(slot)
+    changed = attrs.evolve(larger, attributes=merged(spec.attributes, {one.name: one.value for one in card}))
+    flat, devices = gpus.published(config, gpus.discover(config, changed))
+    amounts = {name: amount for name, amount in asked.items() if name.lower() in lacking}
+    imagined = flat | slot | amounts | gpus.slot_attributes(devices, devices)
+    return Equipment(imagined, larger if lacking else None, card)
+
+
+def _card(job: Ad, spec: HostSpec, device: Ad, now: float) -> tuple[Supplied, ...] | None:
+    def choose(clause: Condition, name: str, in_job: bool) -> bool | None:
+        misspelt = not ads.find(device, name) and catalog.nearest(name, list(gpus.DEFAULT_CARD))
+        return None if misspelt or ads.find(job, name) or not may_differ(spec, gpus.PREFIX + name) else False
+
+    wanted = job.get("RequireGPUs")
+    if gpus.meets(device, wanted, job) or wanted is None:
+        return ()
+    given = Supplier(job, device, now, choose).solve([Condition(ads.unparse(wanted))])
+    return None if given is None else tuple(one._replace(name=gpus.PREFIX + one.name) for one in given)
+
+
+def gpu_command(record: Record, job: str, clause: str) -> Line | None:
+    """The submit command behind a clause of the job's RequireGPUs; None for a clause from elsewhere."""
+    if clause not in ads.unparse(record.jobs[job].get("RequireGPUs", "")):
+        return None
+    bound = next((name for name, _, _ in BOUNDS if COMMANDS[name].attribute in clause), "require_gpus")
+    return record.command(job, bound) or record.command(job, COMMANDS[bound].attribute)
+
+
+def nodes_option(spec: HostSpec) -> str:
+    """For one node that is at least as large."""
+    disk = f"x{-(-spec.disk // _KIB_A_GIB)}G" if spec.disk > HostSpec("", ()).disk else ""
+    return f"--nodes 1x{spec.cpus}x{-(-spec.memory // 1024)}Gx{spec.gpus}{disk}"
