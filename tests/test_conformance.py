@@ -1,4 +1,4 @@
-"""The emulator against 55 recordings of real HTCondor 25.14."""
+"""The emulator against recordings of real HTCondor 25.14."""
 
 import functools
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from ..config import Config
 from ..languages.config import HostConfig
 from ..languages.submit import SubmitFile
-from ..spec import HostSpec
-from . import config, depth, operands, pool, submit
+from ..spec import HostSpec, Program
+from . import config, cron, depth, operands, pool, submit
 from .report import MACRO, Report, Setting, place
 
 
@@ -17,6 +17,7 @@ class Linter:
         self._hosts: dict[tuple[object, ...], pool.Host] = {}
         self._attributes: dict[str, str | None] = {}  # with a type, where a line gives the value
         self._submit_host = HostConfig({}, {})
+        self.programs: Mapping[str, Program] = {}  # a scenario's, among which are those of cron jobs
 
     @property
     def has_config(self) -> bool:
@@ -52,6 +53,8 @@ class Linter:
         """`defaults` are HTCondor's values of all knobs."""
         site = Config(self._submit_host.settings, self._submit_host.origins, "submit")
         distinct = {read.statements: read for read in self._configs.values()}
+        for read in distinct.values():
+            self.add_attributes(cron.attributes_of(read, self.programs))
         lints: list[config.ConfigLint | submit.SubmitLint] = [
             *(config.ConfigLint(read, defaults, self._attributes) for read in distinct.values()),
             *(submit.SubmitLint(read, site, self._attributes) for read in self._submits),
@@ -71,6 +74,7 @@ class Linter:
         findings |= dict.fromkeys(pool.check(list(self._hosts.values()), defaults))
         for read in distinct.values():
             findings |= dict.fromkeys(depth.of_config(read))
+            findings |= dict.fromkeys(cron.findings(read, self.programs))
         for file in self._submits:
             findings |= dict.fromkeys(depth.of_submit(file))
         files = {place(origin)[0]: None for origin, _ in settings}

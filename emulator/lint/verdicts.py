@@ -21,7 +21,6 @@ SLOT_POLICY = (
 )  # fmt: skip
 _POLICY_DAEMONS = ("DEFRAG", "JOB_ROUTER", "ROOSTER", "HAD", "REPLICATION")
 _HARMLESS_VALUES = {
-    ("STARTD_CRON_JOBLIST", "gpus_monitor"): "only measures the use of GPUs",
     ("DEFAULT_UNIVERSE", "vanilla"): "has its default value",
     ("SLOTWEIGHT", "cpus"): "has its default value",
 }

@@ -75,6 +75,7 @@ def read_scenario(path: Path, resolver: Resolver, label: str, lint_any_trace: bo
     declared = parts.read_hosts(top, ["config"], _RESOLVED)
     pool = parts.read_pool(top, [host for host, _ in declared], also=top.value)
     planned = parts.read_steps(top, pool, _RESOLVED)
+    resolver.linter.programs = {**resolver.linter.programs, **pool.programs}
     folder = path.parent
     common = _config_paths(top, folder)
     hosts = resolver.hosts([(host, common + _config_paths(node, folder)) for host, node in declared])
