@@ -27,7 +27,9 @@ def _unpublished(config: Config) -> Iterator[Finding]:
     for knob, value in config.settings.items():
         for found in _STATISTIC.finditer(value) if _POLICY.fullmatch(knob) else ():
             if found[1].lower() not in published:
-                message = f"{found[0]} is always undefined, unless STATISTICS_TO_PUBLISH_LIST names {found[1]}"
+                message = (
+                    f"{found[0]} is always undefined, unless STATISTICS_TO_PUBLISH_LIST names {found[1]}"
+                )
                 yield Finding("warning", "undefined-attribute", config.origin(knob), knob, message)
 
 

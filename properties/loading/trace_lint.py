@@ -27,6 +27,7 @@ def add_trace(linter: Linter, top: Node, scenario: Scenario) -> None:
         )
         linter.add_config(config, submits, spec)
 
+    linter.programs = {**linter.programs, **scenario.programs}
     hosts = parts.read_hosts(top)
     first_submit_host = next(node for host, node in hosts if "submit" in host.roles)
     specs = {host.name: host for host, _ in hosts}

@@ -64,7 +64,8 @@ class Statistics:
             if listed & {probe.lower(), f"{probe}Count".lower(), f"Recent{probe}Count".lower()}
         ]
         self._began_at, self._quantum = now, 0
-        self._totals = {name: _Tally() for name in (*_COUNTERS, *probes)}
+        self.names = (*_COUNTERS, *probes)
+        self._totals = {name: _Tally() for name in self.names}
         self._recent: dict[str, dict[int, _Tally]] = {name: {} for name in self._totals}  # by quantum
         self._shown: Ad = {prefix + name: 0 for name in _COUNTERS for prefix in ("", "Recent")}
 
