@@ -3,6 +3,7 @@
 import os
 import pwd
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -125,6 +126,14 @@ def test_a_policy_sees_the_memory_that_the_program_really_uses(pool):
     body = "held=$(head -c 40000000 /dev/zero | tr '\\0' x); sleep 1000; echo"
     job = submit(pool, body, "periodic_hold = MemoryUsage > 35", "request_memory = 1024")
     until(lambda: ask(pool, job, "HoldReasonCode") == ["3"])
+
+
+def test_the_cpu_that_a_program_really_uses_is_recorded(pool):
+    spin = "import time\nwhile time.process_time() < 0.3: pass"
+    busy, idle = submit(pool, f"{sys.executable} -c '{spin}'"), submit(pool, "sleep 0.5")
+    ends(pool)
+    used = [float(pool.run("condor_history", job, "-af", "RemoteUserCpu").stdout) for job in (busy, idle)]
+    assert used[0] >= 1 > used[1]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 from small_pools import ad, events, fault, jobs, log, play
 
+from poolemu import cli
 from poolemu.emulator import cron, journal, userlog
 from poolemu.emulator.config import Config
 from poolemu.emulator.daemons.startd.slot import Slot
@@ -220,3 +221,18 @@ def test_a_policy_can_limit_the_time_spent_suspended():
     visits = [fault(second, "owner-returns", 200, host="node1") for second in (100, 500)]
     outcome = play(*visits, settings=policy, program={"seconds": 2000}, until=900)
     assert at(outcome, 4) == pytest.approx(600, abs=12)
+
+
+@pytest.mark.parametrize(
+    ("option", "says"),
+    [((), "4 removed"), (("--job-cpu", "0.1"), "4 completed"), (("--job-cpu", "2"), "4 held"),
+     (("--job-cpu", "nan"), "a number of cores")],
+)  # fmt: skip
+def test_a_sites_cpu_policy_meets_jobs_made_from_options(option, says, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "site.conf").write_text(
+        "SYSTEM_PERIODIC_REMOVE = RemoteUserCpu + RemoteSysCpu > 3600\nuse POLICY : HOLD_IF_CPUS_EXCEEDED\n"
+    )
+    (tmp_path / "job.sub").write_text("executable = a.sh\nqueue 4\n")
+    cli.run([*"run --config site.conf --submit job.sub --nodes 1x4 --job-time 5h".split(), *option])
+    assert says in "".join(capsys.readouterr())

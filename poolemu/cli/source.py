@@ -81,6 +81,8 @@ class SourceOptions(PoolOptions):
         How long each job runs: 90, 20m, 6h or 2d. By default a minute.
     job_memory
         The memory that each job grows to: 500M or 4G. By default 10M.
+    job_cpu
+        The cores that each job keeps busy: 0.1 or 8. By default those that it requests.
     job_exit
         Each job's exit code. By default 0.
     """
@@ -90,6 +92,7 @@ class SourceOptions(PoolOptions):
     job_attribute: Annotated[tuple[str, ...], _repeated("NAME=VALUE that every job has, as from +NAME")] = ()
     job_time: str | None = None
     job_memory: str | None = None
+    job_cpu: float | None = None
     job_exit: int | None = None
 
 
@@ -116,6 +119,10 @@ def _program(options: SourceOptions) -> Program:
     program = Program(stdout="Job {job} ran on {host}\n", exit_code=options.job_exit or 0)
     if not 0 <= program.exit_code <= 255:
         raise BadInput(f"--job-exit {options.job_exit}: an exit code is from 0 to 255")
+    if options.job_cpu is not None:
+        if not 0 <= options.job_cpu < math.inf:
+            raise BadInput(f"--job-cpu {options.job_cpu:g}: write a number of cores, from 0")
+        program = attrs.evolve(program, cpu=options.job_cpu)
     if options.job_time is not None:
         time = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([smhd]?)", options.job_time.strip().lower())
         if not time:
