@@ -131,7 +131,7 @@ def command(
     stale = [f"{origin}: {message}" for origin, message in file.stale(unmatched)]
     more = {"accepted": campaign.record.accepted, "not_found": stale} if accept else {}
     status = hand_over(campaign.record, options, notes + stale, no_fault=no_fault, **more)
-    if accept_new and status == BROKEN:
+    if accept_new and status in (HELD, BROKEN):
         options.say(file.add(_new_entries(campaign, file)))
         return HELD
     return status
