@@ -8,7 +8,7 @@ import functools
 import itertools
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import NamedTuple
 
 from ..emulator import codes
@@ -20,8 +20,7 @@ from ..emulator.host import Host
 from ..emulator.job_policy import JobPolicy
 
 _STAYS_KEPT = 15
-# Each of the next rounds, for a cap such as `== 20`, and then doubling.
-_AHEAD = (*range(1, 64), *(2**power for power in range(6, 33)))
+_AHEAD = tuple(2**power for power in range(33))
 _COUNT = re.compile(r"(\w+) = (\d+)")  # in NumHoldsByReason and its like
 _ENTERED = "EnteredCurrentStatus"
 _YEAR_S = 366 * 86400
@@ -31,7 +30,7 @@ class Cap(NamedTuple):
     by: str  # the policy, or the attribute, that ends the loop
     rounds: int  # from now
     seconds: float
-    lasting: bool  # it also holds of rounds far beyond, so it need not be played to be believed
+    certain: bool  # a counter names that round, or it holds of all far beyond: so it need not be played
 
 
 class _Stay(NamedTuple):
@@ -70,6 +69,19 @@ class _Trend:
                 self._dates.append(key[0])  # they keep pace with the clock exactly, whatever the jitter
             elif step > 0:
                 self._steps[key] = step
+
+    def named_rounds(self, values: list[Value]) -> set[int]:
+        """Those in which a counter equals a number that the expressions hold, as in `NumJobStarts == 200`."""
+        reached = [found for value in values for found in references(value, self.last.ad)]
+        text = " ".join(str(part) for part in (*values, *(found.value for found in reached)))
+        read = {found.name.lower() for found in reached}
+        return {
+            int(limit) - int(self._counts[key])
+            for key, step in self._steps.items()
+            if step == 1 and key[0].lower() in read
+            for limit in re.findall(r"\b\d{1,9}\b", text)
+            if int(limit) > self._counts[key]
+        }
 
     def counted(self, rounds: int) -> Ad:
         """The ad with its counters, but not its dates, that many rounds on."""
@@ -132,14 +144,14 @@ def _unmatched(slots: list[Ad], trend: _Trend, rounds: int) -> str:
     return "" if any(matches(ad, slot, trend.last.time) for slot in slots) else "Requirements"
 
 
-def _first(ends: Callable[[int], str], trend: _Trend) -> Cap | None:
+def _first(ends: Callable[[int], str], trend: _Trend, named: Set[int] = frozenset()) -> Cap | None:
     before = 0
-    for rounds in _AHEAD:
+    for rounds in sorted({*_AHEAD, *named}):
         if by := ends(rounds):
             while rounds - before > 1:
                 middle = (before + rounds) // 2
                 before, rounds = (before, middle) if ends(middle) else (middle, rounds)
-            return Cap(by, rounds, rounds * trend.period_s, all(map(ends, _AHEAD[-8:])))
+            return Cap(by, rounds, rounds * trend.period_s, rounds in named or all(map(ends, _AHEAD[-8:])))
         before = rounds
     return None
 
@@ -180,7 +192,9 @@ class Rounds:
         for trend in self._trends():
             stay = trend.last
             if policy.concerns(stay.ad) or stay.exited:
-                caps.append(_first(functools.partial(_policy_that_ends, policy, trend), trend))
+                at_exit = [stay.ad.get(name, False) for name in ("OnExitHold", "OnExitRemove")]
+                named = trend.named_rounds([*(rule.value for _, rule in policy.rules(stay.ad)), *at_exit])
+                caps.append(_first(functools.partial(_policy_that_ends, policy, trend), trend, named))
             if stay.then == codes.RUNNING:
                 slots = [
                     when_empty(slot) | {"Requirements": REQUIREMENTS}

@@ -19,7 +19,7 @@ class Loops:
     def __init__(self, bounds: Bounds) -> None:
         self._bounds = bounds
         self.tries: Counter[str] = Counter()  # starts, and failures to start
-        self.holds: Counter[str] = Counter()
+        self.releases: Counter[str] = Counter()  # by a policy
         self.endless: set[str] = set()
         self.capped: dict[str, Cap] = {}  # jobs whose cap is too far off to be played
         self.abandoned: dict[str, float] = {}  # both kinds, and when each job last moved
@@ -28,7 +28,7 @@ class Loops:
         self._forecasts: Counter[str] = Counter()
 
     def forget(self, job: str) -> None:
-        for known in self.tries, self.holds, self.capped, self.abandoned, self._rounds, self._allowed:
+        for known in self.tries, self.releases, self.capped, self.abandoned, self._rounds, self._allowed:
             known.pop(job, None)
         self.endless.discard(job)
 
@@ -41,10 +41,12 @@ class Loops:
         starts = event.new == codes.RUNNING and event.old == codes.IDLE
         if job in self._rounds:
             self._rounds[job].moved(ad)
-        if starts or event.new == codes.HELD:
-            counts = self.tries if starts else self.holds
+        if starts or (event.old == codes.HELD and event.new == codes.IDLE and not event.action):
+            counts = self.tries if starts else self.releases
             counts[job] = count = counts.get(job, 0) + 1
-            if count > self._bounds.retries - _ROUNDS_WATCHED and job not in self.abandoned:
+            # A job that starts in each round is judged by its starts.
+            counted = starts or count > self.tries[job] + 1
+            if counted and count > self._bounds.retries - _ROUNDS_WATCHED and job not in self.abandoned:
                 if job not in self._rounds:
                     self._rounds[job] = Rounds(schedd, ad)
                 if count > self._allowed.get(job, self._bounds.retries) and not self._plays_on(job, count):
@@ -64,7 +66,7 @@ class Loops:
         if count < bounds.capped_retries and rounds.asks_for_more():
             self._allowed[job] = count + _ROUNDS_WATCHED
             return True
-        if cap and cap.lasting:
+        if cap and cap.certain:
             self.capped[job] = cap
         else:
             self.endless.add(job)

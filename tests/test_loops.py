@@ -26,6 +26,7 @@ WAITED = "time() - EnteredCurrentStatus"
         (HOLD | {"periodic_release": "true"}, {"SYSTEM_MAX_RELEASES": "12"}, 5),
         (HOLD, {"SYSTEM_PERIODIC_RELEASE": "time() - QDate < 1500"}, 5),
         (HOLD, {"SYSTEM_PERIODIC_RELEASE": "true", "SYSTEM_PERIODIC_REMOVE": "NumHolds > 12"}, 3),
+        (HOLD | {"hold": "true", "periodic_release": "(NumHolds ?: 0) < 12"}, {}, 5),
         ({"periodic_hold": "true", "periodic_release": "NumHolds < 12", "requirements": "false"}, {}, 5),
     ],
 )
@@ -42,8 +43,9 @@ def test_a_request_that_grows_until_it_is_enough_is_no_loop():
     assert (outcome.violations, ad(outcome)["JobStatus"], ad(outcome)["NumJobStarts"]) == ([], 4, 12)
 
 
-def test_a_cap_too_far_off_to_play_is_no_alarm_and_the_job_is_unfinished():
-    outcome = play(job=jobs(max_retries="1000000"), program=FAILS)
+@pytest.mark.parametrize("cap", [{"max_retries": "1000000"}, {"on_exit_remove": "NumJobStarts == 1000001"}])
+def test_a_cap_too_far_off_to_play_is_no_alarm_and_the_job_is_unfinished(cap):
+    outcome = play(job=jobs(**cap), program=FAILS)
     assert (outcome.violations, outcome.unfinished) == ([], ["submit#1.0"])
     assert "until OnExitRemove ends that, after about 999,99" in outcome.waiting["submit#1.0"]
 
@@ -59,6 +61,8 @@ def test_a_cap_too_far_off_to_play_is_no_alarm_and_the_job_is_unfinished():
         HOLD | {"periodic_release": f"{WAITED} > pow(2, NumHolds)"},
         HOLD | {"periodic_release": "NumHolds < 3 || HoldReasonCode == 3"},
         {"periodic_hold": "true", "periodic_release": "NumJobStarts < 3", "requirements": "false"},
+        {"periodic_hold": "true", "periodic_release": f"{WAITED} > 900", "requirements": "false"},
+        HOLD | {"periodic_release": "time() % 1000 < 500"},
         {"transfer_input_files": "job.log", "transfer_output_files": "none", "periodic_release": "true"},
     ],
 )

@@ -79,11 +79,10 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
         released = event.old == codes.HELD and event.new == codes.IDLE and not event.action
         self._checks += starts or released
         if job in loops.endless and job not in self._reported:
-            if starts and loops.tries[job] > self.scenario.bounds.retries:
+            if starts:
                 self._broken(job, loops.tries[job])
-            # A job that also starts in each round is reported at its next start.
-            elif released and loops.holds[job] > loops.tries[job] + 1:
-                self._held_for_ever(job, loops.holds[job], loops.tries[job])
+            else:
+                self._held_for_ever(job, loops.releases[job], loops.tries[job])
 
     def _held_for_ever(self, job: str, holds: int, tries: int) -> None:
         self._reported.add(job)

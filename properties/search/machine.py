@@ -45,13 +45,17 @@ _MOMENTS: tuple[type[journal.Event], ...] = (
 )
 _WATCHED: tuple[type[journal.Event], ...] = (journal.JobQueued, journal.ProgramStarted, *_MOMENTS)
 _CAPPED_RETRIES = 30
+_HORIZON_S = 90 * DAY_S
 _load = functools.cache(load_scenario)
 
 
 def _hurried(bounds: Bounds) -> Bounds:
     """A search plays hundreds of examples, so it leaves the long waits to the scenario as it was written."""
     cleanup = DAY_S if bounds.cleanup is None else bounds.cleanup
-    return attrs.evolve(bounds, cleanup=cleanup, capped_retries=min(bounds.capped_retries, _CAPPED_RETRIES))
+    horizon = min(bounds.horizon, _HORIZON_S)
+    return attrs.evolve(
+        bounds, horizon=horizon, cleanup=cleanup, capped_retries=min(bounds.capped_retries, _CAPPED_RETRIES)
+    )
 
 
 class PoolMachine(RuleBasedStateMachine):
