@@ -66,14 +66,14 @@ class Survey:
 
     def _wait(self, job: str, ad: Ad) -> Wait:
         status, schedd = ad["JobStatus"], schedd_of(job, self.pool).name
+        if cap := self.observer.loops.capped.get(job):
+            return Wait(f"it is retried until {cap.by} ends that, after about {cap.rounds:,} more tries")
         if status == codes.HELD:
             return Wait(
                 f"held with code {ad.get('HoldReasonCode', 0)}: {ad.get('HoldReason', 'no reason is given')}"
             )
         if self.observer.down.get((schedd, "schedd")) == 0:
             return Wait(f"the schedd on {schedd} is off")
-        if cap := self.observer.loops.capped.get(job):
-            return Wait(f"it is retried until {cap.by} ends that, after about {cap.rounds:,} more tries")
         if job in self.observer.looping:
             return Wait("it starts or is held again and again, and the run stopped waiting for it")
         if status in (codes.COMPLETED, codes.REMOVED):
