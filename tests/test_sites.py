@@ -169,7 +169,16 @@ def test_the_manuals_scenario_runs():
     [job] = ran("s.toml")[0]["jobs"]
     assert (job["ad"]["JobStatus"], job["events"].count("001"), "023" in job["events"]) == (4, 1, True)
     for kind in Scenario, HostSpec, FileSpec, Program, Variant, Bounds:
-        resolved = ("hosts", "programs", "steps", "settings", "submits", "generated", "warnings")
+        resolved = (
+            "hosts",
+            "programs",
+            "steps",
+            "settings",
+            "submits",
+            "generated",
+            "warnings",
+            "from_options",
+        )
         assert [
             key for key in attrs.fields_dict(kind) if f"`{key}`" not in manual and key not in resolved
         ] == []

@@ -13,9 +13,12 @@ from ..emulator.languages.findings import Finding
 from ..emulator.lint import Report
 from ..properties.accepted import AcceptedFinding
 from ..properties.loading import lint_files
+from ..properties.loading.attributes import read_machine_attributes
+from ..properties.loading.sites import Site
 from ..reports.junit import write_lint_junit
 from .accepting import Accept, AcceptedFile, AcceptNew
 from .outputs import reserve
+from .source import Attributes, RoleOptions, note
 from .status import BROKEN, HELD
 from .terminal import plain
 
@@ -28,6 +31,8 @@ _HEADINGS = {
 
 def command(
     *files: Path,
+    roles: RoleOptions | None = None,
+    attribute: Attributes = (),
     json: bool = False,
     strict: bool = False,
     junit: Path | None = None,
@@ -47,11 +52,13 @@ def command(
     junit
         A JUnit XML file to write, with one test for each finding, and for each file that has none.
     """
-    if not files:
+    own = (roles or RoleOptions()).by_role()
+    inputs = [*files, *(path for paths in own.values() for path in paths)]
+    if not inputs:
         raise BadInput("nothing to lint: name config files, submit files or a scenario")
     file = AcceptedFile(accept, accept_new)
-    whole = lint_files(files)
-    reserve(junit=junit, inputs=files)
+    whole = lint_files(files, Site(role_config=own, attributes=read_machine_attributes(attribute)), note)
+    reserve(junit=junit, inputs=inputs)
     notes = []
     new = [finding for finding in whole.findings if not file.accepted.covers(str(finding))]
     if accept_new:

@@ -30,6 +30,11 @@ def _repeated(text: str) -> Parameter:
     return Parameter(help=f"{text}; may be repeated.", show_default=False)
 
 
+Attributes = Annotated[
+    tuple[str, ...], _repeated("NAME=VALUE that your scripts or hardware give every execute host")
+]
+
+
 @Parameter(name="*", group=_GROUP)
 @attrs.frozen(kw_only=True)
 class RoleOptions:
@@ -61,12 +66,10 @@ class PoolOptions(RoleOptions):
     machines: Annotated[Path | None, Parameter(help="Execute hosts from a saved `condor_status -long`.")] = (
         None
     )
-    attribute: Annotated[
-        tuple[str, ...], _repeated("NAME=VALUE that your scripts or hardware give every execute host")
-    ] = ()
+    attribute: Attributes = ()
     daemon_identity: Annotated[
-        str | None, Parameter(help="The user@domain that the daemons authenticate as, where a token says so.")
-    ] = None
+        tuple[str, ...], _repeated("A user@domain that your daemons hold a token for")
+    ] = ()
 
 
 @Parameter(name="*", group=_GROUP)
@@ -97,15 +100,16 @@ class SourceOptions(PoolOptions):
 
 
 def _site(options: SourceOptions) -> Site:
-    user, identity = USER if options.user is None else options.user, options.daemon_identity
+    user = USER if options.user is None else options.user
     if not re.fullmatch(r"\w[\w.-]*", user, re.A) or user in ("root", "nobody"):
         raise BadInput(f"--user {user}: write the name of an ordinary account, without a domain")
-    if identity is not None and not re.fullmatch(r"[\w.-]+@[\w.:-]+", identity, re.A):
-        raise BadInput(f"--daemon-identity {identity}: write user@domain, as in an ALLOW list")
+    for identity in options.daemon_identity:
+        if not re.fullmatch(r"[\w.-]+@[\w.:-]+", identity, re.A):
+            raise BadInput(f"--daemon-identity {identity}: write user@domain, as in an ALLOW list")
     return Site(
         role_config=options.by_role(),
         attributes=read_machine_attributes(options.attribute),
-        identity=identity or "",
+        tokens=options.daemon_identity,
         user=user,
         job_attributes=read_attributes("--job-attribute", options.job_attribute),
     )

@@ -120,14 +120,16 @@ class _Pool:
                     yield need, refusal
 
 
-def with_identities(hosts: Sequence[HostSpec]) -> tuple[HostSpec, ...]:
-    """A host that the lists refuse gets an identity that they admit, if its methods can give one."""
+def with_identities(hosts: Sequence[HostSpec], tokens: Sequence[str] = ()) -> tuple[HostSpec, ...]:
+    """A host that the lists refuse gets an identity that they admit, if its methods can give one or it
+    is among the `tokens` that the site says it has issued."""
     pool = _Pool(hosts)
 
     def identified(host: HostSpec) -> HostSpec:
         if host.identity or not any(pool.refused(host, "")):
             return host
-        admitted = (who for who in identities(host.settings, pool.lists) if not any(pool.refused(host, who)))
+        known = (*tokens, *identities(host.settings, pool.lists))
+        admitted = (who for who in known if not any(pool.refused(host, who)))
         return attrs.evolve(host, identity=next(admitted, ""))
 
     return tuple(map(identified, hosts))

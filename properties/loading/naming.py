@@ -107,10 +107,14 @@ class Placer:
     """`configs` are as each role's `stand_in` reads them. Place the manager first."""
 
     def __init__(
-        self, configs: Mapping[Role, HostConfig], machines: Sequence[HostSpec], user: str, identity: str
+        self,
+        configs: Mapping[Role, HostConfig],
+        machines: Sequence[HostSpec],
+        user: str,
+        tokens: Sequence[str],
     ) -> None:
         self._settings = {role: dict(config.settings) for role, config in configs.items()}
-        self._user, self._identity = user, identity
+        self._user, self._tokens = user, tokens
         self._managers = [host for config in configs.values() for host in _managers(config)]
         lists = list(self._settings.values())
         self._allowed = list(dict.fromkeys(host for each in lists for _, host in entries(each, "ALLOW")))
@@ -164,11 +168,7 @@ class Placer:
         """For each of `count` like hosts: a name, an address or "", and whether the lists admit it."""
         role = roles[0]
         needs = [need for need in NEEDS if need.role in roles and (need.by_user or need.guard not in roles)]
-        who = (
-            [self._identity]
-            if self._identity
-            else identities(self._settings[role], [*self._settings.values()])
-        )
+        who = [*identities(self._settings[role], [*self._settings.values()]), *self._tokens]
         common = {need: self._rules(need, roles, Peer("", "")) for need in needs if role == "execute"}
         own_domain = {"UID_DOMAIN": self._settings[role].get("UID_DOMAIN", "")}
 

@@ -12,6 +12,7 @@ from ...emulator.languages.submit import SubmitDocument, SubmitFile, SubmitReque
 from ...emulator.lint import Linter, Report
 from ...emulator.spec import HostSpec, Submission
 from ..scenario import Configure
+from .admission import with_identities
 from .parts import full_name
 
 USER = "alice"  # who submits, where no scenario says
@@ -26,10 +27,6 @@ class Resolver:
         self.linter = Linter()
         self._hosts: dict[str, tuple[list[Source], Machine, HostConfig]] = {}
         self._specs: dict[str, HostSpec | None] = {}
-
-    def peek(self, sources: Sequence[Source]) -> HostConfig:
-        """The config of a made-up host, which is no part of the pool."""
-        return self._reader.read(sources, Machine())
 
     def hosts(
         self, hosts: Sequence[tuple[HostSpec, Sequence[Source]]], made_up: bool = False
@@ -48,7 +45,7 @@ class Resolver:
             if any(address in value for value in config.settings.values()):
                 host = attrs.evolve(host, address=address)
             resolved.append(attrs.evolve(host, settings=config.settings, origins=config.origins))
-        return tuple(resolved)
+        return with_identities(resolved)
 
     def _read(self, host: str, sources: list[Source], machine: Machine) -> HostConfig:
         config = self._reader.read(sources, machine)

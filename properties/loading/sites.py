@@ -75,7 +75,7 @@ class Site:
 
     role_config: Mapping[Role, Sequence[Source]] = attrs.Factory(dict)
     attributes: Ad = attrs.Factory(dict)  # of every execute host
-    identity: str = ""  # of every host's daemons
+    tokens: Sequence[str] = ()  # identities that the daemons may have, beside those of their methods
     user: str = USER
     job_attributes: Ad = attrs.Factory(dict)
 
@@ -92,7 +92,7 @@ def _hosts(
     configs = {
         role: reader.read(layout.sources[role], stand_in(role, size.cpus, size.memory)) for role in ROLES
     }
-    placer = Placer(configs, machines, site.user, site.identity)
+    placer = Placer(configs, machines, site.user, site.tokens)
     servers: list[tuple[Role, ...]] = [("manager", "submit")] if layout.head else [("manager",), ("submit",)]
     made_up = [
         HostSpec(name, roles, address, cpus=size.cpus, memory=size.memory)
@@ -118,7 +118,6 @@ def _hosts(
             host,
             roles=tuple(dict.fromkeys(earlier + host.roles)),
             users={site.user: _UID},
-            identity=site.identity,
             attributes=merged(host.attributes, site.attributes if "execute" in host.roles else {}),
         )
     return list(hosts.values())
@@ -190,7 +189,8 @@ def site_scenario(
         resolver = Resolver(sandbox, Path())
         resolver.linter.add_attributes(site.job_attributes)
         declared = _hosts(ConfigReader(sandbox, Path()), layout, nodes, saved, site)
-        hosts = with_identities(resolver.hosts([(host, layout.of(host.roles)) for host in declared]))
+        hosts = resolver.hosts([(host, layout.of(host.roles)) for host in declared])
+        hosts = with_identities(hosts, site.tokens)
         submits: dict[str, Submission] = {}
         steps = []
         for path in submit:
@@ -210,8 +210,8 @@ def site_scenario(
             assume_files=True,
             from_options=True,
             warnings=(
-                *resolver.warnings(),
                 *admission_warnings(hosts, site.user),
                 *_overridden(hosts, site.attributes),
+                *resolver.warnings(),
             ),
         )

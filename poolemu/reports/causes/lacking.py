@@ -12,7 +12,7 @@ from ...emulator.host import Host
 from ...emulator.lint import catalog
 from ...emulator.spec import HostSpec
 from ...emulator.supplying import Condition, Supplied, Supplier
-from ...properties.loading.admission import admitting_options
+from ...properties.loading.admission import admitting_options, with_identities
 from ...properties.loading.attributes import as_option, merged
 from ...properties.loading.sites import with_job_attributes
 from ...properties.scenario import Scenario
@@ -193,6 +193,6 @@ def _strangers(record: Record) -> Iterator[Finding]:
                 (Remedy(f"Submit as a user that it names: add --user {value}.", _as_user(scenario, value)),),
             )
         elif option:
-            hosts = tuple(attrs.evolve(host, identity=value) for host in scenario.hosts)
+            hosts = with_identities(scenario.hosts, [value])
             text = f"If your daemons hold a token for that name, add {option} {value}."
             yield Finding(cause, (Remedy(text, attrs.evolve(scenario, hosts=hosts)),))
