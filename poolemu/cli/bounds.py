@@ -1,6 +1,7 @@
 """The options that set what the liveness properties tolerate, and how far a run is played."""
 
 import re
+from typing import Any
 
 import attrs
 from cyclopts import Parameter
@@ -51,7 +52,7 @@ class BoundOptions:
         for name, given in attrs.asdict(self).items():
             if given is not None:
                 option = f"--{name.replace('_', '-')}"
-                value = seconds_in(option, given) if isinstance(given, str) else given
+                value: Any = seconds_in(option, given) if isinstance(given, str) else given
                 if not 1 <= value <= _MOST:
                     raise BadInput(
                         f"{option} {given}: give from 1 to {_MOST:,}{' s' * isinstance(given, str)}"
