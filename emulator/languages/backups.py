@@ -6,8 +6,12 @@ from pathlib import Path
 
 from .findings import Finding
 
-_WORDS = r"bak|backup|bkp?|copy|disabled|new|off|old|orig|prev|rej|save|saved|sw[op]|te?mp|rpm\w+|(dpkg|ucf)-\w+"
-_BACKUP = re.compile(rf"(\.|\.\w+[-_])({_WORDS})([-_.]?\d[\d_.-]*)?$|\.\w+[-_.]\d{{4}}[-\d_.@:]+$|~$| copy\b", re.I)
+_WORDS = (
+    r"bak|backup|bkp?|copy|disabled|new|off|old|orig|prev|rej|save|saved|sw[op]|te?mp|rpm\w+|(dpkg|ucf)-\w+"
+)
+_BACKUP = re.compile(
+    rf"(\.|\.\w+[-_])({_WORDS})([-_.]?\d[\d_.-]*)?$|\.\w+[-_.]\d{{4}}[-\d_.@:]+$|~$| copy\b", re.I
+)
 _SET_ASIDE = (".rpmsave", ".dpkg-old")
 
 

@@ -20,7 +20,7 @@ from .. import knobs
 from ..atomic import note_input
 from ..errors import BadInput
 from ..spec import DOMAIN
-from . import macros
+from . import backups, macros
 from .document import ASKED, OURS, Document, exists, is_file, refuse_command, shown_as, unparsable
 from .findings import Finding
 from .folders import Part, dangling, gives_no_file
@@ -109,6 +109,7 @@ class HostConfig:
     statements: tuple[Statement, ...] = ()  # those that took effect
     skipped: tuple[Statement, ...] = ()  # those in a branch not taken
     findings: tuple[Finding, ...] = ()
+    excluded: tuple[str, ...] = ()  # the files of a folder that HTCondor skips
 
 
 def _assignments(values: Mapping[str, str]) -> str:
@@ -119,6 +120,7 @@ class ConfigDocument(Document):
     def __init__(self, sandbox: Sandbox, base: Path, machine: Machine) -> None:
         super().__init__(sandbox, base)
         self.machine = machine
+        self.excluded: list[str] = []
         self._root = base
 
     def add_sources(self, sources: Sequence[Source]) -> None:
@@ -166,7 +168,14 @@ class ConfigDocument(Document):
                 self.findings.append(
                     Finding("warning", "not-read", origin, "", f"is {link}, so it is not read")
                 )
-            if is_file(entry) and not excluded.search(entry.name):
+            if not is_file(entry):
+                continue
+            shown = shown_as(entry, self.base)
+            if excluded.search(entry.name):
+                self.excluded.append(shown)
+                self.findings += backups.of_file_skipped(entry, shown)
+            else:
+                self.findings += backups.of_file_read(entry, shown)
                 self.add_file(entry)
 
     def _follow(self, statement: Statement, named: list[Path]) -> None:
@@ -348,7 +357,9 @@ class ConfigReader:
         for statement in statements:
             document.note_environment(statement)
         origins = {name: origins[name] for name in settings if origins.get(name)}
-        return HostConfig(settings, origins, statements, skipped, tuple(document.findings))
+        return HostConfig(
+            settings, origins, statements, skipped, tuple(document.findings), tuple(document.excluded)
+        )
 
     def _as_daemon(
         self, document: ConfigDocument, subsystem: str

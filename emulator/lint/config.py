@@ -16,6 +16,7 @@ from .statements import bad_numbers, not_taken, set_twice, undefined_macros
 from .verdicts import SLOT_POLICY, Judge, published, unprefixed, words
 
 _SLOT_TYPE = re.compile(r"SLOT_TYPE_\d+")
+_EXCLUDED = "a file that HTCondor skips, by LOCAL_CONFIG_DIR_EXCLUDE_REGEXP"
 _OF_A_RESOURCE = ("", "Total", "TotalSlot", "Assigned", "Request", "Detected")
 
 
@@ -69,6 +70,7 @@ class ConfigLint:
         self._macros |= {name: line.name for name, line in self._last.items()}
         self._values = {**defaults, **config.settings}
         self.settings = not_taken(config.skipped)
+        self.settings += (Setting(file, "", "harmless", _EXCLUDED) for file in config.excluded)
         self.findings = [*config.findings, *set_twice(config.statements, _modelled_name)]
         by_template: dict[str, list[str]] = {}
         for name, origin in config.origins.items():

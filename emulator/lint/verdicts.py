@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from ..jobad.commands import size_in
 from ..languages.config import SUBSYSTEMS, HostConfig
 from . import catalog
 from .report import MACRO, UNUSED, Verdict, left_out
@@ -66,6 +67,7 @@ class Judge:
 
     def __init__(self, config: HostConfig, defaults: Mapping[str, str]) -> None:
         self._settings, self._defaults = config.settings, defaults
+        self._statements = config.statements
         self._published = {name.upper() for name in published(config.settings)}
         self._used = mentioned(config.statements + config.skipped)
         self._used.update(name.upper() for name in catalog.listed("knobs", "macros"))
@@ -82,6 +84,8 @@ class Judge:
         verdict = self._status(name, value)
         if verdict.kind == "text" and (name in self._published or name in self._shown):
             return verdict._replace(kind="attribute")
+        if re.fullmatch(r"JOB_DEFAULT_REQUEST(MEMORY|DISK)", name) and size_in(value or "", 1) is None:
+            return verdict._replace(kind="condition")
         if verdict.status != "modelled" and verdict.reason not in ("misspelt", "retired", UNUSED.reason):
             return verdict._replace(kind=_kind_of(name))
         return verdict
@@ -129,17 +133,18 @@ class Judge:
         if entry.group == "harmless":
             return Verdict("harmless", entry.reason)
         if name.startswith("SLOTS_CONNECTED_TO_"):
-            return self._connected(entry, value)
+            return self._connected(name, entry, value)
         if value is not None and said == " ".join(words(self._defaults.get(name, "").lower())):
             return Verdict("harmless", "has its default value")
         if (name, said) in _HARMLESS_VALUES:
             return Verdict("harmless", _HARMLESS_VALUES[name, said])
         return left_out(entry.reason)
 
-    def _connected(self, entry: catalog.Entry, value: str | None) -> Verdict:
+    def _connected(self, name: str, entry: catalog.Entry, value: str | None) -> Verdict:
         """In the model, every slot notices the keyboard. In HTCondor, by default, none does."""
-        cpus = self._settings.get("NUM_CPUS") or self._defaults.get("NUM_CPUS", "")
-        if value is None or value == cpus or (constant(value) or 0) >= _ALL_SLOTS:
+        lines = (line.value for line in self._statements if line.name.upper().endswith(name))
+        each_core = any(re.fullmatch(r"\$\((NUM_CPUS|DETECTED_C\w+)\)", text, re.I) for text in lines)
+        if value is None or each_core or (constant(value) or 0) >= _ALL_SLOTS:
             return Verdict("harmless", "every slot notices the keyboard, as in the model")
         return left_out(entry.reason)
 
@@ -165,7 +170,11 @@ class Judge:
         else:
             self._searches += 1
             names = catalog.knob_names(name) if self._searches < _MOST_SEARCHES else []
-            near = None if family and re.search(r"\d|_LIMIT$", name) else catalog.nearest(name, names)
+            near = (
+                None
+                if family and re.search(r"\d|_LIMIT$|^MACHINE_RESOURCE_(?!NA)", name)
+                else catalog.nearest(name, names)
+            )
         if near:
             message = f"HTCondor has no such knob, and ignores it; did you mean {near}?"
             return Verdict("harmless", "misspelt", finding=("misspelt", message))
