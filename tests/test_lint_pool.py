@@ -69,7 +69,7 @@ def test_another_name_that_the_startd_knows_is_no_error():
         ("ResidentSetSize > RequestMemory + 100", "ResidentSetSize > (RequestMemory + 100) * 1024"),
         ("JobStart > 3600", "(time() - JobStart) > 3600"),
         ('RequestCpus == "4"', "RequestCpus == 4"),
-        ('Activity == "Bussy"', 'Activity == "Busy"'),
+        ('Activity == "Suspened"', 'Activity == "Suspended"'),
     ],
 )
 def test_a_mend_gives_a_sound_expression(text, mended):

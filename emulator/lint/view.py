@@ -40,19 +40,19 @@ class View:
 
     def is_written(self, name: str) -> bool:
         """Whether a line of the user's sets it, and not a template or a default."""
-        line = self._lines.get(self._key(name))
+        line = self._lines.get(self._prefix + name) or self._lines.get(name)
         return bool(line and line.origin == self.origin(name) and self.given(name))
 
     def listing(self, knob: str) -> dict[str, str]:
         """The items that the user's own lines put into a list, each with the place of that line."""
         places = dict.fromkeys(self.items(knob) if self.is_written(knob) else (), self.origin(knob))
         for line in self.config.statements:
-            if line.kind == "set" and line.name.upper() == self._key(knob):
+            if line.kind == "set" and line.name.upper() in (knob, self._prefix + knob):
                 places |= {word: line.origin for word in words(line.value) if word in self.items(knob)}
         return places
 
     def spelling(self, name: str) -> str:
-        line = self._lines.get(self._key(name))
+        line = self._lines.get(self._prefix + name) or self._lines.get(name)
         return line.name if line else name
 
     def last(self, names: tuple[str, ...]) -> str:
