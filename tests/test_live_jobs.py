@@ -130,7 +130,8 @@ def test_a_policy_sees_the_memory_that_the_program_really_uses(pool):
 
 def test_the_cpu_that_a_program_really_uses_is_recorded(pool):
     spin = "import time\nwhile time.process_time() < 0.3: pass"
-    busy, idle = submit(pool, f"{sys.executable} -c '{spin}'"), submit(pool, "sleep 0.5")
+    body = f"""if [ $1 = busy ]; then {sys.executable} -c '{spin}'; else sleep 0.5; fi"""
+    busy, idle = (submit(pool, body, f"arguments = {how}") for how in ("busy", "idle"))
     ends(pool)
     used = [float(pool.run("condor_history", job, "-af", "RemoteUserCpu").stdout) for job in (busy, idle)]
     assert used[0] >= 1 > used[1]
