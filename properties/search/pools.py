@@ -4,6 +4,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from ...emulator.ads import Ad
 from ...emulator.spec import DOMAIN, FileSpec, HostSpec, Program, Role, Variant
 from ..scenario import Scenario
 from .drawing import Draw, chance, pick
@@ -44,6 +45,7 @@ _HEALTH_CHECK = Program(
     stdout="NodeIsFit = True",
     variants=(Variant(attempt=4, stdout="NodeIsFit = False"), Variant(attempt=6, stdout="NodeIsFit = True")),
 )
+_GPUS: tuple[Ad, ...] = ({"Capability": 7.0}, {"Capability": 9.0})
 _DESK = {AT_DESK.upper(): "False", "STARTD_ATTRS": AT_DESK, "START": f"!{AT_DESK}"}
 _OWNER_POLICIES: tuple[Settings, ...] = (
     {**_DESK, "PREEMPT": AT_DESK},
@@ -84,6 +86,9 @@ def _node(draw: Draw, name: str, common: Settings, shared: bool, joined: bool) -
         joined=joined,
         cpus=cpus,
         memory=1024 * cpus,
+        gpus=2 if cpus > 1 else 0,
+        gpu_properties=_GPUS if cpus > 1 else (),
+        attributes={"HasDocker": True} if cpus > 1 else {},
         settings=settings,
     )
 
