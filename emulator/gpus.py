@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from . import ads
 from .ads import MARK, UNDEFINED_VALUE, Ad, Value
 from .config import Config
+from .errors import BadInput
 from .evaluation import evaluate, is_true
 from .spec import HostSpec
 
@@ -29,6 +30,10 @@ def is_nested(value: Value) -> bool:
     return ads.is_expr(value) and ads.unparse(value).startswith("[")
 
 
+def _nested(device: Ad) -> str:
+    return "[ " + "; ".join(f"{name} = {ads.unparse(value)}" for name, value in device.items()) + " ]"
+
+
 def _described(spec: HostSpec, number: int, card: Ad) -> Ad:
     """The host's GPUs_* attributes win over the GPU's own entry, and that over `card`."""
     device: Ad = {"Id": f"GPU-{number + 1:08x}", **card}
@@ -39,6 +44,13 @@ def _described(spec: HostSpec, number: int, card: Ad) -> Ad:
         if is_property(name) and not is_nested(value):
             ads.put(device, name[len(PREFIX) :], value)
     known = {name: value for name, value in device.items() if value != UNDEFINED_VALUE}
+    for name, value in known.items():
+        try:
+            ads.parse(_nested({name: value, "Next": ""}))
+        except ads.ExpressionError as error:
+            raise BadInput(
+                f"{spec.name}: a GPU cannot have the property {name} = {ads.unparse(value)}"
+            ) from error
     return known | {"Id": str(device["Id"])}
 
 
@@ -110,8 +122,7 @@ def slot_attributes(assigned: Sequence[Ad], free: Sequence[Ad]) -> Ad:
         shown["AssignedGPUs"] = ",".join(str(device["Id"]) for device in assigned)
     shown |= {PREFIX + name: value for name, value in _common(assigned).items()}
     for device in assigned:
-        inside = "; ".join(f"{name} = {ads.unparse(value)}" for name, value in device.items())
-        shown[_attribute_of(str(device["Id"]))] = f"{MARK}[ {inside} ])/"
+        shown[_attribute_of(str(device["Id"]))] = f"{MARK}{_nested(device)})/"
     return shown
 
 

@@ -84,3 +84,12 @@ def test_the_report_names_the_line_whose_macro_held_the_job(tmp_path):
     said = poolemu("run", "--submit", tmp_path / "job.sub", "--nodes", "1x1")
     assert "has no attribute Site" in said["Cause"] and "job.sub:2" in said["Config"]
     assert "$$(Site:none)" in said["Change"]
+
+
+def test_lint_has_nothing_to_say_of_a_sound_file(tmp_path):
+    (tmp_path / "job.sub").write_text(
+        "container_image = docker://debian\narguments = $$([Memory > 1]) $$(Name:x)\nrequest_gpus = 1\n"
+        "require_gpus = Capability > 7\ngpus_minimum_memory = 4GB\n"
+        "requirements = GPUs_DriverVersion > 12\nqueue\n"
+    )
+    assert "0 not modelled; 0 errors, 0 warnings" in poolemu("lint", tmp_path / "job.sub").out

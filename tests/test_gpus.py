@@ -191,3 +191,25 @@ def test_the_options_that_the_report_gives_let_a_gpu_job_run(lines, options, tmp
     assert (said.status, re.search(r"add (--.*?);", said["Change"])[1]) == (1, options)
     mended = poolemu("run", "--submit", tmp_path / "job.sub", *shlex.split(options))
     assert (mended.status, "1 completed" in mended.out) == (0, True)
+
+
+def test_the_jobs_ad_names_its_gpus():
+    outcome = play(job=gpu_jobs(request_gpus="2", gpus_minimum_capability="9"), nodes=[MIXED], until=30)
+    assert (
+        outcome.pool.queue(outcome.pool.submit_hosts[0])["1.0"]["AssignedGPUs"] == "GPU-00000002,GPU-00000004"
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("gpu_properties = [{ Capability = 7 }]", "more GPUs than the 0"),
+        ('gpus = 1\ngpu_properties = [{ "two words" = 7 }]', "cannot have the property two words"),
+    ],
+)
+def test_gpus_that_a_scenario_describes_wrongly_are_refused(lines, cause, tmp_path):
+    (tmp_path / "s.toml").write_text(
+        f'[[hosts]]\nname = "a"\nroles = ["manager", "submit", "execute"]\n{lines}'
+    )
+    said = poolemu("run", tmp_path / "s.toml")
+    assert said.status == 2 and cause in said.err

@@ -129,7 +129,7 @@ def _shell_habits(commands: Commands) -> Iterator[Mistake]:
     if found := re.search(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b\}?", arguments):
         message = f"{found[0]} reaches the program as it is; write $({found[1]})"
         yield Mistake("shell-syntax", "arguments", message, (found[0], f"$({found[1]})"))
-    words = re.sub(r"'[^']*'", "", unquoted(arguments)).split()
+    words = re.sub(r"'[^']*'|\$\$\(\[.*?\]\)", "", unquoted(arguments)).split()
     if "-c" not in words and (sign := next((w for w in words if w in (">", ">>", "2>", "2>&1", "|")), None)):
         message = (
             f"no shell reads this, so {sign} reaches the program as an argument; use `output` or `shell`"

@@ -101,6 +101,6 @@ def read_machines(path: Path) -> list[HostSpec]:
     if not hosts:
         raise BadInput(f"{path}: holds no ads; save the output of `condor_status -long`")
     return [
-        attrs.evolve(host, gpu_properties=gpu_properties(gpus[name])) if host.gpus else host
+        attrs.evolve(host, gpu_properties=gpu_properties(gpus[name])[: host.gpus]) if host.gpus else host
         for name, host in hosts.items()
     ]

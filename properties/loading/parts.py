@@ -69,6 +69,8 @@ def _like_hosts(node: Node, also: Iterable[str], without: Iterable[str]) -> Iter
     for key, most in ("cpus", MAX_CPUS), ("gpus", MAX_CPUS), ("count", MAX_HOSTS):
         if not (key != "gpus") <= node.get(key, int, 1) <= most:
             raise node[key].must_be(f"from {int(key != 'gpus')} to the limit of {most:,}")
+    if len(host.gpu_properties) > host.gpus:
+        raise node["gpu_properties"].refuse(f"describes more GPUs than the {host.gpus} of this host's `gpus`")
     for name, value in host.attributes.items():
         try:
             ads.parse(ads.unparse(value)) if ads.is_expr(value) else None

@@ -87,6 +87,8 @@ def started(ad: Ad, slot: Ad, claim_id: str, config: Config, now: int) -> Ad:
     change["ProvisionedResources"] = resources = slot["MachineResources"].replace(" Swap", "")
     for resource in resources.split():
         change[f"{resource}Provisioned"] = slot[resource]
+    if "AssignedGPUs" in slot or "AssignedGPUs" in ad:
+        change["AssignedGPUs"] = slot.get("AssignedGPUs")
     return change | _machine_attrs(ad, slot, config, now)
 
 
