@@ -96,6 +96,8 @@ class Trials:
         after = self.result(variant)
         if not after:
             return None
+        if job in after.outcome.unfinished and after.outcome.seconds < self._trouble_s(job):
+            return None  # it stopped too soon to show anything
         still = [violation.property for violation in (*after.outcome.violations, *after.outcome.known)]
         if broken:
             cured = broken not in still
@@ -112,6 +114,10 @@ class Trials:
             now, before = (duration(record.spans(job)[-1].start) for record in (after, self._record))
             lot += f" at {now}, not {before}"
         return Verdict(cured, completed, ", and ".join(filter(None, [text, lot])), self._strands(after, job))
+
+    def _trouble_s(self, job: str) -> float:
+        """When the job first met a setback in the run itself."""
+        return min((event.at for event in self._record.logged(job, codes.ABORTED, *SETBACKS)), default=0)
 
     def _strands(self, after: Record, job: str) -> bool:
         idle = job in after.jobs and after.jobs[job]["JobStatus"] == codes.IDLE
