@@ -18,9 +18,19 @@ def why(folder, job="1.0", **files):
 @pytest.mark.parametrize(
     ("files", "change"),
     [
+        ({"config": "START = TARGET.RequestMemroy < 8192"}, "site.conf:1: write `RequestMemory` for"),
+        ({"config": "FITS = RequestMemroy < 8192\nSTART = $(FITS)"}, "Mend FITS at site.conf:1"),
         ({"config": NORTH, "submit": "+Site = north"}, 'job.sub:4: +Site = "north"'),
         ({"submit": "request_memory = 2", "program": "memory = 1500"}, "job.sub:4: request_memory = 2 GB"),
         ({"submit": "requirements = OpSys == LINUX"}, 'job.sub:4: write `"LINUX"` for `LINUX`'),
+        (
+            {
+                "config": "SYSTEM_PERIODIC_HOLD = JobStatus == 2 && ResidentSetSize > RequestMemory",
+                "submit": "request_memory = 2000",
+                "program": "seconds = 900\nmemory = 500",
+            },
+            "1024",
+        ),
         (
             {"config": "HasMatlab = True", "submit": "requirements = HasMatlab"},
             "STARTD_ATTRS = $(STARTD_ATTRS) HasMatlab",
@@ -35,7 +45,7 @@ def why(folder, job="1.0", **files):
             "Spell it SYSTEM_PERIODIC_RELEASE at site.conf:1",
         ),
     ],
-    ids=["value", "size", "comparison", "unpublished", "command", "knob"],
+    ids=["attribute", "macro", "value", "size", "comparison", "units", "unpublished", "command", "knob"],
 )
 def test_a_line_that_lint_finds_wrong_is_mended_and_no_rule_is_given_up(tmp_path, files, change):
     said = why(tmp_path, **files)
@@ -144,6 +154,21 @@ def test_a_change_that_ends_a_loop_by_leaving_the_job_idle_is_not_advised(tmp_pa
     change = poolemu("run", scenario)["Change"]
     assert "Cap the releases" in change
     assert "idle" not in change
+
+
+def test_a_trial_that_stops_before_the_trouble_began_does_not_count(tmp_path):
+    config = "SYSTEM_PERIODIC_HOLD = JobStatus == 2 && time() - EnteredCurrentStatus > 4 * 3600"
+    assert why(tmp_path, config=config, program="seconds = 8640000")["Change"].endswith("Not tried.")
+
+
+def test_jobs_that_cannot_start_get_the_line_its_mend_and_the_trial(tmp_path):
+    site(tmp_path, "START = TARGET.RequestMemroy <= 8192", "request_memory = 2000")
+    said = poolemu(
+        "run", "--config", tmp_path / "site.conf", "--submit", tmp_path / "job.sub", "--nodes", "1x1"
+    )
+    assert said["BROKEN"].startswith("jobs-can-start")
+    assert "site.conf:1: START" in said["Config"]
+    assert said["Change"].endswith("for `RequestMemroy`. Tried: nothing broke, and job 1.0 completed.")
 
 
 def test_a_change_that_was_not_tried_says_so(tmp_path, monkeypatch):

@@ -202,9 +202,9 @@ def _bad_end(record: Record, job: str, ad: Ad) -> tuple[str, str] | None:
     """What went wrong with the job, in the words that follow "every job", and the reason."""
     status = ad["JobStatus"]
     if status == codes.HELD:
-        return "is held", reason_of(str(ad.get("HoldReason", "no reason is given")))
+        return "is held", reason_of(str(ad.get("HoldReason") or "no reason is given"))
     if status == codes.REMOVED:
-        return "was removed", reason_of(str(ad.get("RemoveReason", "no reason is given")))
+        return "was removed", reason_of(str(ad.get("RemoveReason") or "no reason is given"))
     if status == codes.COMPLETED and (ad.get("ExitBySignal") or ad.get("ExitCode")):
         exits = record.of(journal.ProgramExited, job)
         return "failed", f"its program {ending(exits[-1].status)}" if exits else fate(ad)

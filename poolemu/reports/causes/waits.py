@@ -90,7 +90,9 @@ def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[
         scene = min(
             scenes, key=lambda scene: (stuck and bool(scene.analysis.willing), abs(scene.at - middle))
         )
-        yield from _ordinary(record, job, wait, scene)
+        # With a slot free and no job ahead, it is the setback that kept the job waiting.
+        if stuck or not set_back or scene.ahead or not scene.analysis.willing:
+            yield from _ordinary(record, job, wait, scene)
 
 
 def _stages(record: Record, job: str, waits: list[Span], usual_s: float) -> list[float]:
