@@ -50,7 +50,7 @@ def why(folder, job="1.0", **files):
 def test_a_line_that_lint_finds_wrong_is_mended_and_no_rule_is_given_up(tmp_path, files, change):
     said = why(tmp_path, **files)
     assert change in said["Change"].rpartition("Tried: job 1.0 completed")[0]
-    assert "is at fault" in said["Cause"]
+    assert said["Cause"].count("is at fault") == 1
     assert [words for words in ("START = True", "loosen", "drop") if words in said["Change"]] == []
 
 
@@ -166,6 +166,7 @@ def test_jobs_that_cannot_start_get_the_line_its_mend_and_the_trial(tmp_path):
     said = poolemu(
         "run", "--config", tmp_path / "site.conf", "--submit", tmp_path / "job.sub", "--nodes", "1x1"
     )
+    assert "did you mean RequestMemory?" in said.err
     assert said["BROKEN"].startswith("jobs-can-start")
     assert "site.conf:1: START" in said["Config"]
     assert said["Change"].endswith("for `RequestMemroy`. Tried: nothing broke, and job 1.0 completed.")

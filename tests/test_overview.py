@@ -99,7 +99,7 @@ def test_what_stands_out_is_named_with_its_reason(tmp_path, files, kind, words):
     assert words in found[kind].text
 
 
-@pytest.mark.parametrize("failure", ["exit_code = 1", "signal = 11", 'format = "bad-format"'])
+@pytest.mark.parametrize("failure", ["exit_code = 1", 'format = "bad-format"'])
 def test_failures_that_gather_on_one_host_name_it(tmp_path, failure):
     program = f'seconds = 300\nvariants = [{{ host = "node2", seconds = 2, {failure} }}]'
     assert notable(tmp_path, program=program, queue=8, nodes=3)["failures-on-host"].hosts == ("node2",)

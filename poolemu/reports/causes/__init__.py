@@ -53,7 +53,9 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
     quotes = [quote for finding in advice.causes for quote in finding.quotes]
     seen = {quote.line.origin for quote in quotes if quote.saw and quote.line.origin}
     quotes = [quote for quote in dict.fromkeys(quotes) if quote.saw or quote.line.origin not in seen]
-    return Diagnosis([finding.cause for finding in advice.causes], quotes, changes, evident)
+    return Diagnosis(
+        list(dict.fromkeys(finding.cause for finding in advice.causes)), quotes, changes, evident
+    )
 
 
 def _evidence(record: Record, job: str, broken: str) -> list[Finding]:

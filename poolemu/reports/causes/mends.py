@@ -50,7 +50,8 @@ def findings(record: Record, job: str, quoted: Iterable[Line]) -> list[Finding]:
             found += _in_expression(record, line, kind, sorted(defined), peers)
             found += _unknown_names(record, line, defined, knobs)
     origins = {line.origin for line in quoted}
-    distinct = {finding.remedies[0].text: finding for finding in found}.values()
+    variants = [finding.remedies[0].variant for finding in found]
+    distinct = [finding for n, finding in enumerate(found) if variants[n] not in variants[:n]]
     ranked = sorted(distinct, key=lambda finding: not any(q.line.origin in origins for q in finding.quotes))
     return ranked[:_MOST_MENDS]
 
@@ -152,9 +153,11 @@ def _in_commands(record: Record, group: JobGroup, commands: list[Line]) -> Itera
 
 def _set_to(record: Record, line: Line, value: str, problem: str) -> Finding:
     variant = _edited(record.scenario, line, lambda values: {**values, line.name: value})
-    return _suspect(
-        problem, f"Mend the line{line.at}: {_written(line).name} = {clip(value, 120)}.", variant, line
-    )
+    return _suspect(problem, _whole_line(line, value), variant, line)
+
+
+def _whole_line(line: Line, value: str) -> str:
+    return f"Mend the line{line.at}: {_written(line).name} = {clip(value, 120)}."
 
 
 def _replacing(pairs: Iterable[tuple[str, str]]) -> Callable[[str], str]:
@@ -179,7 +182,10 @@ def _rewritten(
         lambda values: {name: mended(text) if name in names else text for name, text in values.items()},
     )
     swaps = listing(f"`{clip(new, 80)}` for `{clip(old, 80)}`" for old, new in pairs)
-    return _suspect(problem, f"Mend {_written(source).place}: write {swaps}.", variant, source, line)
+    advice = f"Mend {_written(source).place}: write {swaps}."
+    if pairs[0][0] == source.value:
+        advice = _whole_line(source, pairs[0][1])
+    return _suspect(problem, advice, variant, source, line)
 
 
 def _in_expression(
@@ -189,7 +195,7 @@ def _in_expression(
         one for one in expressions.check(line.origin, line.name, line.value, kind, defined, ()) if one.mend
     ]
     if pairs := [one.mend for one in found if one.mend]:
-        yield _rewritten(record, line, pairs, found[0].message, peers)
+        yield _rewritten(record, line, pairs, ". Also, ".join(one.message for one in found), peers)
 
 
 def _unknown_names(record: Record, line: Line, defined: set[str], knobs: list[Line]) -> Iterator[Finding]:
