@@ -126,7 +126,7 @@ def check(
 def _check_names(text: str, kind: str, defined: Iterable[str], macros: Container[str]) -> Iterator[Flaw]:
     functions = catalog.listed("expressions", "functions")
     absent = catalog.listed("expressions", "not-modelled")
-    known = catalog.listed("expressions", "modelled") | {word.lower(): word for word in defined}
+    known = {word.lower(): word for word in defined} | catalog.listed("expressions", "modelled")
     local = {word.lower() for word in re.findall(r"[\[;]\s*(\w+)\s*=(?![=?!])", text)}
     for word, call in dict.fromkeys(_NAME.findall(text)):
         lower = word.lower()
