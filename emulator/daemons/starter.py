@@ -15,6 +15,7 @@ from typing import Any
 from .. import codes, transfer
 from ..ads import Ad
 from ..codes import Hold
+from ..config import Config
 from ..daemon import Daemon, command
 from ..evaluation import attribute, number
 from ..files import ROOT, Content
@@ -28,6 +29,11 @@ from ..programs import NULL, Launch, Running
 INPUT_TRANSFER_S = 1  # in the recordings, whatever the size
 CLEANUP_S = 1 / 64
 _MAX_INTERVAL_FACTOR = 10
+
+
+def _reads_cpu_time(config: Config) -> bool:
+    """If no knob does, the startd need not be woken only to hear of it."""
+    return any("remoteusercpu" in value.lower() for value in config.settings.values())
 
 
 class Starter(Daemon):
@@ -249,8 +255,9 @@ class Starter(Daemon):
         )
         self.shadow.send(claims.JobUpdate(attributes, self._suspended, most_s))
         self._tell_cores()
-        if attributes != self._told_startd:
-            self._told_startd = attributes
+        news = attributes if self.config.derived(_reads_cpu_time) else attributes | {"RemoteUserCpu": 0}
+        if news != self._told_startd:
+            self._told_startd = news
             self._tell_startd(attributes, final=False)
 
     def _tell_startd(self, attributes: Ad, final: bool) -> None:

@@ -179,6 +179,8 @@ class Shadow(Link):
         toggled = message.suspended != (self.run.ad["JobStatus"] == codes.SUSPENDED)
         if self.run.measured(message.attributes) or toggled:
             self.surroundings_changed()
+        elif self._polls is not None:
+            self._polls.cpu_moved()
         if not toggled:
             return self._ask_policy()
         self.run.suspended(message.suspended)

@@ -5,11 +5,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...evaluation import attribute, number
+from ...evaluation import attribute, number, references
 from ...foresight import until_poll_s
 from ...job_policy import Decision, JobPolicy
+from ...messages.claims import CPU_USE
 from ...process import NO_TIMER, Process
 from .run import Run
+
+_CPU_USE = (*CPU_USE, "CumulativeRemoteUserCpu")
 
 
 class Polls:
@@ -19,6 +22,7 @@ class Polls:
         self._interval_s = shadow.config.int("PERIODIC_EXPR_INTERVAL")
         self._origin = shadow.now
         self._quiet_until = -math.inf
+        self._reads_cpu: bool | None = None
         self._timer = self._deadline = NO_TIMER
         if (allowed_s := number(attribute(run.ad, "AllowedJobDuration"), -1)) >= 0:
             self._deadline = shadow.after(allowed_s + 1, self.ask_now)
@@ -33,9 +37,18 @@ class Polls:
 
     def forget(self) -> None:
         """The ad or the clock has changed."""
-        self._quiet_until = -math.inf
+        self._quiet_until, self._reads_cpu = -math.inf, None
         if self._matter():
             self._plan_next()
+
+    def cpu_moved(self) -> None:
+        """The job's CPU time has changed, and nothing else."""
+        if self._reads_cpu is None:
+            ad = self._run.ad
+            reached = (found for _, rule in self._policy.rules(ad) for found in references(rule.value, ad))
+            self._reads_cpu = any(found.name in _CPU_USE for found in reached)
+        if self._reads_cpu:
+            self.forget()
 
     def ask_now(self) -> Any:
         self._origin = self._shadow.now

@@ -59,13 +59,13 @@ class Run:
         )
 
     def measured(self, attributes: Ad) -> bool:
-        """Take in what the starter measured. True if that is news."""
+        """Take in what the starter measured. True if there is news other than of its CPU."""
         news = {name: value for name, value in attributes.items() if self.ad.get(name) != value}
         if (more_s := news.get("RemoteUserCpu", 0) - number(self.ad.get("RemoteUserCpu"))) > 0:
             self.add("CumulativeRemoteUserCpu", more_s)
         if all(name in CPU_USE for name in news):
             self.set(**news)
-            return bool(news)
+            return False
         self.set(**attributes)
         if "MemoryUsage" not in self.ad:
             self.set(MemoryUsage=MEMORY_USAGE)
