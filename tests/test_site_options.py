@@ -90,7 +90,8 @@ def test_a_bad_value_is_refused(option, cause):
          "--attribute Site=any"),
         ('START = TARGET.Queue == "short" && Owner == "bob"', "", "a.conf:1",
          "--job-attribute Queue=short --user bob"),
-        ("ALLOW_NEGOTIATOR = pool@a.edu", "", "a.conf:1", "--daemon-identity pool@a.edu"),
+        ("ALLOW_NEGOTIATOR = pool@a.edu; START = Up", "", "a.conf:1",
+         "--daemon-identity pool@a.edu --attribute Up=true"),
         ("ALLOW_WRITE = bob@*", "", "a.conf:1", "--user bob"),
     ],
 )  # fmt: skip

@@ -21,11 +21,11 @@ from ..atomic import note_input
 from ..errors import BadInput
 from ..spec import DOMAIN
 from . import backups, macros
-from .document import ASKED, OURS, Document, exists, is_file, refuse_command, shown_as, unparsable
+from .document import ASKED, OURS, Document, exists, is_file, refuse_command, unparsable
 from .findings import Finding
 from .folders import Part, dangling, gives_no_file
 from .sandbox import Refused, Runaway, Sandbox
-from .statements import Statement, scan
+from .statements import Statement, scan, shown_as
 
 SUBSYSTEMS = ("MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "SHADOW", "STARTD", "STARTER", "TOOL", "SUBMIT")
 CONFIG_ROOT = "/etc/condor"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import attrs
 
@@ -33,14 +34,30 @@ _OF_A_JOB = re.compile(
 _RESOURCE = re.compile(r"(Request|Available|Assigned)\w+|\w*GPUs\w*", re.I)
 
 
+class _Admitted(NamedTuple):
+    """The pool with the user and the identities that its ALLOW lists name, and the options for that."""
+
+    cause: str
+    options: list[str]
+    scenario: Scenario
+
+
 def findings(record: Record, job: str) -> Iterator[Finding]:
     """Nothing for a job that was ever matched, or for a pool that a scenario file describes."""
-    if not record.scenario.from_options:
+    if not record.scenario.from_options or (job and record.of(journal.Matched, job)):
         return
-    if not job or not record.of(journal.Matched, job):
-        yield from _strangers(record)
-    if not job or record.jobs[job]["JobStatus"] != codes.IDLE or record.of(journal.Matched, job):
-        return
+    admitted = _admitted(record.scenario)
+    idle = job and record.jobs[job]["JobStatus"] == codes.IDLE
+    supplied = next(_supplied(record, job, admitted), None) if idle else None
+    if admitted.options:
+        # The other finding's remedy has these options too, since neither helps alone.
+        remedy = Remedy(f"If your pool is like that, add {' '.join(admitted.options)}.", admitted.scenario)
+        yield Finding(admitted.cause, () if supplied else (remedy,))
+    if supplied:
+        yield supplied
+
+
+def _supplied(record: Record, job: str, admitted: _Admitted) -> Iterator[Finding]:
     kinds: dict[str, tuple[Host, Ad]] = {}
     for slot in whole_slots(list(record.pool.advertised_slots())):
         host = record.slot_host(slot["Name"])
@@ -56,7 +73,7 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
     if ways:
         host, given, larger = min(ways, key=lambda way: (way[2] is not None, len(way[1])))
         if given or larger:
-            yield _finding(record, job, host, given, larger)
+            yield _finding(record, job, host, given, larger, admitted)
 
 
 def _solve(record: Record, job: str, host: Host, slot: Ad) -> list[Supplied] | None:
@@ -123,7 +140,9 @@ def _reader(record: Record, job: str, host: Host, one: Supplied) -> Line | None:
     return next(filter(None, implying), None)
 
 
-def _finding(record: Record, job: str, host: Host, given: list[Supplied], larger: HostSpec | None) -> Finding:
+def _finding(
+    record: Record, job: str, host: Host, given: list[Supplied], larger: HostSpec | None, admitted: _Admitted
+) -> Finding:
     user = next((str(one.value) for one in given if one.name.lower() == "owner"), "")
     of_jobs = {one.name: one.value for one in given if one.of_job and one.name.lower() != "owner"}
     of_hosts = {one.name: one.value for one in given if not one.of_job}
@@ -151,13 +170,16 @@ def _finding(record: Record, job: str, host: Host, given: list[Supplied], larger
     if user:
         causes.append(f"START does not take the jobs of {record.jobs[job]['Owner']}, who submits here.")
     options = [
+        *admitted.options,
         *([nodes_option(larger)] if larger else []),
         *(as_option("--attribute", *item) for item in of_hosts.items()),
         *(as_option("--job-attribute", *item) for item in of_jobs.items()),
         *[f"--user {user}"] * bool(user),
     ]
-    saved = "; or give --machines with a saved `condor_status -long`" * bool(not (of_jobs or user))
-    scenario = _as_user(record.scenario, user) if user else record.scenario
+    saved = "; or give --machines with a saved `condor_status -long`" * bool(
+        not (of_jobs or user or admitted.options)
+    )
+    scenario = _as_user(admitted.scenario, user) if user else admitted.scenario
     if larger:
         sized = {name: getattr(larger, name) for name in ("cpus", "memory", "disk", "gpus")}
         hosts = (attrs.evolve(spec, **sized) if spec.name == host.name else spec for spec in scenario.hosts)
@@ -181,18 +203,17 @@ def _as_user(scenario: Scenario, user: str) -> Scenario:
     return attrs.evolve(scenario, hosts=tuple(hosts))
 
 
-def _strangers(record: Record) -> Iterator[Finding]:
-    """Lists that admit an identity or a user other than the made-up one."""
-    scenario = record.scenario
-    user = next(iter(record.pool.submit_hosts[0].spec.users), "")
+def _admitted(scenario: Scenario) -> _Admitted:
+    user = next(iter(next(host for host in scenario.hosts if "submit" in host.roles).users), "")
+    causes, options = [], []
     for origin, refusal, option, value in admitting_options(scenario.hosts, user):
-        cause = f"At {origin}, {refusal}, which is a made-up identity."
         if option == "--user":
-            yield Finding(
-                cause,
-                (Remedy(f"Submit as a user that it names: add --user {value}.", _as_user(scenario, value)),),
-            )
+            scenario = _as_user(scenario, value)
         elif option:
-            hosts = with_identities(scenario.hosts, [value])
-            text = f"If your daemons hold a token for that name, add {option} {value}."
-            yield Finding(cause, (Remedy(text, attrs.evolve(scenario, hosts=hosts)),))
+            scenario = attrs.evolve(scenario, hosts=with_identities(scenario.hosts, [value]))
+        else:
+            continue
+        who = "user" if option == "--user" else "identity: yours may hold a token for a listed one"
+        causes.append(f"At {origin}, {refusal}. That is a made-up {who}.")
+        options.append(f"{option} {value}")
+    return _Admitted(" ".join(causes), list(dict.fromkeys(options)), scenario)
