@@ -3,7 +3,7 @@
 Cut off from its shadow it keeps the job, and the job's result, until the lease runs out. Like the recorded
 version, it does not exit by itself when it has failed to start the program.
 
-Left out: containers, hooks, chirp, deferral, checkpoints and disk limits.
+Left out: what a container changes for its job, hooks, chirp, deferral, checkpoints and disk limits.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""From a submit file's commands to job ads, as condor_submit makes them for the vanilla universe.
+"""From a submit file's commands to job ads, as condor_submit makes them for vanilla and container jobs.
 
 Nothing here touches a file or the clock: what depends on those, the command adds.
 """

@@ -44,7 +44,8 @@ class Machine(Daemon):
         self.drain: Drain | None = None
         self.stopping: Shutdown | None = None
         self.claimed = 0
-        self.gauges, self.cron = Gauges(self.config, self.now), Cron(self)
+        self.gauges: Gauges = Gauges(self.config, self.now)
+        self.cron: Cron = Cron(self)
         self._polls_from = 0.0
         self._updates: Connection | None = None
         self._told: dict[str, tuple[Ad, str]] = {}  # what the collector has of each slot, by name
