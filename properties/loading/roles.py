@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ...emulator.atomic import note_input
 from ...emulator.errors import BadInput
 from ...emulator.languages.config import Source
 from ...emulator.languages.document import is_file
@@ -53,6 +54,7 @@ def _declared(path: Path) -> frozenset[Role]:
 def _files(sources: Sequence[Source]) -> list[Path]:
     files: list[Path] = []
     for path in (source for source in sources if isinstance(source, Path)):
+        note_input(path)
         try:
             files += [
                 entry
