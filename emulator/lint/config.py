@@ -114,7 +114,14 @@ class ConfigLint:
             self.findings += undefined_macros(line, self._macros, excused)
 
     def _findings(self, origin: str, name: str, verdict: Verdict, value: str | None) -> list[Finding]:
-        found = expressions.check(origin, name, value or "", verdict.kind, self._attributes, self._last)
+        texts = [value or ""]
+        if verdict.kind == "ad":
+            texts = [line.partition("=")[2].strip(" ;") for line in texts[0].splitlines()]
+        found = [
+            finding
+            for text in texts
+            for finding in expressions.check(origin, name, text, verdict.kind, self._attributes, self._last)
+        ]
         if verdict.status != "modelled":
             found = list(filter(_holds_in_any_ad, found))
         return [*verdict.findings(origin, name), *found]

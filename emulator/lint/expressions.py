@@ -36,6 +36,7 @@ _HINTS = {
     r"(?<![=!<>?])=(?![=?!])": "compare with ==, not =",
     r"(?i)\b(and|or|not)\b": "write &&, || and !",
     r"(?i)\b\d+\s*[kmgt]i?b?\b": "a unit, K, M, G or T, goes only on a lone number that requests a size",
+    r"(?i)\b\d+\s*([shd]|(sec|second|min|minute|hr|hour|day)s?)\b": "write a time in seconds",
     r"(&&|\|\|)\s*(\)|$)|(^|\()\s*(&&|\|\|)|\(\s*\)(?<!\w\(\))": "an operand is missing; is a macro empty?",
     r"^\w[\w.]*(\s+\w[\w.]*)+$": "text must stand in double quotes",
 }
@@ -113,7 +114,11 @@ def check(
     given = defined.items() if isinstance(defined, Mapping) else ()
     types = {word.lower(): of_value for word, of_value in given if of_value is not None}
     typed, setting = operands.Typed(text, types), name.lower().rpartition(".")[2]
-    flaws = [*typed.flaws, *typed.read_as(setting), *conditions.flaws(typed, setting, types)]
+    flaws = [
+        *typed.flaws,
+        *typed.read_as(setting, kind == "condition"),
+        *conditions.flaws(typed, setting, types),
+    ]
     if re.fullmatch(r"(\+|my\.)?require_?gpus", name, re.I):
         defined = (*defined, *_OF_A_GPU)
     found = dict.fromkeys([*_check_names(text, kind, defined, macros), *flaws[:_MOST_FLAWS]])

@@ -12,13 +12,14 @@ from . import catalog
 from .terms import Term, terms_of
 
 _BYTES = {"bytes": 1, "KiB": 2**10, "MiB": 2**20}
-_NUMBERS = ("number", "count", "size", "seconds", "date")
+_NUMBERS = ("number", "count", "size", "ratio", "seconds", "date")
 _NOUNS = {
     "text": "text",
     "boolean": "true or false",
     "number": "a number",
     "count": "a count",
     "size": "a size",
+    "ratio": "a number",
     "seconds": "a length of time",
     "date": "a date, in seconds since 1970",
 }
@@ -30,6 +31,7 @@ _ROUND = ("int(", "real(", "floor(", "ceiling(", "ceil(", "round(")
 _MOST_MARGIN, _MOST_MARGIN_IN_ONE_UNIT = 32, 500
 _HUGE_BYTES = {"KiB": 2**41 * 50, "MiB": 2**45 * 2}  # 100 TiB of disk, 64 TiB of memory
 _EARLIEST_DATE = 10**8
+_REASON = re.compile(r"\w*(hold|periodic|submit_requirement)\w*_reason")
 
 
 class Flaw(NamedTuple):
@@ -108,17 +110,25 @@ class Typed:
     def __getitem__(self, term: Term) -> Operand:
         return self._operands[id(term)]
 
-    def read_as(self, setting: str) -> Iterator[Flaw]:
-        """What is wrong with the whole as the value of that knob or submit command."""
-        unit = catalog.keyed("operands", "settings").get(setting.lower())
-        if not (unit and self.terms):
+    def read_as(self, setting: str, is_condition: bool) -> Iterator[Flaw]:
+        """What is wrong with the whole as the value of a knob or a submit command, named in lower case."""
+        if not self.terms:
             return
-        whole, wanted = self.terms[-1], _of_unit(unit)
+        whole = self.terms[-1]
         got = self[whole]
+        if is_condition and got.type == "text":
+            yield Flaw("operands", f"{quoted(whole)} is text, not a condition or a number")
+        elif _REASON.fullmatch(setting) and got.type not in ("", "text"):
+            yield Flaw("operands", f"{quoted(whole)} is {_NOUNS[got.type]}, but a reason must be text")
+        if not (unit := catalog.keyed("operands", "settings").get(setting)):
+            return
+        wanted = _of_unit(unit)
         if got.type == wanted.type == "size" and (power := _excess(got, wanted)):
             mended = f"{_enclosed(whole)} {'*' if power > 0 else '/'} {1024 ** abs(power)}"
             message = f"{_measure(whole, got)}, but this is read as {unit}; write {mended}"
             yield Flaw("units", message, (whole.text, mended))
+        elif 1 < (got.number or 0) <= int(catalog.keyed("operands", "tiny-settings").get(setting, 0)):
+            yield Flaw("units", f"this is read as {unit}, so {quoted(whole)} means only {whole.text} {unit}")
         elif got.type == "date":
             yield Flaw("units", f"{quoted(whole)} is {_NOUNS['date']}, but this is read as {unit}")
 
@@ -166,11 +176,18 @@ class Typed:
             return Operand("number", value=results.get(term.operator))
         if term.operator in "+-":
             return self._sum(term, left, right)
+        if term.operator == "/" and left.type == right.type == "size" and left.unit != right.unit:
+            factor = left.factor / right.factor * _BYTES[right.unit] / _BYTES[left.unit]
+            return (
+                Operand("ratio", f"{left.unit} per {right.unit}", factor)
+                if 0 < factor < math.inf
+                else Operand()
+            )
         scaled, by = (right, a) if a and term.operator == "*" else (left, b)
         if term.operator == "%" or not by or by < 0:
             return Operand()
         factor = scaled.factor * by if term.operator == "*" else scaled.factor / by
-        known = scaled.type in ("size", "seconds") and 0 < factor < math.inf
+        known = scaled.type in ("size", "seconds", "ratio") and 0 < factor < math.inf
         return Operand(scaled.type, scaled.unit, factor) if known else Operand()
 
     def _sum(self, term: Term, left: Operand, right: Operand) -> Operand:
@@ -249,6 +266,9 @@ class Typed:
                 yield Flaw("units", f"{message}; write {age}", mend)
             else:
                 yield Flaw("units", f"{message}; to measure an age, subtract a date from time()")
+        elif this.type == "ratio" and number > 0:
+            if abs(math.log(number) - math.log(this.factor)) > math.log(_MOST_MARGIN_IN_ONE_UNIT / 2):
+                yield Flaw("units", f"{quoted(one)} is in {this.unit}, so equal sizes give {this.factor:g}")
         elif this.type == "size" and this.attribute:
             size = number * _BYTES[this.unit]
             tiny = 1 < number <= int(catalog.keyed("operands", "tiny").get(this.attribute, 0))

@@ -86,6 +86,12 @@ class Judge:
             return verdict._replace(kind="attribute")
         if re.fullmatch(r"JOB_DEFAULT_REQUEST(MEMORY|DISK)", name) and size_in(value or "", 1) is None:
             return verdict._replace(kind="condition")
+        if catalog.lookup("values", "calls", name) and "(" in (value or ""):
+            return verdict._replace(kind="expr")
+        prefix, reader = written.upper().partition(".")[0], catalog.lookup("values", "readers", name)
+        if reader and prefix in SUBSYSTEMS and prefix not in reader.split() and catalog.is_exact(name):
+            message = f"has no effect: {prefix} does not read {name}"
+            return Verdict("harmless", "set for a daemon that does not read it", finding=("unused", message))
         if verdict.status != "modelled" and verdict.reason not in ("misspelt", "retired", UNUSED.reason):
             return verdict._replace(kind=_kind_of(name))
         return verdict

@@ -30,7 +30,9 @@ class View:
         return self.given(name) or self._defaults.get(name) or (knob.default if knob else "")
 
     def items(self, name: str) -> list[str]:
-        return words(self.given(name) if self._key(name) in self.config.settings else self.text(name))
+        """Without a trailing comment, which has a finding of its own."""
+        text = self.given(name) if self._key(name) in self.config.settings else self.text(name)
+        return words(text.partition("#")[0])
 
     def number(self, name: str) -> float | None:
         return constant(self.text(name))
