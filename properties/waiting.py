@@ -1,6 +1,7 @@
 """Why each job is still in the queue, and whether the pool states that reason or the job is stranded."""
 
 import functools
+import textwrap
 from collections import Counter
 
 from ..emulator import codes, journal
@@ -14,6 +15,7 @@ from .observer import Observer, Wait, host_of, queue_of, schedd_of
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED, codes.TRANSFERRING_OUTPUT)
 # A slot refuses every job while it is in one of these, which says nothing of its policy.
 _PASSING_STATES = ("Matched", "Preempting")
+_MOST_CLAUSE_CHARS = 300
 _MATCH_LINGERS_S = 300  # a slot that was matched in vain is kept from the next cycles
 _ON_THE_WAY_TO_A_START = (
     "UPDATE_STARTD_AD", "UPDATE_SCHEDD_AD", "QUERY_STARTD_PVT_ADS", "NEGOTIATE", "REQUEST_CLAIM",
@@ -25,7 +27,8 @@ def _clause(rejection: Rejection) -> str:
     whose = "the job's" if rejection.side == "job" else "the machine's"
     values = "; ".join(f"{name} = {', '.join(list(seen)[:3])}" for name, seen in rejection.values.items())
     slots = f"{len(rejection.slots):,} slot{'s' * (len(rejection.slots) > 1)}"
-    text = f"{whose} {rejection.attribute} needs {rejection.clause}, which fails on {slots}"
+    clause = textwrap.shorten(rejection.clause, _MOST_CLAUSE_CHARS, placeholder=" ...")
+    text = f"{whose} {rejection.attribute} needs {clause}, which fails on {slots}"
     return f"{text} ({values})" if values else text
 
 
