@@ -136,6 +136,7 @@ PASSWORD = "UID_DOMAIN = a.edu; SEC_DEFAULT_AUTHENTICATION_METHODS = FS, PASSWOR
         ("UID_DOMAIN = a.edu; ALLOW_DAEMON = *.a.edu; DENY_DAEMON = node1.a.edu", "node2.a.edu node3.a.edu"),
         ("A = m1.a.edu; CONDOR_HOST = $(A):9620, m2.a.edu; ALLOW_NEGOTIATOR = m1.a.edu m2.a.edu", "m1.a.edu"),
         ("COLLECTOR_HOST = c1.a.edu:9618?sock=c, c2.a.edu; ALLOW_NEGOTIATOR = c1.a.edu", "c1.a.edu"),
+        ("CONDOR_HOST = h.a.edu; use ROLE:CentralManager,Submit; ALLOW_WRITE = $(CONDOR_HOST)", "h.a.edu"),
         ("CONDOR_HOST = 10.4.0.9; ALLOW_NEGOTIATOR = 10.4.0.9", "10.4.0.9"),
     ],
 )  # fmt: skip
@@ -151,7 +152,7 @@ def test_a_sound_list_admits_the_hosts(config, places):
         "CONDOR_HOST = cm.a.edu; ALLOW_NEGOTIATOR = old.a.edu",
         "CONDOR_HOST = cm.a.edu; ALLOW_DAEMON = $(CONDOR_HOST), submit.a.edu",
         "ALLOW_DAEMON = cm.a.edu, node*.a.edu",
-        "ALLOW_DAEMON = $(FULL_HOSTNAME), 127.0.0.1",
+        "ALLOW_ADVERTISE_SCHEDD = $(FULL_HOSTNAME), $(IP_ADDRESS), 127.0.0.1",
         "ALLOW_DAEMON = condr@*",
         "ALLOW_DAEMON = condor_pool@*; USE_POOL_USERNAME_EQUIVALENT = False",
         "UID_DOMAIN = site.edu; ALLOW_DAEMON = *.stie.edu",

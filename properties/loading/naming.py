@@ -21,6 +21,7 @@ from .admission import NEEDS, Need, Peer, entries, identities, uid_domain
 from .parts import HOST_NAME, full_name
 
 _UNNAMED = "unnamed.invalid"
+_UNPLACED = "127.255.255.254"
 _MANAGER = f"manager.{_UNNAMED}"
 _STEMS: dict[Role, str] = {"manager": "cm", "submit": "submit", "execute": "node"}
 # What a listed host is for, where its name says.
@@ -37,7 +38,7 @@ _MADE_UP_ADDRESS = "127.1.0.1"
 def stand_in(role: Role, cpus: int, memory: int) -> Machine:
     """A host of the role before it has a name."""
     first = _STEMS[role] + "1" * (role == "execute")
-    return Machine(f"{first}.{_UNNAMED}", "127.255.255.254", cpus, memory, _MANAGER)
+    return Machine(f"{first}.{_UNNAMED}", _UNPLACED, cpus, memory, _MANAGER)
 
 
 def _is_domain(text: str) -> bool:
@@ -67,7 +68,7 @@ def _addresses(entry: str) -> Iterator[str] | None:
         entry = f"{starred[1]}{'.'.join('0' * (4 - octets))}/{8 * octets}"
     with contextlib.suppress(ValueError):
         hosts = ipaddress.ip_network(entry, strict=False).hosts()
-        return (str(host) for host in hosts if str(host) not in ("127.0.0.1", "::1"))
+        return (str(host) for host in hosts if str(host) not in ("127.0.0.1", "::1", _UNPLACED))
     return None
 
 

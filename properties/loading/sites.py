@@ -92,12 +92,20 @@ def _hosts(
     configs = {
         role: reader.read(layout.sources[role], stand_in(role, size.cpus, size.memory)) for role in ROLES
     }
-    placer = Placer(configs, machines, site.user, site.tokens)
-    servers: list[tuple[Role, ...]] = [("manager", "submit")] if layout.head else [("manager",), ("submit",)]
+    plans: list[list[tuple[Role, ...]]] = [[("manager", "submit")]]
+    if not layout.head:
+        # Lists may name no submit host because the manager is one, as its DAEMON_LIST then says.
+        daemons = {*re.findall(r"\w+", configs["manager"].settings.get("DAEMON_LIST", "").upper())}
+        both = {"COLLECTOR", "SCHEDD"} <= daemons and layout.sources["manager"] == layout.sources["submit"]
+        plans = [[("manager",), ("submit",)], *plans * both]
+    tries = []
+    for plan in plans:
+        placer = Placer(configs, machines, site.user, site.tokens)
+        tries.append((placer, [(roles, *place) for roles in plan for place in placer.place(roles, 1)]))
+    placer, servers = next((one for one in tries if all(server[3] for server in one[1])), tries[0])
     made_up = [
         HostSpec(name, roles, address, cpus=size.cpus, memory=size.memory)
-        for roles in servers
-        for name, address, _ in placer.place(roles, 1)
+        for roles, name, address, _ in servers
     ]
     places = list(placer.place(("execute",), count))
     if not nodes:
