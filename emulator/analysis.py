@@ -55,9 +55,11 @@ def clauses(ad: Ad, name: str, within: tuple[str, ...] = ()) -> Iterator[tuple[s
         operator, parts = operands(pending.pop())
         text = f" {operator} ".join(parts)
         own = _OWN_ATTRIBUTE.fullmatch(text)
+        key = find(ad, own[1]) if own and len(within) < _MOST_OPENED else None
         if operator == "&&":
             pending.extend(reversed(parts))
-        elif own and (key := find(ad, own[1])) and key not in (name, *within) and len(within) < _MOST_OPENED:
+        # A plain value, such as a health check's, says more under its name than as `false`.
+        elif key and key not in (name, *within) and (key == "Start" or is_expr(ad[key])):
             yield from clauses(ad, key, (name, *within))
         else:
             yield name, text

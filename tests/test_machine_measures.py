@@ -1,6 +1,7 @@
 """CPU use, load, cron jobs, benchmarks and the startd's statistics."""
 
 import pytest
+from explaining import poolemu, site
 from small_pools import ad, events, fault, jobs, log, play
 
 from poolemu import cli
@@ -236,3 +237,12 @@ def test_a_sites_cpu_policy_meets_jobs_made_from_options(option, says, tmp_path,
     (tmp_path / "job.sub").write_text("executable = a.sh\nqueue 4\n")
     cli.run([*"run --config site.conf --submit job.sub --nodes 1x4 --job-time 5h".split(), *option])
     assert says in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("policy", ["START = Fit", "START = JobStarts == 0\nPREEMPT = !Fit"])
+def test_the_account_names_the_cron_job_that_gave_the_value(policy, tmp_path):
+    path = site(tmp_path, f"use FEATURE : StartdCronPeriodic(health, 20s, /bin/health)\n{policy}", queue=2)
+    check = 'seconds = 0\nstdout = "Fit = True"\nvariants = [{ attempt = 3, stdout = "Fit = False" }]'
+    path.write_text(f"{path.read_text()}\n[programs.health]\n{check}\n")
+    said = " ".join(poolemu("run", path).out.split())
+    assert "Fit came from the cron job health (health), whose output changed at 35 s" in said

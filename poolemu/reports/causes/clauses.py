@@ -13,6 +13,7 @@ from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, listing
 from .equipment import gpu_command
+from .scripts import printed
 
 _MOST_CLAUSES = 2
 
@@ -46,6 +47,8 @@ def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Itera
         undefined = [name for name, values in rejection.values.items() if list(values) == ["undefined"]]
         if missing := [name for name in undefined if not any(find(ad, name) for ad in ads)]:
             cause += f" Neither the job nor a machine defines {listing(missing)}."
+        hosts = {record.slot_host(slot["Name"]).name for slot in rejection.slots}
+        cause += printed(record, hosts, rejection.values, at)
         quotes, remedies = _lines(record, job, at, rejection)
         if rejection.attribute == "Start":
             read = [line for name in rejection.values if (line := record.command(job, name))]

@@ -12,6 +12,7 @@ from ...emulator.pool import WARM_UP_S
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, ending, listing, times
+from .scripts import printed
 
 _CAP = 3
 _COUNTERS = re.compile(r"\b(NumHolds|NumJobStarts|NumShadowStarts|JobRunCount|NumJobCompletions)", re.I)
@@ -162,6 +163,7 @@ def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> F
         return Finding(cause, quotes=(_quote(record, event),))
     cause = f"{line.name} became true{where}, which {verb} the job"
     cause += f" {times(suffered)}." if suffered > 1 else "."
+    cause += printed(record, [event.host], event.values, event.at)
     remedies = []
     if effect == "evict":
         seconds = math.ceil(record.program(job).seconds)
