@@ -30,7 +30,7 @@ def join(words: Iterable[str]) -> str:
     return " ".join(re.sub(r"[\s']+", protect, word) or "''" for word in words)
 
 
-def _split_quoted(text: str) -> list[str]:
+def split_quoted(text: str) -> list[str]:
     inside = re.match(r'"((?:[^"]|"")*+)"', text)
     if inside is None:
         raise ValueError("Unterminated double-quote.")
@@ -67,7 +67,7 @@ def arguments(commands: Commands) -> Ad:
         return {"Arguments": join(["-c", commands.text("shell")])}
     try:
         if not text or text.startswith('"'):
-            return {"Arguments": ads.string(join(_split_quoted(text or '""')))}
+            return {"Arguments": ads.string(join(split_quoted(text or '""')))}
         if bare := re.search(r'(?<!\\)"', text):
             raise ValueError(f"Found illegal unescaped double-quote: {text[bare.start() :]}")
     except ValueError as error:
@@ -79,7 +79,7 @@ def environment(commands: Commands, inherited: Mapping[str, str], may_take_all: 
     text = commands.text("environment")
     try:
         old = (word.lstrip() for word in text.split(";") if word.strip())
-        variables = _variables(_split_quoted(text) if text.startswith('"') else old)
+        variables = _variables(split_quoted(text) if text.startswith('"') else old)
     except ValueError as error:
         raise SubmitError(f"{error}\nThe environment you specified was: '{text}'", "environment") from error
     patterns = re.findall(r"[^\s,;]+", commands.text("getenv").lower())

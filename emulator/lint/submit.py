@@ -83,6 +83,9 @@ class SubmitLint:
         first = dict.fromkeys(defined, "0")  # automatic macros are numbers, or may be
         first |= {key.upper(): next(iter(values)) for (_, key), values in self._values.items()}
         for index, line in enumerate(file.statements):
+            if line.kind == "warning":
+                message = f"condor_submit warns: {line.value}"
+                self.findings.append(Finding("warning", "submit-warning", line.origin, "", message))
             if line.kind != "set":
                 continue
             key = command_key(line.name)
@@ -127,7 +130,11 @@ class SubmitLint:
             return Verdict("modelled", "", kind)
         if line.name.upper() in self._used or key in _FOR_OTHERS:
             return MACRO
-        if jobad.is_harmless(key) or jobad.left_out(key, "any value") or key.startswith("remote_"):
+        if (
+            jobad.is_harmless(key)
+            or jobad.left_out(key, "any value")
+            or key.startswith(("remote_", "jobset."))
+        ):
             return Verdict("harmless", "changes no job's fate")
         if key in _RETIRED:
             return Verdict(

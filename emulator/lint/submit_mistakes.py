@@ -62,11 +62,11 @@ def with_quotes(finding: Finding, line: Statement) -> Finding:
     if finding.kind == "undefined-attribute":
         # Anything longer is an expression, and a word that is nearly an attribute's name is a slip.
         known = (one for one in catalog.listed("expressions", "modelled").values() if len(one) > 7)
-        is_text = re.fullmatch(r"(?!(my|target)\.)[\w./-]+", words, re.I) and not catalog.nearest(
+        is_text = bool(re.fullmatch(r"(?!(my|target)\.)[\w./-]+", words, re.I)) and not catalog.nearest(
             words, ["True", "False", *known]
         )
     else:
-        is_text = finding.kind == "syntax" and re.fullmatch(r"[\w./:@,~ '-]+", words)
+        is_text = finding.kind == "syntax" and bool(re.fullmatch(r"[\w./:@,~ '-]+", words))
     if not (is_text and command_key(line.name).startswith("my.")):
         return finding
     if truth := {"yes": "True", "no": "False"}.get(text.lower()):
