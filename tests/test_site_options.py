@@ -117,6 +117,10 @@ def test_saved_machines_keep_the_sites_attributes_whatever_they_begin_with():
     assert read_machines(Path("status"))[0].attributes == {"StartJobs": True, "DiskIsOK": True}
 
 
+def test_the_nodes_have_the_slot_users_that_their_config_names():
+    assert completes(pool("STARTER_ALLOW_RUNAS_OWNER = False; SLOT1_1_USER = s1; SLOT1_USER = s0"))
+
+
 PASSWORD = "UID_DOMAIN = a.edu; SEC_DEFAULT_AUTHENTICATION_METHODS = FS, PASSWORD; "
 
 

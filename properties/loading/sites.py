@@ -31,7 +31,8 @@ from .parts import full_name
 from .resolving import USER, Resolver
 from .roles import ROLES, Layout, lay_out
 
-_UID = 2001
+_UID, _SLOT_UID = 2001, 3001
+_SLOT_USER = re.compile(r"(STARTER\.)?(SLOT[\d_]+|NOBODY_SLOT)_USER")
 _MIB_A_CORE = 4096
 _PATH_COMMANDS = re.compile(r"executable|initial_?dir|iwd|input|output|error|log|transfer_?input_?files")
 _LOCAL_FOLDERS = ("/tmp", "/var", "/dev", "/")
@@ -118,6 +119,11 @@ def _hosts(
             places, (kind for kind in kinds for _ in range(kind.hosts)), strict=False
         )
     ]
+    named = [text for knob, text in configs["execute"].settings.items() if _SLOT_USER.fullmatch(knob)]
+    accounts = (name for name in named if re.fullmatch(r"\w[\w.-]*", name, re.A))
+    slot_users = {
+        name: uid for uid, name in enumerate(accounts, _SLOT_UID) if name not in (site.user, "root", "nobody")
+    }
     hosts: dict[str, HostSpec] = {}
     for host in *made_up, *machines, *workers:
         # One name is one host, whatever roles it has.
@@ -125,7 +131,7 @@ def _hosts(
         hosts[name] = attrs.evolve(
             host,
             roles=tuple(dict.fromkeys(earlier + host.roles)),
-            users={site.user: _UID},
+            users={site.user: _UID} | (slot_users if "execute" in host.roles else {}),
             attributes=merged(host.attributes, site.attributes if "execute" in host.roles else {}),
         )
     return list(hosts.values())

@@ -198,15 +198,22 @@ def _finding(
     return Finding(" ".join(causes), (remedy,), tuple(Quote(line) for line in lines.values() if line))
 
 
+def _user(scenario: Scenario) -> str:
+    return next(iter(next(host for host in scenario.hosts if "submit" in host.roles).users), "")
+
+
 def _as_user(scenario: Scenario, user: str) -> Scenario:
-    hosts = (attrs.evolve(host, users={user: max(host.users.values())}) for host in scenario.hosts)
+    old = _user(scenario)
+    hosts = (
+        attrs.evolve(host, users={user if name == old else name: uid for name, uid in host.users.items()})
+        for host in scenario.hosts
+    )
     return attrs.evolve(scenario, hosts=tuple(hosts))
 
 
 def _admitted(scenario: Scenario) -> _Admitted:
-    user = next(iter(next(host for host in scenario.hosts if "submit" in host.roles).users), "")
     causes, options = [], []
-    for origin, refusal, option, value in admitting_options(scenario.hosts, user):
+    for origin, refusal, option, value in admitting_options(scenario.hosts, _user(scenario)):
         if option == "--user":
             scenario = _as_user(scenario, value)
         elif option:
