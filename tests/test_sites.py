@@ -79,7 +79,8 @@ def test_run_and_check_warn_of_what_is_not_modelled(command):
     said = poolemu(*command, "--config", "a.conf", "--submit", "a.sub", "--nodes", "1x1", "--json")
     warnings = [line.split(": ")[1:3] for line in said.err.splitlines() if line.startswith("warning: ")]
     assert warnings == [
-        ["a.conf:2", "GROUP_NAMES"],
+        ["a.conf:2", "GROUP_NAMES"],  # not modelled
+        ["a.conf:2", "GROUP_NAMES"],  # the group has no quota
         ["a.conf:3", "SYSTEM_PERIODIC_HOLD"],
         ["a.sub:3", "max_idle"],
     ]
