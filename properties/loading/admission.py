@@ -14,6 +14,10 @@ from .parts import full_name
 PASSWORD_IDENTITY = "condor@password"
 _LIST = re.compile(r"(\w+\.)?(ALLOW|DENY)_(READ|WRITE|DAEMON|NEGOTIATOR|ADMINISTRATOR|ADVERTISE|DEFAULT)\w*")
 _TOKENS = re.compile("(ID)?TOKENS?")
+_NO_ROOM = (
+    "no name or address that it admits is left for that host; if only one role reads the file, give it with "
+    "--manager-config, --submit-config or --execute-config"
+)
 Settings = Mapping[str, str]
 
 
@@ -165,7 +169,7 @@ def admission_warnings(hosts: Sequence[HostSpec], user: str) -> Iterator[str]:
         advice = {
             "--user": f"to submit as a user that it names, give --user {value}",
             "--daemon-identity": f"if your daemons hold a token for {value}, give --daemon-identity {value}",
-        }.get(option, "no name or address that it admits is left for that host")
+        }.get(option, _NO_ROOM)
         yield f"{origin}: {refusal.replace(' ', ': ', 1)}, so that is refused; {advice}"
     pool = _Pool(hosts)
     for host in pool.guards.values():
