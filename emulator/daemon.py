@@ -1,5 +1,7 @@
 """What all daemons share: a command port with authorization, and the signals of their master."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
@@ -23,16 +25,30 @@ def command(message: type[Message], level: Level) -> Callable[[F], F]:
     return register
 
 
+@functools.cache
+def commands_of(owner: type) -> dict[type[Message], tuple[str, Level]]:
+    """The commands that a daemon's class, or a part's, handles: each method's name, and its level."""
+    return {
+        method.handles[0]: (name, method.handles[1])
+        for base in reversed(owner.__mro__)
+        for name, method in vars(base).items()
+        if hasattr(method, "handles")
+    }
+
+
 class Daemon(Process):
-    commands: ClassVar[dict[type[Message], tuple[str, Level]]] = {}
+    """A daemon may own parts that handle commands. It names each in `parts`, by attribute and class."""
+
+    parts: ClassVar[dict[str, type]] = {}
+    commands: ClassVar[dict[type[Message], tuple[Callable[[Any], Any], Level]]] = {}
     _authorizer: Authorizer | None = None
 
     def __init_subclass__(cls) -> None:
+        owners = {f"{attribute}.": part for attribute, part in cls.parts.items()} | {"": cls}
         cls.commands = {
-            method.handles[0]: (name, method.handles[1])
-            for base in reversed(cls.__mro__)
-            for name, method in vars(base).items()
-            if hasattr(method, "handles")
+            message: (operator.attrgetter(path + name), level)
+            for path, owner in owners.items()
+            for message, (name, level) in commands_of(owner).items()
         }
 
     def launch(self) -> None:
@@ -43,7 +59,7 @@ class Daemon(Process):
 
     @property
     def collector(self) -> Address:
-        return Address(self.host.pool.manager.name, "collector")
+        return Address(self.host.names.manager.name, "collector")
 
     def reconfigure(self) -> Any:
         """`self.config` has just been read anew."""
@@ -75,8 +91,8 @@ class Daemon(Process):
         connection.on_message = self._on_command
 
     def _on_command(self, connection: Connection, message: Message) -> Any:
-        method, level = self.commands[type(message)]
-        peer, host = connection.peer, self.host
+        handler_of, level = self.commands[type(message)]
+        peer, host = connection.remote, self.host
         password = getattr(message, "password", "")
         if password and self.config.bool("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION"):
             by_password = self.knows_claim(password)
@@ -85,7 +101,9 @@ class Daemon(Process):
         self._authorizer = self._authorizer or self.new_authorizer()
         # The daemons of one master share a session that no list is asked about.
         in_family = (
-            peer.host is host and peer.service != "tool" and self.config.bool("SEC_USE_FAMILY_SESSION")
+            peer.host is host.known_as
+            and peer.service != "tool"
+            and self.config.bool("SEC_USE_FAMILY_SESSION")
         )
         refusal = (
             None if in_family else self._authorizer.refusal(level, peer.identity, peer.host, by_password)
@@ -105,10 +123,10 @@ class Daemon(Process):
             connection.close()
             return None
         if host.work_costs:
-            return self._slowly(method, connection, message)
-        return getattr(self, method)(connection, message)
+            return self._slowly(handler_of(self), connection, message)
+        return handler_of(self)(connection, message)
 
-    async def _slowly(self, method: str, connection: Connection, message: Message) -> None:
+    async def _slowly(self, handler: Callable[..., Any], connection: Connection, message: Message) -> None:
         await self.work(1)
-        if (coroutine := getattr(self, method)(connection, message)) is not None:
+        if (coroutine := handler(connection, message)) is not None:
             await coroutine

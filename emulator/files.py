@@ -10,23 +10,11 @@ import posixpath
 from collections.abc import Callable
 from typing import Literal, Protocol
 
-import msgspec
+from .messages.content import Content as Content
 
 ROOT = 0
 Access = Literal["read", "write"]
 Guard = Callable[[Access, str], int | None]  # the errno with which an access to a path fails
-
-
-class Content(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A declared file has a size and no data, so that a gigabyte of input costs no memory."""
-
-    data: bytes = b""
-    size: int = 0
-    mode: int = 0o644
-
-    @staticmethod
-    def of(data: bytes, mode: int = 0o644) -> "Content":
-        return Content(data, len(data), mode)
 
 
 _EMPTY = Content()

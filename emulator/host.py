@@ -3,37 +3,50 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from . import journal
 from .config import Config
 from .files import ROOT, Content, Files, ModelFiles
+from .kernel import Kernel
+from .names import NameService
+from .network import Network
 from .process import KILLED, Process
 from .programs import DeclaredProgram, Launcher, ProgramFilter
-from .spec import DOMAIN, HostSpec
+from .spec import HostSpec, PoolSpec
 from .spool import RecordFile
-
-if TYPE_CHECKING:
-    from .pool import Pool
 
 NOBODY = 65534
 EXECUTE = "/var/lib/condor/execute"
 UNTOUCHED_S = 86_400.0  # how long each keyboard has been idle at second 0
-_PORT = 9618
+
+
+class World(NamedTuple):
+    """What the hosts of one pool share. Nothing here leads to another host's processes or files."""
+
+    spec: PoolSpec
+    kernel: Kernel
+    network: Network
+    journal: journal.Journal
+    names: NameService
+    daemon_types: dict[str, Callable[..., Process]]  # the installed daemons, by kind
+    attempts: Counter[str]  # how often each job's program has started
 
 
 class Host:
-    def __init__(self, pool: Pool, spec: HostSpec, address: str) -> None:
-        self.pool, self.spec = pool, spec
-        self.kernel, self.network, self.journal = pool.kernel, pool.network, pool.journal
-        self.name = spec.name
-        self.fqdn = spec.name if "." in spec.name else f"{spec.name}.{DOMAIN}"
-        self.address = address
-        self.sinful = f"<{address}:{_PORT}?addrs={address}-{_PORT}&alias={self.fqdn}>"
+    def __init__(self, world: World, spec: HostSpec) -> None:
+        self.world, self.spec = world, spec
+        self.kernel, self.network, self.journal = world.kernel, world.network, world.journal
+        self.names = world.names
+        self.known_as = known_as = world.names.find(spec.name)
+        self.name, self.fqdn, self.address = known_as.name, known_as.fqdn, known_as.address
+        self.sinful = known_as.sinful
         self.up = False
         self.pauses = 0
-        self.offset_s: float = pool.spec.epoch  # added to the run's seconds to give Unix time
+        self.offset_s: float = world.spec.epoch  # added to the run's seconds to give Unix time
         self.owner_loads: list[float] = []  # one for each person who is now at the keyboard
         self.keyboard_used_at = -UNTOUCHED_S
         self.users = {"root": ROOT, "nobody": NOBODY, **spec.users}
@@ -50,8 +63,10 @@ class Host:
         self._configs: dict[str, Config] = {}
         self._records: dict[str, RecordFile] = {}
         self._serial = 0
+        self.pids = itertools.count(1)
         self.shared_port_id = 0  # of the present master: part of the address of each daemon that it starts
         self._read_domains()
+        self.network.attach(self)
 
     def _new_files(self) -> ModelFiles:
         files = ModelFiles()
@@ -59,7 +74,7 @@ class Host:
             files.install(path, ROOT, mode)
         for user, uid in self.spec.users.items():
             files.install(self.home(user), uid, 0o755)
-            for name, program in self.pool.spec.programs.items() if "submit" in self.spec.roles else ():
+            for name, program in self.world.spec.programs.items() if "submit" in self.spec.roles else ():
                 files.install(f"{self.home(user)}/{name}", uid, 0o755, Content(size=program.size))
         for file in self.spec.files:
             at_home = next(
@@ -108,7 +123,7 @@ class Host:
             process.post(process.surroundings_changed)
 
     def serial(self) -> int:
-        """A number that this host has not given out before, as a process id is."""
+        """A number that this host has not given out before, for names and claim ids."""
         self._serial += 1
         return self._serial
 
@@ -141,7 +156,7 @@ class Host:
 
     def spawn(self, kind: str, parent: Process | None, label: str = "", **arguments: Any) -> Process:
         """Start a daemon by its kind, so that no daemon imports another."""
-        process = self.pool.daemon_types[kind](self, label, parent, **arguments)
+        process = self.world.daemon_types[kind](self, label, parent, **arguments)
         process.launch()
         return process
 

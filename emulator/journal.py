@@ -7,11 +7,26 @@ its Name, "slot1@node1.example.org". A `host` is its name in the scenario.
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
 from .ads import Ad
+
+
+class JobName(NamedTuple):
+    """A job's name in the pool. Events hold it as text, such as "submit#1.0", which `str` gives."""
+
+    host: str  # where its schedd runs
+    id: str  # "cluster.proc"
+
+    @classmethod
+    def parse(cls, text: str) -> "JobName":
+        host, _, id_ = text.partition("#")
+        return cls(host, id_)
+
+    def __str__(self) -> str:
+        return f"{self.host}#{self.id}"
 
 
 class Event(msgspec.Struct, tag=True, tag_field="event", gc=False):
@@ -300,6 +315,7 @@ class Journal:
         self.wants_commands = False
         self._subscribers: defaultdict[type[Event], list[Callable[[Any], object]]] = defaultdict(list)
         self._digest = hashlib.sha256()
+        self._told: set[tuple[str, ...]] = set()
 
     def subscribe(self, kind: type[E], subscriber: Callable[[E], object]) -> None:
         """Subscribers are called inside the daemon that adds the event, and must not act on the pool."""
@@ -314,6 +330,12 @@ class Journal:
             self._digest.update(_encode(event))
         for subscriber in self._subscribers[type(event)]:
             subscriber(event)
+
+    def is_news(self, *cause: str) -> bool:
+        """Return True the first time that this cause is given, for events that are recorded once."""
+        news = cause not in self._told
+        self._told.add(cause)
+        return news
 
     def _keeps(self, event: Event) -> bool:
         if type(event) is CommandReceived:

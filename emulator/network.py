@@ -10,17 +10,15 @@ from __future__ import annotations
 import contextlib
 import enum
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from . import journal, messages
+from .config import Config
 from .kernel import Kernel
 from .messages import Message
+from .names import HostName
 from .transport import MemoryTransport, Wire
-
-if TYPE_CHECKING:
-    from .host import Host
-    from .process import Process
 
 LATENCY_S = 1 / 1024  # a power of two, so that sums of times are exact
 KEEPALIVE_PROBES_S = 5 * 5
@@ -48,21 +46,75 @@ Rule = Callable[[Envelope], Fate | float | None]  # a number delays the message 
 Cut = Callable[[str, str], bool]  # whether packets from one host to another are dropped
 
 
+class Node(Protocol):
+    """What the network needs of a host."""
+
+    name: str
+    known_as: HostName
+    up: bool
+
+    @property
+    def listeners(self) -> Mapping[str, Holder]: ...
+
+
+class Holder(Protocol):
+    """What the network needs of a process that holds connections."""
+
+    kind: ClassVar[str]
+    identity: str
+    pid: int
+    salt: int
+    config: Config
+    connections: dict[Connection, None]
+
+    @property
+    def host(self) -> Node: ...
+    def accept(self, connection: Connection) -> None: ...
+    def deliver(self, connection: Connection, message: Message) -> None: ...
+    def deliver_end(self, connection: Connection) -> None: ...
+
+
+class Remote(NamedTuple):
+    """All that a process can know of the other end of a connection."""
+
+    host: HostName
+    service: str  # the kind of process
+    identity: str  # who it has authenticated as: user@domain
+    pid: int  # 0 if no process holds that end
+
+
 class Connection:
     """One end of a connection. The process that holds it sets `on_message` and `on_close`, or receives."""
 
     __slots__ = (
-        "accepted", "arrivals", "blocked", "closed", "ended", "heard_at", "host", "identity", "network",
-        "on_close", "on_message", "owner", "peer", "port", "ready_at", "service", "side", "silent", "wire",
+        "_peer",
+        "accepted",
+        "arrivals",
+        "blocked",
+        "closed",
+        "ended",
+        "heard_at",
+        "host",
+        "identity",
+        "network",
+        "on_close",
+        "on_message",
+        "owner",
+        "port",
+        "ready_at",
+        "service",
+        "side",
+        "silent",
+        "wire",
     )  # fmt: skip
 
-    def __init__(self, network: Network, host: Host, service: str, side: int) -> None:
+    def __init__(self, network: Network, host: Node, service: str, side: int) -> None:
         self.network = network
         self.host = host
         self.service = self.port = service  # the kind of process at this end, and where it listens
         self.side = side  # 0 dialled, 1 was dialled
-        self.owner: Process | None = None
-        self.peer = self
+        self.owner: Holder | None = None
+        self._peer = self
         self.identity = ""  # who the process at this end has authenticated as
         self.on_message: Callable[[Connection, Any], Any] | None = None
         self.on_close: Callable[[Connection], Any] | None = None
@@ -79,6 +131,16 @@ class Connection:
     def open(self) -> bool:
         return not self.closed and not self.ended
 
+    @property
+    def remote(self) -> Remote:
+        peer = self._peer
+        return Remote(peer.host.known_as, peer.service, peer.identity, peer.owner.pid if peer.owner else 0)
+
+    @property
+    def connected(self) -> bool:
+        """Whether a process at the other end ever accepted the connection."""
+        return self._peer.accepted
+
     def send(self, message: Message, close: bool = False) -> None:
         """Like a write to a socket, this does not tell whether the peer is still there."""
         if not self.closed:
@@ -88,7 +150,7 @@ class Connection:
         if not self.closed:
             self.network.send(self, None, True)
 
-    def hand_to(self, process: Process) -> None:
+    def hand_to(self, process: Holder) -> None:
         """Let another process on this host inherit the connection."""
         if self.owner is not None:
             self.owner.connections.pop(self, None)
@@ -103,10 +165,14 @@ class Network:
         self.delivered = 0
         self._journal = log
         self._transport = transport
+        self._hosts: dict[str, Node] = {}
         self._rules: list[Rule] = []
         self._cuts: list[Cut] = []
         self._waiting: dict[Connection, None] = {}  # ends whose frames stand behind a cut
         self._dialled: dict[Connection, None] = {}
+
+    def attach(self, host: Node) -> None:
+        self._hosts[host.name] = host
 
     @contextlib.contextmanager
     def rule(self, rule: Rule) -> Iterator[None]:
@@ -128,7 +194,7 @@ class Network:
             self._cuts.remove(cut)
             self.reachability_changed()
 
-    def _reachable(self, a: Host, b: Host) -> bool:
+    def _reachable(self, a: Node, b: Node) -> bool:
         if not (a.up and b.up):
             return False
         return (
@@ -139,21 +205,21 @@ class Network:
 
     def reachability_changed(self) -> None:
         for end in list(self._waiting):
-            if self._reachable(end.host, end.peer.host):
+            if self._reachable(end.host, end._peer.host):
                 del self._waiting[end]
                 frames, end.blocked = end.blocked or [], None
                 for frame, last in frames:
                     self._arrive(end, frame, last)
         for end in list(self._dialled):
-            if not self._reachable(end.host, end.peer.host):
+            if not self._reachable(end.host, end._peer.host):
                 self._start_probing(end)
-                self._start_probing(end.peer)
+                self._start_probing(end._peer)
 
-    def dial(self, process: Process, host: Host, service: str) -> Connection:
+    def dial(self, process: Holder, host: str, service: str) -> Connection:
         near = Connection(self, process.host, process.kind, 0)
-        far = Connection(self, host, service.partition("#")[0], 1)
+        far = Connection(self, self._hosts[host], service.partition("#")[0], 1)
         far.port = service
-        near.peer, far.peer = far, near
+        near._peer, far._peer = far, near
         near.owner, near.identity = process, process.identity
         process.connections[near] = self._dialled[near] = None
         return near
@@ -168,7 +234,7 @@ class Network:
         when = self.kernel.now + LATENCY_S
         fate = None
         if message is not None and self._rules:
-            peer = end.peer
+            peer = end._peer
             envelope = Envelope(
                 messages.name_of(message), message, end.host.name, peer.host.name, end.service, peer.service
             )
@@ -205,18 +271,18 @@ class Network:
             return
         self._record(end, message, 0, fate.value)
         if fate is Fate.LOSE:
-            end.silent = end.peer.silent = True
+            end.silent = end._peer.silent = True
             self._start_probing(end)
-            self._start_probing(end.peer)
+            self._start_probing(end._peer)
             return
         if wire := end.wire or self._transport.lease():
             self._transport.sever(wire, end.side)
-            end.wire = end.peer.wire = None
-        self._end(end.peer, "closed by peer")
+            end.wire = end._peer.wire = None
+        self._end(end._peer, "closed by peer")
         self._end(end, BROKEN_PIPE)
 
     def _arrive(self, end: Connection, frame: bytes | None, last: bool) -> None:
-        peer = end.peer
+        peer = end._peer
         if end.silent or peer.ended:
             return
         if end.blocked is not None or (
@@ -261,7 +327,7 @@ class Network:
             self._end(peer, "closed by peer")
 
     def _record(self, end: Connection, message: Message, size: int, fate: str) -> None:
-        peer = end.peer
+        peer = end._peer
         self._journal.add(
             journal.MessageSent(
                 self.kernel.now, end.host.name, end.service, peer.host.name, peer.service,
@@ -274,14 +340,14 @@ class Network:
             end.ended = why
             if not end.closed and end.owner is not None:
                 end.owner.deliver_end(end)
-        if end.peer.closed or end.peer.ended or not end.peer.accepted:
+        if end._peer.closed or end._peer.ended or not end._peer.accepted:
             self._retire(end)
 
     def _retire(self, end: Connection) -> None:
-        self._dialled.pop(end.peer if end.side else end, None)
+        self._dialled.pop(end._peer if end.side else end, None)
         if end.wire is not None:
             self._transport.release(end.wire)
-            end.wire = end.peer.wire = None
+            end.wire = end._peer.wire = None
 
     def _start_probing(self, end: Connection) -> None:
         if end.ended or not end.accepted:
@@ -294,7 +360,7 @@ class Network:
         self.kernel.call_at(first_probe_at, 0, self._probe, end, first_probe_at + KEEPALIVE_PROBES_S)
 
     def _probe(self, end: Connection, give_up_at: float) -> None:
-        now, peer = self.kernel.now, end.peer
+        now, peer = self.kernel.now, end._peer
         if end.ended:
             return
         lost = end.silent and peer.silent

@@ -24,8 +24,7 @@ class Rule(NamedTuple):
         if type(result) is Special and self.value != ads.UNDEFINED_VALUE:
             missing = [found.name for found in references(self.value, my, target) if found.value is None]
             text = ads.unparse(self.value)
-            if (cause := (self.name, text, *missing)) not in host.pool.undefined_policies:
-                host.pool.undefined_policies.add(cause)
+            if host.journal.is_news(self.name, text, *missing):
                 host.journal.add(
                     journal.PolicyUndefined(
                         host.kernel.now, host.name, self.name, self.origin, text, str(result), missing, job

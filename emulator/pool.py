@@ -10,11 +10,11 @@ import trio
 
 from . import queue_log, quirks
 from .ads import Ad
-from .errors import BadInput
 from .files import ModelFiles
-from .host import Host
+from .host import Host, World
 from .journal import Journal
 from .kernel import Kernel
+from .names import NameService
 from .network import Network
 from .process import Process
 from .spec import PoolSpec
@@ -33,19 +33,12 @@ class Pool:
         self.kernel = Kernel(nursery, spec.seed, -WARM_UP_S)
         self.journal = Journal(detailed)
         self.network = Network(self.kernel, self.journal, transport)
-        self.daemon_types: dict[str, Callable[..., Process]] = quirks.daemon_types(spec.quirks)
-        self.attempts: Counter[str] = Counter()  # how often each job's program has started
-        self.undefined_policies: set[tuple[str, ...]] = set()  # those that the journal already tells of
-        self.hosts = {
-            host.name: Host(self, host, host.address or f"127.1.{number // 250}.{number % 250 + 1}")
-            for number, host in enumerate(spec.hosts)
-        }
-        self._by_fqdn = {host.fqdn: host for host in self.hosts.values()}
-        managers = [host for host in self.hosts.values() if "manager" in host.spec.roles]
+        self.names = NameService(spec.hosts)
+        self.daemon_types: dict[str, Callable[..., Process]] = dict(quirks.daemon_types(spec.quirks))
+        world = World(spec, self.kernel, self.network, self.journal, self.names, self.daemon_types, Counter())
+        self.hosts = {host.name: Host(world, host) for host in spec.hosts}
         self.submit_hosts = [host for host in self.hosts.values() if "submit" in host.spec.roles]
-        if len(managers) != 1 or not self.submit_hosts:
-            raise BadInput("a pool needs exactly one host with the role manager, and one or more with submit")
-        self.manager = managers[0]
+        self.manager = self.hosts[self.names.manager.name]
         server = self.submit_hosts[0].files
         for host in self.hosts.values():
             for path in host.spec.mounts:
@@ -65,15 +58,11 @@ class Pool:
 
     def host(self, name: str) -> Host:
         """By its name in the scenario, or its full name."""
-        host = self.hosts.get(name) or self._by_fqdn.get(name)
-        if host is None:
-            raise BadInput(f"the pool has no host {name!r}; it has {', '.join(list(self.hosts)[:10])}")
-        return host
+        return self.hosts[self.names.find(name).name]
 
     def job_name(self, ad: Ad) -> str:
         """A job as the journal names it."""
-        schedd, job, _ = ad["GlobalJobId"].split("#")
-        return f"{self._by_fqdn[schedd].name}#{job}"
+        return self.names.job_name(ad)
 
     # Looking takes no time and sends nothing. The ads are the daemons' own: do not change them.
 
@@ -89,6 +78,11 @@ class Pool:
     def stored_queue(self, host: Host) -> dict[str, Ad]:
         """The jobs that a schedd starting now would find."""
         return queue_log.replay(host.records(queue_log.QUEUE_LOG).read())[1]
+
+    def latest_queue(self, host: Host) -> dict[str, Ad]:
+        """The schedd's jobs, or those that it will find when it is back."""
+        live = self.queue(host)
+        return self.stored_queue(host) if live is None else live
 
     def history(self, host: Host) -> dict[str, Ad]:
         return {queue_log.job_id(ad): ad for ad in host.records(queue_log.HISTORY).read()}

@@ -81,6 +81,7 @@ class Process(Runner):
         self.host = host
         self.label = label  # tells one shadow, starter or tool from another
         self.parent = parent
+        self.pid = next(host.pids)
         self.kernel = host.kernel
         self.config = host.config(self.kind)
         self.identity = host.spec.identity or f"condor@{host.uid_domain}"
@@ -279,7 +280,7 @@ class Process(Runner):
 
     def connect(self, address: Address) -> Connection:
         """Does not wait: a refusal shows when the connection is next used."""
-        return self.host.network.dial(self, self.host.pool.hosts[address.host], address.service)
+        return self.host.network.dial(self, address.host, address.service)
 
     def tell(self, address: Address, message: Message) -> None:
         """Send one message and hang up."""

@@ -83,13 +83,13 @@ class DeclaredProgram:
     def __init__(self, host: Host, launch: Launch) -> None:
         self._host, self._launch = host, launch
         assert isinstance(host.files, ModelFiles)
-        assumed = host.pool.spec.assume_files
+        assumed = host.world.spec.assume_files
         if not _is_in_image(launch.ad):
             if assumed and not host.files.exists(launch.executable):
                 host.files.install(launch.executable, ROOT, 0o755, Content())
             host.files.check_executable(launch.executable, launch.uid)
-        attempts = host.pool.attempts
-        program = program_for(host.pool.spec.programs, launch.ad, host.name, attempts[launch.job] + 1)
+        attempts = host.world.attempts
+        program = program_for(host.world.spec.programs, launch.ad, host.name, attempts[launch.job] + 1)
         for change in host.program_filters:
             program = change(launch, program)
         if program.format != "script":

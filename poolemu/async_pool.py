@@ -19,7 +19,7 @@ from .emulator.languages.config import Inline
 from .emulator.spec import Program
 from .properties import PropertyBroken
 from .properties.loading import Nodes, load_scenario, save_trace, site_scenario
-from .properties.observer import peek, queue_of, short_name
+from .properties.observer import peek, short_name
 from .properties.outcome import Outcome, StepResult
 from .properties.player import Player, open_player
 from .properties.plugins import load_plugins
@@ -85,7 +85,11 @@ class AsyncPool:
         """Each job's ad by its id, whether it is in the queue or has left it."""
         pool = self._pool
         ads = {event.job: event.ad for event in pool.journal.of(journal.JobLeft)}
-        ads |= {f"{host.name}#{job}": ad for host in pool.submit_hosts for job, ad in queue_of(host).items()}
+        ads |= {
+            f"{host.name}#{job}": ad
+            for host in pool.submit_hosts
+            for job, ad in pool.latest_queue(host).items()
+        }
         return {short_name(job, pool): dict(ad) for job, ad in ads.items()}
 
     def events(self, job: str) -> list[journal.JobEvent]:

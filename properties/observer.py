@@ -58,12 +58,6 @@ def peek(host: Host, path: str) -> Content | None:
         return None
 
 
-def queue_of(host: Host) -> dict[str, Ad]:
-    """The schedd's jobs, or those that it will find when it is back."""
-    live = host.pool.queue(host)
-    return host.pool.stored_queue(host) if live is None else live
-
-
 class Wait(NamedTuple):
     """Why a job is still in the queue. Unless the pool has `stated` it, the job should not be."""
 

@@ -10,7 +10,7 @@ from ..emulator import codes, journal
 from ..emulator.ads import Ad
 from ..emulator.pool import Pool
 from ..emulator.spec import DOMAIN
-from .observer import peek, queue_of, schedd_of, short_name, stream_path
+from .observer import peek, schedd_of, short_name, stream_path
 from .scenario import Scenario, Violation
 
 _UNLISTED_EVENTS = (codes.IMAGE_SIZE, codes.FILE_TRANSFER)
@@ -98,7 +98,9 @@ class Outcome:
     def _jobs(self) -> list[dict[str, Any]]:
         pool = self.pool
         queued = {
-            f"{host.name}#{job}": ad for host in pool.submit_hosts for job, ad in queue_of(host).items()
+            f"{host.name}#{job}": ad
+            for host in pool.submit_hosts
+            for job, ad in pool.latest_queue(host).items()
         }
         events: defaultdict[str, list[journal.JobEvent]] = defaultdict(list)
         for event in pool.journal.of(journal.JobEvent):

@@ -21,7 +21,7 @@ from . import PROPERTIES
 from .base import judged
 from .drain import Drain
 from .known import is_excused
-from .observer import Observer, queue_of
+from .observer import Observer
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
 from .plugins import blaming_plugins
 from .scenario import Configure, Inject, Look, Run, Scenario, Step, Violation
@@ -171,7 +171,7 @@ class Player:
         statuses = {
             f"{host.name}#{job}": ad["JobStatus"]
             for host in self.pool.submit_hosts
-            for job, ad in queue_of(host).items()
+            for job, ad in self.pool.latest_queue(host).items()
         }
         going = {job for job, _ in observer.runs} - observer.loops.endless | observer.loops.capped.keys()
         if until is None and not going:

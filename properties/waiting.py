@@ -10,7 +10,7 @@ from ..emulator.analysis import Analysis, Rejection, analyse
 from ..emulator.daemons.negotiator.limits import Limits
 from ..emulator.daemons.startd.rules import REQUIREMENTS
 from ..emulator.evaluation import attribute, evaluate, is_true, references
-from .observer import Observer, Wait, host_of, queue_of, schedd_of
+from .observer import Observer, Wait, host_of, schedd_of
 
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED, codes.TRANSFERRING_OUTPUT)
 # A slot refuses every job while it is in one of these, which says nothing of its policy.
@@ -40,7 +40,9 @@ class Survey:
         self.pool = pool = observer.pool
         self.at = pool.now
         self.jobs = {
-            f"{host.name}#{job}": ad for host in pool.submit_hosts for job, ad in queue_of(host).items()
+            f"{host.name}#{job}": ad
+            for host in pool.submit_hosts
+            for job, ad in pool.latest_queue(host).items()
         }
         self.unmatched: list[Ad] = []  # one job of each kind that no machine will have
         self._runs = {job: (host, run) for (job, host), run in observer.runs.items()}

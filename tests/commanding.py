@@ -55,6 +55,6 @@ class Shell:
 async def open_shell(spec=None, daemons=()):
     """`daemons` stand in for the pool's own of their kinds."""
     async with open_pool(spec or small_pool(), "memory") as pool:
-        pool.daemon_types = pool.daemon_types | {daemon.kind: daemon for daemon in daemons}
+        pool.daemon_types |= {daemon.kind: daemon for daemon in daemons}
         await pool.start()
         yield Shell(pool)

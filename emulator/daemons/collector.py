@@ -83,7 +83,7 @@ class Collector(Daemon):
             self._forget_slot(name)
         for name in message.slots:
             if name not in said:
-                said[name] = _Slot(connection.peer.host.name, {})
+                said[name] = _Slot(connection.remote.host.name, {})
         now = self.time()
         for name, slot in said.items():
             change = message.slots.get(name) or {}
@@ -111,7 +111,7 @@ class Collector(Daemon):
 
     @command(directory.InvalidateStartdAds, "ADVERTISE_STARTD")
     def _invalidate_startd(self, connection: Connection, message: directory.InvalidateStartdAds) -> None:
-        host = connection.peer.host.name
+        host = connection.remote.host.name
         for name in [name for name, slot in self._slots.items() if slot.host == host]:
             self._forget_slot(name)
 
@@ -121,13 +121,13 @@ class Collector(Daemon):
     def _update_schedd(self, connection: Connection, message: directory.UpdateScheddAd) -> None:
         for ad in message.schedd, *message.submitters:
             ad["LastHeardFrom"] = self.time()
-        host = connection.peer.host.name
+        host = connection.remote.host.name
         self._submitters_changed |= bool(message.submitters or self._submitters.get(host))
         self._schedds[host], self._submitters[host] = message.schedd, message.submitters
 
     @command(directory.InvalidateScheddAds, "ADVERTISE_SCHEDD")
     def _invalidate_schedd(self, connection: Connection, message: directory.InvalidateScheddAds) -> None:
-        self._forget_schedd(connection.peer.host.name)
+        self._forget_schedd(connection.remote.host.name)
 
     def _forget_schedd(self, host: str) -> None:
         self._schedds.pop(host, None)
@@ -136,11 +136,11 @@ class Collector(Daemon):
     @command(directory.UpdateMasterAd, "ADVERTISE_MASTER")
     def _update_master(self, connection: Connection, message: directory.UpdateMasterAd) -> None:
         message.ad["LastHeardFrom"] = self.time()
-        self._masters[connection.peer.host.name] = message.ad
+        self._masters[connection.remote.host.name] = message.ad
 
     @command(directory.InvalidateMasterAds, "ADVERTISE_MASTER")
     def _invalidate_master(self, connection: Connection, message: directory.InvalidateMasterAds) -> None:
-        self._masters.pop(connection.peer.host.name, None)
+        self._masters.pop(connection.remote.host.name, None)
 
     # Queries
 

@@ -54,10 +54,10 @@ class Starter(Daemon):
     ) -> None:
         super().__init__(host, label, parent)
         self._ad, self._slot, self._claim_id = ad, slot, claim_id
-        self.job = host.pool.job_name(ad)
+        self.job = host.names.job_name(ad)
         self._inputs: transfer.Bundle = {}
         self.shadow = shadow
-        self._sides = shadow.peer.host.name, slot["Name"]
+        self._sides = shadow.remote.host.name, slot["Name"]
         shadow.hand_to(self)
 
     @property

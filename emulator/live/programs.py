@@ -112,7 +112,7 @@ class RealProgram:
     def __init__(self, launcher: LiveLauncher, host: Host, files: LiveFiles, launch: Launch) -> None:
         self._children, self._clock = launcher.children, launcher.clock
         self._host, self._files, self._launch = host, files, launch
-        self._measured = Measurement(launch.ad, host.name, host.pool.attempts[launch.job] + 1)
+        self._measured = Measurement(launch.ad, host.name, host.world.attempts[launch.job] + 1)
         # Faults work on declared programs: of what they make of one, the memory carries over.
         declared = Program(memory=0)
         for change in host.program_filters:
@@ -128,7 +128,7 @@ class RealProgram:
                 launcher.on_start(attrs.evolve(self._measured, format=_FORMATS.get(error.errno, "script")))
             raise
         launcher.on_start(self._measured)
-        host.pool.attempts[launch.job] += 1
+        host.world.attempts[launch.job] += 1
         self._since: float | None = host.kernel.now
         self._real_since, self._real_s, self._cpu_s = time.monotonic(), 0.0, 0.0
         host.journal.add(journal.ProgramStarted(host.kernel.now, host.name, launch.job, launch.uid, None))

@@ -4,8 +4,8 @@ the other. A claim id is also the match password."""
 from typing import Literal, NamedTuple
 
 from ..ads import Ad, Value
-from ..files import Content
 from .base import Address, Message
+from .content import Content
 
 # Of what a starter measures, the part that moves with the CPU clock.
 CPU_USE = ("RemoteUserCpu", "CpusUsage")

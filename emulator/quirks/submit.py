@@ -38,7 +38,7 @@ class UncheckedOutput(Shadow):
 
 class JoinRevokesTransfers(Shadow):
     async def take_output(self, message: claims.OutputFiles) -> None:
-        collector = Address(self.host.pool.manager.name, "collector")
+        collector = Address(self.host.names.manager.name, "collector")
         try:
             slots = (await self.call(collector, directory.QueryAds("slot"), directory.Ads, 20)).ads
         except ConnectionLost:

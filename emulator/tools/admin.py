@@ -35,8 +35,8 @@ def _send_to_each(arguments: Arguments, kind: str, title: str, message_for: Call
         for name in names if names or "all" in arguments else [""]:
             whom = f"{kind} {name}" if name else f"local {kind}"
             try:
-                host = tool.named(name, kind) if name else tool.host
-                if kind == "startd" and "execute" not in host.spec.roles:
+                host = tool.named(name, kind) if name else tool.host.known_as
+                if kind == "startd" and "execute" not in host.roles:
                     raise Failure(f"Can't find address for {whom}")
                 peer = Peer(host, kind, f"Can't send {title} command to {whom}")
                 answer = await tool.request(peer, message_for(name), directory.Acknowledged)
@@ -106,7 +106,7 @@ def condor_drain(argv: Sequence[str]) -> Run:
     async def run(tool: Tool) -> None:
         tool.check_pool(arguments)
         host = tool.named(name, "startd")
-        if "execute" not in host.spec.roles:
+        if "execute" not in host.roles:
             raise Failure(f"ERROR: Can't find address for startd {name}")
         command = "CANCEL_DRAIN_JOBS" if "cancel" in arguments else "DRAIN_JOBS"
         startd = Peer(host, "startd", f"Attempt to send {command} to startd {host.sinful} failed")

@@ -145,7 +145,7 @@ def condor_submit(argv: Sequence[str]) -> Run:
     async def run(tool: Tool) -> None:
         written = tool.submission
         if written is None:
-            written = tool.host.pool.spec.submits.get(shlex.join(argv[1:]))
+            written = tool.host.world.spec.submits.get(shlex.join(argv[1:]))
         if written is None:
             raise Failure(f"\nERROR: Failed to open command file ({file}) (No such file or directory)")
         submission = tuple(group for group in written if group.count)

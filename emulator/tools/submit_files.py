@@ -17,7 +17,7 @@ _LARGEST_SCRIPT = 1 << 20
 class Disk:
     def __init__(self, tool: Tool) -> None:
         self._files, self._uid = tool.host.files, tool.uid
-        self._spec = tool.host.pool.spec
+        self._spec = tool.host.world.spec
         self._passed: set[str] = set()
 
     def _is_new(self, path: str) -> bool:

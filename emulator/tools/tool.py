@@ -13,6 +13,7 @@ from .. import journal
 from ..ads import Ad, Value
 from ..errors import BadInput
 from ..messages import Address, Message, directory, queue
+from ..names import HostName
 from ..network import Connection
 from ..process import KILLED, ConnectionLost, M, Process
 from ..spec import Submission
@@ -53,7 +54,7 @@ Command = Callable[[Sequence[str]], Run]
 class Peer(NamedTuple):
     """A daemon that a command talks to, and what the command says when that fails."""
 
-    host: Host
+    host: HostName
     kind: str
     complaint: str = ""
 
@@ -125,18 +126,18 @@ class Tool(Process):
 
     # Finding daemons
 
-    def named(self, name: str, kind: str, complaint: str = "") -> Host:
+    def named(self, name: str, kind: str, complaint: str = "") -> HostName:
         """The host of a daemon or slot."""
         try:
-            return self.host.pool.host(name.rpartition("@")[2])
+            return self.host.names.find(name.rpartition("@")[2])
         except BadInput as error:
             raise Failure(complaint or f"Can't find address for {kind} {name}") from error
 
-    def schedd_host(self, arguments: Arguments) -> Host:
+    def schedd_host(self, arguments: Arguments) -> HostName:
         self.check_pool(arguments)
         name = arguments.text("name")
-        host = self.named(name, "schedd") if name else self.host
-        if "submit" not in host.spec.roles:
+        host = self.named(name, "schedd") if name else self.host.known_as
+        if "submit" not in host.roles:
             raise Failure(
                 f"Can't find address for schedd {name}" if name else "Can't find address of local schedd"
             )
@@ -144,7 +145,7 @@ class Tool(Process):
 
     def check_pool(self, arguments: Arguments) -> None:
         name = arguments.text("pool").partition(":")[0]
-        if name and self.named(name, "collector") is not self.host.pool.manager:
+        if name and self.named(name, "collector") is not self.host.names.manager:
             raise Failure(f"Can't find address for collector {name}")
 
     # Talking to them
@@ -159,7 +160,7 @@ class Tool(Process):
         try:
             return await self.receive(connection, expected, self.timeout_s)
         except ConnectionLost as lost:
-            if connection.peer.accepted:
+            if connection.connected:
                 cause = loss or "SECMAN:2007:Failed to end classad message."
             else:
                 cause = f"CEDAR:6001:Failed to connect to {peer.host.sinful}"
@@ -172,7 +173,7 @@ class Tool(Process):
         return answer
 
     async def query_collector(self, kind: directory.AdKind, constraint: Value = True) -> list[Ad]:
-        collector = Peer(self.host.pool.manager, "collector", "Error: communication error")
+        collector = Peer(self.host.names.manager, "collector", "Error: communication error")
         return (await self.request(collector, directory.QueryAds(kind, constraint), directory.Ads)).ads
 
 

@@ -122,7 +122,7 @@ def _set_factor(arguments: Arguments) -> Run:
         complaint = "failed to send SET_PRIORITYFACTOR command to negotiator"
         message = directory.SetPriorityFactor(name, float(text))
         await tool.request(
-            Peer(tool.host.pool.manager, "negotiator", complaint), message, directory.Acknowledged
+            Peer(tool.host.names.manager, "negotiator", complaint), message, directory.Acknowledged
         )
         tool.write(f"The priority factor of {name} was set to {float(text):f}\n")
 
@@ -138,7 +138,7 @@ def condor_userprio(argv: Sequence[str]) -> Run:
 
     async def run(tool: Tool) -> None:
         tool.check_pool(arguments)
-        negotiator = Peer(tool.host.pool.manager, "negotiator", "Can't query negotiator for ads:")
+        negotiator = Peer(tool.host.names.manager, "negotiator", "Can't query negotiator for ads:")
         now = tool.time()
         accounts = [
             ad

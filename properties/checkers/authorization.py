@@ -51,7 +51,9 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
         rules = daemon.new_authorizer()
         if retired:
             rules = type(rules)(_as_written(daemon.config, event.daemon))
-        refusal = rules.refusal(cast(Level, event.level), event.identity, self.pool.hosts[event.peer], False)
+        refusal = rules.refusal(
+            cast(Level, event.level), event.identity, self.pool.names.find(event.peer), False
+        )
         if refusal:
             advice = f"Check ALLOW_{event.level} and DENY_{event.level} on {event.host}."
             if retired:

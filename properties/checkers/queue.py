@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from ...emulator import codes, journal, queue_log
 from ..base import Property
-from ..observer import host_of, queue_of, schedd_of, short_name, some_jobs
+from ..observer import host_of, schedd_of, short_name, some_jobs
 
 # How condor_submit names the cluster: plainly, with -terse, and with -verbose.
 _CLUSTER = re.compile(r"submitted to cluster (\d+)\.|^(\d+)\.0 - |^\*\* Proc (\d+)\.", re.M)
@@ -59,7 +59,7 @@ class NoJobLost(Property, name="no-job-lost"):
 
     def finish(self) -> None:
         for host in list(self._promised):
-            self._judge(host, queue_of(self.pool.host(host)), "at the end of the run")
+            self._judge(host, self.pool.latest_queue(self.pool.host(host)), "at the end of the run")
 
     def _judge(self, name: str, queue: Container[str], when: str) -> None:
         host, promised = self.pool.host(name), self._promised.get(name, {})

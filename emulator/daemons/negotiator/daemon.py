@@ -142,7 +142,7 @@ class Negotiator(Daemon):
             return
         await self.work(len(answer.requests))
         for autocluster, count, ad in answer.requests:
-            job = self.host.pool.job_name(ad)
+            job = self.host.names.job_name(ad)
             found, reason = cycle.place(turn, ad, count)
             for match in found:
                 self._grant(schedd, autocluster, match)

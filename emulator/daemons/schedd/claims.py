@@ -172,8 +172,8 @@ class Claims:
         ad = schedd.queue.jobs[job]
         claim.move("active")
         host, filled = schedd.host, expansion.expanded(ad)
-        if filled and host.pool.spec.assume_files and ad["Owner"] in host.users:
-            assume(host.files, host.pool.spec, ad | filled, host.users[ad["Owner"]])
+        if filled and host.world.spec.assume_files and ad["Owner"] in host.users:
+            assume(host.files, host.world.spec, ad | filled, host.users[ad["Owner"]])
         self.shadows[job] = schedd.host.spawn(
             "shadow", schedd, job, ad=ad | filled, startd=claim.startd, reconnect=reconnect
         )

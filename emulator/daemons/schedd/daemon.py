@@ -112,7 +112,7 @@ class Schedd(QueueServer):
             self.queue.jobs[job].update(
                 LastRejMatchReason=message.reason,
                 LastRejMatchTime=self.time(),
-                LastRejMatchNegotiator=connection.peer.host.fqdn,
+                LastRejMatchNegotiator=connection.remote.host.fqdn,
             )
 
     # Startds

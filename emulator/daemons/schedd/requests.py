@@ -33,7 +33,7 @@ _PATHS = "Cmd Iwd In Out Err UserLog TransferInput TransferOutput TransferOutput
 
 
 def _user_of(connection: Connection) -> str:
-    return connection.peer.identity.partition("@")[0]
+    return connection.remote.identity.partition("@")[0]
 
 
 class QueueServer(JobKeeper):
@@ -133,7 +133,7 @@ class QueueServer(JobKeeper):
     def _update(self, connection: Connection, message: queue.UpdateJob) -> None:
         ad, change = self.queue.jobs.get(message.job), changes.rounded(message.attributes)
         # A real transaction takes several round trips, which a dead or departed shadow cannot finish.
-        if ad is not None and self.claims.shadows.get(message.job, self) is connection.peer.owner:
+        if ad is not None and self.claims.shadows.get(message.job, self).pid == connection.remote.pid:
             if ad["JobStatus"] not in (RUNNING, SUSPENDED):
                 # A hold or a removal that the shadow has not yet heard of stands.
                 change = {

@@ -39,7 +39,7 @@ class Cron:
     def configure(self) -> None:
         """At the start and at each reconfig."""
         before, machine = self._jobs, self._machine
-        self._jobs = {job.name: job for job in cron.declared(machine.config, self._host.pool.spec.programs)}
+        self._jobs = {job.name: job for job in cron.declared(machine.config, self._host.world.spec.programs)}
         self._ads = {name: self._ads.get(name, {}) for name in self._jobs}
         # Runs that would only renew LastUpdate are left out, if nothing can tell.
         self._may_skip = self._autopublish() != "always" and not (
@@ -59,10 +59,10 @@ class Cron:
 
     def _run(self, name: str) -> None:
         machine, host, job = self._machine, self._host, self._jobs[name]
-        declared, counter = host.pool.spec.programs[job.program], self._counter(name)
+        declared, counter = host.world.spec.programs[job.program], self._counter(name)
         wanted = is_true(evaluate(job.condition, machine.ad, now=machine.time()))
-        host.pool.attempts[counter] += wanted
-        run = host.pool.attempts[counter]
+        host.world.attempts[counter] += wanted
+        run = host.world.attempts[counter]
         program = cron.program_at(declared, host.name, run)
         if name in self._next_runs:
             self._next_runs.pop(name).cancel()
@@ -88,7 +88,7 @@ class Cron:
         """The time within which every job will have printed all that it ever will."""
         host, waits = self._host, [0.0]
         for name, job in self._jobs.items():
-            declared, run = host.pool.spec.programs[job.program], host.pool.attempts[self._counter(name)]
+            declared, run = host.world.spec.programs[job.program], host.world.attempts[self._counter(name)]
             longest_s = max([declared.seconds, *(variant.seconds or 0 for variant in declared.variants)])
             if job.mode != cron.ONE_SHOT and (left := cron.last_change(declared, host.name) - run) > 0:
                 waits.append(left * (job.period_s + longest_s + 1) + longest_s)

@@ -58,7 +58,7 @@ class Startd(Machine):
             elif slot.state in (UNCLAIMED, MATCHED):
                 slot.move(OWNER, "claiming protocol failed")
         if refusal:
-            self.note(f"Request to claim resource refused: {refusal}", self.host.pool.job_name(message.job))
+            self.note(f"Request to claim resource refused: {refusal}", self.host.names.job_name(message.job))
             connection.send(claims.ClaimReply(None), close=True)
 
     def _grant(self, slot: Slot, connection: Connection, message: claims.RequestClaim) -> str:
@@ -74,7 +74,7 @@ class Startd(Machine):
         rank = float(number(attribute(view, "Rank", job, now)))
         lease = lease_s(job, message.alive_interval, self.config.int("MAX_CLAIM_ALIVES_MISSED"))
         claim = Claim(
-            message.claim_id, job, Address(connection.peer.host.name, "schedd"), rank, lease, connection
+            message.claim_id, job, Address(connection.remote.host.name, "schedd"), rank, lease, connection
         )
         if slot.partitionable:
             if (taken := layout.portion(self.config, job, view, slot.resources, now)) is None:
@@ -152,7 +152,7 @@ class Startd(Machine):
             claim.rank = rank
             self.show_claim(slot, "Remote", claim)
         max_vacate_s = number(attribute(view, "MachineMaxVacateTime", job, now))
-        slot.activation = Activation(starter, job, self.host.pool.job_name(job), max_vacate_s, self.now)
+        slot.activation = Activation(starter, job, self.host.names.job_name(job), max_vacate_s, self.now)
         slot.advert.show_job(slot.activation, now)
         self.count("JobStarts")
         slot.move(BUSY, "claim-activation protocol successful")

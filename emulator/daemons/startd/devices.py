@@ -70,7 +70,7 @@ class Devices:
             wanted = {
                 found.name: found.value for found in references(require, job) if found.value is not None
             }
-            name = host.pool.job_name(job) if job else ""
+            name = host.names.job_name(job) if job else ""
             devices = {place: self._all[place] for place in chosen}
             host.journal.add(
                 journal.GpusAssigned(

@@ -246,9 +246,9 @@ class Machine(Daemon):
                 shown[f"{layer.removeprefix('Remote')}ConcurrencyLimits"] = limits.lower()
             if layer == "Remote":
                 shown["AcceptedWhileDraining"] = claim.accepted_while_draining
-                shown["ClientMachine"] = shown["RemoteScheddName"] = self.host.pool.hosts[
+                shown["ClientMachine"] = shown["RemoteScheddName"] = self.host.names.find(
                     claim.schedd.host
-                ].fqdn
+                ).fqdn
         slot.advert.set_layer(layer, shown)
         self.changed(slot)
 

@@ -11,6 +11,7 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.files import ModelFiles
 from ...emulator.host import NOBODY, Host
+from ...emulator.pool import Pool
 from ...emulator.programs import NULL
 from ...properties.scenario import Run
 from ..record import SETBACKS, Record
@@ -135,7 +136,7 @@ def _missing_account(
     return Finding(cause, (add, soft) if lacking else (soft,), (domain,))
 
 
-def _barrier(host: Host, user: str, needs: Needs) -> Barrier | None:
+def _barrier(pool: Pool, host: Host, user: str, needs: Needs) -> Barrier | None:
     files, uid = host.files, host.users.get(user, NOBODY)
     assert isinstance(files, ModelFiles)
     for target, wanted in needs:
@@ -150,7 +151,7 @@ def _barrier(host: Host, user: str, needs: Needs) -> Barrier | None:
             bits = wanted if path == target else _ENTER
             shifted = bits << 6 if owner == uid else bits
             if not mode & shifted:
-                users = {**host.pool.submit_hosts[0].users, **host.users}
+                users = {**pool.submit_hosts[0].users, **host.users}
                 name = next((name for name in users if users[name] == owner), f"uid {owner}")
                 verb = "write in" if bits == _WRITE and files.is_dir(path) else _VERBS[bits]
                 return Barrier(path, name, mode, verb)
@@ -159,7 +160,9 @@ def _barrier(host: Host, user: str, needs: Needs) -> Barrier | None:
 
 def _denied(record: Record, job: str, host: Host, user: str, at: float, needs: Needs) -> Iterator[Finding]:
     names = [other.name for other in record.pool.hosts.values() if other.spec.roles == host.spec.roles]
-    (barriers,) = record.revisit([at], lambda pool: {n: _barrier(pool.host(n), user, needs) for n in names})
+    (barriers,) = record.revisit(
+        [at], lambda pool: {n: _barrier(pool, pool.host(n), user, needs) for n in names}
+    )
     if (barrier := barriers[host.name]) is None:
         return
     alike = [name for name in names if barriers[name] == barrier]
