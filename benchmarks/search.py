@@ -18,7 +18,7 @@ import attrs
 import peer
 
 from poolemu.emulator.quirks import QUIRKS
-from poolemu.properties.player import play
+from poolemu.properties.running.player import play
 from poolemu.properties.search.examples import Search, explore, reduce
 
 MOST_EXAMPLES = 500

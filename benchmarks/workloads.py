@@ -7,10 +7,11 @@ import time
 
 from peer import CORES, JOB_S
 
-from poolemu.emulator import bindings, journal
+from poolemu.emulator import journal
+from poolemu.emulator.classads import bindings
 from poolemu.emulator.spec import HostSpec, JobGroup, Program, Variant
-from poolemu.properties.player import play
-from poolemu.properties.scenario import Run, Scenario
+from poolemu.properties.running.player import play
+from poolemu.properties.scenarios.scenario import Run, Scenario
 
 DAY_S = 86_400
 PER_SUBMIT = 20_000  # MAX_JOBS_PER_SUBMISSION

@@ -15,7 +15,8 @@ import tempfile
 from pathlib import Path
 
 from poolemu.cli import run
-from poolemu.emulator import codes, states
+from poolemu.emulator import codes
+from poolemu.emulator.daemons.core import states
 
 DOCS = Path(__file__).resolve().parent
 TRANSCRIPTS = ("walkthrough.md", "reports.md", "../README.md")

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
-from .ads import Ad
+from .classads.ads import Ad
 
 
 class JobName(NamedTuple):

@@ -8,17 +8,18 @@ from typing import Any
 
 import trio
 
-from . import queue_log, quirks
-from .ads import Ad
-from .files import ModelFiles
-from .host import Host, World
+from . import quirks
+from .classads.ads import Ad
+from .jobs import queue_log
 from .journal import Journal
-from .kernel import Kernel
-from .names import NameService
-from .network import Network
-from .process import Process
 from .spec import PoolSpec
-from .transport import TRANSPORTS, MemoryTransport
+from .world.files import ModelFiles
+from .world.host import Host, World
+from .world.kernel import Kernel
+from .world.names import NameService
+from .world.network import Network
+from .world.process import Process
+from .world.transport import TRANSPORTS, MemoryTransport
 
 # The hosts boot this long before second 0, by when every slot is in the collector.
 WARM_UP_S = 5

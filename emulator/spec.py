@@ -4,7 +4,7 @@ from typing import Literal
 
 import attrs
 
-from .ads import Value
+from .classads.ads import Value
 
 DOMAIN = "example.org"
 DEFAULT_EPOCH = 1_767_614_400  # second 0 of a run: Monday 2026-01-05 12:00:00 UTC

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..emulator import journal, quirks
-from ..emulator.files import Access, Guard
-from ..emulator.host import EXECUTE
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
-from ..emulator.spool import SPOOL
+from ..emulator.world.files import Access, Guard
+from ..emulator.world.host import EXECUTE
+from ..emulator.world.spool import SPOOL
 from . import draws
 from .base import Fault, hooked
 from .registry import did_you_mean

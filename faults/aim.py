@@ -9,8 +9,8 @@ from typing import Annotated
 import msgspec
 
 from ..emulator import messages
-from ..emulator.network import Envelope, Fate, Rule
 from ..emulator.pool import Pool
+from ..emulator.world.network import Envelope, Fate, Rule
 from .registry import did_you_mean
 
 ANY = "*"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from ..emulator import codes, journal
-from ..emulator.host import Host
 from ..emulator.messages.claims import Reason
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
+from ..emulator.world.host import Host
 from . import draws
 from .base import Fault
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..emulator.network import Envelope, Fate
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
+from ..emulator.world.network import Envelope, Fate
 from . import draws
 from .aim import ANY, Count, Seconds, arm, check_message, describe, selects
 from .base import Fault, check_hosts

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import attrs
 import msgspec
 
-from ..emulator.evaluation import attribute, number
-from ..emulator.files import fail
+from ..emulator.classads.evaluation import attribute, number
 from ..emulator.pool import Pool
-from ..emulator.programs import Launch
 from ..emulator.spec import PoolSpec, Program
+from ..emulator.world.files import fail
+from ..emulator.world.programs import Launch
 from . import draws
 from .base import Fault, hooked
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
         ProgramStarted,
         SlotChanged,
     )
-    from .emulator.network import Fate
     from .emulator.pool import Pool
+    from .emulator.world.network import Fate
     from .faults import Fault
     from .live import LivePool
     from .properties import Property, PropertyBroken

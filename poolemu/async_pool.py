@@ -11,19 +11,19 @@ import msgspec
 import trio
 
 from .emulator import journal
-from .emulator.ads import Ad
+from .emulator.classads.ads import Ad
 from .emulator.codes import MODEL_VERSION
+from .emulator.config.languages import read_submit
+from .emulator.config.languages.config import Inline
 from .emulator.errors import BadInput
-from .emulator.languages import read_submit
-from .emulator.languages.config import Inline
 from .emulator.spec import Program
 from .properties import PropertyBroken
-from .properties.loading import Nodes, load_scenario, save_trace, site_scenario
-from .properties.observer import peek, short_name
-from .properties.outcome import Outcome, StepResult
-from .properties.player import Player, open_player
 from .properties.plugins import load_plugins
-from .properties.scenario import Inject, Look, Run, Scenario, Trace
+from .properties.running.observer import peek, short_name
+from .properties.running.outcome import Outcome, StepResult
+from .properties.running.player import Player, open_player
+from .properties.scenarios.loading import Nodes, load_scenario, save_trace, site_scenario
+from .properties.scenarios.scenario import Inject, Look, Run, Scenario, Trace
 from .reports import Report
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import attrs
 
-from .scenario import Inject, Scenario, Violation
+from .scenarios.scenario import Inject, Scenario, Violation
 
 _LINE_NUMBER = re.compile(r"(?<=\S):\d+\b|(?<=\bline) \d+")
 # What differs from run to run: ids, counts, times and hosts. A number that a policy compares with stays.

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ..emulator.journal import Event
 from ..faults.registry import Registry, malformed
-from .scenario import Scenario, Violation
+from .scenarios.scenario import Scenario, Violation
 
 if TYPE_CHECKING:
     from ..emulator.pool import Pool
-    from .observer import Observer
+    from .running.observer import Observer
 
 PROPERTIES: Registry[type[Property]] = Registry("property")
 # One cause can break a property for every job of a large queue.

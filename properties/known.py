@@ -5,7 +5,7 @@ A checker names a kind only when it has seen that kind's own cause.
 
 from typing import NamedTuple
 
-from .scenario import Scenario, Violation
+from .scenarios.scenario import Scenario, Violation
 
 
 class Kind(NamedTuple):

@@ -3,7 +3,7 @@
 import contextlib
 import shlex
 
-from poolemu.emulator import tools
+from poolemu.emulator import commands as tools
 from poolemu.emulator.pool import open_pool
 from poolemu.emulator.spec import HostSpec, JobGroup, PoolSpec, Program
 

@@ -4,8 +4,8 @@ import attrs
 
 from poolemu.emulator import journal
 from poolemu.emulator.spec import HostSpec, JobGroup, Program
-from poolemu.properties import player
-from poolemu.properties.scenario import Inject, Run, Scenario
+from poolemu.properties.running import player
+from poolemu.properties.scenarios.scenario import Inject, Run, Scenario
 
 USERS = {"alice": 2001, "bob": 2002}
 SUBMIT = Run(0, "condor_submit job.sub")

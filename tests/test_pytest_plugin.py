@@ -11,9 +11,9 @@ from small_pools import jobs, scenario
 
 import poolemu
 from poolemu.emulator.codes import MODEL_VERSION
-from poolemu.properties.loading import dump_trace, load_trace
-from poolemu.properties.player import play
-from poolemu.properties.scenario import Trace
+from poolemu.properties.running.player import play
+from poolemu.properties.scenarios.loading import dump_trace, load_trace
+from poolemu.properties.scenarios.scenario import Trace
 
 MANUAL = (Path(__file__).parents[1] / "docs/plugins.md").read_text()
 BREAKING = """

@@ -1,7 +1,7 @@
 """Reading a finished run: when things happened, and what the slots did."""
 
 from poolemu.emulator import journal
-from poolemu.properties.scenario import Configure, Run
+from poolemu.properties.scenarios.scenario import Configure, Run
 
 QUICK = {
     "NEGOTIATOR_INTERVAL": "5",

@@ -10,12 +10,12 @@ from collections.abc import Iterable
 
 import attrs
 
-from ..ads import Ad
-from ..daemon import Daemon, command
-from ..evaluation import evaluate, is_true, number
+from ..classads.ads import Ad
+from ..classads.evaluation import evaluate, is_true, number
 from ..messages import directory
-from ..network import Connection
-from ..process import NO_TIMER
+from ..world.network import Connection
+from ..world.process import NO_TIMER
+from .core.daemon import Daemon, command
 
 
 @attrs.define

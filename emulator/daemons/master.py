@@ -15,11 +15,11 @@ from typing import Any
 import attrs
 
 from .. import codes
-from ..config import Config
-from ..daemon import Daemon, command
+from ..config.settings import Config
 from ..messages import Shutdown, directory
-from ..network import Connection
-from ..process import NO_TIMER, Process, Timer
+from ..world.network import Connection
+from ..world.process import NO_TIMER, Process, Timer
+from .core.daemon import Daemon, command
 
 DAEMONS_OF_ROLE = {"manager": ("collector", "negotiator"), "submit": ("schedd",), "execute": ("startd",)}
 ORDERED_RESTART_S = 1

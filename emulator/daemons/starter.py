@@ -12,19 +12,20 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
-from .. import codes, transfer
-from ..ads import Ad
+from .. import codes
+from ..classads.ads import Ad
+from ..classads.evaluation import attribute, number
 from ..codes import Hold
-from ..config import Config
-from ..daemon import Daemon, command
-from ..evaluation import attribute, number
-from ..files import ROOT, Content
-from ..host import NOBODY, Host
+from ..config.settings import Config
+from ..jobs import transfer
 from ..messages import Address, Message, claims
 from ..messages.claims import Reason
-from ..network import Connection
-from ..process import NO_TIMER, Process
-from ..programs import NULL, Launch, Running
+from ..world.files import ROOT, Content
+from ..world.host import NOBODY, Host
+from ..world.network import Connection
+from ..world.process import NO_TIMER, Process
+from ..world.programs import NULL, Launch, Running
+from .core.daemon import Daemon, command
 
 INPUT_TRANSFER_S = 1  # in the recordings, whatever the size
 CLEANUP_S = 1 / 64

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from ..kernel import Kernel
+from ..world.kernel import Kernel
 
 GRACE_S = 5  # real seconds for which a program that was asked to stop keeps the clock at real time
 _MAX_LAG_S = 3600  # virtual seconds that a late pool tries to make up

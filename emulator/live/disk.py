@@ -16,10 +16,10 @@ from pathlib import Path
 
 import msgspec
 
-from ..files import Access, Content, ModelFiles, fail
-from ..host import EXECUTE
+from ..jobs.userlog import format_event
 from ..journal import JobEvent
-from ..userlog import format_event
+from ..world.files import Access, Content, ModelFiles, fail
+from ..world.host import EXECUTE
 
 MAX_TRANSFER_BYTES = 1 << 30  # a transferred file is held in memory
 Witness = Callable[[Access, str], None]  # told of each real path outside scratch, just before it is used

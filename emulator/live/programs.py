@@ -18,13 +18,13 @@ import attrs
 import psutil
 
 from .. import journal
-from ..ads import Ad, long_form
-from ..evaluation import attribute
-from ..files import Content, fail
-from ..host import Host
-from ..jobad.transfer import listed
-from ..programs import NULL, DeclaredProgram, Launch, Running
+from ..classads.ads import Ad, long_form
+from ..classads.evaluation import attribute
+from ..jobs.jobad.transfer import listed
 from ..spec import Format, Program
+from ..world.files import Content, fail
+from ..world.host import Host
+from ..world.programs import NULL, DeclaredProgram, Launch, Running
 from .children import MARK, Children
 from .clock import PacedClock
 from .disk import LiveFiles, is_within

@@ -3,7 +3,7 @@ the other. A claim id is also the match password."""
 
 from typing import Literal, NamedTuple
 
-from ..ads import Ad, Value
+from ..classads.ads import Ad, Value
 from .base import Address, Message
 from .content import Content
 

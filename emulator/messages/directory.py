@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..ads import Ad, Value
+from ..classads.ads import Ad, Value
 from .base import Message, Shutdown
 
 AdKind = Literal["slot", "schedd", "submitter", "master"]

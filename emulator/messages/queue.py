@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from ..ads import Ad, Value
+from ..classads.ads import Ad, Value
 from .base import Message
 
 Action = Literal["hold", "release", "remove", "remove-x", "vacate", "vacate-fast"]

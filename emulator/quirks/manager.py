@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ..ads import Ad
-from ..authorization import Authorizer
-from ..config import Config
-from ..daemon import Daemon
+from ..classads.ads import Ad
+from ..config.knobs import KNOBS
+from ..config.settings import Config
+from ..daemons.core.authorization import Authorizer
+from ..daemons.core.daemon import Daemon
 from ..daemons.negotiator import Negotiator
 from ..daemons.negotiator.accountant import Accountant
-from ..knobs import KNOBS
 from .quirk import Quirk
 
 

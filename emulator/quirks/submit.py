@@ -1,12 +1,12 @@
 """Old behaviours of the schedd and the shadow."""
 
-from ..ads import Ad
+from ..classads.ads import Ad
 from ..codes import Hold
 from ..daemons.schedd import Schedd
 from ..daemons.shadow import Shadow
 from ..messages import Address, claims, directory
-from ..network import BROKEN_PIPE
-from ..process import ConnectionLost
+from ..world.network import BROKEN_PIPE
+from ..world.process import ConnectionLost
 from .quirk import Quirk
 
 

@@ -10,12 +10,12 @@ import tomli_w
 from cyclopts import Parameter
 
 from ..emulator import atomic
+from ..emulator.config.languages.document import exists
+from ..emulator.config.languages.statements import BOM
 from ..emulator.errors import BadInput
-from ..emulator.languages.document import exists
-from ..emulator.languages.statements import BOM
 from ..emulator.text import plain
 from ..properties.accepted import Accepted, AcceptedFailure, AcceptedFinding
-from ..properties.loading.toml import read_toml
+from ..properties.scenarios.loading.toml import read_toml
 from ..reports.wording import count
 
 Entry = AcceptedFinding | AcceptedFailure

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import attrs
 
+from ..emulator.config.languages import SubmitRequest
+from ..emulator.config.languages.sandbox import Sandbox
 from ..emulator.errors import BadInput
-from ..emulator.languages import SubmitRequest
-from ..emulator.languages.sandbox import Sandbox
 from ..emulator.spec import Submission
-from ..properties.loading.resolving import Resolver
-from ..properties.scenario import Scenario
+from ..properties.scenarios.loading.resolving import Resolver
+from ..properties.scenarios.scenario import Scenario
 from .terminal import plain
 
 

@@ -7,7 +7,7 @@ import attrs
 from cyclopts import Parameter
 
 from ..emulator.errors import BadInput
-from ..properties.scenario import Bounds
+from ..properties.scenarios.scenario import Bounds
 
 _UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = r"\s*(\d+\.?\d*|\.\d+)\s*(s|min|m|h|d|$)\s*"

@@ -17,7 +17,7 @@ from .. import reports
 from ..emulator.errors import BadInput, EmulatorError
 from ..properties.accepted import AcceptedFailure, fewest
 from ..properties.plugins import load_plugins
-from ..properties.scenario import Bounds, Inject
+from ..properties.scenarios.scenario import Bounds, Inject
 from ..properties.search import findings
 from ..properties.search import workers as places
 from ..properties.search.campaign import Campaign

@@ -16,10 +16,10 @@ from ..emulator.errors import BadInput, EmulatorError
 from ..live.pools import DEFAULT_NODES, default_pool
 from ..live.session import STOP_SIGNALS, CannotRun, Session
 from ..live.short_faults import parse_fault
-from ..properties.loading import save_trace
-from ..properties.player import play
 from ..properties.plugins import load_plugins
-from ..properties.scenario import Scenario, Trace
+from ..properties.running.player import play
+from ..properties.scenarios.loading import save_trace
+from ..properties.scenarios.scenario import Scenario, Trace
 from .outputs import reserve
 from .source import PoolOptions, SourceOptions, load_source
 from .terminal import plain

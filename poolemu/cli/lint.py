@@ -8,13 +8,13 @@ from pathlib import Path
 
 import attrs
 
+from ..emulator.config.languages.findings import Finding
 from ..emulator.errors import BadInput
-from ..emulator.languages.findings import Finding
-from ..emulator.lint import Report
+from ..lint import Report
 from ..properties.accepted import AcceptedFinding
-from ..properties.loading import lint_files
-from ..properties.loading.attributes import read_machine_attributes
-from ..properties.loading.sites import Site
+from ..properties.scenarios.loading import lint_files
+from ..properties.scenarios.loading.attributes import read_machine_attributes
+from ..properties.scenarios.loading.sites import Site
 from ..reports.junit import write_lint_junit
 from .accepting import Accept, AcceptedFile, AcceptNew
 from .outputs import reserve

@@ -5,8 +5,8 @@ from typing import Literal
 from ..emulator.quirks import QUIRKS
 from ..faults import FAULTS
 from ..properties import PROPERTIES
-from ..properties.loading import incidents
 from ..properties.plugins import load_plugins
+from ..properties.scenarios.loading import incidents
 from .playing import Plugins
 from .terminal import plain
 

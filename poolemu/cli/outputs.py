@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..emulator import atomic
 from ..emulator.errors import BadInput
-from ..emulator.out_folder import replaced_files
+from ..reports.out_folder import replaced_files
 
 _held: list[contextlib.ExitStack] = []
 

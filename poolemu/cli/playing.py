@@ -13,10 +13,10 @@ from cyclopts import Parameter
 from .. import reports
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import EmulatorError
-from ..properties.loading import save_trace
-from ..properties.outcome import Outcome
-from ..properties.player import play
-from ..properties.scenario import Scenario, Trace
+from ..properties.running.outcome import Outcome
+from ..properties.running.player import play
+from ..properties.scenarios.loading import save_trace
+from ..properties.scenarios.scenario import Scenario, Trace
 from .status import BROKEN, HELD
 from .terminal import plain
 

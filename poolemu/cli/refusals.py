@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import attrs
 
+from ..emulator.config.languages.config import HostConfig
 from ..emulator.errors import BadInput
-from ..emulator.languages.config import HostConfig
-from ..emulator.lint import expressions
-from ..emulator.lint.verdicts import Judge
 from ..emulator.spec import JobGroup, Program
-from ..properties.outcome import Outcome
-from ..properties.scenario import Configure, Run, Scenario, is_submit
+from ..lint import expressions
+from ..lint.verdicts import Judge
+from ..properties.running.outcome import Outcome
+from ..properties.scenarios.scenario import Configure, Run, Scenario, is_submit
 
 _MOST_SHOWN = 5
 

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import BadInput
-from ..properties.loading import load_trace
 from ..properties.plugins import load_plugins
+from ..properties.scenarios.loading import load_trace
 from .amending import with_files, with_scenario
 from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, hand_over, played, varied

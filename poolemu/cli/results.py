@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import reports
-from ..properties.loading import load_trace
-from ..properties.outcome import Outcome
-from ..properties.scenario import Violation
+from ..properties.running.outcome import Outcome
+from ..properties.scenarios.loading import load_trace
+from ..properties.scenarios.scenario import Violation
 from ..properties.search.findings import Finding, Kind, divergence
 from ..properties.search.record import Record
 from ..reports.wording import count, duration, listing

@@ -10,14 +10,14 @@ import attrs
 from cyclopts import Parameter
 
 from ..emulator.errors import BadInput
-from ..emulator.jobad.commands import size_in
+from ..emulator.jobs.jobad.commands import size_in
 from ..emulator.spec import Program, Role
 from ..properties.accepted import Accepted
-from ..properties.loading import Nodes, load_scenario, site_scenario
-from ..properties.loading.attributes import read_attributes, read_machine_attributes
-from ..properties.loading.resolving import USER
-from ..properties.loading.sites import Site
-from ..properties.scenario import Scenario
+from ..properties.scenarios.loading import Nodes, load_scenario, site_scenario
+from ..properties.scenarios.loading.attributes import read_attributes, read_machine_attributes
+from ..properties.scenarios.loading.resolving import USER
+from ..properties.scenarios.loading.sites import Site
+from ..properties.scenarios.scenario import Scenario
 from ..reports.wording import count
 from .terminal import plain
 

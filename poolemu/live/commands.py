@@ -8,20 +8,20 @@ from pathlib import Path
 import attrs
 import trio
 
-from ..emulator import tools
+from ..emulator import commands
+from ..emulator.commands.submit import parse_arguments
+from ..emulator.config.languages import SubmitRequest, jobs_of
+from ..emulator.config.languages.sandbox import Sandbox
+from ..emulator.config.languages.submit import SubmitDocument
 from ..emulator.errors import BadInput
-from ..emulator.languages import SubmitRequest, jobs_of
-from ..emulator.languages.sandbox import Sandbox
-from ..emulator.languages.submit import SubmitDocument
 from ..emulator.live.clock import PacedClock
 from ..emulator.live.disk import is_utf8
 from ..emulator.live.server import ClientGone, Request
 from ..emulator.live.wait import condor_wait
-from ..emulator.process import Process
 from ..emulator.spec import Submission
-from ..emulator.tools.submit import parse_arguments
-from ..properties.player import Player
-from ..properties.scenario import Step
+from ..emulator.world.process import Process
+from ..properties.running.player import Player
+from ..properties.scenarios.scenario import Step
 from .handle import FAULT_COMMAND
 from .recording import Recording
 from .short_faults import parse_fault
@@ -32,7 +32,7 @@ _MISSING = """
     condor_prio condor_qusers condor_reschedule condor_run condor_ssh_to_job condor_submit_dag condor_suspend
     condor_tail condor_transfer_data condor_watch_q condor_who
 """
-_MODELLED = [name for name in tools.COMMANDS if name.startswith("condor_")]
+_MODELLED = [name for name in commands.COMMANDS if name.startswith("condor_")]
 NAMES = list(dict.fromkeys([*_MODELLED, "condor_wait", FAULT_COMMAND, *_MISSING.split()]))
 _OWN_STREAM = re.compile(r"-$|/dev/|/proc/self/")
 
@@ -58,7 +58,7 @@ class Commands:
             return await self._fault(request.argv[1:])
         if name not in _MODELLED:
             raise BadInput(f"poolemu does not have this command; it has: {' '.join(_MODELLED)} condor_wait")
-        tools.check_command(request.argv)
+        commands.check_command(request.argv)
         variables = {name: value for name, value in request.environment.items() if is_utf8(name + value)}
         lost = [name for name in request.environment if name not in variables]
         request = attrs.evolve(request, environment=variables)
@@ -109,17 +109,17 @@ class Commands:
 
     async def _run(self, request: Request, submission: Submission | None) -> int:
         host = self.player.pool.submit_hosts[0]
-        results: list[tools.CommandResult] = []
+        results: list[commands.CommandResult] = []
         processes: list[Process] = []
         running = trio.CancelScope()
 
-        def ended(result: tools.CommandResult) -> None:
+        def ended(result: commands.CommandResult) -> None:
             results.append(result)
             running.cancel()
 
         def start() -> None:
             self.recording.command(host.kernel.now, request.argv, request.cwd, submission)
-            tools.start_command(
+            commands.start_command(
                 host, request.argv, self.user, request.cwd, ended, submission, request.environment
             )
             processes.append(host.find("tool")[-1])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import attrs
 
 from ..emulator.spec import DOMAIN, HostSpec
-from ..properties.scenario import Run, Scenario
+from ..properties.scenarios.scenario import Run, Scenario
 
 DEFAULT_NODES = ("2x4",)
 # What a user's config is added to.

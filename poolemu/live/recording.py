@@ -16,12 +16,12 @@ from pathlib import Path
 
 import attrs
 
-from ..emulator.files import Access
 from ..emulator.live.disk import is_utf8
 from ..emulator.live.programs import Measurement
 from ..emulator.spec import FileSpec, HostSpec, Program, Submission, Variant
+from ..emulator.world.files import Access
 from ..faults import FAULTS
-from ..properties.scenario import Inject, Run, Scenario, Step
+from ..properties.scenarios.scenario import Inject, Run, Scenario, Step
 
 _RIGHTS = {os.R_OK: stat.S_IRUSR, os.W_OK: stat.S_IWUSR, os.X_OK: stat.S_IXUSR}
 

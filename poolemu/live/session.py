@@ -14,17 +14,17 @@ from pathlib import Path
 import attrs
 import trio
 
-from ..emulator import bindings
+from ..emulator.classads import bindings
+from ..emulator.config.languages.sandbox import Sandbox
 from ..emulator.errors import BadInput
-from ..emulator.files import ModelFiles
-from ..emulator.languages.sandbox import Sandbox
 from ..emulator.live import server
 from ..emulator.live.children import Children
 from ..emulator.live.clock import PacedClock
 from ..emulator.live.disk import LiveFiles
 from ..emulator.live.programs import LiveLauncher
-from ..properties.player import Player, open_player
-from ..properties.scenario import Scenario
+from ..emulator.world.files import ModelFiles
+from ..properties.running.player import Player, open_player
+from ..properties.scenarios.scenario import Scenario
 from .commands import NAMES, Commands, shell_status
 from .pools import with_live_user
 from .recording import Recording
@@ -87,7 +87,7 @@ class Session:
         environment = os.environ | {
             "PATH": os.pathsep.join([str(server.install_commands(folder, NAMES)), *os.get_exec_path()]),
             # HTCondor's own library and tools are to find no real pool.
-            "CONDOR_CONFIG": str(Path(bindings.__file__).with_name("blank.conf")),
+            "CONDOR_CONFIG": str(bindings.BLANK_CONFIG),
         }
         async with trio.open_nursery() as nursery:
             await nursery.start(server.serve, folder, commands.answer)

@@ -11,7 +11,7 @@ import msgspec
 
 from .. import faults
 from ..emulator.errors import BadInput
-from ..properties.scenario import Inject, Scenario
+from ..properties.scenarios.scenario import Inject, Scenario
 
 _FORM = "NAME:key=value,... as in node-crash:host=node1,at=5"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from ..properties.scenario import Violation
+from ..properties.scenarios.scenario import Violation
 from .folder import write_files
 from .page import Campaign, write_page
 from .report import Report

@@ -10,17 +10,17 @@ from urllib.parse import quote
 import msgspec
 
 from ..emulator import journal
-from ..emulator.ads import long_form
 from ..emulator.atomic import remove_output, write_atomically
+from ..emulator.classads.ads import long_form
 from ..emulator.codes import MODEL_VERSION
-from ..emulator.files import ROOT, ModelFiles
-from ..emulator.out_folder import INVENTORY, earlier_files
+from ..emulator.jobs.userlog import format_event
 from ..emulator.text import plain
-from ..emulator.userlog import format_event
-from ..properties.loading import save_trace
-from ..properties.outcome import Outcome
-from ..properties.scenario import Trace
+from ..emulator.world.files import ROOT, ModelFiles
+from ..properties.running.outcome import Outcome
+from ..properties.scenarios.loading import save_trace
+from ..properties.scenarios.scenario import Trace
 from .logs import daemon_logs
+from .out_folder import INVENTORY, earlier_files
 from .record import Record, headline
 
 

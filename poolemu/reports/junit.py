@@ -6,10 +6,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ..emulator.atomic import write_atomically
-from ..emulator.languages.findings import Finding
-from ..emulator.lint.report import Report, place
+from ..emulator.config.languages.findings import Finding
 from ..emulator.text import plain
-from ..properties.scenario import Violation
+from ..lint.report import Report, place
+from ..properties.scenarios.scenario import Violation
 
 
 def write_junit(

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..emulator import codes, journal
-from ..emulator.ads import Ad
-from ..properties.outcome import Outcome
+from ..emulator.classads.ads import Ad
+from ..properties.running.outcome import Outcome
 from .record import Record
 from .stranded import stranded_cores
 from .terminal import Row, Section, layout

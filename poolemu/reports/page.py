@@ -11,7 +11,7 @@ from ..emulator.atomic import write_atomically
 from ..emulator.text import plain
 from ..faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
 from ..properties.base import judged
-from ..properties.scenario import Configure, Run, Violation
+from ..properties.scenarios.scenario import Configure, Run, Violation
 from .record import SETBACKS, Record
 from .terminal import Section
 from .wording import clip, count, describe_step, duration, fate, listing, short

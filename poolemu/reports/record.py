@@ -11,15 +11,15 @@ from typing import NamedTuple, TypeVar
 import trio
 
 from ..emulator import codes, journal
-from ..emulator.ads import Ad
-from ..emulator.config import Config
-from ..emulator.expansion import expanded
-from ..emulator.host import Host
+from ..emulator.classads.ads import Ad
+from ..emulator.config.settings import Config
+from ..emulator.jobs.expansion import expanded
 from ..emulator.pool import Pool
 from ..emulator.spec import JobGroup, Program
-from ..properties.outcome import Outcome
-from ..properties.player import open_player
-from ..properties.scenario import Configure, Violation
+from ..emulator.world.host import Host
+from ..properties.running.outcome import Outcome
+from ..properties.running.player import open_player
+from ..properties.scenarios.scenario import Configure, Violation
 from .wording import clip, job_id
 
 E = TypeVar("E", bound=journal.Event)

@@ -12,8 +12,8 @@ from ..emulator import codes, journal
 from ..emulator.errors import BadInput
 from ..properties import PROPERTIES
 from ..properties.base import MAX_VIOLATIONS_OF_A_KIND, judged
-from ..properties.outcome import Outcome
-from ..properties.scenario import Violation
+from ..properties.running.outcome import Outcome
+from ..properties.scenarios.scenario import Violation
 from . import story
 from .causes import Diagnosis, diagnose, needed_quirks
 from .folder import write_files

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..emulator import codes, journal
 from ..faults import FaultHealed, FaultTookEffect
-from ..properties.scenario import Look, Violation
+from ..properties.scenarios.scenario import Look, Violation
 from .record import Record
 from .wording import clip, count, describe, describe_step, duration
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..emulator import codes, journal
-from ..emulator.ads import Ad
-from ..emulator.analysis import analyse
-from ..emulator.evaluation import attribute, matches, number
+from ..emulator.classads.ads import Ad
+from ..emulator.classads.analysis import analyse
+from ..emulator.classads.evaluation import attribute, matches, number
 from ..emulator.pool import Pool
 from .causes.waits import cycles_s
 from .record import Record

@@ -11,9 +11,9 @@ import attrs
 
 from ..emulator import codes, journal
 from ..emulator.errors import BadInput, EmulatorError
-from ..emulator.host import Host
-from ..properties.player import play
-from ..properties.scenario import Configure, Run, Scenario
+from ..emulator.world.host import Host
+from ..properties.running.player import play
+from ..properties.scenarios.scenario import Configure, Run, Scenario
 from .record import SETBACKS, Line, Record
 from .wording import duration, fate, listing
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..emulator import codes, journal
-from ..emulator.ads import Ad
+from ..emulator.classads.ads import Ad
 from ..emulator.spec import DOMAIN
 from ..faults import FaultHealed, FaultTookEffect
-from ..properties.scenario import Configure, Inject, Run, Step
+from ..properties.scenarios.scenario import Configure, Inject, Run, Step
 
 
 def duration(seconds: float) -> str:

@@ -6,7 +6,7 @@ import msgspec
 
 from ...emulator import codes, journal
 from ..base import Property
-from ..observer import some_jobs
+from ..running.observer import some_jobs
 
 # Whether a job with that status, or with none because it has left, shows the action.
 _SHOWS: dict[str, Callable[[int | None], bool]] = {

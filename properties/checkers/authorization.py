@@ -3,11 +3,11 @@
 from typing import cast
 
 from ...emulator import journal
-from ...emulator.authorization import Level
-from ...emulator.config import Config
-from ...emulator.daemon import Daemon
+from ...emulator.config.settings import Config
+from ...emulator.daemons.core.authorization import Level
+from ...emulator.daemons.core.daemon import Daemon
 from ..base import Property
-from ..observer import some_jobs
+from ..running.observer import some_jobs
 
 _RETIRED = "HOSTDENY_"
 

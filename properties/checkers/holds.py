@@ -1,11 +1,11 @@
 """That a hold says truly why."""
 
 from ...emulator import codes, journal
-from ...emulator.ads import Ad
+from ...emulator.classads.ads import Ad
 from ...emulator.codes import Hold
 from ...faults import FaultBegan
 from ..base import Property
-from ..observer import schedd_of, short_name
+from ..running.observer import schedd_of, short_name
 
 _BY_POLICY = (Hold.JobPolicy, Hold.SystemPolicy, Hold.StartdHeldJob)
 _BEFORE_THE_START = (

@@ -5,10 +5,10 @@ import math
 import attrs
 
 from ...emulator import codes, journal
-from ...emulator.evaluation import attribute, number
+from ...emulator.classads.evaluation import attribute, number
 from ...faults import FaultBegan, FaultHealed, FaultTookEffect
 from ..base import Property
-from ..observer import host_of, schedd_of, short_name
+from ..running.observer import host_of, schedd_of, short_name
 
 # An outage ends "well within" the lease if it takes this share of it. The lease was last renewed up to a
 # third of its length before, and the shadow's attempts to reconnect come further and further apart.

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...emulator import codes, journal
-from ...emulator.ads import Ad
-from ...emulator.expansion import expanded
-from ...emulator.files import Content
-from ...emulator.jobad.transfer import URL, listed, remaps
+from ...emulator.classads.ads import Ad
+from ...emulator.jobs.expansion import expanded
+from ...emulator.jobs.jobad.transfer import URL, listed, remaps
+from ...emulator.world.files import Content
 from ..base import Property
-from ..observer import peek, schedd_of, short_name, stream_path
+from ..running.observer import peek, schedd_of, short_name, stream_path
 
 
 def _cluster(job: str) -> str:

@@ -2,7 +2,7 @@
 
 from ...emulator import codes, journal
 from ..base import Property
-from ..observer import Wait, host_of, schedd_of, short_name, some_jobs
+from ..running.observer import Wait, host_of, schedd_of, short_name, some_jobs
 
 _SETBACKS = (codes.EVICTED, codes.SHADOW_EXCEPTION, codes.JOB_HELD, codes.RECONNECT_FAILED)
 

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Container
 
-from ...emulator import codes, journal, queue_log
+from ...emulator import codes, journal
+from ...emulator.jobs import queue_log
 from ..base import Property
-from ..observer import host_of, schedd_of, short_name, some_jobs
+from ..running.observer import host_of, schedd_of, short_name, some_jobs
 
 # How condor_submit names the cluster: plainly, with -terse, and with -verbose.
 _CLUSTER = re.compile(r"submitted to cluster (\d+)\.|^(\d+)\.0 - |^\*\* Proc (\d+)\.", re.M)

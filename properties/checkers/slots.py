@@ -3,8 +3,10 @@
 import math
 from collections import defaultdict
 
-from ...emulator import ads, gpus, journal
-from ...emulator.evaluation import attribute, number
+from ...emulator import journal
+from ...emulator.classads import ads
+from ...emulator.classads.evaluation import attribute, number
+from ...emulator.config import gpus
 from ..base import Property
 
 

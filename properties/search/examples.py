@@ -19,9 +19,9 @@ from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
 from ..accepted import AcceptedFailure
 from ..base import PropertyBroken
-from ..outcome import Outcome
-from ..player import play
-from ..scenario import Bounds, Inject, Scenario, Trace
+from ..running.outcome import Outcome
+from ..running.player import play
+from ..scenarios.scenario import Bounds, Inject, Scenario, Trace
 from . import findings
 from .findings import Finding, Kind
 from .machine import RULES_AN_EXAMPLE, PoolMachine

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import trio
 
 from ...emulator.errors import BadInput
-from ...emulator.network import Envelope
+from ...emulator.world.network import Envelope
 from ...faults import FAULTS
-from ..player import open_player
-from ..scenario import Inject, Scenario
+from ..running.player import open_player
+from ..scenarios.scenario import Inject, Scenario
 
 DEFAULT_FAULTS = ("socket-close", "kill-daemon")
 

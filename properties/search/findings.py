@@ -10,8 +10,8 @@ import attrs
 
 from ...emulator.codes import MODEL_VERSION
 from ..accepted import AcceptedFailure
-from ..outcome import Outcome
-from ..scenario import Scenario, Trace, Violation
+from ..running.outcome import Outcome
+from ..scenarios.scenario import Scenario, Trace, Violation
 
 EMULATOR_FAULT = "emulator-fault"
 

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import trio
 
-from ..player import Player, open_player
-from ..scenario import Scenario
+from ..running.player import Player, open_player
+from ..scenarios.scenario import Scenario
 
 T = TypeVar("T")
 Request = Callable[[Player], Awaitable[Any]]

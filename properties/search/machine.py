@@ -20,16 +20,16 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from ...emulator import journal
 from ...emulator.codes import IDLE, MODEL_VERSION
-from ...emulator.network import LATENCY_S
 from ...emulator.pool import Pool
 from ...emulator.spec import JobGroup, Program
+from ...emulator.world.network import LATENCY_S
 from ...faults import FAULTS
 from ..base import PropertyBroken
-from ..loading import dump_trace, load_scenario
-from ..observer import DAY_S, schedd_of
-from ..outcome import Outcome
 from ..plugins import load_plugins
-from ..scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace, is_submit
+from ..running.observer import DAY_S, schedd_of
+from ..running.outcome import Outcome
+from ..scenarios.loading import dump_trace, load_scenario
+from ..scenarios.scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace, is_submit
 from . import jobs, moves
 from .drawing import Draw, chance, pick
 from .live import LiveRun

@@ -15,7 +15,7 @@ from ...emulator.errors import BadInput
 from ...emulator.pool import Pool
 from ...emulator.spec import PoolSpec
 from ...faults import FAULTS, build
-from ..scenario import Configure, Inject, Look, Run, Step, is_submit
+from ..scenarios.scenario import Configure, Inject, Look, Run, Step, is_submit
 from .drawing import Draw, chance, pick
 from .pools import AT_DESK
 

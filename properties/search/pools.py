@@ -4,9 +4,9 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from ...emulator.ads import Ad
+from ...emulator.classads.ads import Ad
 from ...emulator.spec import DOMAIN, FileSpec, HostSpec, Program, Role, Variant
-from ..scenario import Scenario
+from ..scenarios.scenario import Scenario
 from .drawing import Draw, chance, pick
 from .jobs import INPUT, programs
 

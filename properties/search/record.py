@@ -14,7 +14,7 @@ import msgspec
 
 from ...emulator.atomic import note_input, write_atomically
 from ...emulator.errors import BadInput
-from ..loading import load_trace, save_trace
+from ..scenarios.loading import load_trace, save_trace
 from .examples import Tally
 from .findings import Finding, Kind
 

@@ -17,7 +17,7 @@ from typing import TypeVar
 import attrs
 
 from ...emulator.spec import HostSpec, JobGroup, Program
-from ..scenario import Inject, Run, Scenario, Step, is_submit
+from ..scenarios.scenario import Inject, Run, Scenario, Step, is_submit
 from .jobs import PLAIN
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from ...ads import Ad, string
-from ...config import Config
+from ...classads.ads import Ad, string
+from ...config.settings import Config
 
 MIN_PRIORITY = 0.5
 MIN_FACTOR = 1.0

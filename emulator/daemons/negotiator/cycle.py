@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import attrs
 
-from ...ads import Ad, is_expr
-from ...evaluation import number
+from ...classads.ads import Ad, is_expr
+from ...classads.evaluation import number
 from .accountant import Accountant
 from .limits import Limits
 from .matching import Policy, Verdict, Way, allows, rank

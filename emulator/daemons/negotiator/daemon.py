@@ -13,11 +13,11 @@ from collections import Counter
 from typing import ClassVar
 
 from ... import codes, journal
-from ...ads import Ad, string
-from ...daemon import Daemon, command
+from ...classads.ads import Ad, string
 from ...messages import Address, claims, directory
-from ...network import Connection
-from ...process import NO_TIMER, ConnectionLost
+from ...world.network import Connection
+from ...world.process import NO_TIMER, ConnectionLost
+from ..core.daemon import Daemon, command
 from .accountant import Accountant
 from .cycle import Cycle, Match, Turn
 from .matching import Policy, Way

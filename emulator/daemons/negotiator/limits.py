@@ -3,7 +3,7 @@
 import functools
 import re
 
-from ...config import Config
+from ...config.settings import Config
 
 _NAME = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?", re.ASCII)
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")

@@ -5,9 +5,9 @@ import enum
 import math
 from typing import NamedTuple
 
-from ...ads import MARK, Ad, Value
-from ...config import Config
-from ...evaluation import attribute, evaluate, is_true, matches, number, reads_clock, references
+from ...classads.ads import MARK, Ad, Value
+from ...classads.evaluation import attribute, evaluate, is_true, matches, number, reads_clock, references
+from ...config.settings import Config
 
 _PREFERS = f"{MARK}MY.Rank > MY.CurrentRank)/"
 _TOLERATES = f"{MARK}MY.Rank >= MY.CurrentRank)/"

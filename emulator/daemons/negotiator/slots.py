@@ -8,8 +8,8 @@ follows the number of kinds. When a job refers to something new, the slots are s
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...ads import Ad, Value, is_expr
-from ...evaluation import attribute, number, references
+from ...classads.ads import Ad, Value, is_expr
+from ...classads.evaluation import attribute, number, references
 from ...messages import directory
 
 _HOLDER = ("PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser")

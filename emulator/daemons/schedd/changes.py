@@ -2,11 +2,12 @@
 
 import math
 
-from ... import ads, codes
-from ...ads import MARK, Ad
+from ... import codes
+from ...classads import ads
+from ...classads.ads import MARK, Ad
+from ...classads.evaluation import Special, attribute, number
 from ...codes import Hold
-from ...config import Config
-from ...evaluation import Special, attribute, number
+from ...config.settings import Config
 from ...messages.claims import Reason
 
 _HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")

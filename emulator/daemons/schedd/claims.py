@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from ... import codes, expansion, journal, states
-from ...ads import Ad
-from ...assumed import assume
-from ...evaluation import attribute, matches, number
+from ... import codes, journal
+from ...classads.ads import Ad
+from ...classads.evaluation import attribute, matches, number
+from ...jobs import expansion
+from ...jobs.assumed import assume
+from ...jobs.queue_log import submitter_of
 from ...messages import Address, claims
-from ...process import NO_TIMER, Process
-from ...queue_log import submitter_of
+from ...world.process import NO_TIMER, Process
+from ..core import states
 from . import changes
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from collections import Counter, defaultdict
 
 from ... import codes
 from ...codes import HELD, IDLE, RUNNING, SUSPENDED
-from ...daemon import command
 from ...messages import Address, Message, Shutdown, claims, directory
-from ...network import Connection
-from ...process import NO_TIMER, Process
+from ...world.network import Connection
+from ...world.process import NO_TIMER, Process
+from ..core.daemon import command
 from .idle import Autocluster
 from .jobs import lease_left_s
 from .requests import QueueServer

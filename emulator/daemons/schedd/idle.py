@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterable
 from typing import Any
 
-from ...ads import Ad
-from ...evaluation import number, references
-from ...queue_log import submitter_of
+from ...classads.ads import Ad
+from ...classads.evaluation import number, references
+from ...jobs.queue_log import submitter_of
 
 _ALWAYS = ("Requirements", "Rank", "ConcurrencyLimits", "JobPrio", "User", "AccountingGroup")
 

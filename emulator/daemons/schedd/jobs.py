@@ -3,15 +3,15 @@
 from typing import Any
 
 from ... import codes, journal
-from ...ads import Ad
+from ...classads.ads import Ad
+from ...classads.evaluation import attribute, is_true, number
 from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
-from ...daemon import Daemon
-from ...evaluation import attribute, is_true, number
-from ...job_policy import JobPolicy
-from ...joblog import log_event
+from ...jobs.joblog import log_event
+from ...jobs.policy import JobPolicy
 from ...messages import Shutdown
 from ...messages.claims import Reason
-from ...process import Fatal, Process
+from ...world.process import Fatal, Process
+from ..core.daemon import Daemon
 from . import changes
 from .claims import Claims
 from .idle import IdleJobs

@@ -4,12 +4,14 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
-from ... import codes, journal, queue_log, states
-from ...ads import Ad, is_expr
-from ...evaluation import evaluate, is_true
-from ...host import Host
+from ... import codes, journal
+from ...classads.ads import Ad, is_expr
+from ...classads.evaluation import evaluate, is_true
+from ...jobs import queue_log
+from ...jobs.queue_log import Changes, submitter_of
 from ...messages.queue import Selection
-from ...queue_log import Changes, submitter_of
+from ...world.host import Host
+from ..core import states
 
 PRIVATE = "ClaimId"
 _SPARE_RECORDS = 1000

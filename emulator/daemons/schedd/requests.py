@@ -1,14 +1,16 @@
 """What users' commands and shadows ask of the queue. An open transaction blocks the schedd."""
 
-from ... import ads, codes, journal, queue_log
-from ...ads import Ad
+from ... import codes, journal
+from ...classads import ads
+from ...classads.ads import Ad
+from ...classads.evaluation import number as to_number
 from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
-from ...daemon import command
-from ...evaluation import number as to_number
+from ...jobs import queue_log
 from ...messages import queue
 from ...messages.claims import Reason
-from ...network import Connection
-from ...process import ConnectionLost
+from ...world.network import Connection
+from ...world.process import ConnectionLost
+from ..core.daemon import command
 from . import changes
 from .jobs import JobKeeper
 from .queue import public, selects

@@ -7,8 +7,8 @@ sweeps in which the answer can have changed.
 import heapq
 from collections.abc import Callable
 
-from ...foresight import polls_so_far
-from ...process import NO_TIMER, Process
+from ...classads.foresight import polls_so_far
+from ...world.process import NO_TIMER, Process
 
 
 class Sweep:

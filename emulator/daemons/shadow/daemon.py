@@ -9,13 +9,14 @@ Left out: checkpoints, remote I/O, e-mail, and the reuse of a shadow for the cla
 
 from typing import Any
 
-from ... import codes, transfer
-from ...ads import string
+from ... import codes
+from ...classads.ads import string
 from ...codes import Hold
-from ...job_policy import Decision, JobPolicy
+from ...jobs import transfer
+from ...jobs.policy import Decision, JobPolicy
 from ...messages import Address, Message, claims, queue
 from ...messages.claims import Reason
-from ...process import NO_TIMER, ConnectionLost
+from ...world.process import NO_TIMER, ConnectionLost
 from .link import Link
 from .polls import Polls
 

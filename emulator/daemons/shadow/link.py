@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from ... import codes, journal
-from ...ads import Ad
+from ...classads.ads import Ad
+from ...classads.evaluation import attribute, number
 from ...codes import Hold
-from ...evaluation import attribute, number
-from ...host import Host
 from ...messages import Address, Message, claims
 from ...messages.claims import Reason
-from ...network import Connection
-from ...process import NO_TIMER, ConnectionLost, Process
+from ...world.host import Host
+from ...world.network import Connection
+from ...world.process import NO_TIMER, ConnectionLost, Process
 from .run import Run
 
 STARTD_TIMEOUT_S = 20

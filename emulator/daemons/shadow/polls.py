@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...evaluation import attribute, number, references
-from ...foresight import until_poll_s
-from ...job_policy import Decision, JobPolicy
+from ...classads.evaluation import attribute, number, references
+from ...classads.foresight import until_poll_s
+from ...jobs.policy import Decision, JobPolicy
 from ...messages.claims import CPU_USE
-from ...process import NO_TIMER, Process
+from ...world.process import NO_TIMER, Process
 from .run import Run
 
 _CPU_USE = (*CPU_USE, "CumulativeRemoteUserCpu")

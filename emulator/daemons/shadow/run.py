@@ -3,11 +3,11 @@
 from typing import Any
 
 from ... import codes
-from ...ads import MARK, MEMORY_USAGE, Ad, string
-from ...evaluation import attribute, number
-from ...host import Host
-from ...joblog import log_event
+from ...classads.ads import MARK, MEMORY_USAGE, Ad, string
+from ...classads.evaluation import attribute, number
+from ...jobs.joblog import log_event
 from ...messages.claims import CPU_USE, Reason
+from ...world.host import Host
 
 
 class Run:

@@ -2,11 +2,11 @@
 
 import math
 
-from ... import ads
-from ...ads import MARK, MEMORY_USAGE, Ad
-from ...evaluation import Special, attribute
-from ...host import Host
+from ...classads import ads
+from ...classads.ads import MARK, MEMORY_USAGE, Ad
+from ...classads.evaluation import Special, attribute
 from ...messages.claims import CPU_USE
+from ...world.host import Host
 from .claim import Activation
 from .gauges import Gauges, Load
 from .layout import SWAP, Resources

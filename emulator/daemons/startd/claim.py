@@ -4,12 +4,12 @@ import math
 
 import attrs
 
-from ...ads import Ad
+from ...classads.ads import Ad
+from ...jobs.queue_log import submitter_of
 from ...messages import Address
 from ...messages.claims import Reason
-from ...network import Connection
-from ...process import NO_TIMER, Process, Timer
-from ...queue_log import submitter_of
+from ...world.network import Connection
+from ...world.process import NO_TIMER, Process, Timer
 
 
 @attrs.define(eq=False)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from ... import ads, cron, journal
-from ...ads import Ad
-from ...cron import CronJob
-from ...evaluation import evaluate, is_true
-from ...process import Timer
+from ... import journal
+from ...classads import ads
+from ...classads.ads import Ad
+from ...classads.evaluation import evaluate, is_true
+from ...config import cron
+from ...config.cron import CronJob
 from ...spec import Program
+from ...world.process import Timer
 
 if TYPE_CHECKING:
     from .machine import Machine

@@ -8,14 +8,14 @@ partitionable slot, and which device a job gets of any kind but GPUs.
 from typing import Any
 
 from ... import codes
-from ...ads import Ad, string
+from ...classads.ads import Ad, string
+from ...classads.evaluation import attribute, is_true, matches, number
 from ...codes import Hold
-from ...daemon import command
-from ...evaluation import attribute, is_true, matches, number
 from ...messages import Address, Shutdown, claims, directory
 from ...messages.claims import Reason
-from ...network import Connection
-from ...process import Process
+from ...world.network import Connection
+from ...world.process import Process
+from ..core.daemon import command
 from . import layout
 from .claim import Activation, Claim
 from .machine import DRAIN_REASON, Drain, Machine, lease_s

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from ... import gpus, journal
-from ...ads import Ad, Value
-from ...config import Config
-from ...evaluation import references
-from ...host import Host
+from ... import journal
+from ...classads.ads import Ad, Value
+from ...classads.evaluation import references
+from ...config import gpus
+from ...config.settings import Config
+from ...world.host import Host
 from .layout import SlotPlan
 from .slot import Slot
 

@@ -3,9 +3,9 @@
 import math
 from collections import deque
 
-from ...ads import Ad
-from ...config import Config
-from ...evaluation import evaluate, is_true
+from ...classads.ads import Ad
+from ...classads.evaluation import evaluate, is_true
+from ...config.settings import Config
 
 LOAD_WINDOW_S = 60
 # The Recent* statistics cover the present quantum and the four before it. No knob changes the startd's.

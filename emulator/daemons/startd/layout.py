@@ -4,11 +4,12 @@ import math
 import re
 from typing import NamedTuple
 
-from ... import ads, gpus
-from ...ads import Ad, Value
-from ...config import Config
+from ...classads import ads
+from ...classads.ads import Ad, Value
+from ...classads.evaluation import Special, attribute, evaluate, number
+from ...config import gpus
+from ...config.settings import Config
 from ...errors import BadInput
-from ...evaluation import Special, attribute, evaluate, number
 from ...spec import HostSpec
 
 Resources = dict[str, float]  # by the attribute that advertises each; never changed in place

@@ -4,16 +4,17 @@ import math
 
 import attrs
 
-from ... import journal, states
-from ...ads import Ad, Value
+from ... import journal
+from ...classads.ads import Ad, Value
+from ...classads.evaluation import attribute, number
+from ...classads.foresight import until_poll_s
 from ...codes import Hold
-from ...daemon import Daemon
-from ...evaluation import attribute, number
-from ...foresight import until_poll_s
 from ...messages import Shutdown, claims, directory
 from ...messages.claims import Reason
-from ...network import Connection
-from ...process import NO_TIMER
+from ...world.network import Connection
+from ...world.process import NO_TIMER
+from ..core import states
+from ..core.daemon import Daemon
 from . import layout
 from .claim import Claim
 from .cron import Cron

@@ -3,12 +3,13 @@
 import contextlib
 import re
 
-from ... import ads, codes
-from ...ads import MARK, Ad, Value
-from ...config import Config
-from ...host import Host
+from ... import codes
+from ...classads import ads
+from ...classads.ads import MARK, Ad, Value
+from ...config.settings import Config
+from ...jobs.rule import Rule
 from ...messages.claims import CPU_USE
-from ...policy import Rule
+from ...world.host import Host
 from .gauges import benchmarks
 from .layout import STANDARD, SWAP, Resources
 

@@ -9,13 +9,15 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ... import ads, journal, states
-from ...ads import Ad
+from ... import journal
+from ...classads import ads
+from ...classads.ads import Ad
+from ...classads.evaluation import NO_AD, attribute, is_true, number, reads_clock, references
+from ...classads.foresight import quiet_steps
 from ...codes import Hold
-from ...evaluation import NO_AD, attribute, is_true, number, reads_clock, references
-from ...foresight import quiet_steps
 from ...messages.claims import Reason
-from ...process import NO_TIMER
+from ...world.process import NO_TIMER
+from ..core import states
 from .advert import CALENDAR, Advert
 from .claim import Activation, Claim
 from .layout import Resources

@@ -11,7 +11,7 @@ import attrs
 
 from ...emulator.quirks import QUIRKS
 from ...faults import FaultBegan, FaultTookEffect
-from ...properties.scenario import Inject, Violation
+from ...properties.scenarios.scenario import Inject, Violation
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, Trials
 from ..wording import duration, sentence, uncapitalised

@@ -6,9 +6,9 @@ from typing import Any
 
 import attrs
 
-from ...emulator.ads import find
-from ...emulator.analysis import Analysis, Rejection
-from ...emulator.host import Host
+from ...emulator.classads.ads import find
+from ...emulator.classads.analysis import Analysis, Rejection
+from ...emulator.world.host import Host
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, listing

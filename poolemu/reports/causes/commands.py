@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ...emulator import journal
-from ...emulator.tools.tool import TIMEOUT_S
+from ...emulator.commands.tool import TIMEOUT_S
 from ..record import Line, Record
 from ..trials import Finding, Quote, Remedy, with_knobs, with_line
 from ..wording import clip, count, listing, times

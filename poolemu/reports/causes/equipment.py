@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ...emulator import ads, gpus
-from ...emulator.ads import Ad
-from ...emulator.config import Config
-from ...emulator.evaluation import attribute, number
-from ...emulator.jobad.commands import COMMANDS
-from ...emulator.jobad.gpus import BOUNDS
-from ...emulator.languages.limits import MAX_CPUS
-from ...emulator.lint import catalog
+from ...emulator.classads import ads
+from ...emulator.classads.ads import Ad
+from ...emulator.classads.evaluation import attribute, number
+from ...emulator.classads.supplying import Condition, Supplied, Supplier
+from ...emulator.config import gpus
+from ...emulator.config.languages.limits import MAX_CPUS
+from ...emulator.config.settings import Config
+from ...emulator.jobs.jobad.commands import COMMANDS
+from ...emulator.jobs.jobad.gpus import BOUNDS
 from ...emulator.spec import HostSpec
-from ...emulator.supplying import Condition, Supplied, Supplier
-from ...properties.loading.attributes import merged
+from ...lint import catalog
+from ...properties.scenarios.loading.attributes import merged
 from ..record import Line, Record
 
 _KIB_A_GIB = 2**20

@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 import attrs
 
-from ...emulator import ads, codes, gpus, journal
-from ...emulator.ads import Ad
-from ...emulator.analysis import when_empty, whole_slots
-from ...emulator.host import Host
-from ...emulator.lint import catalog
+from ...emulator import codes, journal
+from ...emulator.classads import ads
+from ...emulator.classads.ads import Ad
+from ...emulator.classads.analysis import when_empty, whole_slots
+from ...emulator.classads.supplying import Condition, Supplied, Supplier
+from ...emulator.config import gpus
 from ...emulator.spec import HostSpec
-from ...emulator.supplying import Condition, Supplied, Supplier
-from ...properties.loading.admission import admitting_options, with_identities
-from ...properties.loading.attributes import as_option, merged
-from ...properties.loading.sites import with_job_attributes
-from ...properties.scenario import Scenario
+from ...emulator.world.host import Host
+from ...lint import catalog
+from ...properties.scenarios.loading.admission import admitting_options, with_identities
+from ...properties.scenarios.loading.attributes import as_option, merged
+from ...properties.scenarios.loading.sites import with_job_attributes
+from ...properties.scenarios.scenario import Scenario
 from ..record import Line, Record
 from ..trials import Finding, Quote, Remedy
 from ..wording import listing

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import attrs
 
-from ...emulator import ads, jobad
-from ...emulator.evaluation import references
-from ...emulator.jobad.commands import Commands
-from ...emulator.languages.statements import Statement
-from ...emulator.lint import catalog, expressions, submit_mistakes
+from ...emulator.classads import ads
+from ...emulator.classads.evaluation import references
+from ...emulator.config.languages.statements import Statement
+from ...emulator.jobs import jobad
+from ...emulator.jobs.jobad.commands import Commands
 from ...emulator.spec import JobGroup
-from ...properties.scenario import Configure, Scenario
+from ...lint import catalog, expressions, submit_mistakes
+from ...properties.scenarios.scenario import Configure, Scenario
 from ..record import Line, Record
 from ..trials import Finding, Quote, Remedy
 from ..wording import clip, listing, sentence

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import attrs
 
 from ...emulator import codes, journal
-from ...emulator.files import ModelFiles
-from ...emulator.host import NOBODY, Host
 from ...emulator.pool import Pool
-from ...emulator.programs import NULL
-from ...properties.scenario import Run
+from ...emulator.world.files import ModelFiles
+from ...emulator.world.host import NOBODY, Host
+from ...emulator.world.programs import NULL
+from ...properties.scenarios.scenario import Run
 from ..record import SETBACKS, Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs
 from ..wording import count, listing

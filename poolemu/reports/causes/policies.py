@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...emulator import codes, journal
-from ...emulator.evaluation import evaluate, number
-from ...emulator.host import Host
+from ...emulator.classads.evaluation import evaluate, number
 from ...emulator.pool import WARM_UP_S
+from ...emulator.world.host import Host
 from ..record import Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, ending, listing, times

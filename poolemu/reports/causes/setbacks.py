@@ -10,7 +10,7 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.codes import Hold
 from ...emulator.spec import FileSpec
-from ...properties.scenario import Run, Scenario
+from ...properties.scenarios.scenario import Run, Scenario
 from ..record import SETBACKS, Record
 from ..trials import Finding, Quote, Remedy, with_commands, with_step
 from ..wording import clip, duration, ending, job_id, listing, reason_of, sentence, short, times

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...emulator import codes, journal
-from ...emulator.ads import Ad
-from ...emulator.analysis import Analysis, analyse
+from ...emulator.classads.ads import Ad
+from ...emulator.classads.analysis import Analysis, analyse
+from ...emulator.classads.evaluation import evaluate
 from ...emulator.daemons.negotiator.accountant import Accountant
 from ...emulator.daemons.negotiator.daemon import ACCOUNTANT_LOG
-from ...emulator.evaluation import evaluate
 from ...emulator.pool import Pool
 from ...faults import FaultBegan, FaultHealed
-from ...properties.scenario import Run
+from ...properties.scenarios.scenario import Run
 from ..record import Record, Span
 from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_step
 from ..wording import count, duration, job_id, listing

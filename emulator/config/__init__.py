@@ -1,0 +1,1 @@
+"""What is this knob, and what does this file say?"""

@@ -1,0 +1,1 @@
+"""What is a job? Its ad, its policy, its files and its logs."""

@@ -1,0 +1,377 @@
+"""Connections between processes, with TCP's guarantees and its ways of failing.
+
+Frames of one connection arrive in order. Across a cut they wait, as retransmissions do, and arrive when it
+heals. An end learns that its peer is unreachable only from TCP keepalives: after TCP_KEEPALIVE_INTERVAL of
+silence and five probes, five seconds apart. A lost frame therefore takes the rest of its connection with it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from .. import journal, messages
+from ..config.settings import Config
+from ..messages import Message
+from .kernel import Kernel
+from .names import HostName
+from .transport import MemoryTransport, Wire
+
+LATENCY_S = 1 / 1024  # a power of two, so that sums of times are exact
+KEEPALIVE_PROBES_S = 5 * 5
+CONNECT_TIMEOUT_S = 20
+BROKEN_PIPE = "broken pipe"  # how the end of a connection looks to one whose last write failed
+
+
+class Fate(enum.Enum):
+    CLOSE = "closed"  # the connection closes in place of the message
+    LOSE = "lost"  # the message, and the connection with it, vanishes without a word
+
+
+class Envelope(NamedTuple):
+    """A message on its way, as a network rule sees it."""
+
+    name: str
+    message: Message
+    source: str  # host names
+    destination: str
+    sender: str  # "schedd", "shadow", "tool"...
+    receiver: str
+
+
+Rule = Callable[[Envelope], Fate | float | None]  # a number delays the message by that many seconds
+Cut = Callable[[str, str], bool]  # whether packets from one host to another are dropped
+
+
+class Node(Protocol):
+    """What the network needs of a host."""
+
+    name: str
+    known_as: HostName
+    up: bool
+
+    @property
+    def listeners(self) -> Mapping[str, Holder]: ...
+
+
+class Holder(Protocol):
+    """What the network needs of a process that holds connections."""
+
+    kind: ClassVar[str]
+    identity: str
+    pid: int
+    salt: int
+    config: Config
+    connections: dict[Connection, None]
+
+    @property
+    def host(self) -> Node: ...
+    def accept(self, connection: Connection) -> None: ...
+    def deliver(self, connection: Connection, message: Message) -> None: ...
+    def deliver_end(self, connection: Connection) -> None: ...
+
+
+class Remote(NamedTuple):
+    """All that a process can know of the other end of a connection."""
+
+    host: HostName
+    service: str  # the kind of process
+    identity: str  # who it has authenticated as: user@domain
+    pid: int  # 0 if no process holds that end
+
+
+class Connection:
+    """One end of a connection. The process that holds it sets `on_message` and `on_close`, or receives."""
+
+    __slots__ = (
+        "_peer",
+        "accepted",
+        "arrivals",
+        "blocked",
+        "closed",
+        "ended",
+        "heard_at",
+        "host",
+        "identity",
+        "network",
+        "on_close",
+        "on_message",
+        "owner",
+        "port",
+        "ready_at",
+        "service",
+        "side",
+        "silent",
+        "wire",
+    )  # fmt: skip
+
+    def __init__(self, network: Network, host: Node, service: str, side: int) -> None:
+        self.network = network
+        self.host = host
+        self.service = self.port = service  # the kind of process at this end, and where it listens
+        self.side = side  # 0 dialled, 1 was dialled
+        self.owner: Holder | None = None
+        self._peer = self
+        self.identity = ""  # who the process at this end has authenticated as
+        self.on_message: Callable[[Connection, Any], Any] | None = None
+        self.on_close: Callable[[Connection], Any] | None = None
+        self.arrivals: deque[Message] | None = None
+        self.accepted = side == 0
+        self.closed = False  # by its holder
+        self.ended = ""  # why the other end is gone
+        self.silent = False  # nothing from this end will ever arrive again
+        self.blocked: list[tuple[bytes | None, bool]] | None = None
+        self.ready_at = self.heard_at = network.kernel.now
+        self.wire: Wire | None = None
+
+    @property
+    def open(self) -> bool:
+        return not self.closed and not self.ended
+
+    @property
+    def remote(self) -> Remote:
+        peer = self._peer
+        return Remote(peer.host.known_as, peer.service, peer.identity, peer.owner.pid if peer.owner else 0)
+
+    @property
+    def connected(self) -> bool:
+        """Whether a process at the other end ever accepted the connection."""
+        return self._peer.accepted
+
+    def send(self, message: Message, close: bool = False) -> None:
+        """Like a write to a socket, this does not tell whether the peer is still there."""
+        if not self.closed:
+            self.network.send(self, message, close)
+
+    def close(self) -> None:
+        if not self.closed:
+            self.network.send(self, None, True)
+
+    def hand_to(self, process: Holder) -> None:
+        """Let another process on this host inherit the connection."""
+        if self.owner is not None:
+            self.owner.connections.pop(self, None)
+        self.owner, self.service = process, process.kind
+        self.on_message = self.on_close = None
+        process.connections[self] = None
+
+
+class Network:
+    def __init__(self, kernel: Kernel, log: journal.Journal, transport: MemoryTransport) -> None:
+        self.kernel = kernel
+        self.delivered = 0
+        self._journal = log
+        self._transport = transport
+        self._hosts: dict[str, Node] = {}
+        self._rules: list[Rule] = []
+        self._cuts: list[Cut] = []
+        self._waiting: dict[Connection, None] = {}  # ends whose frames stand behind a cut
+        self._dialled: dict[Connection, None] = {}
+
+    def attach(self, host: Node) -> None:
+        self._hosts[host.name] = host
+
+    @contextlib.contextmanager
+    def rule(self, rule: Rule) -> Iterator[None]:
+        """Put every message that is sent to the rule, until the block ends."""
+        self._rules.append(rule)
+        try:
+            yield
+        finally:
+            self._rules.remove(rule)
+
+    @contextlib.contextmanager
+    def cut(self, cut: Cut) -> Iterator[None]:
+        """Drop the packets that `cut` names, until the block ends. TCP needs both directions."""
+        self._cuts.append(cut)
+        self.reachability_changed()
+        try:
+            yield
+        finally:
+            self._cuts.remove(cut)
+            self.reachability_changed()
+
+    def _reachable(self, a: Node, b: Node) -> bool:
+        if not (a.up and b.up):
+            return False
+        return (
+            a is b
+            or not self._cuts
+            or not any(cut(a.name, b.name) or cut(b.name, a.name) for cut in self._cuts)
+        )
+
+    def reachability_changed(self) -> None:
+        for end in list(self._waiting):
+            if self._reachable(end.host, end._peer.host):
+                del self._waiting[end]
+                frames, end.blocked = end.blocked or [], None
+                for frame, last in frames:
+                    self._arrive(end, frame, last)
+        for end in list(self._dialled):
+            if not self._reachable(end.host, end._peer.host):
+                self._start_probing(end)
+                self._start_probing(end._peer)
+
+    def dial(self, process: Holder, host: str, service: str) -> Connection:
+        near = Connection(self, process.host, process.kind, 0)
+        far = Connection(self, self._hosts[host], service.partition("#")[0], 1)
+        far.port = service
+        near._peer, far._peer = far, near
+        near.owner, near.identity = process, process.identity
+        process.connections[near] = self._dialled[near] = None
+        return near
+
+    def send(self, end: Connection, message: Message | None, last: bool) -> None:
+        owner = end.owner
+        salt = owner.salt if owner is not None else 0
+        if last:
+            self._close(end)
+        if end.ended:
+            return
+        when = self.kernel.now + LATENCY_S
+        fate = None
+        if message is not None and self._rules:
+            peer = end._peer
+            envelope = Envelope(
+                messages.name_of(message), message, end.host.name, peer.host.name, end.service, peer.service
+            )
+            for rule in tuple(self._rules):
+                verdict = rule(envelope)
+                if isinstance(verdict, Fate):
+                    fate = verdict
+                    break
+                when += verdict or 0
+        # A frame must not overtake one that was delayed, or that a previous holder of this end sent.
+        if when <= end.ready_at:
+            when = end.ready_at + 2**-20
+        end.ready_at = when
+        if fate is None:
+            frame = None if message is None else messages.encode(message)
+            self.kernel.call_at(when, salt, self._arrive, end, frame, last)
+        else:
+            self.kernel.call_at(when, salt, self._suffer, end, message, fate)
+
+    def _close(self, end: Connection) -> None:
+        end.closed = True
+        end.on_message = end.on_close = None
+        if end.owner is not None:
+            end.owner.connections.pop(end, None)
+            end.owner = end.arrivals = None
+
+    def vanish(self, end: Connection) -> None:
+        """The end's host lost power: no FIN is sent, and whatever reaches the host later is reset."""
+        self._close(end)
+        end.silent = True
+
+    def _suffer(self, end: Connection, message: Message, fate: Fate) -> None:
+        if end.silent or end.ended:
+            return
+        self._record(end, message, 0, fate.value)
+        if fate is Fate.LOSE:
+            end.silent = end._peer.silent = True
+            self._start_probing(end)
+            self._start_probing(end._peer)
+            return
+        if wire := end.wire or self._transport.lease():
+            self._transport.sever(wire, end.side)
+            end.wire = end._peer.wire = None
+        self._end(end._peer, "closed by peer")
+        self._end(end, BROKEN_PIPE)
+
+    def _arrive(self, end: Connection, frame: bytes | None, last: bool) -> None:
+        peer = end._peer
+        if end.silent or peer.ended:
+            return
+        if end.blocked is not None or (
+            (self._cuts or not peer.host.up) and not self._reachable(end.host, peer.host)
+        ):
+            if end.blocked is None:
+                end.blocked = []
+                self._waiting[end] = None
+                if peer.accepted:
+                    self._start_probing(end)
+                else:
+                    self._probe(end, self.kernel.now + CONNECT_TIMEOUT_S)
+            end.blocked.append((frame, last))
+            return
+        if peer.closed:
+            if peer.silent:
+                self._end(end, "reset by peer")
+            if last:
+                self._retire(end)
+            return
+        if not peer.accepted:
+            listener = peer.host.listeners.get(peer.port)
+            if listener is None or frame is None:
+                peer.closed = True
+                self._end(end, "connection refused")
+                return
+            peer.accepted = True
+            listener.accept(peer)
+        if frame is not None:
+            if end.wire is None:
+                end.wire = peer.wire = self._transport.lease()
+            if end.wire is not None:
+                frame = self._transport.carry(end.wire, end.side, frame)
+            message = messages.decode(frame)
+            self.delivered += 1
+            end.heard_at = peer.heard_at = self.kernel.now
+            if self._journal.wants_messages:
+                self._record(end, message, len(frame), "delivered")
+            assert peer.owner is not None
+            peer.owner.deliver(peer, message)
+        if last:
+            self._end(peer, "closed by peer")
+
+    def _record(self, end: Connection, message: Message, size: int, fate: str) -> None:
+        peer = end._peer
+        self._journal.add(
+            journal.MessageSent(
+                self.kernel.now, end.host.name, end.service, peer.host.name, peer.service,
+                messages.name_of(message), size, fate,
+            )
+        )  # fmt: skip
+
+    def _end(self, end: Connection, why: str) -> None:
+        if not end.ended:
+            end.ended = why
+            if not end.closed and end.owner is not None:
+                end.owner.deliver_end(end)
+        if end._peer.closed or end._peer.ended or not end._peer.accepted:
+            self._retire(end)
+
+    def _retire(self, end: Connection) -> None:
+        self._dialled.pop(end._peer if end.side else end, None)
+        if end.wire is not None:
+            self._transport.release(end.wire)
+            end.wire = end._peer.wire = None
+
+    def _start_probing(self, end: Connection) -> None:
+        if end.ended or not end.accepted:
+            return
+        idle_s = end.owner.config.int("TCP_KEEPALIVE_INTERVAL") if end.owner else 0
+        if idle_s <= 0:
+            idle_s = 7200  # the kernel's own default
+        now = self.kernel.now
+        first_probe_at = now + idle_s - (now - end.heard_at) % idle_s
+        self.kernel.call_at(first_probe_at, 0, self._probe, end, first_probe_at + KEEPALIVE_PROBES_S)
+
+    def _probe(self, end: Connection, give_up_at: float) -> None:
+        now, peer = self.kernel.now, end._peer
+        if end.ended:
+            return
+        lost = end.silent and peer.silent
+        if not lost and self._reachable(end.host, peer.host):
+            if peer.silent:
+                self._end(end, "reset by peer")
+        elif now < give_up_at:
+            self.kernel.call_at(now + 5, 0, self._probe, end, give_up_at)
+        else:
+            end.silent = True
+            self._waiting.pop(end, None)
+            self._end(end, "timed out")
+            if not lost and not peer.closed:
+                self._start_probing(peer)

@@ -1,0 +1,363 @@
+"""A process of the pool: one Trio task with one inbox, which handles one thing at a time."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from .. import codes, journal
+from ..messages import Address, Message
+from .kernel import Call, Runner
+from .network import Connection
+
+if TYPE_CHECKING:
+    from .host import Host
+
+M = TypeVar("M", bound=Message)
+KILLED = -9
+_INBOX = object()
+
+
+class ConnectionLost(Exception):
+    """The awaited message will not come: the connection was refused, closed or timed out."""
+
+
+class Fatal(Exception):
+    """HTCondor's EXCEPT: the process logs this and exits with status 4."""
+
+
+class _Killed(BaseException):
+    """Unwinds the handler in which a process was waiting when it was killed."""
+
+
+class Timer:
+    """Once cancelled it holds nothing, so that the queue of timers keeps no dead process in memory."""
+
+    __slots__ = ("args", "call", "due", "function", "process")
+
+    def __init__(
+        self, process: Process | None, due: float, function: Callable[..., Any] | None, args: tuple[Any, ...]
+    ) -> None:
+        self.process, self.due, self.function, self.args = process, due, function, args
+        self.call: Call | None = None
+
+    @property
+    def pending(self) -> bool:
+        return self.function is not None
+
+    def cancel(self) -> None:
+        if self.process is not None and self.call is not None:
+            self.process.kernel.withdraw(self.call)
+        self.process = self.function = self.call = None
+        self.args = ()
+
+    def ring(self) -> None:
+        self.call = None
+        if self.process is not None:
+            self.process.post(self._fire)
+
+    def _fire(self) -> Any:
+        function, args = self.function, self.args
+        self.cancel()
+        return None if function is None else function(*args)
+
+
+NO_TIMER = Timer(None, 0, None, ())
+
+
+class Process(Runner):
+    """Handlers are plain functions that return None, or coroutine functions: while one of those waits,
+    the process is blocked, and all else queues in its inbox.
+
+    A killed process's task unwinds at some later moment, so no `finally` block may act on the pool.
+    """
+
+    kind: ClassVar[str]
+
+    def __init__(self, host: Host, label: str = "", parent: Process | None = None) -> None:
+        super().__init__()
+        self.host = host
+        self.label = label  # tells one shadow, starter or tool from another
+        self.parent = parent
+        self.pid = next(host.pids)
+        self.kernel = host.kernel
+        self.config = host.config(self.kind)
+        self.identity = host.spec.identity or f"condor@{host.uid_domain}"
+        self.salt = self.kernel.salt(f"{host.name} {self.kind} {label}")
+        self.alive = True
+        self.paused = False
+        self.connections: dict[Connection, None] = {}
+        self.children: dict[Process, None] = {}
+        self._inbox: deque[tuple[Callable[..., Any], tuple[Any, ...]]] = deque()
+        self._awaits: object = None  # the inbox, a connection or a sleep; None while it has work
+        self._wait_number = 0
+        self._woken_in_pause = False
+        self._running = False
+
+    # What a kind of process overrides
+
+    def start(self) -> Any:
+        """The first thing that the process handles."""
+
+    def child_exited(self, child: Any, status: int) -> Any:
+        """`status` is the exit status, or minus the signal."""
+
+    def parent_died(self) -> Any:
+        """The parent exited or was killed, and left this process running."""
+
+    def signalled(self, signal: str, *args: Any) -> Any:
+        """Another process on this host called `signal`."""
+
+    def surroundings_changed(self) -> Any:
+        """The host's clock was set, or its owner came or went: what was foreseen may no longer hold."""
+
+    def died(self) -> None:
+        """What the operating system undoes at the process's end, however it comes."""
+
+    def accept(self, connection: Connection) -> None:
+        raise NotImplementedError
+
+    # Life
+
+    def launch(self) -> None:
+        self.host.processes[self] = None
+        if self.parent is not None:
+            self.parent.children[self] = None
+        self._inbox.append((self.start, ()))
+        self.kernel.nursery.start_soon(self._live, name=self.kind)
+        self.paused = self.host.pauses > 0 and self.kind != "tool"
+        self._wake()
+
+    async def _live(self) -> None:
+        inbox = self._inbox
+        await self.wait_for_baton()
+        self._running = self.alive
+        try:
+            while self.alive:
+                if inbox:
+                    function, args = inbox.popleft()
+                    if (coroutine := function(*args)) is not None:
+                        await coroutine
+                else:
+                    # `_block`, written out: this is where a run spends most of its switches.
+                    self._awaits, self._running = _INBOX, False
+                    if (runner := self.kernel.next_runner()) is not self:
+                        await self.pass_baton(runner)
+                    self._running = self.alive
+        except _Killed:
+            pass
+        except Fatal as fatal:
+            self._die_of(fatal)
+        except Exception as error:
+            self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
+        if self._running:
+            self._running = False
+            self.kernel.next_runner().give_baton()
+
+    def _die_of(self, fatal: Fatal) -> None:
+        try:
+            self.note(f'ERROR "{fatal}"')
+            self.exit(codes.EXCEPTION)
+        except Exception as error:
+            self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
+
+    async def _block(self, on: object) -> None:
+        self._awaits, self._running = on, False
+        runner = self.kernel.next_runner()
+        if runner is not self:
+            await self.pass_baton(runner)
+        if not self.alive:
+            raise _Killed
+        self._running = True
+
+    def _wake(self) -> None:
+        self._awaits = None
+        if self.paused:
+            self._woken_in_pause = True
+        else:
+            self.kernel.ready.append(self)
+
+    def pause(self) -> None:
+        self.paused = True
+        if self in self.kernel.ready:
+            self.kernel.ready.remove(self)
+            self._woken_in_pause = True
+
+    def resume(self) -> None:
+        self.paused = False
+        if self._woken_in_pause:
+            self._woken_in_pause = False
+            self._wake()
+
+    def exit(self, status: int = 0, power_cut: bool = False) -> None:
+        """End the process. A process that calls this on itself must then return without waiting again."""
+        if not self.alive:
+            return
+        self.alive = self._woken_in_pause = False
+        self._awaits = None
+        if not self._running:
+            self.give_baton()  # only to unwind: it will find itself dead, and pass nothing on
+            if self in self.kernel.ready:
+                self.kernel.ready.remove(self)
+        host = self.host
+        del host.processes[self]
+        if host.listeners.get(self.address.service) is self:
+            del host.listeners[self.address.service]
+        for connection in list(self.connections):
+            if power_cut:
+                host.network.vanish(connection)
+            else:
+                connection.close()
+        self._inbox.clear()
+        self.died()
+        if self.kind != "tool":
+            host.journal.add(journal.DaemonExited(self.kernel.now, host.name, self.kind, self.label, status))
+        if self.parent is not None:
+            del self.parent.children[self]
+            self.parent.post(self.parent.child_exited, self, status)
+        for child in self.children:
+            child.parent = None
+            child.post(child.parent_died)
+
+    def kill(self) -> None:
+        """SIGKILL."""
+        self.exit(KILLED)
+
+    def signal(self, signal: str, *args: Any) -> None:
+        self.post(self.signalled, signal, *args)
+
+    # Time
+
+    @property
+    def now(self) -> float:
+        """Seconds of the run. For durations and the journal."""
+        return self.kernel.now
+
+    def time(self) -> int:
+        """Unix time by this host's clock. For ads and expressions."""
+        return int(self.kernel.now + self.host.offset_s)
+
+    def post(self, function: Callable[..., Any], *args: Any) -> None:
+        if self.alive:
+            self._inbox.append((function, args))
+            if self._awaits is _INBOX:
+                self._wake()
+
+    def after(self, seconds: float, function: Callable[..., Any], *args: Any) -> Timer:
+        timer = Timer(self, self.kernel.now + seconds, function, args)
+        timer.call = self.kernel.call_at(timer.due, self.salt, Timer.ring, timer)
+        return timer
+
+    async def sleep(self, seconds: float) -> None:
+        """Block, as work that takes this long does."""
+        await self._block_for(self, seconds)
+
+    async def work(self, units: int) -> None:
+        """Handle that many jobs or ads, which takes time only if the host is slow."""
+        if self.host.work_costs and (seconds := self.host.cost_s(self.kind, units)):
+            await self.sleep(seconds)
+
+    async def _block_for(self, on: object, seconds: float | None) -> None:
+        self._wait_number += 1
+        kernel = self.kernel
+        due = math.inf if seconds is None else kernel.now + seconds
+        timeout = kernel.call_at(due, self.salt, self._wait_over, self._wait_number)
+        await self._block(on)
+        kernel.withdraw(timeout)
+        self._wait_number += 1
+
+    def _wait_over(self, number: int) -> None:
+        if number == self._wait_number and self._awaits is not None:
+            self._wake()
+
+    # Messages
+
+    @property
+    def address(self) -> Address:
+        return Address(self.host.name, self.kind)
+
+    def connect(self, address: Address) -> Connection:
+        """Does not wait: a refusal shows when the connection is next used."""
+        return self.host.network.dial(self, address.host, address.service)
+
+    def tell(self, address: Address, message: Message) -> None:
+        """Send one message and hang up."""
+        self.connect(address).send(message, close=True)
+
+    def ask(self, address: Address, message: Message, timeout_s: float, then: Callable[[Any], Any]) -> None:
+        """Send a request without blocking. `then` gets the reply, or None if none comes."""
+
+        def finish(connection: Connection, reply: Message | None = None) -> Any:
+            timer.cancel()
+            connection.close()
+            return then(reply)
+
+        connection = self.connect(address)
+        connection.on_message = connection.on_close = finish
+        timer = self.after(timeout_s, finish, connection)
+        connection.send(message)
+
+    async def call(self, address: Address, message: Message, reply: type[M], timeout_s: float) -> M:
+        """Send a request and block for its reply. Raises ConnectionLost."""
+        connection = self.connect(address)
+        connection.send(message)
+        answer = await self.receive(connection, reply, timeout_s)
+        connection.close()
+        return answer
+
+    async def receive(self, connection: Connection, expected: type[M], timeout_s: float | None) -> M:
+        """Block for the next message. Raises ConnectionLost, and closes the connection, if none comes."""
+        if not connection.arrivals and connection.open:
+            await self._block_for(connection, timeout_s)
+        if not connection.arrivals:
+            connection.close()
+            raise ConnectionLost(connection.ended or "timed out")
+        message = connection.arrivals.popleft()
+        assert isinstance(message, expected), message
+        return message
+
+    def listen(
+        self,
+        connection: Connection,
+        on_message: Callable[[Connection, Any], Any],
+        on_close: Callable[[Connection], Any],
+    ) -> None:
+        """Handle what comes on the connection from now on, and what has come already."""
+        connection.on_message, connection.on_close = on_message, on_close
+        for _ in connection.arrivals or ():
+            self.post(self._dispatch, connection)
+        if connection.ended:
+            self.post(self._dispatch_end, connection)
+
+    def deliver(self, connection: Connection, message: Message) -> None:
+        if connection.arrivals is None:
+            connection.arrivals = deque()
+        connection.arrivals.append(message)
+        if self._awaits is connection:
+            self._wake()
+        elif connection.on_message is not None:
+            self._inbox.append((self._dispatch, (connection,)))
+            if self._awaits is _INBOX:
+                self._wake()
+
+    def _dispatch(self, connection: Connection) -> Any:
+        if connection.arrivals and connection.on_message is not None:
+            return connection.on_message(connection, connection.arrivals.popleft())
+        return None
+
+    def deliver_end(self, connection: Connection) -> None:
+        if self._awaits is connection:
+            self._wake()
+        elif connection.on_close is not None or connection.on_message is not None:
+            self.post(self._dispatch_end, connection)
+
+    def _dispatch_end(self, connection: Connection) -> Any:
+        on_close = connection.on_close
+        connection.close()
+        return None if on_close is None else on_close(connection)
+
+    def note(self, text: str, job: str = "") -> None:
+        """A line of this daemon's log."""
+        self.host.journal.add(journal.Note(self.kernel.now, self.host.name, self.kind, text, job))

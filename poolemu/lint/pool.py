@@ -1,0 +1,119 @@
+"""The checks that look at several knobs, or several hosts, together."""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..emulator.config.languages import macros
+from ..emulator.config.languages.config import HostConfig
+from ..emulator.config.languages.findings import Finding
+from ..emulator.config.settings import Config
+from ..emulator.daemons.startd import layout
+from ..emulator.errors import BadInput
+from ..emulator.spec import HostSpec
+from . import contradictions, lists
+from .statements import mentioned
+from .verdicts import SLOT_POLICY, unprefixed
+from .view import View
+
+_ROLES = {
+    "COLLECTOR": "manager",
+    "NEGOTIATOR": "manager",
+    "SCHEDD": "submit",
+    "SUBMIT": "submit",
+    "STARTD": "execute",
+    "STARTER": "execute",
+}
+_DETECTED = (
+    "DETECTED_CPUS",
+    "DETECTED_CPUS_LIMIT",
+    "DETECTED_CORES",
+    "DETECTED_PHYSICAL_CPUS",
+    "DETECTED_MEMORY",
+)
+_PLENTY = 1e12
+
+
+class Host(NamedTuple):
+    """With no `spec`, the host has every role, and its size is not known."""
+
+    config: HostConfig
+    spec: HostSpec | None = None
+
+    def runs(self, daemon: str) -> bool:
+        return self.spec is None or daemon not in _ROLES or _ROLES[daemon] in self.spec.roles
+
+
+def _totals_of_any_machine(view: View, config: Config) -> layout.Resources | None:
+    """Plenty of whatever the files do not fix. None if the slots themselves depend on what is detected."""
+    lines = [(line.name, line.value) for line in view.config.statements if line.kind == "set"]
+    sizes = [name for name in ("NUM_CPUS", "MEMORY") if not view.given(name)]
+    detected = macros.dependants([*_DETECTED, *sizes], lines)
+    slots = [name for name in view.names if re.fullmatch(r"NUM_SLOTS|(NUM_SLOTS|SLOT)_TYPE_\d+", name)]
+    if detected.intersection(slots):
+        return None
+    named = [name for slot in slots for name in re.findall(r"(\w+)\s*=", view.given(slot))]
+    fixed = layout.totals(config, HostSpec("", ()))
+    totals = dict.fromkeys((name for name in named if name[0].lower() not in "cmrdsv"), _PLENTY)
+    totals = {name: _PLENTY for name in totals if name.lower() not in map(str.lower, fixed)} | fixed
+    unknown = [name for name, knob in (("Cpus", "NUM_CPUS"), ("Memory", "MEMORY")) if knob in detected]
+    return totals | dict.fromkeys((*unknown, "Disk", layout.SWAP), _PLENTY)
+
+
+def _misfit(host: Host, view: View) -> Iterator[Finding]:
+    config = Config(host.config.settings, {}, "startd")
+    try:
+        totals = layout.totals(config, host.spec) if host.spec else _totals_of_any_machine(view, config)
+        if totals:
+            layout.plan(config, totals)
+    except layout.DoesNotFit as misfit:
+        if misfit.total >= _PLENTY:
+            share = misfit.needed / misfit.total
+            much = f"{share:.0%}" if share > 1.005 else "more than all"
+            why = f"the slots need {much} of the machine's {misfit.resource}"
+        else:
+            where = f" on {host.spec.name}" if host.spec else ""
+            why = f"the slots need {misfit.needed:g} {misfit.resource}, of only {misfit.total:g}{where}"
+        if view.origin(misfit.knob):
+            yield view.warning("does-not-fit", misfit.knob, why)._replace(level="error")
+    except BadInput:
+        return  # a value is at fault, and its own line says so
+
+
+def _unconnected_keyboard(view: View) -> Iterator[Finding]:
+    for device in "Keyboard", "Console":
+        knob = f"SLOTS_CONNECTED_TO_{device.upper()}"
+        readers = [name for name in SLOT_POLICY if f"{device}idle".lower() in view.given(name).lower()]
+        if readers and not view.given(knob) and view.is_written(readers[0]):
+            message = f"{device}Idle follows the owner here, but in HTCondor only if {knob} is set"
+            yield view.warning("not-modelled", readers[0], message)
+
+
+def check(hosts: Sequence[Host], defaults: Mapping[str, str]) -> list[Finding]:
+    """A knob is judged as the daemon that reads it has it, on whichever host that runs."""
+
+    @functools.cache
+    def view_from(index: int, daemon: str) -> View:
+        if not hosts[index].runs(daemon):
+            other = next((at for at, host in enumerate(hosts) if host.runs(daemon)), None)
+            if other is not None:
+                return view_from(other, daemon)
+        return View(hosts[index].config, defaults, daemon)
+
+    found: list[list[Finding]] = []
+    for index, host in enumerate(hosts):
+        view_of = functools.partial(view_from, index)
+        used = {*map(unprefixed, mentioned(host.config.statements + host.config.skipped))}
+        found.append([*lists.check(view_of, used), *contradictions.check(view_of)])
+        if host.runs("STARTD"):
+            found[-1] += _misfit(host, view_of("STARTD"))
+            found[-1] += _unconnected_keyboard(view_of("STARTD")) if host.spec else ()
+
+    def holds_wherever_read(finding: Finding) -> bool:
+        """A common file may define what only some hosts list."""
+        readers = (at for at, host in enumerate(hosts) if finding.origin in host.config.origins.values())
+        return all(finding in found[at] for at in readers)
+
+    every = dict.fromkeys(finding for findings in found for finding in findings)
+    return [one for one in every if one.kind != "not-listed" or holds_wherever_read(one)]

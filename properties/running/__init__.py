@@ -1,0 +1,1 @@
+"""How is a scenario played, and how is the pool drained afterwards?"""

@@ -1,0 +1,132 @@
+"""What came of playing a scenario."""
+
+import hashlib
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+import attrs
+
+from ...emulator import codes, journal
+from ...emulator.classads.ads import Ad
+from ...emulator.pool import Pool
+from ...emulator.spec import DOMAIN
+from ..scenarios.scenario import Scenario, Violation
+from .observer import peek, schedd_of, short_name, stream_path
+
+_UNLISTED_EVENTS = (codes.IMAGE_SIZE, codes.FILE_TRANSFER)
+
+
+@attrs.define
+class StepResult:
+    """`exit` is None where no command ran, or where it had not ended when the run did."""
+
+    at: float
+    exit: int | None = None
+    output: str = ""
+
+
+@attrs.frozen
+class Snapshot:
+    at: float
+    queue: dict[str, int] | None  # JobStatus by id; None while the schedd does not answer
+    slots: dict[str, str]  # State/Activity, as the collector has it
+
+
+class Coverage(NamedTuple):
+    faults: Counter[str]  # injections that took effect
+    properties: Counter[str]  # times that there was something to check
+
+
+def _slot_name(name: str) -> str:
+    return name.removesuffix(f".{DOMAIN}")
+
+
+def take_snapshot(pool: Pool, at: float) -> Snapshot:
+    queues = [(host, pool.queue(host)) for host in pool.submit_hosts]
+    statuses = {
+        short_name(f"{host.name}#{job}", pool): ad["JobStatus"]
+        for host, queue in queues
+        for job, ad in (queue or {}).items()
+    }
+    slots = {_slot_name(ad["Name"]): f"{ad['State']}/{ad['Activity']}" for ad in pool.advertised_slots()}
+    return Snapshot(at, None if queues[0][1] is None else statuses, slots)
+
+
+def digest_of(pool: Pool, ads: dict[str, Ad]) -> str:
+    """Of the journal's observable events, and of the jobs' output files as they are now."""
+    digest = hashlib.sha256(pool.journal.digest().encode())
+    for job, ad in ads.items():
+        for attribute in "Out", "Err":
+            if (path := stream_path(ad, attribute)) and (content := peek(schedd_of(job, pool), path)):
+                digest.update(b"%b %d %b" % (path.encode(errors="replace"), content.size, content.data))
+    return digest.hexdigest()
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Outcome:
+    scenario: Scenario  # with the steps that were played
+    pool: Pool  # stopped
+    digest: str
+    seconds: float
+    violations: list[Violation]
+    known: list[Violation]  # HTCondor's own design, where the user cannot mend it
+    steps: list[StepResult]
+    looks: list[Snapshot]
+    coverage: Coverage
+    waiting: dict[str, str]  # by job, as the journal names it: the reason that the pool states
+    ads: dict[str, Ad]  # every job, as it was when it was queued or when it left
+    unfinished: list[str] = attrs.Factory(list)  # jobs that were still on their way when the run stopped
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "digest": self.digest,
+            "seconds": float(self.seconds),
+            "violations": [self._violation(violation) for violation in self.violations],
+            "known": [self._violation(violation) for violation in self.known],
+            "waiting": {short_name(job, self.pool): reason for job, reason in self.waiting.items()},
+            "unfinished": [short_name(job, self.pool) for job in self.unfinished],
+            "steps": [attrs.asdict(step) for step in self.steps],
+            "looks": [attrs.asdict(look) for look in self.looks],
+            "jobs": self._jobs(),
+            "slots": self._slots(),
+            "coverage": {kind: dict(counts) for kind, counts in self.coverage._asdict().items()},
+        }
+
+    def _violation(self, violation: Violation) -> dict[str, Any]:
+        return {**attrs.asdict(violation), "jobs": [short_name(job, self.pool) for job in violation.jobs]}
+
+    def _jobs(self) -> list[dict[str, Any]]:
+        pool = self.pool
+        queued = {
+            f"{host.name}#{job}": ad
+            for host in pool.submit_hosts
+            for job, ad in pool.latest_queue(host).items()
+        }
+        events: defaultdict[str, list[journal.JobEvent]] = defaultdict(list)
+        for event in pool.journal.of(journal.JobEvent):
+            if event.code not in _UNLISTED_EVENTS:
+                events[event.job].append(event)
+        jobs = []
+        for job, ad in {**self.ads, **queued}.items():
+            path = stream_path(ad, "Out")
+            content = peek(schedd_of(job, pool), path) if path else None
+            jobs.append(
+                {
+                    "id": short_name(job, pool),
+                    "in_queue": job in queued,
+                    "events": [f"{event.code:03}" for event in events[job]],
+                    "times": [round(event.at, 3) for event in events[job]],
+                    "ad": dict(ad),
+                    "output": content and content.data.decode(errors="replace"),
+                }
+            )
+        return jobs
+
+    def _slots(self) -> list[dict[str, Any]]:
+        slots: dict[str, dict[str, Any]] = {}
+        for event in self.pool.journal.of(journal.SlotChanged):
+            slot = slots.setdefault(event.slot, {"name": _slot_name(event.slot), "states": [], "times": []})
+            if event.at > 0 and event.state != "Deleted":
+                slot["states"].append(event.state)
+                slot["times"].append(round(event.at, 3))
+        return list(slots.values())

@@ -1,0 +1,1 @@
+"""What is to be played? Scenarios, traces and incidents, and how they are loaded."""

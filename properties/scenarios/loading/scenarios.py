@@ -1,0 +1,122 @@
+"""Scenario files, and the bundled incidents."""
+
+import re
+import shlex
+from pathlib import Path
+
+import attrs
+
+from ....emulator.commands.submit import parse_arguments
+from ....emulator.config.languages import SubmitRequest
+from ....emulator.config.languages.document import exists
+from ....emulator.config.languages.sandbox import Sandbox
+from ....emulator.errors import BadInput
+from ....emulator.spec import Submission
+from ....faults.registry import did_you_mean
+from ..scenario import Configure, Run, Scenario
+from . import parts
+from .resolving import Resolver
+from .toml import Node, read_toml
+from .trace_lint import add_trace
+from .traces import is_trace, read_trace
+
+_INCIDENTS = Path(__file__).parent.parent / "incidents"
+_FILE = "scenario.toml"
+# Only a trace holds these.
+_RESOLVED = ("settings", "origins", "submits", "generated", "from_options", "warnings")
+
+
+def _bundled() -> dict[str, Path]:
+    return {path.parent.name: path for path in sorted(_INCIDENTS.glob(f"*/{_FILE}"))}
+
+
+def incidents() -> dict[str, str]:
+    """The title of each bundled incident, by its name."""
+    return {name: read_toml(path, name).get("title", str, "") for name, path in _bundled().items()}
+
+
+def _find(name: str | Path) -> Path:
+    path, bundled = Path(name), _bundled()
+    if exists(path / _FILE):
+        return path / _FILE
+    # A folder of results is often named after its incident.
+    if name in bundled and not path.is_file():
+        return bundled[str(name)]
+    if not exists(path) and re.fullmatch(r"[\w-]+", str(name)):
+        raise BadInput(
+            f"{name}: there is no such file, and no such incident; {did_you_mean(str(name), bundled)}"
+        )
+    return path
+
+
+def load_scenario(name: str | Path) -> Scenario:
+    """A scenario file or its folder, a bundled incident, or the scenario of a trace. Raises BadInput."""
+    path = _find(name)
+    with Sandbox() as sandbox:
+        resolver = Resolver(sandbox, path.parent)
+        scenario = read_scenario(path, resolver, path.name)
+        return attrs.evolve(scenario, warnings=scenario.warnings + resolver.warnings())
+
+
+def read_scenario(path: Path, resolver: Resolver, label: str, lint_any_trace: bool = False) -> Scenario:
+    """`label` names the file in the origins of what its steps configure.
+
+    A trace keeps the warnings that it was recorded with, and is linted afresh if it was edited.
+    """
+    top = read_toml(path, str(path))
+    if is_trace(top):
+        trace = read_trace(top)
+        if not (trace.edited or lint_any_trace):
+            return trace.scenario
+        add_trace(resolver.linter, top, trace.scenario)
+        return attrs.evolve(trace.scenario, warnings=())  # the recorded ones may have been mended
+    fields = [key for key in attrs.fields_dict(Scenario) if key not in _RESOLVED]
+    top.allow([*fields, "config", "format_version"])
+    declared = parts.read_hosts(top, ["config"], _RESOLVED)
+    pool = parts.read_pool(top, [host for host, _ in declared], also=top.value)
+    planned = parts.read_steps(top, pool, _RESOLVED)
+    resolver.linter.programs = {**resolver.linter.programs, **pool.programs}
+    folder = path.parent
+    common = _config_paths(top, folder)
+    hosts = resolver.hosts([(host, common + _config_paths(node, folder)) for host, node in declared])
+    steps = []
+    submits: dict[str, Submission] = {}
+    for step, node in planned:
+        words = parts.words_of(step) if isinstance(step, Run) else [""]
+        if isinstance(step, Configure):
+            step = resolver.configure(step, label, node["configure"].line)
+        elif words[0] == "condor_submit" and (key := shlex.join(words[1:])) not in submits:
+            user = node.get("user", str) or next((user for host in hosts for user in host.users), "root")
+            submits[key] = resolver.submit(_request(words, node["run"], folder, pool.epoch), user)
+        elif words[0] == "condor_qedit":
+            resolver.linter.add_attributes(word.partition("=")[0] for word in words[1:])
+        steps.append(step)
+    return attrs.evolve(pool, hosts=hosts, steps=tuple(steps), submits=submits)
+
+
+def _beside(folder: Path, name: str, node: Node, what: str) -> Path:
+    if not exists(folder / name):
+        raise node.refuse(f"there is no {what} {folder / name}")
+    return folder / name
+
+
+def _config_paths(table: Node, folder: Path) -> list[Path]:
+    return [_beside(folder, node.read(str), node, "config file") for node in table.entries("config")]
+
+
+def _request(words: list[str], node: Node, folder: Path, now: int) -> SubmitRequest:
+    """The scenario's folder stands for each user's home."""
+    arguments = parse_arguments(words)
+    source = None
+    if arguments.file != "-":
+        source = _beside(folder, re.sub(r"^/home/[^/]+/", "", arguments.file), node, "submit file")
+    elif arguments.queue is None:
+        raise node.refuse("condor_submit needs a file here, since a step has no standard input")
+    return SubmitRequest(
+        source=source,
+        folder=folder,
+        before=[f"{name} = {value}" for name, value in arguments.assignments.items()],
+        append=arguments.append,
+        queue=arguments.queue,
+        now=now,
+    )
