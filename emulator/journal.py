@@ -59,6 +59,14 @@ class JobEvent(Event):
     observable = True
 
 
+class ClusterGranted(Event):
+    """The schedd on `host` gave condor_submit a cluster's number. The jobs may yet fail to be committed."""
+
+    host: str
+    cluster: int
+    arguments: str  # condor_submit's, which name the submission in the pool's spec
+
+
 class JobQueued(Event):
     """The schedd committed a new job."""
 
@@ -167,6 +175,21 @@ class ProgramExited(Event):
     out_of_memory: bool = False
 
 
+class FileFailed(Event):
+    """A shadow or starter could not read, write, enter or run a job's file. A hold or eviction follows."""
+
+    host: str
+    job: str
+    path: str
+    errno: int
+
+
+class LeaseExpired(Event):
+    """The job's shadow gave up reconnecting, because the lease had run out."""
+
+    job: str
+
+
 class PolicyFired(Event):
     """An expression made a daemon act."""
 
@@ -224,6 +247,7 @@ class MatchRejected(Event):
     job: str
     submitter: str
     reason: str
+    limits: tuple[str, ...] = ()  # the concurrency limits that had no room, if that is the reason
 
 
 class CycleEnded(Event):
@@ -247,6 +271,7 @@ class CommandReceived(Event):
     identity: str
     by_password: bool  # a match password, or the session that the daemons of one master share
     refusal: str
+    knob: str = ""  # the ALLOW_* or DENY_* list that refused, if one did
     routine = True
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from .. import journal
 from ..classads import ads
 from ..classads.ads import Ad
 from ..jobs import jobad
@@ -167,6 +168,7 @@ def condor_submit(argv: Sequence[str]) -> Run:
         if granted.error:
             raise Failure(f"\nERROR: Failed to create cluster\n{granted.error}")
         cluster = granted.cluster
+        tool.host.journal.add(journal.ClusterGranted(tool.now, host.name, cluster, shlex.join(argv[1:])))
         groups = _build(tool, arguments, submission, cluster)
         if style != "terse":
             tool.write("." * count * (not style) + "\n")
