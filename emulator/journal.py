@@ -155,6 +155,28 @@ class ClaimChanged(Event):
     weight: float
 
 
+class ClaimExpired(Event):
+    """A startd is about to end a claim, because its lease ran out or its schedd no longer knows it."""
+
+    host: str
+    slot: str
+    job: str = ""
+
+
+class AccountMissing(Event):
+    """A shadow or a starter needed a user's account for the job, and its host has no such account."""
+
+    host: str
+    user: str
+    job: str
+
+
+class QueueUpdateFailed(Event):
+    """A shadow could not store its changes to the job's ad in the schedd's queue."""
+
+    job: str
+
+
 class ProgramStarted(Event):
     host: str
     job: str
