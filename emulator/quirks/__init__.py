@@ -1,4 +1,7 @@
-"""Old behaviours, off by default, and the daemons that result from a choice of them."""
+"""Behaviours of older HTCondor versions, which are off unless a scenario or an option names them.
+
+The daemons know nothing of these. A pool with a quirk runs a subclass in place of the daemon or the part.
+"""
 
 import functools
 from typing import Any
@@ -11,21 +14,31 @@ from ..daemons.shadow import Shadow
 from ..daemons.startd import Startd
 from ..daemons.starter import Starter
 from ..errors import BadInput
-from . import execute, manager, submit
+from . import execute, manager, schedd, submit
 from .quirk import Quirk
 
-QUIRKS: dict[str, Quirk] = dict(sorted({**submit.QUIRKS, **execute.QUIRKS, **manager.QUIRKS}.items()))
+QUIRKS: dict[str, Quirk] = dict(
+    sorted((schedd.QUIRKS | submit.QUIRKS | execute.QUIRKS | manager.QUIRKS).items())
+)
+
+
+def _with_quirks(today: type, chosen: list[type]) -> type:
+    """Return the class of a daemon or a part, with the chosen old rules mixed into it and into its parts."""
+    # A quirk of a class that several daemons share applies to each of them.
+    bases = [old for old in chosen if issubclass(today, old.__base__ or object)]
+    parts = getattr(today, "parts", {})
+    old_parts = {name: _with_quirks(part, chosen) for name, part in parts.items()}
+    if not bases and old_parts == parts:
+        return today
+    return type(today.__name__, (*bases, today), {"parts": old_parts} if parts else {})
 
 
 @functools.cache
 def daemon_types(names: tuple[str, ...]) -> dict[str, Any]:
+    """Return the class of each kind of daemon in a pool that has these quirks."""
     for name in names:
         if name not in QUIRKS:
             raise BadInput(f"there is no quirk {name!r}; there are {', '.join(QUIRKS)}")
     chosen = [quirk.daemon for name, quirk in QUIRKS.items() if name in names]
-    types = {}
-    for today in Master, Collector, Negotiator, Schedd, Shadow, Startd, Starter:
-        # A quirk of a class that several daemons share applies to each of them.
-        old = [daemon for daemon in chosen if issubclass(today, daemon.__base__ or object)]
-        types[today.kind] = type(today.__name__, (*old, today), {}) if old else today
-    return types
+    daemons = Master, Collector, Negotiator, Schedd, Shadow, Startd, Starter
+    return {today.kind: _with_quirks(today, chosen) for today in daemons}

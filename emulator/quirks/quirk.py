@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Quirk(NamedTuple):
-    """`daemon` is a subclass of today's daemon that overrides the one rule."""
+    """`daemon` overrides the one rule. It subclasses a daemon, or a part that the daemon lists in `parts`."""
 
     summary: str
     daemon: type
