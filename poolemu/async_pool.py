@@ -86,7 +86,7 @@ class AsyncPool:
         pool = self._pool
         ads = {event.job: event.ad for event in pool.journal.of(journal.JobLeft)}
         ads |= {
-            f"{host.name}#{job}": ad
+            str(journal.JobName(host.name, job)): ad
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }

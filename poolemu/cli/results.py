@@ -30,7 +30,7 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
     options.say("\n\n".join(filter(None, parts)))
     # After the summary, which a path that cannot be written must not cost the user.
     if options.out is not None:
-        coverage = reports.Campaign(tally.examples, dict(tally.faults), dict(tally.properties))
+        coverage = reports.CampaignCoverage(tally.examples, dict(tally.faults), dict(tally.properties))
         reports.write_campaign(options.out, coverage, failures)
     if options.junit is not None:
         errors = [(Violation(found.kind.file_stem(), 0, found.message), found.message) for found in faults]

@@ -4,11 +4,11 @@ from .campaign import write_campaign
 from .folder import save_run
 from .junit import write_junit
 from .overview import Overview, overview
-from .page import Campaign, checked
+from .page import CampaignCoverage, checked
 from .report import Report
 
 __all__ = [
-    "Campaign",
+    "CampaignCoverage",
     "Overview",
     "Report",
     "checked",

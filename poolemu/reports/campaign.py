@@ -6,13 +6,15 @@ from urllib.parse import quote
 
 from ..properties.scenarios.scenario import Violation
 from .folder import write_files
-from .page import Campaign, write_page
+from .page import CampaignCoverage, write_page
 from .report import Report
 from .terminal import Row, Section
 from .wording import count
 
 
-def write_campaign(folder: Path, campaign: Campaign, failures: Sequence[tuple[Report, Violation]]) -> None:
+def write_campaign(
+    folder: Path, campaign: CampaignCoverage, failures: Sequence[tuple[Report, Violation]]
+) -> None:
     """The first failure's files go in the folder itself, and each other's in one named for its property."""
     if not failures:
         held = Section("OK", [Row(f"No property broke in {count(campaign.examples, 'example')}.")])

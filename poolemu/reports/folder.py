@@ -66,7 +66,7 @@ def _contents(record: Record) -> Iterator[tuple[str, bytes]]:
                 yield _place("files", host.name, path), content.data
     logs: defaultdict[str, list[str]] = defaultdict(list)
     for event in record.of(journal.JobEvent):
-        name, text = event.job.partition("#")[0], format_event(event)
+        name, text = journal.JobName.parse(event.job).host, format_event(event)
         logs[_place("logs", name, "EventLog")].append(text)
         if event.log:
             logs[_place("files", name, event.log)].append(text)

@@ -74,9 +74,10 @@ def _lines(event: journal.Event, pool: Pool, states: dict[str, str]) -> Iterator
             yield host, "startd" if event.slot else "schedd", f"{event.name} fired: {event.expression}"
         case journal.JobStatusChanged(job=job):
             change = f"{codes.STATUS_NAMES[event.old]} -> {codes.STATUS_NAMES[event.new]}"
-            yield job.partition("#")[0], "schedd", f"Job status {change}"
+            yield journal.JobName.parse(job).host, "schedd", f"Job status {change}"
         case journal.JobEvent(job=job, data={"reason": reason}) if reason:
-            yield job.partition("#")[0], "schedd" if event.code in _SCHEDD_EVENTS else "shadow", reason
+            daemon = "schedd" if event.code in _SCHEDD_EVENTS else "shadow"
+            yield journal.JobName.parse(job).host, daemon, reason
         case journal.ActionBegun(host=host):
             yield host, "schedd", f"actOnJobs: {event.action} of {len(event.jobs)} jobs"
         case journal.QueueRecovered(host=host):

@@ -24,7 +24,7 @@ _SLOT_KINDS = {"Claimed/Busy": "running", "Claimed/Retiring": "running", "Claime
 _STATE_KINDS = {"Unclaimed": "free", "Claimed": "idle", "Matched": "idle", "Preempting": "held"}
 
 
-class Campaign(NamedTuple):
+class CampaignCoverage(NamedTuple):
     """What a search covered: by name, how often a fault took effect and a property had something to check."""
 
     examples: int
@@ -46,7 +46,7 @@ def write_page(
     sections: Sequence[Section],
     violation: Violation | None,
     job: str,
-    campaign: Campaign | None = None,
+    campaign: CampaignCoverage | None = None,
     links: Sequence[tuple[str, str]] = (),
 ) -> None:
     import jinja2  # most runs write no page, and need not wait for this
@@ -58,7 +58,7 @@ def write_page(
         facts += [f"{duration(outcome.seconds)} of pool time", f"digest {outcome.digest[:12]}"]
     if campaign is None and record is not None:
         faults = {event.fault: record.outcome.coverage.faults[event.fault] for event in record.of(FaultBegan)}
-        campaign = Campaign(1, faults, checked(record))
+        campaign = CampaignCoverage(1, faults, checked(record))
     folder = Path(__file__).with_name("assets")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder), autoescape=True, trim_blocks=True, lstrip_blocks=True

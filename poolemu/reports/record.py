@@ -95,7 +95,7 @@ class Record:
         for host in pool.submit_hosts:
             queue = pool.queue(host)
             for number, ad in (pool.stored_queue(host) if queue is None else queue).items():
-                self.jobs[f"{host.name}#{number}"] = ad
+                self.jobs[str(journal.JobName(host.name, number))] = ad
 
     def of(self, kind: type[E], job: str = "") -> list[E]:
         events = self.by_job[job] if job else self.by_kind[kind]
@@ -153,7 +153,7 @@ class Record:
         return job_id(job) if len(self.pool.submit_hosts) == 1 else job
 
     def submit_host(self, job: str) -> Host:
-        return self.pool.host(job.partition("#")[0])
+        return self.pool.host(journal.JobName.parse(job).host)
 
     def slot_host(self, slot: str) -> Host:
         return self.pool.host(slot.rpartition("@")[2])

@@ -208,11 +208,11 @@ class Report:
 
     def _find(self, name: str) -> str:
         """A job by its id, or a cluster's first; with `host#` before it for another schedd's."""
-        host, _, number = name.strip().rpartition("#")
+        host, number = journal.JobName.parse(name.strip()) if "#" in name else ("", name.strip())
         parts = [part.lstrip("0") or "0" for part in number.split(".")]
         wanted = ".".join(parts if len(parts) > 1 else [*parts, "0"])
         for job in self.record.jobs:
-            if job_id(job) == wanted and host in ("", job.partition("#")[0]):
+            if job_id(job) == wanted and host in ("", journal.JobName.parse(job).host):
                 return job
         known = listing(map(self.record.label, self.record.jobs), 8) or "none"
         raise BadInput(f"the run has no job {name!r}; it has {known}")

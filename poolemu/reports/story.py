@@ -40,7 +40,7 @@ def events(record: Record, job: str, violation: Violation | None) -> list[Timed]
 def _relevant(record: Record, job: str, violation: Violation | None, until: float) -> Iterator[journal.Event]:
     own = record.by_job[job] if job else []
     since = own[0].at if own else 0
-    hosts = {*(violation.hosts if violation else ()), job.partition("#")[0]}
+    hosts = {*(violation.hosts if violation else ()), journal.JobName.parse(job).host}
     hosts |= {node.name for _, node in record.visits(job)} if job else set()
     hosts |= (
         {record.slot_host(event.slot).name for event in record.of(journal.Matched, job)} if job else set()

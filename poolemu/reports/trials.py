@@ -44,7 +44,7 @@ class Quote(NamedTuple):
     saw: str = ""
 
 
-class Finding(NamedTuple):
+class Explanation(NamedTuple):
     """A cause, and the ways to remove it. A `suspect` is told only if one of them cures the run."""
 
     cause: str
@@ -59,7 +59,7 @@ class Finding(NamedTuple):
         return re.sub(r"\b\d[\d,.]*(?: s\b|[dh] \d+[hm]\b)?", "", self.cause)
 
 
-class Verdict(NamedTuple):
+class TrialResult(NamedTuple):
     cured: bool
     completed: bool  # the job, that is
     text: str
@@ -91,7 +91,7 @@ class Trials:
         self._played.append((variant, result))
         return result
 
-    def verdict(self, variant: Scenario | None, broken: str, job: str) -> Verdict | None:
+    def verdict(self, variant: Scenario | None, broken: str, job: str) -> TrialResult | None:
         """Whether the change mends the `broken` property, or else helps the job. None if untried."""
         after = self.result(variant)
         if not after:
@@ -113,7 +113,9 @@ class Trials:
         if completed and not broken and self._record.jobs[job]["JobStatus"] == codes.COMPLETED:
             now, before = (duration(record.spans(job)[-1].start) for record in (after, self._record))
             lot += f" at {now}, not {before}"
-        return Verdict(cured, completed, ", and ".join(filter(None, [text, lot])), self._strands(after, job))
+        return TrialResult(
+            cured, completed, ", and ".join(filter(None, [text, lot])), self._strands(after, job)
+        )
 
     def _trouble_s(self, job: str) -> float:
         """When the job first met a setback in the run itself."""

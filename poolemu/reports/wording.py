@@ -58,7 +58,7 @@ def uncapitalised(text: str) -> str:
 
 
 def job_id(job: str) -> str:
-    return job.rpartition("#")[2]
+    return journal.JobName.parse(job).id
 
 
 def short(slot: str) -> str:

@@ -13,7 +13,7 @@ from ...emulator.quirks import QUIRKS
 from ...faults import FaultBegan, FaultTookEffect
 from ...properties.scenarios.scenario import Inject, Violation
 from ..record import Record
-from ..trials import Finding, Quote, Remedy, Trials
+from ..trials import Explanation, Quote, Remedy, Trials
 from ..wording import duration, sentence, uncapitalised
 from . import commands, lacking, macros, mends, places, policies, setbacks, waits
 from .advice import UNTRIED, Adviser
@@ -39,7 +39,7 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
         cause = f"Old behaviour is switched on, the quirk {name}: {uncapitalised(QUIRKS[name].summary)}."
         text = "Use an HTCondor that behaves as 25.14 does; --no-quirks plays that."
         remedy = Remedy(text, attrs.evolve(record.scenario, quirks=()))
-        findings.append(Finding(cause if needed else UNTRIED + cause, (remedy,)))
+        findings.append(Explanation(cause if needed else UNTRIED + cause, (remedy,)))
     for finding in _faults(record):
         # One that cannot be tried is not worth a guess: the steps and the events have it already.
         if trials.verdict(finding.remedies[0].variant, broken, job):
@@ -58,7 +58,7 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
     )
 
 
-def _evidence(record: Record, job: str, broken: str) -> list[Finding]:
+def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
     """All that is read from the run itself."""
     # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
     findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
@@ -84,7 +84,7 @@ def needed_quirks(record: Record, trials: Trials, broken: str, job: str) -> dict
     return needed
 
 
-def _faults(record: Record) -> Iterator[Finding]:
+def _faults(record: Record) -> Iterator[Explanation]:
     """There is no advice in these: a fault stands for what will happen one day, whatever the user does."""
     scenario = record.scenario
     injections = [number for number, step in enumerate(scenario.steps) if isinstance(step, Inject)]
@@ -100,4 +100,4 @@ def _faults(record: Record) -> Iterator[Finding]:
         ]
         steps = tuple(step for number, step in enumerate(scenario.steps) if number not in alike[-1:])
         cause = f"The fault {effect.fault} set it off at {duration(effect.at)}: {effect.what}."
-        yield Finding(cause, (Remedy("", attrs.evolve(scenario, steps=steps)),), suspect=True)
+        yield Explanation(cause, (Remedy("", attrs.evolve(scenario, steps=steps)),), suspect=True)

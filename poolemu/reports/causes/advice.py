@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..record import Record
-from ..trials import Finding, Remedy, Trials, Verdict
+from ..trials import Explanation, Remedy, TrialResult, Trials
 
 UNTRIED = "Perhaps (not tried): "
 _MOST_CHANGES_TOGETHER = 3
 
 
 class Advice(NamedTuple):
-    causes: list[Finding]
+    causes: list[Explanation]
     changes: list[str]  # the best first
     tried: bool  # some change was seen to help
 
@@ -20,11 +20,11 @@ class Adviser:
     """`evidence` gives the findings of another run: that of a trial, in which a further cause may show."""
 
     def __init__(
-        self, trials: Trials, broken: str, job: str, evidence: Callable[[Record], list[Finding]]
+        self, trials: Trials, broken: str, job: str, evidence: Callable[[Record], list[Explanation]]
     ) -> None:
         self._trials, self._broken, self._job, self._evidence = trials, broken, job, evidence
 
-    def advise(self, findings: list[Finding]) -> Advice:
+    def advise(self, findings: list[Explanation]) -> Advice:
         causes, changes = [], []
         for finding in findings:
             verdicts = [self._verdict(remedy) for remedy in finding.remedies if not remedy.last_resort]
@@ -55,12 +55,12 @@ class Adviser:
         ]
         return Advice(causes, list(dict.fromkeys(texts)), any(verdict for _, verdict in changes))
 
-    def _verdict(self, remedy: Remedy) -> Verdict | None:
+    def _verdict(self, remedy: Remedy) -> TrialResult | None:
         return self._trials.verdict(remedy.variant, self._broken, self._job)
 
     def _together(
-        self, findings: list[Finding], last_resort: bool, most: int = _MOST_CHANGES_TOGETHER
-    ) -> list[tuple[Finding, Remedy]]:
+        self, findings: list[Explanation], last_resort: bool, most: int = _MOST_CHANGES_TOGETHER
+    ) -> list[tuple[Explanation, Remedy]]:
         """Changes that help only together. Each is made on top of those before it, and removes some cause."""
         shown = {finding.gist for finding in findings if not finding.suspect}
         for finding, remedy in _remedies(findings, last_resort) if most > 1 else ():
@@ -80,15 +80,15 @@ class Adviser:
         return []
 
 
-def _rank(remedy: Remedy, verdict: Verdict | None) -> tuple[bool, ...]:
+def _rank(remedy: Remedy, verdict: TrialResult | None) -> tuple[bool, ...]:
     return verdict is None, remedy.stopgap, not (verdict and verdict.completed)
 
 
-def _helps(verdict: Verdict) -> bool:
+def _helps(verdict: TrialResult) -> bool:
     return verdict.cured and not verdict.strands
 
 
-def _remedies(findings: list[Finding], last_resort: bool) -> Iterator[tuple[Finding, Remedy]]:
+def _remedies(findings: list[Explanation], last_resort: bool) -> Iterator[tuple[Explanation, Remedy]]:
     for finding in findings:
         for remedy in finding.remedies:
             if remedy.text and remedy.last_resort == last_resort:

@@ -10,7 +10,7 @@ from ...emulator.classads.ads import find
 from ...emulator.classads.analysis import Analysis, Rejection
 from ...emulator.world.host import Host
 from ..record import Record
-from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
+from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, listing
 from .equipment import gpu_command
 from .scripts import printed
@@ -24,7 +24,7 @@ def share(number: int, total: int) -> str:
     return {1: "the only slot", 2: "both slots"}.get(total, f"all {total:,} slots")
 
 
-def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Iterator[Finding]:
+def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Iterator[Explanation]:
     for rejection in analysis.rejections[:_MOST_CLAUSES]:
         slots = share(len(rejection.slots), analysis.total)
         saw = ", ".join(
@@ -41,7 +41,7 @@ def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Itera
         else:
             # A slot that is matched, preempting or draining turns every job away.
             if states := [slot["State"] for slot in rejection.slots if slot["State"] != "Matched"]:
-                yield Finding(f"At {duration(at)} {slots} took no job, being {listing(states).lower()}.")
+                yield Explanation(f"At {duration(at)} {slots} took no job, being {listing(states).lower()}.")
             continue
         ads = [record.jobs[job], *rejection.slots, *analysis.rejected[:1]]
         undefined = [name for name, values in rejection.values.items() if list(values) == ["undefined"]]
@@ -53,7 +53,7 @@ def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Itera
         if rejection.attribute == "Start":
             read = [line for name in rejection.values if (line := record.command(job, name))]
             quotes += [Quote(line._replace(name=re.sub(r"^my\.", "+", line.name))) for line in read[:2]]
-        yield Finding(cause, tuple(remedies), tuple(quotes))
+        yield Explanation(cause, tuple(remedies), tuple(quotes))
 
 
 def _larger_machine(record: Record, node: Host, resource: str, request: str) -> Remedy:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...emulator import journal
 from ...emulator.commands.tool import TIMEOUT_S
 from ..record import Line, Record
-from ..trials import Finding, Quote, Remedy, with_knobs, with_line
+from ..trials import Explanation, Quote, Remedy, with_knobs, with_line
 from ..wording import clip, count, listing, times
 
 _ACCESS_KNOB = re.compile(r"\b(?:HOST)?(?:ALLOW|DENY)_\w+")
@@ -18,12 +18,12 @@ _UPSHOTS = {
 }
 
 
-def findings(record: Record, job: str) -> Iterator[Finding]:
+def findings(record: Record, job: str) -> Iterator[Explanation]:
     yield from _timeouts(record, job)
     yield from _denials(record, job)
 
 
-def _timeouts(record: Record, job: str) -> Iterator[Finding]:
+def _timeouts(record: Record, job: str) -> Iterator[Explanation]:
     ends = {(event.host, event.number): event for event in record.of(journal.ActionEnded)}
     for action in reversed(record.of(journal.ActionBegun)):
         end = ends.get((action.host, action.number))
@@ -54,11 +54,11 @@ def _timeouts(record: Record, job: str) -> Iterator[Finding]:
             if batch := int(len(action.jobs) * patience / took / 2):
                 rounded = round(batch, 1 - len(str(batch)))
                 remedies.append(Remedy(f"{action.action.title()} fewer jobs at once, {rounded:,} or so."))
-            yield Finding(cause, tuple(remedies), (Quote(knob),) if knob.origin else ())
+            yield Explanation(cause, tuple(remedies), (Quote(knob),) if knob.origin else ())
             return
 
 
-def _denials(record: Record, job: str) -> Iterator[Finding]:
+def _denials(record: Record, job: str) -> Iterator[Explanation]:
     """One finding for each list that refused, told by the first command that it refused."""
     groups: dict[tuple[str, str], list[journal.CommandReceived]] = {}
     for event in record.of(journal.CommandReceived):
@@ -86,4 +86,4 @@ def _denials(record: Record, job: str) -> Iterator[Finding]:
         remedy = Remedy(text, with_line(record, job, host, line, value))
         quotes = (Quote(line, f"on {host.name}"),) if line.value else ()
         # A refusal that this job never met counts only if lifting it helps.
-        yield Finding(cause, (remedy,), quotes, suspect=host.name not in matched)
+        yield Explanation(cause, (remedy,), quotes, suspect=host.name not in matched)

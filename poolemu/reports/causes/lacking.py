@@ -20,7 +20,7 @@ from ...properties.scenarios.loading.attributes import as_option, merged
 from ...properties.scenarios.loading.sites import with_job_attributes
 from ...properties.scenarios.scenario import Scenario
 from ..record import Line, Record
-from ..trials import Finding, Quote, Remedy
+from ..trials import Explanation, Quote, Remedy
 from ..wording import listing
 from .equipment import equip, gpu_command, may_differ, nodes_option
 
@@ -44,7 +44,7 @@ class _Admitted(NamedTuple):
     scenario: Scenario
 
 
-def findings(record: Record, job: str) -> Iterator[Finding]:
+def findings(record: Record, job: str) -> Iterator[Explanation]:
     """Nothing for a job that was ever matched, or for a pool that a scenario file describes."""
     if not record.scenario.from_options or (job and record.of(journal.Matched, job)):
         return
@@ -54,12 +54,12 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
     if admitted.options:
         # The other finding's remedy has these options too, since neither helps alone.
         remedy = Remedy(f"If your pool is like that, add {' '.join(admitted.options)}.", admitted.scenario)
-        yield Finding(admitted.cause, () if supplied else (remedy,))
+        yield Explanation(admitted.cause, () if supplied else (remedy,))
     if supplied:
         yield supplied
 
 
-def _supplied(record: Record, job: str, admitted: _Admitted) -> Iterator[Finding]:
+def _supplied(record: Record, job: str, admitted: _Admitted) -> Iterator[Explanation]:
     kinds: dict[str, tuple[Host, Ad]] = {}
     for slot in whole_slots(list(record.pool.advertised_slots())):
         host = record.slot_host(slot["Name"])
@@ -144,7 +144,7 @@ def _reader(record: Record, job: str, host: Host, one: Supplied) -> Line | None:
 
 def _finding(
     record: Record, job: str, host: Host, given: list[Supplied], larger: HostSpec | None, admitted: _Admitted
-) -> Finding:
+) -> Explanation:
     user = next((str(one.value) for one in given if one.name.lower() == "owner"), "")
     of_jobs = {one.name: one.value for one in given if one.of_job and one.name.lower() != "owner"}
     of_hosts = {one.name: one.value for one in given if not one.of_job}
@@ -197,7 +197,7 @@ def _finding(
         submits={key: with_job_attributes(jobs, of_jobs) for key, jobs in scenario.submits.items()},
     )
     remedy = Remedy(f"If your pool is like that, add {' '.join(options)}{saved}.", variant)
-    return Finding(" ".join(causes), (remedy,), tuple(Quote(line) for line in lines.values() if line))
+    return Explanation(" ".join(causes), (remedy,), tuple(Quote(line) for line in lines.values() if line))
 
 
 def _user(scenario: Scenario) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from ...emulator import journal
 from ..record import Record
-from ..trials import Finding, Quote, Remedy, with_commands
+from ..trials import Explanation, Quote, Remedy, with_commands
 from ..wording import clip, duration, short
 
 
-def findings(record: Record, job: str) -> Iterator[Finding]:
+def findings(record: Record, job: str) -> Iterator[Explanation]:
     for event in record.of(journal.MacroUnfilled, job)[-1:]:
         macro, slot = f"$$({event.macro})", short(event.slot)
         is_name = event.macro.isidentifier()
@@ -27,4 +27,4 @@ def findings(record: Record, job: str) -> Iterator[Finding]:
                 name: value.replace(macro, defaulted) for name, value in commands.items() if macro in value
             }
             remedies.append(Remedy(text, with_commands(record, job, changed)))
-        yield Finding(cause, tuple(remedies), (Quote(line),) if line else ())
+        yield Explanation(cause, tuple(remedies), (Quote(line),) if line else ())

@@ -17,7 +17,7 @@ from ...emulator.spec import JobGroup
 from ...lint import catalog, expressions, submit_mistakes
 from ...properties.scenarios.scenario import Configure, Scenario
 from ..record import Line, Record
-from ..trials import Finding, Quote, Remedy
+from ..trials import Explanation, Quote, Remedy
 from ..wording import clip, listing, sentence
 
 _MOST_MENDS = 4
@@ -28,7 +28,7 @@ _COMPARISON = r"(?:[=!]=|=[?!]=)"
 _Edit = Callable[[Mapping[str, str]], dict[str, str]]
 
 
-def findings(record: Record, job: str, quoted: Iterable[Line]) -> list[Finding]:
+def findings(record: Record, job: str, quoted: Iterable[Line]) -> list[Explanation]:
     """Those of the lines that are `quoted` already come first."""
     knobs = _knobs(record)
     group = record.group(job) if job else JobGroup({})
@@ -82,10 +82,10 @@ def _written(line: Line) -> Line:
     return line._replace(name=re.sub(r"^my\.", "+", line.name))
 
 
-def _suspect(problem: str, advice: str, variant: Scenario, *lines: Line) -> Finding:
+def _suspect(problem: str, advice: str, variant: Scenario, *lines: Line) -> Explanation:
     quotes = tuple(Quote(_written(line)) for line in dict.fromkeys(lines))
     cause = f"{_written(lines[0]).place} is at fault: {sentence(problem)}"
-    return Finding(cause, (Remedy(advice, variant),), quotes, suspect=True, guess=True)
+    return Explanation(cause, (Remedy(advice, variant),), quotes, suspect=True, guess=True)
 
 
 def _edited(scenario: Scenario, line: Line, edit: _Edit) -> Scenario:
@@ -112,7 +112,7 @@ def _edited(scenario: Scenario, line: Line, edit: _Edit) -> Scenario:
     return attrs.evolve(scenario, hosts=hosts, steps=steps)
 
 
-def _renamed(record: Record, line: Line, name: str, problem: str) -> Finding:
+def _renamed(record: Record, line: Line, name: str, problem: str) -> Explanation:
     def edit(values: Mapping[str, str]) -> dict[str, str]:
         others = {key: text for key, text in values.items() if key != line.name}
         return others | ({name: values[line.name]} if line.name in values else {})
@@ -121,7 +121,7 @@ def _renamed(record: Record, line: Line, name: str, problem: str) -> Finding:
     return _suspect(problem, advice, _edited(record.scenario, line, edit), line)
 
 
-def _misspelt_knobs(record: Record, knobs: list[Line], published: set[str]) -> Iterator[Finding]:
+def _misspelt_knobs(record: Record, knobs: list[Line], published: set[str]) -> Iterator[Explanation]:
     unknown = [
         line
         for line in knobs
@@ -133,7 +133,7 @@ def _misspelt_knobs(record: Record, knobs: list[Line], published: set[str]) -> I
             yield _renamed(record, line, near, "HTCondor has no such knob, and ignores it")
 
 
-def _misspelt_commands(record: Record, commands: list[Line]) -> Iterator[Finding]:
+def _misspelt_commands(record: Record, commands: list[Line]) -> Iterator[Explanation]:
     for line in commands:
         if line.name.startswith("my.") or jobad.canonical(line.name):
             continue
@@ -141,7 +141,7 @@ def _misspelt_commands(record: Record, commands: list[Line]) -> Iterator[Finding
             yield _renamed(record, line, near, "HTCondor has no such command")
 
 
-def _in_commands(record: Record, group: JobGroup, commands: list[Line]) -> Iterator[Finding]:
+def _in_commands(record: Record, group: JobGroup, commands: list[Line]) -> Iterator[Explanation]:
     mistakes = list(submit_mistakes.mistakes(Commands(group.commands)))
     for line in commands:
         wrong = [(one.message, one.mend) for one in mistakes if one.command == jobad.canonical(line.name)]
@@ -152,7 +152,7 @@ def _in_commands(record: Record, group: JobGroup, commands: list[Line]) -> Itera
                 yield _set_to(record, line, line.value.replace(*mend).strip(), problem)
 
 
-def _set_to(record: Record, line: Line, value: str, problem: str) -> Finding:
+def _set_to(record: Record, line: Line, value: str, problem: str) -> Explanation:
     variant = _edited(record.scenario, line, lambda values: {**values, line.name: value})
     return _suspect(problem, _whole_line(line, value), variant, line)
 
@@ -170,7 +170,7 @@ def _replacing(pairs: Iterable[tuple[str, str]]) -> Callable[[str], str]:
 
 def _rewritten(
     record: Record, line: Line, pairs: list[tuple[str, str]], problem: str, peers: list[Line]
-) -> Finding:
+) -> Explanation:
     """The mistake is in the shortest of the `peers` that holds it: the macro from which the line took it."""
     mended = _replacing(pairs)
     holders = [peer for peer in peers if peer.value in line.value and mended(peer.value) != peer.value]
@@ -191,7 +191,7 @@ def _rewritten(
 
 def _in_expression(
     record: Record, line: Line, kind: str, defined: list[str], peers: list[Line]
-) -> Iterator[Finding]:
+) -> Iterator[Explanation]:
     found = [
         one for one in expressions.check(line.origin, line.name, line.value, kind, defined, ()) if one.mend
     ]
@@ -199,7 +199,7 @@ def _in_expression(
         yield _rewritten(record, line, pairs, ". Also, ".join(one.message for one in found), peers)
 
 
-def _unknown_names(record: Record, line: Line, defined: set[str], knobs: list[Line]) -> Iterator[Finding]:
+def _unknown_names(record: Record, line: Line, defined: set[str], knobs: list[Line]) -> Iterator[Explanation]:
     """A name that no ad has may be a macro that nothing publishes, or text that lacks its quotes."""
     if not expressions.parses(line.value) or not line.value:
         return
@@ -226,7 +226,7 @@ def _unknown_names(record: Record, line: Line, defined: set[str], knobs: list[Li
         yield _rewritten(record, line, pairs, problem, knobs if line in knobs else [line])
 
 
-def _unpublished(record: Record, name: str, macro: Line, reader: Line) -> Finding:
+def _unpublished(record: Record, name: str, macro: Line, reader: Line) -> Explanation:
     hosts = tuple(
         attrs.evolve(
             host, settings=host.settings | {"STARTD_ATTRS": f"{host.settings.get('STARTD_ATTRS', '')} {name}"}

@@ -15,7 +15,7 @@ from ...emulator.world.host import NOBODY, Host
 from ...emulator.world.programs import NULL
 from ...properties.scenarios.scenario import Run
 from ..record import SETBACKS, Record
-from ..trials import Finding, Quote, Remedy, with_commands, with_knobs
+from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs
 from ..wording import count, listing
 
 _ENTER, _WRITE, _READ = 1, 2, 4
@@ -33,7 +33,7 @@ class Barrier(NamedTuple):
     verb: str
 
 
-def findings(record: Record, job: str) -> Iterator[Finding]:
+def findings(record: Record, job: str) -> Iterator[Explanation]:
     yield from _stranded_output(record, job)
     failures = record.logged(job, codes.REMOTE_ERROR, *SETBACKS)
     if not failures:
@@ -65,7 +65,7 @@ def _domain(record: Record, host: Host, knob: str, at: float) -> Quote:
     return Quote(line._replace(value=line.value or host.fqdn), f"on {host.name}")
 
 
-def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -> Iterator[Finding]:
+def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -> Iterator[Explanation]:
     at, node = false_starts[-1]
     nodes = list(dict.fromkeys(host for _, host in false_starts))
     submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
@@ -105,7 +105,7 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
         remedies = [Remedy(text, attrs.evolve(same, hosts=tuple(hosts))), *denial.remedies]
         if node.execute_dir not in denial.cause:
             remedies.append(_transfer(record, job))
-        yield Finding(f"{cause} {denial.cause}", tuple(remedies), (ours, theirs))
+        yield Explanation(f"{cause} {denial.cause}", tuple(remedies), (ours, theirs))
 
 
 def _common_domain(domain: str, submit: Host) -> str:
@@ -116,7 +116,7 @@ def _common_domain(domain: str, submit: Host) -> str:
 
 def _missing_account(
     record: Record, owner: str, uid: int, names: str, lacking: list[Host], domain: Quote
-) -> Finding:
+) -> Explanation:
     cause = (
         f"{owner} has no account on {names}. The UID_DOMAIN there is the submit host's, so the job must run "
         f"as {owner}, and cannot start. HTCondor does not hold such a job, but sends it out again."
@@ -133,7 +133,7 @@ def _missing_account(
         "Set SOFT_UID_DOMAIN = True on the nodes, to run jobs under their uid without an account.",
         with_knobs(record, record.pool.hosts.values(), {"SOFT_UID_DOMAIN": "True"}),
     )
-    return Finding(cause, (add, soft) if lacking else (soft,), (domain,))
+    return Explanation(cause, (add, soft) if lacking else (soft,), (domain,))
 
 
 def _barrier(pool: Pool, host: Host, user: str, needs: Needs) -> Barrier | None:
@@ -158,7 +158,9 @@ def _barrier(pool: Pool, host: Host, user: str, needs: Needs) -> Barrier | None:
     return None
 
 
-def _denied(record: Record, job: str, host: Host, user: str, at: float, needs: Needs) -> Iterator[Finding]:
+def _denied(
+    record: Record, job: str, host: Host, user: str, at: float, needs: Needs
+) -> Iterator[Explanation]:
     names = [other.name for other in record.pool.hosts.values() if other.spec.roles == host.spec.roles]
     (barriers,) = record.revisit(
         [at], lambda pool: {n: _barrier(pool, pool.host(n), user, needs) for n in names}
@@ -198,7 +200,7 @@ def _denied(record: Record, job: str, host: Host, user: str, at: float, needs: N
         if record.jobs[job]["JobStatus"] == codes.HELD:
             text += f", and condor_release {record.label(job)}"
         remedies.append(Remedy(f"{text}.", attrs.evolve(record.scenario, steps=tuple(steps))))
-    yield Finding(cause, tuple(remedies), (Quote(line),) if line and in_the_way else ())
+    yield Explanation(cause, tuple(remedies), (Quote(line),) if line and in_the_way else ())
 
 
 def _paths(record: Record, step: Run) -> list[str]:
@@ -216,7 +218,7 @@ def _transfer(record: Record, job: str) -> Remedy:
     )
 
 
-def _stranded_output(record: Record, job: str) -> Iterator[Finding]:
+def _stranded_output(record: Record, job: str) -> Iterator[Explanation]:
     submit = record.submit_host(job)
     assert isinstance(submit.files, ModelFiles)
     exits = record.of(journal.ProgramExited, job)
@@ -230,7 +232,7 @@ def _stranded_output(record: Record, job: str) -> Iterator[Finding]:
             continue
         size = count(len(data), "byte")
         if written != path:
-            yield Finding(
+            yield Explanation(
                 f"The program wrote {size} on {node.name}, which never reached {path}. The job was recorded "
                 "as completed all the same."
             )
@@ -256,5 +258,5 @@ def _stranded_output(record: Record, job: str) -> Iterator[Finding]:
             name = posixpath.basename(line.value)
             text = f"Write to a shared folder: {line.name} = {name} at {line.origin}."
             remedies.append(Remedy(text, with_commands(record, job, {line.name: name})))
-        yield Finding(cause, tuple(remedies), tuple(quotes))
+        yield Explanation(cause, tuple(remedies), tuple(quotes))
         return

@@ -10,7 +10,7 @@ from ...emulator.classads.evaluation import evaluate, number
 from ...emulator.pool import WARM_UP_S
 from ...emulator.world.host import Host
 from ..record import Record
-from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_line
+from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs, with_line
 from ..wording import clip, duration, ending, listing, times
 from .scripts import printed
 
@@ -20,7 +20,7 @@ _MEMORY = re.compile(r"\b(MemoryUsage|ResidentSetSize|ImageSize)", re.I)
 Firings = list[journal.PolicyFired]
 
 
-def findings(record: Record, job: str) -> Iterator[Finding]:
+def findings(record: Record, job: str) -> Iterator[Explanation]:
     by_effect: defaultdict[str, Firings] = defaultdict(list)
     for event in record.of(journal.PolicyFired, job):
         by_effect[_effect(event.name.upper().replace("_", ""))].append(event)
@@ -110,7 +110,7 @@ def retirement(record: Record, job: str, node: Host, at: float) -> Remedy:
     )
 
 
-def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Finding:
+def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Explanation:
     held = record.logged(job, codes.JOB_HELD)
     quotes = [_quote(record, firings[-1]) for firings in (holds, releases) if firings]
     remedies = []
@@ -131,10 +131,10 @@ def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Findi
         remedies += more_memory(record, job)
     if holds:
         remedies.append(_loosen(record, job, holds[-1]))
-    return Finding(cause, tuple(remedies), tuple(quotes))
+    return Explanation(cause, tuple(remedies), tuple(quotes))
 
 
-def _requeues(record: Record, job: str, firings: Firings) -> Finding:
+def _requeues(record: Record, job: str, firings: Firings) -> Explanation:
     line = record.policy(firings[-1])
     retries = record.command(job, "JobMaxRetries")
     endings = listing(ending(event.status) for event in record.of(journal.ProgramExited, job))
@@ -147,10 +147,12 @@ def _requeues(record: Record, job: str, firings: Firings) -> Finding:
         text = f"Cap the retries{line.at}: {line.name} = {clip(capped, 120)}."
         remedies = [_edit(record, job, firings[-1], text, capped)]
     quote = _quote(record, firings[-1])
-    return Finding(cause, tuple(remedies * (len(firings) > _CAP)), (quote._replace(line=retries or line),))
+    return Explanation(
+        cause, tuple(remedies * (len(firings) > _CAP)), (quote._replace(line=retries or line),)
+    )
 
 
-def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> Finding:
+def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> Explanation:
     event = firings[-1]
     line = record.policy(event)
     verb = {"evict": "evicted", "suspend": "suspended", "remove": "removed"}[effect]
@@ -160,7 +162,7 @@ def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> F
         suffered = min(suffered, sum(e.at >= firings[0].at for e in record.logged(job, codes.EVICTED)))
     if not suffered:
         cause = f"{line.name} became true{where}, but the job's retirement time let it run on."
-        return Finding(cause, quotes=(_quote(record, event),))
+        return Explanation(cause, quotes=(_quote(record, event),))
     cause = f"{line.name} became true{where}, which {verb} the job"
     cause += f" {times(suffered)}." if suffered > 1 else "."
     cause += printed(record, [event.host], event.values, event.at)
@@ -172,4 +174,4 @@ def _interruptions(record: Record, job: str, effect: str, firings: Firings) -> F
             remedies.append(retirement(record, job, record.pool.host(event.host), event.at))
     if _MEMORY.search(" ".join([event.expression, *event.values])):
         remedies += more_memory(record, job)
-    return Finding(cause, (*remedies, _loosen(record, job, event)), (_quote(record, event),))
+    return Explanation(cause, (*remedies, _loosen(record, job, event)), (_quote(record, event),))

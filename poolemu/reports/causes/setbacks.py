@@ -12,7 +12,7 @@ from ...emulator.codes import Hold
 from ...emulator.spec import FileSpec
 from ...properties.scenarios.scenario import Run, Scenario
 from ..record import SETBACKS, Record
-from ..trials import Finding, Quote, Remedy, with_commands, with_step
+from ..trials import Explanation, Quote, Remedy, with_commands, with_step
 from ..wording import clip, duration, ending, job_id, listing, reason_of, sentence, short, times
 from .policies import more_memory, retirement
 
@@ -39,16 +39,16 @@ _FORMATS = {
 }
 
 
-def findings(record: Record, job: str) -> Iterator[Finding]:
+def findings(record: Record, job: str) -> Iterator[Explanation]:
     for event in _latest(record, job):
         if finding := _explain(record, job, event):
             yield finding
     yield from _preempted(record, job)
     if command := _remover(record, job):
-        yield Finding(f"{command.user} removed it with `{clip(command.command, 80)}`.")
+        yield Explanation(f"{command.user} removed it with `{clip(command.command, 80)}`.")
     for event in record.logged(job, codes.RECONNECT_FAILED)[-1:]:
         lease = record.command(job, "JobLeaseDuration")
-        yield Finding(
+        yield Explanation(
             f"The submit host lost touch with {short(event.data['slot'])}, and could not take the job up "
             f"again: {sentence(event.data['reason'])}",
             quotes=(Quote(lease),) if lease and "lease" in event.data["reason"].lower() else (),
@@ -63,7 +63,7 @@ def _latest(record: Record, job: str) -> list[journal.JobEvent]:
     return [event for code, event in latest.items() if code not in _BY_POLICY]
 
 
-def as_logged(record: Record, job: str, broken: bool) -> Iterator[Finding]:
+def as_logged(record: Record, job: str, broken: bool) -> Iterator[Explanation]:
     """The setbacks that `findings` cannot trace further, and a program's failure, in the user log's words."""
     events = [event for event in _latest(record, job) if not _explain(record, job, event)]
     if broken or any(_preempted(record, job)) or record.logged(job, codes.RECONNECT_FAILED, codes.ABORTED):
@@ -78,14 +78,14 @@ def as_logged(record: Record, job: str, broken: bool) -> Iterator[Finding]:
     for end in () if broken or _requeued(record, job) else record.logged(job, codes.TERMINATED)[-1:]:
         if end.data["status"]:
             hosts = listing(event.host for event in record.of(journal.ProgramExited, job)[-1:])
-            yield Finding(f"Its program {ending(end.data['status'])} on {hosts}.")
+            yield Explanation(f"Its program {ending(end.data['status'])} on {hosts}.")
 
 
 def _requeued(record: Record, job: str) -> bool:
     return any(event.data.get("status") is not None for event in record.logged(job, *SETBACKS))
 
 
-def _with_paths(record: Record, job: str, cause: str, reason: str) -> Finding:
+def _with_paths(record: Record, job: str, cause: str, reason: str) -> Explanation:
     """With the submit commands whose files the reason names."""
     lines = {record.path(job, name): line for name in _PATHS if (line := record.command(job, name))}
     words = {word.strip("'\":,()") for word in reason.split()}
@@ -98,8 +98,8 @@ def _with_paths(record: Record, job: str, cause: str, reason: str) -> Finding:
                 name = posixpath.join(line.value, line.name)
                 text = f"Give it a name of its own{line.at}: {line.name} = {name}."
                 remedies.append(Remedy(text, with_commands(record, job, {line.name: name})))
-            return Finding(cause, tuple(remedies), tuple(map(Quote, [line, *inside[:1]])))
-    return Finding(cause)
+            return Explanation(cause, tuple(remedies), tuple(map(Quote, [line, *inside[:1]])))
+    return Explanation(cause)
 
 
 def _actor(record: Record, move: journal.JobStatusChanged, name: str) -> journal.CommandRun | None:
@@ -160,17 +160,17 @@ def _with_file(record: Record, job: str, attribute: str, name: str) -> Scenario:
     return attrs.evolve(scenario, hosts=tuple(hosts))
 
 
-def submitted_on_hold(record: Record, job: str) -> Iterator[Finding]:
+def submitted_on_hold(record: Record, job: str) -> Iterator[Explanation]:
     if any(
         event.ad.get("HoldReasonCode") == Hold.SubmittedOnHold for event in record.of(journal.JobQueued, job)
     ):
         line = record.command(job, "hold")
         asked = any(job in action.jobs for action in record.of(journal.ActionBegun))
         remedies = () if asked or record.jobs[job]["JobStatus"] != codes.HELD else (_release(record, job),)
-        yield Finding("The job was submitted on hold.", remedies, (Quote(line),) if line else ())
+        yield Explanation("The job was submitted on hold.", remedies, (Quote(line),) if line else ())
 
 
-def _explain(record: Record, job: str, event: journal.JobEvent) -> Finding | None:
+def _explain(record: Record, job: str, event: journal.JobEvent) -> Explanation | None:
     code = event.data.get("code", 0)
     held = event.code == codes.JOB_HELD
     verb, reason = "held" if held else "evicted", event.data.get("reason", "")
@@ -178,18 +178,18 @@ def _explain(record: Record, job: str, event: journal.JobEvent) -> Finding | Non
         cause = f"{command.user} ran `{clip(command.command, 80)}` at {duration(command.started_at)}"
         waiting = held and record.jobs[job]["JobStatus"] == codes.HELD
         remedies = (_release(record, job),) if waiting else ()
-        return Finding(f"{cause}, which {verb} the job.", remedies)
+        return Explanation(f"{cause}, which {verb} the job.", remedies)
     if code == Hold.JobOutOfResources:
         line = record.command(job, "RequestMemory")
         cause = f"The job uses more memory than its slot has, so the node killed it and it was {verb}."
-        return Finding(cause, tuple(more_memory(record, job)), (Quote(line),) if line else ())
+        return Explanation(cause, tuple(more_memory(record, job)), (Quote(line),) if line else ())
     if code == Hold.FailedToCreateProcess and (format_ := record.program(job).format) in _FORMATS:
         fault, cure = _FORMATS[format_]
         programs = {
             name: attrs.evolve(program, format="script") for name, program in record.scenario.programs.items()
         }
         remedy = Remedy(cure, attrs.evolve(record.scenario, programs=programs))
-        return Finding(f"{record.path(job, 'Cmd')} {fault}, so it cannot be started.", (remedy,))
+        return Explanation(f"{record.path(job, 'Cmd')} {fault}, so it cannot be started.", (remedy,))
     if "No such file" in reason:
         for attribute in "TransferOutput", "TransferInput", "In", "Iwd", "Cmd":
             line = record.command(job, attribute)
@@ -202,11 +202,11 @@ def _explain(record: Record, job: str, event: journal.JobEvent) -> Finding | Non
                 on_node = attribute == "TransferOutput" or code == Hold.FailedToCreateProcess
                 host = record.visits(job)[-1][1] if on_node else record.submit_host(job)
                 cause = f"The job needs {missing}, which does not exist on {host.name}, so it was {verb}."
-                return Finding(cause, (remedy,), (Quote(line),))
+                return Explanation(cause, (remedy,), (Quote(line),))
     return None
 
 
-def _preempted(record: Record, job: str) -> Iterator[Finding]:
+def _preempted(record: Record, job: str) -> Iterator[Explanation]:
     """The eviction's own code often says nothing of it, so this goes by the negotiator's matches."""
     starts = record.logged(job, codes.EXECUTE)
     preemptions = [match for match in record.of(journal.Matched) if match.preempts]
@@ -226,10 +226,10 @@ def _preempted(record: Record, job: str) -> Iterator[Finding]:
     winner = f"{record.label(match.job)} of {match.submitter.partition('@')[0]}"
     cause = f"At {duration(match.at)} {short(match.slot)} was given to {by}: {winner}."
     cause += f" It lost its slot to another job {times(len(losses))}." * (len(losses) > 1)
-    yield Finding(cause, (remedy,), (Quote(record.knob(host, knob, match.at, daemon)),))
+    yield Explanation(cause, (remedy,), (Quote(record.knob(host, knob, match.at, daemon)),))
 
 
-def _black_hole(record: Record, job: str) -> Iterator[Finding]:
+def _black_hole(record: Record, job: str) -> Iterator[Explanation]:
     """A node that fails at once is the first to be free again, so it draws the retries."""
     exits = record.of(journal.ProgramExited, job)
     for (host, status), number in Counter((e.host, e.status) for e in exits if e.status > 0).most_common(1):
@@ -247,4 +247,4 @@ def _black_hole(record: Record, job: str) -> Iterator[Finding]:
                 f"Keep a retry off the node that failed: {text}.", with_commands(record, job, commands)
             )
             cause = f"It {ending(status)} on {host} {times(number)}: nothing sends a retry to another node."
-            yield Finding(cause, (remedy,), suspect=True)
+            yield Explanation(cause, (remedy,), suspect=True)

@@ -18,7 +18,7 @@ from ...emulator.pool import Pool
 from ...faults import FaultBegan, FaultHealed
 from ...properties.scenarios.scenario import Run
 from ..record import Record, Span
-from ..trials import Finding, Quote, Remedy, with_commands, with_knobs, with_step
+from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs, with_step
 from ..wording import count, duration, job_id, listing
 from .clauses import mismatches, share
 
@@ -41,7 +41,7 @@ class Scene(NamedTuple):
     charged: float  # to its submitter
 
 
-def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[Finding]:
+def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[Explanation]:
     """The reasons for the job's waits, in order of time.
 
     Where a property is `broken`, only the reason that held last is told, and no ordinary wait for room.
@@ -123,7 +123,7 @@ def _submitter(ad: Ad) -> str:
 
 
 def _look(job: str, pool: Pool) -> Scene | None:
-    submit, manager = pool.host(job.partition("#")[0]), pool.manager
+    submit, manager = pool.host(journal.JobName.parse(job).host), pool.manager
     queue = pool.queue(submit) or pool.stored_queue(submit)
     if job_id(job) not in queue:
         return None
@@ -157,7 +157,7 @@ def _look(job: str, pool: Pool) -> Scene | None:
     )
 
 
-def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Finding]:
+def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Explanation]:
     analysis, when = scene.analysis, f"At {duration(scene.at)}"
     submit, manager = record.submit_host(job), record.pool.manager
     rejections = [
@@ -168,9 +168,9 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Finding]:
     reason = next(reversed([event for event in rejections if event.job == job] or rejections), None)
     limit = re.match(r"concurrency limit ([^\s,]+)", reason.reason) if reason else None
     if scene.silent:
-        yield Finding(f"{when} the {listing(scene.silent)} did not answer, so no match could be made.")
+        yield Explanation(f"{when} the {listing(scene.silent)} did not answer, so no match could be made.")
     elif not analysis.total:
-        yield Finding(f"{when} the collector knew of no slots: no node was up, or none had reached it.")
+        yield Explanation(f"{when} the collector knew of no slots: no node was up, or none had reached it.")
     elif not (analysis.willing or analysis.claimed or analysis.full):
         yield from mismatches(record, job, scene.at, analysis)
     elif constraints := _constraints(record, scene):
@@ -180,21 +180,21 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Finding]:
         if not line.value:
             line = record.knob(manager, "CONCURRENCY_LIMIT_DEFAULT", scene.at, "negotiator")
         raised = with_knobs(record, [manager], {line.name: "1000000"})
-        yield Finding(
+        yield Explanation(
             f"{when} the concurrency limit {limit[1]} had no room for the job, whatever slots were free.",
             (Remedy(f"If more such jobs may run at once, raise {line.place}.", raised),),
             (Quote(uses), Quote(line)),
         )
     elif scene.running >= record.config(submit, scene.at, "schedd").int("MAX_JOBS_RUNNING"):
         line = record.knob(submit, "MAX_JOBS_RUNNING", scene.at, "schedd")
-        yield Finding(
+        yield Explanation(
             f"{when} the schedd was running {count(scene.running, 'job')}, which is all that it may.",
             (Remedy(f"Raise {line.place}.", with_knobs(record, [submit], {line.name: "1000000"})),),
             (Quote(line),),
         )
     elif analysis.willing and reason and scene.charged > (held := _most_claimed(record, scene)):
         restart = Run(math.ceil(scene.at), "condor_restart -negotiator", manager.name, "root")
-        yield Finding(
+        yield Explanation(
             f"{count(len(analysis.willing), 'free slot')} would take the job. But at {duration(scene.at)} "
             f"the negotiator was charging {scene.ad['Owner']} for {scene.charged:g} cores, with {held:g} "
             f'really claimed. By its books the fair share is used up, and it says only "{reason.reason}".',
@@ -208,7 +208,7 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Finding]:
         )
 
 
-def _constraints(record: Record, scene: Scene) -> list[Finding]:
+def _constraints(record: Record, scene: Scene) -> list[Explanation]:
     manager, analysis = record.pool.manager, scene.analysis
     config, now = record.config(manager, scene.at, "negotiator"), int(record.scenario.epoch + scene.at)
     found = []
@@ -225,7 +225,7 @@ def _constraints(record: Record, scene: Scene) -> list[Finding]:
             line = record.knob(manager, knob, scene.at, "negotiator")
             remedy = Remedy(f"Loosen or remove {line.place}.", with_knobs(record, [manager], {knob: "True"}))
             found.append(
-                Finding(f"{knob} hides every {what} from the negotiator.", (remedy,), (Quote(line),))
+                Explanation(f"{knob} hides every {what} from the negotiator.", (remedy,), (Quote(line),))
             )
     return found
 
@@ -246,31 +246,35 @@ def _most_claimed(record: Record, scene: Scene) -> float:
     return most
 
 
-def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Finding]:
+def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Explanation]:
     analysis, waited = scene.analysis, f"It waited {duration(wait.seconds)}"
     if analysis.willing:
         willing = f"At {duration(scene.at)} {share(len(analysis.willing), analysis.total)} had room for it"
         if wait.seconds <= cycles_s(record, scene.at):
-            yield Finding(f"{waited} for a negotiation cycle. {willing}.")
+            yield Explanation(f"{waited} for a negotiation cycle. {willing}.")
         elif ramp := _ramp(record, job, scene, f"{waited} in line. {willing}"):
             yield ramp
         elif scene.ahead:
             ahead = f"its owner had {count(scene.ahead, 'idle job')} ahead of it"
-            yield Finding(f"{waited} in line. {willing}, but {ahead}, and a cycle gives each slot out once.")
+            yield Explanation(
+                f"{waited} in line. {willing}, but {ahead}, and a cycle gives each slot out once."
+            )
         elif others := Counter(
             match.job
             for match in record.of(journal.Matched)
             if wait.start <= match.at <= wait.end and match.job != job
         ):
             matches = f"{others.total():,} of the negotiator's matches went to other jobs"
-            yield Finding(f"{waited} in line: {matches}, such as {record.label(others.most_common()[0][0])}.")
+            yield Explanation(
+                f"{waited} in line: {matches}, such as {record.label(others.most_common()[0][0])}."
+            )
         else:
-            yield Finding(f"{waited}. {willing}, and the journal shows no rule that kept it out.")
+            yield Explanation(f"{waited}. {willing}, and the journal shows no rule that kept it out.")
         return
     yield from _for_room(record, job, wait, scene)
 
 
-def _ramp(record: Record, job: str, scene: Scene, opening: str) -> Finding | None:
+def _ramp(record: Record, job: str, scene: Scene, opening: str) -> Explanation | None:
     """The schedd fills what a match leaves of a partitionable slot, but not with jobs that have limits."""
     uses, submit = record.command(job, "ConcurrencyLimits"), record.submit_host(job)
     uses = uses or record.command(job, "ConcurrencyLimitsExpr")
@@ -297,10 +301,10 @@ def _ramp(record: Record, job: str, scene: Scene, opening: str) -> Finding | Non
             often,
         ),
     )
-    return Finding(cause, remedies, (Quote(uses), Quote(interval)))
+    return Explanation(cause, remedies, (Quote(uses), Quote(interval)))
 
 
-def _for_room(record: Record, job: str, wait: Span | None, scene: Scene) -> Iterator[Finding]:
+def _for_room(record: Record, job: str, wait: Span | None, scene: Scene) -> Iterator[Explanation]:
     """`wait` is None where this was the reason for only a part of it."""
     analysis, manager = scene.analysis, record.pool.manager
     waited = f"It waited {duration(wait.seconds)}" if wait else f"At {duration(scene.at)} it was waiting"
@@ -309,7 +313,7 @@ def _for_room(record: Record, job: str, wait: Span | None, scene: Scene) -> Iter
     fits = share(len(analysis.claimed) + len(analysis.full), analysis.total)
     users = listing(f"{name.partition('@')[0]} ({number})" for name, number in scene.holders.most_common())
     if list(scene.holders) == [scene.ad["User"]] and not scene.running:
-        yield Finding(f"{waited}: it fits {fits}, held by a claim that the schedd no longer uses.")
+        yield Explanation(f"{waited}: it fits {fits}, held by a claim that the schedd no longer uses.")
         return
     cause = f"{waited} for room: it fits {fits}, where jobs were running for {users}."
     if scene.ahead:
@@ -330,4 +334,4 @@ def _for_room(record: Record, job: str, wait: Span | None, scene: Scene) -> Iter
             f"Empty a node for it, which evicts the jobs there once their retirement time is up: {drain.run}."
         )
         remedies.append(Remedy(text, with_step(record, drain)))
-    yield Finding(cause, tuple(remedies), tuple(quotes))
+    yield Explanation(cause, tuple(remedies), tuple(quotes))
