@@ -10,7 +10,7 @@ import posixpath
 from collections.abc import Callable
 from typing import Literal, Protocol
 
-from ..messages.content import Content
+from ..messages.content import Content as Content
 
 ROOT = 0
 Access = Literal["read", "write"]

@@ -17,6 +17,7 @@ from ...emulator.classads.analysis import operands, when_empty, whole_slots
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, matches, number, references
 from ...emulator.daemons.startd.rules import REQUIREMENTS
 from ...emulator.jobs.policy import JobPolicy
+from ...emulator.pool import Pool
 from ...emulator.world.host import Host
 
 _STAYS_KEPT = 15
@@ -159,8 +160,8 @@ def _first(ends: Callable[[int], str], trend: _Trend, named: Set[int] = frozense
 class Rounds:
     """The last rounds of one job."""
 
-    def __init__(self, schedd: Host, ad: Ad) -> None:
-        self._schedd, self._entered = schedd, dict(ad)
+    def __init__(self, pool: Pool, schedd: Host, ad: Ad) -> None:
+        self._pool, self._schedd, self._entered = pool, schedd, dict(ad)
         self._stays: deque[_Stay] = deque(maxlen=_STAYS_KEPT)
         self.exited = False
 
@@ -198,7 +199,7 @@ class Rounds:
             if stay.then == codes.RUNNING:
                 slots = [
                     when_empty(slot) | {"Requirements": REQUIREMENTS}
-                    for slot in whole_slots(self._schedd.pool.live_slots())
+                    for slot in whole_slots(self._pool.live_slots())
                 ]
                 ends = functools.partial(_unmatched, slots, trend)
                 if not ends(0) and ends(_AHEAD[-1]):

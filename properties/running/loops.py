@@ -4,6 +4,7 @@ from collections import Counter
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
+from ...emulator.pool import Pool
 from ...emulator.world.host import Host
 from ..scenarios.scenario import Bounds
 from .caps import Cap, Rounds
@@ -16,8 +17,8 @@ _FORECASTS = 4
 class Loops:
     """The counts start afresh with each fault, which makes a new one of these."""
 
-    def __init__(self, bounds: Bounds) -> None:
-        self._bounds = bounds
+    def __init__(self, pool: Pool, bounds: Bounds) -> None:
+        self._pool, self._bounds = pool, bounds
         self.tries: Counter[str] = Counter()  # starts, and failures to start
         self.releases: Counter[str] = Counter()  # by a policy
         self.endless: set[str] = set()
@@ -48,7 +49,7 @@ class Loops:
             counted = starts or count > self.tries[job] + 1
             if counted and count > self._bounds.retries - _ROUNDS_WATCHED and job not in self.abandoned:
                 if job not in self._rounds:
-                    self._rounds[job] = Rounds(schedd, ad)
+                    self._rounds[job] = Rounds(self._pool, schedd, ad)
                 if count > self._allowed.get(job, self._bounds.retries) and not self._plays_on(job, count):
                     self.abandoned[job] = event.at
                     del self._rounds[job]

@@ -86,7 +86,7 @@ class Observer:
         self.runs: dict[tuple[str, str], Run] = {}  # by job and host: a cut can leave a job running twice
         self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
         self.daemons_changed_at: dict[str, float] = {}  # by host
-        self.loops = Loops(scenario.bounds)  # since the last fault
+        self.loops = Loops(pool, scenario.bounds)  # since the last fault
         self.progress_at = 0.0  # when a job that is not looping last got anywhere
         self.matches: dict[str, tuple[int, float]] = {}  # since each job last moved: how many, and the last
         self.hopeless: dict[str, tuple[float, Wait]] = {}  # idle jobs that the drain saw no machine for
@@ -127,7 +127,7 @@ class Observer:
         job = event.job
         if self._counted_since != self.faults.disturbed_at:
             self._counted_since = self.faults.disturbed_at
-            self.loops = Loops(self.scenario.bounds)
+            self.loops = Loops(self.pool, self.scenario.bounds)
         if self.faults.calm:
             self.loops.moved(event, schedd_of(job, self.pool), self.ad(job))
         if job not in self.looping:
