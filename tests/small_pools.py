@@ -9,6 +9,14 @@ from poolemu.properties.scenarios.scenario import Inject, Run, Scenario
 
 USERS = {"alice": 2001, "bob": 2002}
 SUBMIT = Run(0, "condor_submit job.sub")
+DAY_S = 86400
+UNHURRIED = dict.fromkeys(
+    (
+        "NEGOTIATOR_INTERVAL", "UPDATE_INTERVAL", "SCHEDD_INTERVAL", "PERIODIC_EXPR_INTERVAL",
+        "POLLING_INTERVAL", "MASTER_UPDATE_INTERVAL",
+    ),
+    "21600",
+) | {"CLASSAD_LIFETIME": "86400"}  # fmt: skip
 SHARED = {"FILESYSTEM_DOMAIN": "example.org"}
 
 

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from small_pools import broken, fault, jobs, play
-from test_drain import DAY_S, UNHURRIED
+from small_pools import DAY_S, UNHURRIED, broken, fault, jobs, play
 
 from poolemu.cli import run
 from poolemu.properties.scenarios.scenario import Bounds, Run

@@ -1,52 +1,31 @@
-"""The emulator against recordings of real HTCondor 25.14."""
+"""The emulator against the recordings of real HTCondor 25.14."""
 
-import functools
+import tomllib
+from pathlib import Path
 
 import conformance
 import pytest
 
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import load_scenario
+from poolemu.properties.scenarios.loading import load_scenario, load_trace, save_trace
+from poolemu.properties.scenarios.scenario import Trace
+
+EXPECTED = tomllib.loads((Path(__file__).parents[1] / "data" / "conformance-differences.toml").read_text())
 
 
-@functools.cache
-def played(case):
-    return play(load_scenario(case / "scenario.toml"))
+@pytest.mark.parametrize("case", conformance.CASES, ids=lambda case: case.name)
+def test_a_recorded_case_plays_as_it_did_on_real_htcondor(case, tmp_path):
+    """It also breaks no property, draws no warning, and plays the same from its trace with no sockets."""
+    if "refused" in EXPECTED.get(case.name, ()):
+        pytest.skip("it uses what is not modelled")
+    trace = Trace(load_scenario(case / "scenario.toml"), "1", None)
+    ours = play(trace.scenario)
+    found = conformance.differences(ours.to_json(), conformance.recording(case))
+    found += ["warned"] * bool(trace.scenario.warnings) + [broken.property for broken in ours.violations]
+    assert set(found) <= set(EXPECTED.get(case.name, ()))
 
-
-def cases(unless=None):
-    chosen = [case for case in conformance.CASES if unless not in conformance.recording(case)["unstable"]]
-    return pytest.mark.parametrize("case", chosen, ids=lambda case: case.name)
-
-
-@cases()
-def test_the_outcome_is_the_recorded_one(case):
-    real = conformance.recording(case)
-    assert conformance.outcome(played(case).to_json(), real) == conformance.outcome(real, real)
-
-
-@cases(unless="jobs.times")
-def test_events_come_when_they_did(case):
-    ours, real = played(case).to_json(), conformance.recording(case)
-    assert conformance.lateness_s(ours, real) <= (14 if real["caveat"] else 6)
-    if "snapshots.queue" not in real["unstable"]:
-        assert conformance.queues(ours) == conformance.queues(real)
-
-
-@cases(unless="slots.states")
-def test_slots_go_through_the_recorded_states(case):
-    assert conformance.static_slots(played(case).to_json()) == conformance.static_slots(
-        conformance.recording(case)
-    )
-
-
-@cases()
-def test_the_memory_transport_gives_the_same_journal(case):
-    in_memory = play(played(case).scenario, "memory")
-    assert in_memory.pool.journal.events == played(case).pool.journal.events
-    assert in_memory.digest == played(case).digest
-
-
-@cases()
-def test_what_real_htcondor_did_breaks_no_property(case):
-    assert played(case).violations == []
+    stored = load_trace(save_trace(trace, tmp_path, "case"))
+    assert repr(stored) == repr(trace)
+    in_memory = play(stored.scenario, "memory")
+    assert in_memory.pool.journal.events == ours.pool.journal.events
+    assert in_memory.digest == ours.digest

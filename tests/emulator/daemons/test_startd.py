@@ -45,7 +45,7 @@ def test_slot_types_divide_the_machine(settings, expected):
     [
         ("cpus=3", 3, "need 9 Cpus"),
         ("cpus=lots", 1, "not a number"),
-        ("auto", 9, "too few"),
+        ("auto", 9, "need 9 Cpus, of only 8"),
         ("gpus=1", 1, "no resource"),
     ],
 )

@@ -1,7 +1,5 @@
 """Trouble that needs no old bug: it comes from config, workload and faults alone."""
 
-import json
-
 from small_pools import ad, broken, events, fault, jobs, log, play
 
 from poolemu import cli
@@ -45,21 +43,23 @@ def test_a_policy_that_reads_an_undefined_attribute_is_ignored_and_warned_of():
     assert "nothing defined MemoryUsed" in " ".join(Report(outcome).summary().split())
 
 
-def test_a_policy_that_cannot_parse_is_ignored_and_warned_of(tmp_path, capsys):
+def test_a_policy_that_cannot_parse_is_refused_with_its_line(tmp_path, capsys):
     (tmp_path / "site.conf").write_text("SYSTEM_PERIODIC_RELEASE = (HoldReasonCode == 15\n")
     (tmp_path / "job.sub").write_text("executable = job.sh\nhold = true\nqueue\n")
     status = cli.run(["run", f"--config={tmp_path}/site.conf", f"--submit={tmp_path}/job.sub", "--json"])
     out, err = capsys.readouterr()
-    assert (status, json.loads(out)["jobs"][0]["ad"]["JobStatus"]) == (0, 5)
+    assert (status, out) == (2, "")
     assert "site.conf:1: SYSTEM_PERIODIC_RELEASE" in err
 
 
 def test_a_node_that_fails_every_job_is_found_and_a_requirement_cures_it():
     pool = {"nodes": [{}, {"memory": 2048}], "program": {"variants": (Variant(host="node1", exit_code=1),)}}
-    outcome = play(job=jobs(max_retries="50"), **pool)
+    outcome = play(job=jobs(on_exit_remove="ExitCode == 0"), **pool)
     assert broken(outcome) == ["bounded-retries"]
     assert outcome.violations[0].hosts == ("node1",)
     assert "job_machine_attrs" in outcome.violations[0].advice
+    capped = play(job=jobs(max_retries="50"), **pool)
+    assert not capped.violations and "node1" in Report(capped).summary()
     elsewhere = "TARGET.Machine =!= MachineAttrMachine0 && TARGET.Machine =!= MachineAttrMachine1"
     cured = play(job=jobs(max_retries="50", job_machine_attrs="Machine", requirements=elsewhere), **pool)
     assert (cured.violations, ad(cured)["JobStatus"], ad(cured)["ExitCode"]) == ([], 4, 0)

@@ -3,19 +3,11 @@
 import math
 
 import pytest
-from small_pools import ad, broken, fault, jobs, log, play, replay
+from small_pools import DAY_S, UNHURRIED, ad, broken, fault, jobs, log, play, replay
 
 from poolemu.emulator.spec import Variant
 from poolemu.properties.scenarios.scenario import Bounds, Configure, Run
 
-DAY_S = 86400
-UNHURRIED = dict.fromkeys(
-    (
-        "NEGOTIATOR_INTERVAL", "UPDATE_INTERVAL", "SCHEDD_INTERVAL", "PERIODIC_EXPR_INTERVAL",
-        "POLLING_INTERVAL", "MASTER_UPDATE_INTERVAL",
-    ),
-    "21600",
-) | {"CLASSAD_LIFETIME": "86400"}  # fmt: skip
 DENIED = {"DENY_DAEMON": "submit.example.org", "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION": "False"}
 
 

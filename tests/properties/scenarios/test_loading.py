@@ -63,13 +63,6 @@ def test_a_trace_of_format_1_opens_with_no_other_file_or_program(stored, tmp_pat
     assert load_scenario(tmp_path / "alone.toml") == stored
 
 
-@pytest.mark.parametrize("folder", sorted((DATA / "conformance").iterdir()), ids=lambda path: path.name)
-def test_a_recorded_case_loads_without_a_warning_and_survives_a_trace(folder, tmp_path):
-    trace = Trace(load_scenario(folder), "1", None)
-    assert trace.scenario.warnings == ()
-    assert repr(load_trace(save_trace(trace, tmp_path, "case"))) == repr(trace)
-
-
 @settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(pools(), st.composite(lambda draw: jobs.submission(draw))(), st.text(), st.floats(0, 1e9))
 def test_any_scenario_comes_back_from_its_trace_exactly(tmp_path, pool, submission, text, at):
