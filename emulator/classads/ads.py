@@ -89,7 +89,7 @@ def _check_limits(text: str) -> None:
 def parse(text: str, limited: bool = True) -> Any:
     """HTCondor's tree for an expression in the old syntax, which config and submit files use.
 
-    `limited` is off for text that is made of expressions which have already been accepted.
+    Pass `limited=False` to skip the limits on length and depth, for text built from expressions that passed.
     """
     if limited:
         _check_limits(text)

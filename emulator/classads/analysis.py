@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from ..config import gpus
+from . import gpu_ads
 from .ads import Ad, Value, expr, find, is_expr, unparse
 from .evaluation import Special, accepts, attribute, evaluate, is_true, matches, number, references
 
@@ -33,7 +33,7 @@ def _outside_brackets(text: str) -> Iterator[re.Match[str]]:
 
 @functools.lru_cache(maxsize=4096)
 def operands(text: str) -> tuple[str, tuple[str, ...]]:
-    """The outermost `&&` or `||` and what it joins; or no operator, and the text without its brackets."""
+    """Return the outermost `&&` or `||` and its operands. With neither, return "" and the bare text."""
     text = text.strip()
     while text.startswith("(") and next(_outside_brackets(text)).end() == len(text):
         text = text[1:-1].strip()
@@ -49,7 +49,7 @@ def operands(text: str) -> tuple[str, tuple[str, ...]]:
 
 
 def clauses(ad: Ad, name: str, within: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """Each clause, with the attribute that holds it: Requirements opens into the Start that it names."""
+    """Yield (attribute, clause). A clause that only names an attribute, such as Start, yields its clauses."""
     pending = [unparse(ad.get(name, expr("undefined")))]
     while pending:
         operator, parts = operands(pending.pop())
@@ -92,14 +92,14 @@ class Rejection:
 
 
 class Analysis(NamedTuple):
-    """Each slot is in one of the five lists."""
+    """How the pool's slots stand to one job. Each slot is in exactly one of the first five lists."""
 
-    rejected: list[Ad]  # by the job's requirements
-    rejecting: list[Ad]  # by their own
+    rejected: list[Ad]  # the job's requirements reject them
+    rejecting: list[Ad]  # their own requirements reject the job
     claimed: list[Ad]
     full: list[Ad]  # partitionable slots that would match if drained
     willing: list[Ad]
-    rejections: list[Rejection]  # the widest first
+    rejections: list[Rejection]  # the clause that rejects the most slots comes first
 
     @property
     def total(self) -> int:
@@ -115,11 +115,11 @@ def when_empty(slot: Ad) -> Ad:
         return slot
     totals = {name.removeprefix("TotalSlot"): name for name in slot if name.startswith("TotalSlot")}
     amounts = {key: slot[total] for name, total in totals.items() if (key := find(slot, name))}
-    return slot | amounts | gpus.all_available(slot)
+    return slot | amounts | gpu_ads.all_available(slot)
 
 
 def analyse(job: Ad, slots: list[Ad], now: float) -> Analysis:
-    """`now` is Unix time."""
+    """Sort the slots by whether and why they match the job. `now` is Unix time."""
     result = Analysis([], [], [], [], [], [])
     found: dict[tuple[str, str, str], Rejection] = {}
     for slot in whole_slots(slots):
@@ -163,7 +163,7 @@ def _unmet(ad: Ad, other: Ad, now: float) -> Iterator[_Unmet]:
 
 
 def _unmet_by_gpus(job: Ad, slot: Ad, now: float) -> Iterator[_Unmet]:
-    """The slot has too few GPUs, or too few meet one clause of RequireGPUs, or too few meet them all."""
+    """Yield why the slot fails on GPUs: it has too few, or too few meet RequireGPUs or a clause of it."""
     count = "TARGET.GPUs >= RequestGPUs"
     if not is_true(evaluate(expr(count), job, slot, now)):
         yield "Requirements", count, list(values_seen(expr(count), job, slot, now).items())
@@ -178,7 +178,7 @@ def _unmet_by_gpus(job: Ad, slot: Ad, now: float) -> Iterator[_Unmet]:
     ]
     for text in texts or [unparse(job.get("RequireGPUs", False))]:
         seen = [
-            (name if find(job, name) else gpus.PREFIX + name, value)
+            (name if find(job, name) else gpu_ads.PREFIX + name, value)
             for device in devices or [{}]
             for name, value in values_seen(expr(text), device, job, now).items()
         ]

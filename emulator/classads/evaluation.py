@@ -21,7 +21,7 @@ from .nesting import HTCONDOR_DEPTH
 
 
 class Special(enum.Enum):
-    """The results that are no value. Unlike classad2's own, they are false."""
+    """The results UNDEFINED and ERROR. Unlike classad2's own, they are false in Python."""
 
     UNDEFINED = "undefined"
     ERROR = "error"
@@ -106,7 +106,7 @@ def _plan(value: str) -> _Plan:
         elif lower == "currenttime":
             clock = True
         elif lower == "_random":
-            # A draw differs by moment, job and slot, and by nothing else.
+            # The result of random() depends on the time, the job and the slot, and on nothing else.
             clock = True
             names["", "GlobalJobId"] = names["", "Name"] = None
         elif name and lower not in _KEYWORDS:
@@ -122,7 +122,7 @@ def _reach(
     seen: dict[tuple[bool, str], Any],
     room: int = HTCONDOR_DEPTH,
 ) -> bool:
-    """Collect what an expression in `near` can reach. True if that includes the clock."""
+    """Put in `seen` the attributes that an expression in `near` reaches. True if it reads the clock."""
     _, names, clock, anything = _plan(value)
     if anything:
         names = (*(("my", name) for name in near), *(("target", name) for name in far))
@@ -158,7 +158,7 @@ def reads_clock(value: Value, my: Ad, target: Ad = NO_AD) -> bool:
 
 
 def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
-    """A literal, a tuple for a list, a dict for a nested ad, UNDEFINED or ERROR. `now` is Unix time."""
+    """Return a literal, a tuple for a list, a dict for an ad, UNDEFINED or ERROR. `now` is Unix time."""
     if type(value) is not str or not value.startswith(MARK):
         return value
     seen: dict[tuple[bool, str], Any] = {}
@@ -215,7 +215,7 @@ def _in_utc() -> Iterator[None]:
 def _plain(result: Any, sides: tuple[Any, Any], room: int = _MOST_NESTED) -> Any:
     classad = classad2()
     if not room:
-        raise RecursionError  # Python's own limit would strike inside classad2, which crashes of it
+        raise RecursionError  # classad2 crashes if Python's own limit is reached inside it
     if isinstance(result, classad.Value):
         return UNDEFINED if result is classad.Value.Undefined else ERROR
     if isinstance(result, classad.ExprTree):
@@ -239,12 +239,12 @@ def attribute(ad: Ad, name: str, target: Ad = NO_AD, now: float = 0) -> Any:
 
 
 def is_true(result: Any) -> bool:
-    """As HTCondor reads a condition: true, or a number that is not zero."""
+    """Whether HTCondor takes the result for true: it is true, or a number other than zero."""
     return isinstance(result, _NUMBERS) and result != 0
 
 
 def number(result: Any, default: float = 0) -> float:
-    """What is infinite or not a number counts as no number."""
+    """Return the result if it is a finite number, and otherwise the default."""
     return result if isinstance(result, _NUMBERS) and result - result == 0 else default
 
 

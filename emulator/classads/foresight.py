@@ -1,4 +1,4 @@
-"""How long a policy's result is sure to stay as it is, if only the clock moves. This is what saves polling.
+"""When a policy's result can next change if only the clock moves, so that a daemon need not poll until then.
 
 The clock usually enters a policy as `time() - something > limit`. Such a comparison changes at most once, so
 bisection finds when. For any other use of the clock nothing is foreseen, and the policy is polled.
@@ -22,7 +22,7 @@ _CLOCK = re.compile(r"time\s*\(\s*\)|((my|target)\.)?currenttime\s*", re.I)
 _HIDDEN_CLOCK = re.compile(r"(currenttime|daytime|abstime|formattime|random|eval)\s*\(", re.I)
 _ORDER = ("<", "<=", ">", ">=")
 _LOOSER = ("&&", "||", "?", ":", ",", "==", "!=", "=?=", "=!=", "is", "isnt", "&", "|", "^")
-# Brackets through which a growing value keeps its order.
+# Brackets and functions whose result never falls when their argument rises.
 _MONOTONE = re.compile(r"(int|real|floor|ceiling|round|ifthenelse)?\s*\(", re.I)
 _MAX_TOKENS = 5000
 
@@ -30,7 +30,7 @@ Definitions = tuple[tuple[str, str], ...]
 
 
 def _expanded(text: str, definitions: dict[str, str], depth: int = 0) -> list[str] | None:
-    """The tokens, with each attribute that reads the clock replaced by its own."""
+    """Split the text into tokens, writing out each attribute that reads the clock. None if that fails."""
     tokens: list[str] = []
     for token in _TOKEN.findall(text):
         name = token.strip().lower().rpartition(".")[2]
@@ -81,7 +81,7 @@ def _comparison_around(tokens: list[str], at: int) -> str | None:
 
 
 def _brackets_around(tokens: list[str], start: int, end: int) -> tuple[int, int] | None:
-    """The enclosing bracket, if it passes the range's value on: as its whole content, or a branch."""
+    """The range of the enclosing bracket, if its value rises with that of the tokens from start to end."""
     before, after = tokens[start - 1 : start], tokens[end : end + 1]
     if not before or not after or after[0] not in ",)" or not (before == [","] or before[0].endswith("(")):
         return None
@@ -98,7 +98,7 @@ def _brackets_around(tokens: list[str], start: int, end: int) -> tuple[int, int]
 
 @functools.lru_cache(maxsize=4096)
 def _comparisons(text: str, definitions: Definitions) -> tuple[Value, ...] | None:
-    """The comparisons through which alone the clock acts on the expression, or None if it acts otherwise."""
+    """The expression's comparisons with the clock, or None if it also uses the clock in another way."""
     tokens = _expanded(text, dict(definitions))
     if tokens is None:
         return None
@@ -110,7 +110,7 @@ def _comparisons(text: str, definitions: Definitions) -> tuple[Value, ...] | Non
 
 
 def quiet_steps(values: Iterable[Value], my: Ad, target: Ad, now: float, step_s: float) -> int | None:
-    """The first n from 1 for which a result at `now + n * step_s` may differ from now's. None for never."""
+    """The least n >= 1 at which a result at `now + n * step_s` may have changed, or None if none ever can."""
     steps = None
     for value in values:
         if not reads_clock(value, my, target):
@@ -144,7 +144,7 @@ def _first_change(comparison: Value, my: Ad, target: Ad, now: float, step_s: flo
 
 
 def polls_so_far(now: float, origin: float, interval_s: float) -> int:
-    """Of those that come at `origin` plus each whole interval. One that is due but for rounding counts."""
+    """How many polls have been due, if one comes every `interval_s` after `origin`. Allows for rounding."""
     return math.floor((now - origin + 1e-6) / interval_s)
 
 

@@ -23,7 +23,7 @@ _BRACKET, _COMMA, _CHOICE, _PREFIX = -1, 0, 1, 99
 
 
 def depth(text: str, of_name: Callable[[str], int] = lambda _: 0) -> int:
-    """`of_name` gives the depth of what a name refers to. The text need not be valid."""
+    """Count the levels. `of_name` gives the depth of what a name refers to. The text need not be valid."""
     waiting: list[tuple[int, int]] = []  # how tightly each open operator binds, and its left side's depth
     deepest, after_value = 0, False
 

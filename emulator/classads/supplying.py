@@ -1,4 +1,4 @@
-"""Values for the attributes that a job and a slot lack, with which they would match.
+"""Finds values for the attributes that a job and a slot lack, with which the two would match.
 
 The values are drawn from the literals of the expressions themselves, and HTCondor's own code judges each try.
 """
@@ -34,8 +34,8 @@ class Supplied(NamedTuple):
     reader: Condition  # the clause that asks for it
 
 
-# For a clause, a name, and whether the clause looks for it in the job: whether the job is to have it, or
-# the slot; or None if it cannot be given.
+# Decides who gets a missing attribute. Its arguments are the clause, the attribute's name, and whether the
+# clause looks for it in the job. It returns True for the job, False for the slot, and None for neither.
 Chooser = Callable[[Condition, str, bool], bool | None]
 
 
@@ -47,7 +47,7 @@ def _values(texts: list[str]) -> list[Value]:
             values += [value, value + 1, value - 1]
         else:
             values += map(ads.string, [text, *re.findall(r"\w[\w.@-]*", text)[:3]])
-    # A truth value would pass `Capability < 8` too, but nobody's machine has one there.
+    # In a comparison, numbers are tried first: true would satisfy `Capability < 8`, but is no real value.
     first = values[:30] if re.search("[<>]", texts[0]) else []
     ordered = (*first, True, *values[:30], False, 1, "any")
     return list({(type(value), value): value for value in ordered}.values())
@@ -59,7 +59,7 @@ class Supplier:
         self._tries = 0
 
     def solve(self, conditions: list[Condition]) -> list[Supplied] | None:
-        """None if no values were found with which all of them hold."""
+        """Return attributes with which all the conditions hold, or None if none were found."""
         given: list[Supplied] | None = []
         kept: list[Condition] = []
         for condition in conditions:
@@ -113,7 +113,7 @@ class Supplier:
         return None
 
     def _changes(self, clause: Condition, given: list[Supplied]) -> Iterator[list[Supplied]]:
-        """Each way to give one of the attributes that the clause reads, and then each way to give two."""
+        """Yield each way to set one attribute that the clause reads, and then each way to set two."""
         reached = references(ads.expr(clause.text), *self._sides(clause, []))
         texts = [
             clause.text,

@@ -33,16 +33,16 @@ class CronJob(NamedTuple):
     period_s: int
     prefix: str
     slots: tuple[int, ...]  # empty for all
-    reruns: bool  # at each reconfig
-    kills: bool  # a run that lasts until the next is due
+    reruns: bool  # whether it runs again at each reconfig
+    kills: bool  # whether a run is killed when the next is due
     condition: Value
 
 
 class Skipped(NamedTuple):
-    """A listed job that the startd goes on without."""
+    """A listed cron job that the startd skips, because its settings are incomplete or invalid."""
 
     name: str
-    knob: str  # the one at fault
+    knob: str  # the knob that is missing or invalid
     why: str
 
 
@@ -90,13 +90,13 @@ def _read(config: Config, name: str) -> CronJob | Skipped:
 
 
 def _listed(config: Config) -> list[CronJob | Skipped]:
-    """Less the resource monitors, such as that of GPUs, whose output is usage and no attributes."""
+    """Read each job of the job list. Resource monitors are left out: they report usage, not attributes."""
     names = {name.upper(): name for name in config.list(JOBLIST)}.values()
     return [_read(config, name) for name in names if not config.raw(f"STARTD_CRON_{name}_METRICS")]
 
 
 def cron_jobs(config: Config) -> list[CronJob]:
-    """Those that the startd runs. It never asks for an OnDemand one."""
+    """The cron jobs that the startd runs. It never runs an OnDemand job."""
     return [job for job in config.derived(_listed) if isinstance(job, CronJob) and job.mode != ON_DEMAND]
 
 
@@ -105,7 +105,7 @@ def skipped(config: Config) -> list[Skipped]:
 
 
 def undeclared(config: Config, programs: Mapping[str, Program]) -> list[CronJob]:
-    """Those that give nothing, because nobody has said what they print."""
+    """The cron jobs that publish nothing, because the scenario does not declare what they print."""
     return [job for job in cron_jobs(config) if job.program == "*" or job.program not in programs]
 
 
@@ -124,17 +124,17 @@ def program_at(program: Program, host: str, run: int) -> Program:
 
 
 def last_change(program: Program, host: str) -> int:
-    """The run from which the program does the same each time."""
+    """The number of the run after which the program's behaviour no longer changes."""
     return max([1, *(variant.attempt or 0 for variant in program.variants if variant.host in (None, host))])
 
 
 def is_killed(job: CronJob, program: Program) -> bool:
-    """Whether its next turn comes, and ends it, before it has printed anything."""
+    """Whether the startd kills each run of the job for the next, before the run has printed anything."""
     return job.kills and job.mode == PERIODIC and program.seconds > job.period_s
 
 
 def cycle_s(job: CronJob, program: Program) -> float:
-    """From one start to the next. A periodic job that still runs misses its turn."""
+    """The seconds between two starts of the job. A periodic job that is still running skips a period."""
     if job.mode == WAIT_FOR_EXIT:
         return max(1, program.seconds + job.period_s)
     if job.kills:
@@ -159,7 +159,7 @@ def outputs(text: str, prefix: str) -> Iterator[Output]:
 
 
 def attributes_of(job: CronJob, program: Program) -> Iterator[str]:
-    """The names that the job can give, on any host and at any run."""
+    """The names of the attributes that the job can publish, on any host and at any run."""
     yield f"{job.prefix}LastUpdate"
     for text in program.stdout, *(variant.stdout or "" for variant in program.variants):
         for output in outputs(text, job.prefix):
@@ -167,7 +167,7 @@ def attributes_of(job: CronJob, program: Program) -> Iterator[str]:
 
 
 def is_for(ad: Ad, slot: Ad, now: int) -> bool:
-    """Whether a job's ad goes into the slot's. The first of its selectors decides."""
+    """Whether a cron job's ad is merged into this slot's ad. The first of SELECTORS that it has decides."""
     if ads.find(ad, "SlotMergeConstraint"):
         return is_true(attribute(ad, "SlotMergeConstraint", slot, now))
     for name in "SlotName", "Name":

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from ..classads import ads
+from ..classads import ads, gpu_ads
 from ..classads.ads import MARK, UNDEFINED_VALUE, Ad, Value
 from ..classads.evaluation import evaluate, is_true
 from ..errors import BadInput
 from ..spec import HostSpec
 from .settings import Config
 
-PREFIX = "GPUs_"
+PREFIX = gpu_ads.PREFIX
 DEFAULT_CARD: Ad = {
     "DeviceName": "NVIDIA A100-SXM4-40GB",
     "Capability": 8.0,
@@ -35,7 +35,7 @@ def _nested(device: Ad) -> str:
 
 
 def _described(spec: HostSpec, number: int, card: Ad) -> Ad:
-    """The host's GPUs_* attributes win over the GPU's own entry, and that over `card`."""
+    """One GPU's properties: `card`, overridden by the GPU's own entry, then by the host's GPUs_* ones."""
     device: Ad = {"Id": f"GPU-{number + 1:08x}", **card}
     own = spec.gpu_properties[number % len(spec.gpu_properties)] if spec.gpu_properties else {}
     for name, value in own.items():
@@ -55,7 +55,7 @@ def _described(spec: HostSpec, number: int, card: Ad) -> Ad:
 
 
 def _discovery_options(config: Config) -> str:
-    """Empty if discovery is turned off."""
+    """The arguments of condor_gpu_discovery, or "" if discovery is turned off."""
     options = config.text("MACHINE_RESOURCE_INVENTORY_GPUS") or config.text("STARTD_DETECT_GPUS")
     by_default = (
         not config.raw("MACHINE_RESOURCE_INVENTORY_GPUS") and config.raw("STARTD_DETECT_GPUS") is None
@@ -100,36 +100,25 @@ def _common(devices: Sequence[Ad]) -> Ad:
 
 
 def published(config: Config, devices: Sequence[Ad]) -> tuple[Ad, list[Ad]]:
-    """The machine's attributes, and the GPUs. With -not-nested it has CUDACapability, and they only an Id."""
+    """Return the attributes for the machine's ad, and the ad of each GPU.
+
+    With -not-nested the machine gets the properties, such as CUDACapability, and each GPU has only an Id.
+    """
     if "-not-nested" not in _discovery_options(config):
         return {}, list(devices)
     flat = {f"CUDA{name}": value for name, value in _common(devices).items()}
     return flat, [{"Id": device["Id"]} for device in devices]
 
 
-def _attribute_of(identifier: str) -> str:
-    return PREFIX + re.sub(r"\W+", "_", identifier, flags=re.A)
-
-
-def _available(identifiers: Sequence[str]) -> str:
-    return f"{MARK}{{ {','.join(map(_attribute_of, identifiers))} }})/"
-
-
 def slot_attributes(assigned: Sequence[Ad], free: Sequence[Ad]) -> Ad:
     """A partitionable slot is assigned its dynamic slots' GPUs too, but they are not available in it."""
-    shown: Ad = {"AvailableGPUs": _available([str(device["Id"]) for device in free])}
+    shown: Ad = {"AvailableGPUs": gpu_ads.available([str(device["Id"]) for device in free])}
     if assigned:
         shown["AssignedGPUs"] = ",".join(str(device["Id"]) for device in assigned)
     shown |= {PREFIX + name: value for name, value in _common(assigned).items()}
     for device in assigned:
-        shown[_attribute_of(str(device["Id"]))] = f"{MARK}{_nested(device)})/"
+        shown[gpu_ads.attribute_of(str(device["Id"]))] = f"{MARK}{_nested(device)})/"
     return shown
-
-
-def all_available(slot: Ad) -> Ad:
-    """What changes in a partitionable slot's ad when its GPUs are all free."""
-    assigned = slot.get("AssignedGPUs")
-    return {"AvailableGPUs": _available(assigned.split(","))} if isinstance(assigned, str) else {}
 
 
 def meets(device: Ad, wanted: Value | None, job: Ad) -> bool:

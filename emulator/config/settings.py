@@ -26,19 +26,19 @@ class Config:
         self._derived: dict[Callable[[Config], Any], Any] = {}
 
     def derived(self, read: Callable[["Config"], T]) -> T:
-        """What `read` makes of this config, made once for all the processes that share it."""
+        """Return `read(self)`. It is computed once, for all the processes that share this config."""
         if read not in self._derived:
             self._derived[read] = read(self)
         found: T = self._derived[read]
         return found
 
     def raw(self, name: str) -> str | None:
-        """What the user set, for a knob that only another knob names (STARTD_ATTRS)."""
+        """The text that the user set, or None. The knob need not be in the table of knobs."""
         name = name.upper()
         return self.settings.get(self._prefix + name, self.settings.get(name))
 
     def origin(self, name: str) -> str:
-        """The file and line that set the knob, or nothing."""
+        """The file and line that set the knob, or "" if no file did."""
         name = name.upper()
         return self._origins.get(self._prefix + name) or self._origins.get(name, "")
 
@@ -59,7 +59,7 @@ class Config:
         return re.findall(r"[^\s,]+", self.text(name))
 
     def expr(self, name: str) -> ads.Value | None:
-        """None where the knob is unset."""
+        """The knob as a ClassAd value, or None if it is unset."""
         text = self.text(name)
         try:
             return ads.expr(text) if text else None

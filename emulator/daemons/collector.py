@@ -30,13 +30,14 @@ class Collector(Daemon):
 
     def launch(self) -> None:
         self._slots: dict[str, _Slot] = {}
-        # What each startd has said on its connection, which outlasts expiry because only changes follow.
+        # The ads that each startd has sent on its connection. They are kept even after they expire, because
+        # the startd goes on to send only what changed.
         self._said: dict[Connection, dict[str, _Slot]] = {}
-        self._schedds: dict[str, Ad] = {}  # these three by host
+        self._schedds: dict[str, Ad] = {}  # this and the next two are by host
         self._submitters: dict[str, list[Ad]] = {}
         self._masters: dict[str, Ad] = {}
         self._negotiator: Connection | None = None
-        self._gone: dict[str, None] = {}  # what the negotiator has yet to hear
+        self._gone: dict[str, None] = {}  # this and the next three: changes since the negotiator's last query
         self._changed: dict[str, Ad] = {}
         self._new_claim_ids: dict[str, str] = {}
         self._submitters_changed = False

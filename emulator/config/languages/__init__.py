@@ -29,7 +29,7 @@ def read_submit(request: SubmitRequest | Path | str) -> Submission:
 
 
 def jobs_of(file: SubmitFile) -> Submission:
-    """Raises BadInput, with the cause, if there are none."""
+    """The jobs of a submit file. Raises BadInput, with the cause, if it has none."""
     causes = [finding for finding in file.findings if finding.kind == "no-jobs"]
     if not file.groups and causes:
         raise BadInput(str(causes[0]))

@@ -1,4 +1,4 @@
-"""The process in which HTCondor's library parses users' text. It is a script, and imports none of ours.
+"""The process in which HTCondor's library parses users' text. It imports no module of poolemu.
 
 The library exits on a syntax error and spins on a macro loop, so it gets a process of its own, with limits on
 time and memory. The kernel denies that process programs, the network and new executable code.
@@ -76,10 +76,10 @@ class Library:
         self._htcondor.set_subsystem(subsystem, self._htcondor.SubsystemType.Tool)
         self._htcondor.reload_config()
         os.environ.clear()
-        self._htcondor.param.update(detected)  # the library has just put this machine's back
+        self._htcondor.param.update(detected)  # reloading restored this machine's own values
 
     def knobs(self, names: list[str] | None) -> dict[str, str]:
-        """These knobs, or all that have a value, as text. Read directly, a bad number gives the default."""
+        """Expand the named knobs, or all. Each is read as a macro, or a bad number would give the default."""
         param, values = self._htcondor.param, {}
         param[PROBE] = ""
         for name in [name.upper() for name in param] if names is None else names:
@@ -106,7 +106,7 @@ class Library:
             raise ValueError(f"the name of the file {name} is not UTF-8; rename it") from error
 
     def items_of(self, arguments: str, lines: list[str]) -> list[dict[str, str]]:
-        """Those of `queue ARGUMENTS FILE`, where the file holds these lines."""
+        """The items of `queue ARGUMENTS FILE`, where the file holds these lines."""
         self._root.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         return list(self._htcondor.Submit(f"queue {arguments} {self._root}\n").itemdata() or ())
 
@@ -119,7 +119,7 @@ class Library:
     def _expanded(self, name: str) -> str:
         try:
             return str(self._submit.expand(name))
-        except KeyError:  # the library's word for an empty value
+        except KeyError:  # the library raises this for an empty value
             return ""
 
     def expand(self, names: list[str], jobs: list[dict[str, str]]) -> list[list[str]]:

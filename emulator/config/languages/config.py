@@ -4,7 +4,8 @@ The library starts from its defaults, a made-up machine and `use security:recomm
 user's files then set or change. The folder of a file that the user names stands for /etc/condor, so that this
 machine's own is never read.
 
-Like hosts are read once, under a stand-in name that is then replaced, unless the files can tell names apart.
+Hosts with the same files and size share one reading, made under a stand-in name that is then replaced. If
+the files compute with the host's name, they are read again for each host.
 """
 
 import bisect
@@ -106,8 +107,8 @@ class HostConfig:
 
     settings: dict[str, str]
     origins: dict[str, str]
-    statements: tuple[Statement, ...] = ()  # those that took effect
-    skipped: tuple[Statement, ...] = ()  # those in a branch not taken
+    statements: tuple[Statement, ...] = ()  # the statements that took effect
+    skipped: tuple[Statement, ...] = ()  # the statements in a branch not taken
     findings: tuple[Finding, ...] = ()
     excluded: tuple[str, ...] = ()  # the files of a folder that HTCondor skips
 
@@ -239,7 +240,7 @@ class ConfigDocument(Document):
         return values
 
     def _failed(self, refusal: Refused) -> BadInput:
-        """The library named no line: find one from the knob or the macro that it does name."""
+        """Make an error from a refusal that names no line. The line is found from the knob that it names."""
         sets = {s.name.upper(): s for s in self.statements if s.kind == "set"}
         if isinstance(refusal, Runaway):
             try:
@@ -256,13 +257,13 @@ class ConfigDocument(Document):
         return BadInput(f"{suspects[0].origin if suspects else files}: {said}")
 
     def tells_hosts_apart(self, config: HostConfig) -> bool:
-        """Whether a host's name can do more than appear in a value."""
+        """Whether the result depends on the host, beyond the host's name being copied into values."""
         defined = [(s.name, s.value) for s in self.statements if s.kind == "set"]
         self.load(stop=0)
         defaults = [name for name, value in self.knobs().items() if "poolemu-any-" in value]
         personal = [name for name, value in config.settings.items() if "poolemu-any-" in value]
         varying = macros.dependants([*self.machine.identity(), *defaults, *personal], defined)
-        # A roll matters only if the model can come to read it; UPDATE_OFFSET is a common one that it cannot.
+        # $RANDOM_INTEGER differs by host, but matters only in a modelled knob (not UPDATE_OFFSET).
         rolled = macros.dependants([s.name.upper() for s in self.statements if macros.rolls(s.text)], defined)
         listed = " ".join(
             value for name, value in config.settings.items() if name.endswith(("_ATTRS", "_EXPRS"))
@@ -283,7 +284,7 @@ class ConfigDocument(Document):
 
 
 def _reason(said: str) -> str:
-    """The library's own words, less those about the file that it was given."""
+    """The library's error message, without its references to the temporary file that it read."""
     lines = [re.sub(r'.*?"[^"]*", Line \d+:\s*|^[\d/]+ [\d:]+ ', "", line) for line in said.splitlines()]
     kept = (line.strip() for line in lines if not re.match("Configuration Error|at use ", line))
     return "; ".join(line for line in kept if line)
@@ -333,7 +334,7 @@ class ConfigReader:
         except BadInput as error:
             if isinstance(error.__cause__, Runaway):
                 raise
-            return None  # it may be the stand-in's name that is at fault; if not, a real host says so
+            return None  # the stand-in name may be the cause; if not, reading for a real host raises
         return None if document.tells_hosts_apart(config) else config
 
     def _resolve(self, document: ConfigDocument) -> HostConfig:

@@ -1,4 +1,4 @@
-"""Files and all that they include, as one text for the library, with a way back to their lines.
+"""Joins files and their includes into one text for HTCondor's library, and remembers each line's origin.
 
 Each branch of an `if` sets a marker, so the library itself says which statements took effect. An `include` is
 followed here: the library reads the text so far and expands the file's name, and the file is spliced in.
@@ -165,7 +165,7 @@ class Document(abc.ABC):
 
 
 def is_file(path: Path) -> bool:
-    """Also for a name that is too long, or under a folder that may not be entered."""
+    """Like Path.is_file, but False for a name that is too long or a folder that may not be entered."""
     try:
         return path.is_file()
     except OSError:
@@ -173,5 +173,5 @@ def is_file(path: Path) -> bool:
 
 
 def exists(path: Path) -> bool:
-    """Likewise, and for a folder too."""
+    """Whether there is a file or a folder at the path. Like `is_file`, it never raises."""
     return os.path.exists(path)  # noqa: PTH110 (Path.exists raises for such names)

@@ -1,4 +1,4 @@
-"""Config folders: a part of one, and what to say of one that gives no file."""
+"""Config folders: reading only some files of one, and the error for one that holds no config file."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ _OPTIONS = {
 
 
 class Part(NamedTuple):
-    """A folder, less the files of those names."""
+    """A config folder, to be read without the named files."""
 
     folder: Path
     without: tuple[str, ...]
@@ -35,7 +35,7 @@ def option_for(folder: Path) -> str:
 
 
 def dangling(path: Path) -> str:
-    """Nothing, unless the path is a link that leads nowhere."""
+    """Describe the path if it is a broken symbolic link. Otherwise return ""."""
     try:
         broken = path.is_symlink() and not path.exists()
     except OSError:

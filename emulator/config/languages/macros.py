@@ -23,7 +23,7 @@ def computes(text: str) -> bool:
 
 
 def calculates(text: str) -> bool:
-    """As `computes`, less `$F()`, which only cuts at dots and slashes and so leaves any number whole."""
+    """Like `computes`, but ignores `$F()`, which only cuts at dots and slashes and so changes no number."""
     return computes(re.sub(r"\$F[a-z]*\(", "(", text))
 
 
@@ -37,7 +37,7 @@ def mentions(text: str) -> list[str]:
 
 
 def dependants(names: Iterable[str], definitions: Iterable[tuple[str, str]]) -> set[str]:
-    """The upper-case names, and all that are defined through them."""
+    """The given upper-case names, and every macro whose definition depends on one of them."""
     users: dict[str, list[str]] = {}
     for name, value in definitions:
         for used in mentions(value):
@@ -51,7 +51,10 @@ def dependants(names: Iterable[str], definitions: Iterable[tuple[str, str]]) -> 
 
 
 def refuse_loops(values: Mapping[str, str], origins: Mapping[str, str]) -> None:
-    """Both are by upper-case name. A macro that names itself means its earlier value, which is no loop."""
+    """Raise BadInput if macros refer to each other in a loop. Both mappings are by upper-case name.
+
+    A macro that names itself means its earlier value, which is no loop.
+    """
     graph = {name: [used for used in references(value) if used != name] for name, value in values.items()}
     try:
         graphlib.TopologicalSorter(graph).prepare()

@@ -1,4 +1,4 @@
-"""This side of the child process (`child.py`) in which HTCondor's library reads users' text."""
+"""Starts and talks to the child process (`child.py`) in which HTCondor's library reads users' text."""
 
 import contextlib
 import json
@@ -42,7 +42,7 @@ class Sandbox:
         self._log = Path(scratch, "log")
         here = Path(__file__).parent
         environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PATH") if name in os.environ}
-        # The folder of a user's files is no place to import from.
+        # The child must not import from the current folder, which holds the user's files.
         paths = [path for path in sys.path if Path(path).resolve() != Path.cwd() and path]
         with self._log.open("a") as log:
             child = subprocess.Popen(

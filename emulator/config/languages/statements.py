@@ -54,7 +54,7 @@ def read_text(path: Path, shown: str, limit: int = MAX_FILE_BYTES, errors: str =
 
 
 def shown_as(path: Path, base: Path) -> str:
-    """How messages name a file: from the base folder, unless that is the long way round."""
+    """The path as messages show it: relative to the base folder, unless that would start with ../../."""
     near = os.path.relpath(path, base)
     return plain(str(path) if path.is_absolute() and near.startswith("../../") else near)
 
@@ -75,7 +75,7 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str, str]]:
 
 
 def scan(text: str, file: str, line: int | None = None) -> list[Statement]:
-    """With `line`, the text is a string in another file, and all of it is said to stand there."""
+    """Cut the text into statements. For a string inside another file, `line` is the origin of all."""
     statements = []
     open_ifs: list[str] = []
     lines = _logical_lines(text.removeprefix(BOM))

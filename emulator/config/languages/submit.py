@@ -51,19 +51,19 @@ class SubmitRequest:
 @attrs.frozen
 class SubmitFile:
     groups: Submission
-    statements: tuple[Statement, ...]  # those that took effect
+    statements: tuple[Statement, ...]  # the statements that took effect
     skipped: tuple[Statement, ...]
     findings: tuple[Finding, ...]
 
 
 def command_key(key: str) -> str:
-    """As a JobGroup spells it."""
+    """The key of a submit command in a JobGroup: lower case, or `my.Name` for a custom attribute."""
     custom = re.match(r"(?:my\.|\+)(.*)", key, re.I)
     return f"my.{custom[1]}" if custom else key.lower()
 
 
 def _assignment(key: str, value: str) -> str:
-    """The long form would take a value that starts with # for a comment."""
+    """Write `key = value`. The `@=` form is used only if needed, since it takes a leading # for a comment."""
     long = "\n" in value or value.endswith("\\")
     return f"{key} @={OURS}\n{value}\n@{OURS}\n" if long else f"{key} = {value}\n"
 
@@ -76,8 +76,8 @@ class SubmitDocument(Document):
         self._jobs = self._expanded = 0
         self._origins: dict[str, str] = {}  # by upper-case name
         self._taken = {""}
-        self._noted = 0  # the statements whose origins are known
-        self._start = 0  # the statements that `_state` stands for
+        self._noted = 0  # how many statements have had their origins recorded
+        self._start = 0  # how many statements `_state` already includes
         source, today = request.source, time.gmtime(request.now)
         self._shown = shown_as(source, base) if isinstance(source, Path) else request.name
         self._automatic = {

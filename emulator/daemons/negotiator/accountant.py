@@ -1,8 +1,9 @@
 """The accountant: what each submitter uses, and the priority that follows from it.
 
 The real priority approaches the weight in use, halving the distance every PRIORITY_HALFLIFE, and never
-falls below 0.5. Times the submitter's factor it is the effective priority, of which less is better. Each
-cycle counts usage afresh from the claimed slots; a match is charged its slot's whole weight until then.
+falls below 0.5. The effective priority is the real one times the submitter's factor, and lower is better.
+Each cycle counts usage afresh from the claimed slots. Until the next cycle, a new match is charged the whole
+weight of its slot, even of a partitionable one.
 """
 
 from collections.abc import Iterable
@@ -31,7 +32,7 @@ class Account(msgspec.Struct, array_like=True):
 
 class Accountant:
     def __init__(self, config: Config, saved: Any = (0, {})) -> None:
-        """`saved` is what `state` gave to an earlier negotiator."""
+        """`saved` is the result of `state`, as an earlier negotiator wrote it to its log."""
         self.config = config
         self.updated, self.accounts = msgspec.convert(saved, tuple[int, dict[str, Account]])
 
@@ -66,7 +67,7 @@ class Accountant:
         return slot_weight if self.config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS") else 1
 
     def age(self, now: int) -> None:
-        """Charge the time since the last call at the usage that was then counted."""
+        """Update the priorities for the time since the last call, taking usage to have stayed the same."""
         seconds, self.updated = now - self.updated, now
         if seconds <= 0:
             return
@@ -81,7 +82,7 @@ class Accountant:
                 account.last_used = now
 
     def recount(self, claims: Iterable[tuple[str, float, int]]) -> None:
-        """Each claim is a submitter, a slot's weight, and how many such slots it holds."""
+        """Replace all usage. Each claim is a submitter, a slot's weight, and how many such slots it holds."""
         for account in self.accounts.values():
             account.slots, account.weight = 0, 0
         for submitter, slot_weight, count in claims:

@@ -1,62 +1,14 @@
-"""One negotiation cycle: who gets a turn, how much it may take, and which slots its jobs get.
+"""One negotiation cycle. It brings the accountant up to date, and joins sharing to placing."""
 
-The pool is a pie, shared among the submitters in inverse proportion to their priorities. They take turns,
-best first. What one leaves is shared again among the rest, in further spins, until nothing changes. In the
-first spin, a submitter past its share may still have the slots that prefer its jobs by their RANK.
-"""
-
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
-import attrs
-
-from ...classads.ads import Ad, is_expr
-from ...classads.evaluation import number
+from ...classads.ads import Ad
+from . import sharing
 from .accountant import Accountant
-from .limits import Limits
-from .matching import Policy, Verdict, Way, allows, rank
-from .slots import Key, Kind, Slots
-
-# What the negotiator puts into a slot's ad, and changes while the slot does not.
-_ACCOUNTED = frozenset({"remoteuserprio", "remoteuserresourcesinuse"})
-_MAX_VERDICTS = 10_000
-
-
-class Submitter(NamedTuple):
-    """One user's jobs at one schedd."""
-
-    name: str
-    host: str
-    idle: int
-    heard: int
-
-
-@attrs.define
-class Turn:
-    submitter: Submitter
-    limit: float  # the weight that it may add to what it has
-    may_exceed: bool
-    used: float = 0
-    used_unclaimed: float = 0
-    wants_more: bool = False  # its share held it back, so it stays for the next spin
-
-    def permits(self, used: float, cost: float) -> bool:
-        """A submitter with any share left gets its first slot, however large."""
-        return used + cost <= self.limit or used <= 0 < self.limit
-
-
-class Match(NamedTuple):
-    slot: str
-    way: Way
-    limits: str
-
-
-class _Offer(NamedTuple):
-    order: tuple[float, ...]
-    kind: Kind
-    verdict: Verdict
-    names: list[str]  # the next to give out is last
+from .matching import Policy, allows
+from .placing import Placer
+from .sharing import Group, Submitter, Turn
+from .slots import Slots
 
 
 class Cycle:
@@ -68,247 +20,21 @@ class Cycle:
         matched_limits: Mapping[str, str],
         now: int,
     ) -> None:
-        """Bring the accountant up to date. `matched_limits` are those that earlier matches took, by slot."""
-        self._policy, self._slots, self._accountant, self._now = policy, slots, accountant, now
-        self._limits = Limits(accountant.config)
-        self._free: dict[Kind, list[str]] = {}
-        self.taken: dict[str, None] = {}
-        self._pie_left = 0.0
-        self._kinds = kinds = self._visible_kinds()
+        self._policy, self._accountant, self._now = policy, accountant, now
+        self.placer = Placer(policy, slots, accountant, matched_limits, now)
         accountant.age(now)
-        accountant.recount(
-            (kind.user, kind.weight, len(kind.members))
-            for kind in kinds
-            if kind.user and not (policy.discounts_suspended and kind.ad.get("Activity") == "Suspended")
-        )
-        for kind in kinds:
-            if kind.limits:
-                self._limits.take(kind.limits, len(kind.members))
-        for limits in matched_limits.values():
-            self._limits.take(limits)
-
-    def _visible_kinds(self) -> list[Kind]:
-        kinds, constraint = self._slots.kinds(self._now), self._policy.slot_constraint
-        return (
-            kinds
-            if constraint is None
-            else [kind for kind in kinds if allows(constraint, kind.ad, {}, self._now)]
-        )
-
-    def _on_offer(self, kind: Kind) -> bool:
-        if self._policy.preempts:
-            return self._policy.preempts_early or not kind.retires
-        return not kind.claimed or kind.ad.get("PartitionableSlot") is True
-
-    # Sharing
+        accountant.recount(self.placer.claims())
 
     def turns(self, ads: Mapping[str, Sequence[Ad]]) -> Iterator[Turn]:
-        """`ads` are the submitter ads by their schedd's host. A turn is played before the next is drawn."""
-        policy, accountant, now = self._policy, self._accountant, self._now
+        """`ads` are the submitter ads, by their schedd's host. Play each turn before asking for the next."""
+        policy = self._policy
         submitters = [
             Submitter(ad["Name"], host, ad["IdleJobs"], ad["LastHeardFrom"])
             for host in ads
             for ad in ads[host]
             if ad["IdleJobs"] + (ad["RunningJobs"] if policy.preempts else 0) > 0
-            and allows(policy.submitter_constraint, ad, {}, now)
+            and allows(policy.submitter_constraint, ad, {}, self._now)
         ]
-        if not any(submitter.idle for submitter in submitters):
-            return
-        counted = [kind for kind in self._kinds if allows(policy.size_constraint, kind.ad, {}, now)]
-        size = sum(accountant.cost(kind.weight) * len(kind.members) for kind in counted)
-        smallest = min((accountant.cost(kind.weight) for kind in self._kinds), default=math.inf)
-        on_offer = sum(len(kind.members) for kind in self._kinds if self._on_offer(kind))
-        first = True
-        while submitters:
-            shares = self._shares(submitters, size)
-            pie = self._pie_left = sum(self._limit(shares, submitter) for submitter in submitters)
-            if pie <= 0 and not policy.preempts:
-                return
-            if first:
-                submitters.sort(key=lambda submitter: self._precedence(shares, submitter))
-            staying = []
-            for submitter in submitters:
-                turn = Turn(
-                    submitter, min(self._limit(shares, submitter), self._pie_left), first and policy.preempts
-                )
-                if submitter.idle and not first and turn.limit < smallest:
-                    turn.wants_more = True
-                elif submitter.idle:
-                    yield turn
-                if turn.wants_more:
-                    staying.append(submitter)
-            if (self._pie_left >= pie and len(staying) == len(submitters)) or len(self.taken) >= on_offer:
-                return
-            submitters, first = staying, False
-
-    def _shares(self, submitters: Sequence[Submitter], size: float) -> dict[str, float]:
-        priorities = {submitter.name: self._accountant.priority(submitter.name) for submitter in submitters}
-        worst = max(priorities.values())
-        normal = sum(worst / priority for priority in priorities.values())
-        return {name: worst / (priority * normal) * size for name, priority in priorities.items()}
-
-    def _limit(self, shares: Mapping[str, float], submitter: Submitter) -> float:
-        if self._policy.ignores_priorities:
-            return math.inf
-        return max(0, shares[submitter.name] - self._accountant.usage(submitter.name))
-
-    def _precedence(self, shares: Mapping[str, float], submitter: Submitter) -> tuple[object, ...]:
-        """By priority; then the one with less of its share; then by chance, as its ad's time gives it."""
-        usage = self._accountant.usage(submitter.name)
-        due = usage + self._limit(shares, submitter)
-        satisfied = usage / due if due > 0 else math.inf
-        return self._accountant.priority(submitter.name), satisfied, submitter.heard % 1009, submitter
-
-    # Matching
-
-    def place(self, turn: Turn, job: Ad, count: int) -> tuple[list[Match], str | None]:
-        """Slots for `count` jobs like this one, and the reason if the next of them found none."""
-        found: list[Match] = []
-        search: _Search | None = None
-        limits = job.get("ConcurrencyLimits")
-        if not isinstance(limits, str) or is_expr(limits):
-            limits = ""  # an expression is evaluated with each slot
-        while len(found) < count:
-            past_share = turn.used >= turn.limit
-            if past_share and not turn.may_exceed:
-                break
-            if name := self._limits.reached(limits):
-                return found, _limit_reached([name])
-            if search is None or search.only_by_rank != past_share:
-                search = _Search(*self._offers(turn.submitter.name, job, past_share), past_share)
-            picked = self._pick(search, turn)
-            if picked is None:
-                turn.wants_more |= search.over_share or past_share
-                return found, search.reason()
-            found.append(self._take(turn, *picked))
-        turn.wants_more |= turn.used >= turn.limit
-        return found, None
-
-    def _offers(self, submitter: str, job: Ad, only_by_rank: bool) -> tuple[list[_Offer], bool]:
-        """The slots that the job could have, best last, and whether PREEMPTION_REQUIREMENTS withheld any."""
-        priority = self._accountant.priority(submitter)
-        job = {
-            **job,
-            "SubmitterUserPrio": priority,
-            "SubmittorPrio": priority,
-            "SubmitterUserResourcesInUse": float(self._accountant.usage(submitter)),
-            "SubmitterNegotiatingGroup": "<none>",
-            "SubmitterAutoregroup": False,
-        }
-        while (verdicts := self._verdicts(submitter, job)) is None:
-            self._kinds = self._visible_kinds()
-        offers, forbidden = [], False
-        for kind, verdict in verdicts:
-            if only_by_rank and verdict.way is not Way.RANK:
-                continue
-            if kind not in self._free:
-                self._free[kind] = sorted(kind.members, reverse=True)
-            if not self._has_next(free := self._free[kind]):
-                continue
-            if verdict.way is Way.FORBIDDEN:
-                forbidden = True
-            elif verdict.way is Way.FREE:
-                offers.append(_Offer((*verdict.ranks, verdict.way), kind, verdict, free))
-            else:
-                for name in free:
-                    slot = self._as_accounted(self._slots.ads[name], kind)
-                    victim = rank(self._policy.preemption_rank, slot, job, self._now)
-                    offers.append(_Offer((*verdict.ranks, verdict.way, victim), kind, verdict, [name]))
-        offers.sort(key=lambda offer: offer.names[-1], reverse=True)
-        offers.sort(key=lambda offer: offer.order)
-        return offers, forbidden
-
-    def _verdicts(self, submitter: str, job: Ad) -> list[tuple[Kind, Verdict]] | None:
-        """None if the job tells slots apart that were of one kind, and the question must be put again."""
-        key: Key = (submitter, self._slots.key_of(job))
-        verdicts = []
-        for kind in self._kinds:
-            if not self._on_offer(kind):
-                continue
-            if key in kind.verdicts:
-                verdict = kind.verdicts[key]
-            else:
-                slot = self._as_accounted(kind.ad, kind)
-                names, reads_clock = self._policy.reach(job, slot)
-                if self._slots.watch(names):
-                    return None
-                verdict = self._policy.judge(job, slot, submitter, kind.holder, self._now)
-                if not reads_clock and not (kind.holder and _ACCOUNTED.intersection(map(str.lower, names))):
-                    if len(kind.verdicts) >= _MAX_VERDICTS:
-                        kind.verdicts.clear()
-                    kind.verdicts[key] = verdict
-            if verdict is not None:
-                verdicts.append((kind, verdict))
-        return verdicts
-
-    def _as_accounted(self, slot: Ad, kind: Kind) -> Ad:
-        if not (kind.holder and self._policy.preempts):
-            return slot
-        return {
-            **slot,
-            "RemoteUserPrio": self._accountant.priority(kind.holder),
-            "RemoteUserFloor": 0,
-            "RemoteUserResourcesInUse": float(self._accountant.usage(kind.holder)),
-            "CurrentRank": number(slot.get("PreemptingRank"), number(slot.get("CurrentRank"))),
-        }
-
-    def _has_next(self, names: list[str]) -> bool:
-        while names and (names[-1] in self.taken or not self._slots.claim_ids.get(names[-1])):
-            names.pop()
-        return bool(names)
-
-    def _pick(self, search: "_Search", turn: Turn) -> tuple[_Offer, str] | None:
-        fresh, search.fresh = search.fresh, False
-        while search.offers:
-            offer = search.offers[-1]
-            if self._has_next(offer.names):
-                way, cost = offer.verdict.way, self._accountant.cost(offer.kind.weight)
-                # HTCondor has one rule for its first scan of the slots, and one for the list that it keeps.
-                if way is Way.FREE:
-                    within_share = turn.permits(turn.used_unclaimed, cost)
-                elif fresh:
-                    within_share = way is Way.RANK or turn.permits(turn.used, cost)
-                else:
-                    within_share = turn.permits(turn.used, cost) or turn.permits(turn.used_unclaimed, cost)
-                if not within_share:
-                    search.over_share = True
-                elif name := self._limits.reached(offer.verdict.limits):
-                    search.limits_reached[name] = None
-                else:
-                    return offer, offer.names.pop()
-            search.offers.pop()
-        return None
-
-    def _take(self, turn: Turn, offer: _Offer, name: str) -> Match:
-        cost = self._accountant.cost(offer.kind.weight)
-        self.taken[name] = None
-        self._pie_left -= cost
-        turn.used += cost
-        if not offer.kind.holder:
-            turn.used_unclaimed += cost
-        self._limits.take(offer.verdict.limits)
-        self._accountant.charge(turn.submitter.name, self._slots.ads[name], offer.kind.weight)
-        return Match(name, offer.verdict.way, offer.verdict.limits)
-
-
-def _limit_reached(names: Sequence[str]) -> str:
-    return f"concurrency limit {', '.join(sorted(names))} reached"
-
-
-@attrs.define
-class _Search:
-    """What is left for one kind of job, and what has stood in its way."""
-
-    offers: list[_Offer]
-    forbidden: bool
-    only_by_rank: bool
-    fresh: bool = True
-    over_share: bool = False
-    limits_reached: dict[str, None] = attrs.Factory(dict)
-
-    def reason(self) -> str:
-        if self.limits_reached:
-            return _limit_reached(list(self.limits_reached))
-        if self.forbidden:
-            return "PREEMPTION_REQUIREMENTS == False"
-        return "submitter limit exceeded" if self.over_share else "no match found"
+        if any(submitter.idle for submitter in submitters):
+            root = Group("<none>", submitters)
+            yield from sharing.turns(root, self.placer.supply(), self._accountant, policy)

@@ -19,8 +19,10 @@ from ...world.network import Connection
 from ...world.process import NO_TIMER, ConnectionLost
 from ..core.daemon import Daemon, command
 from .accountant import Accountant
-from .cycle import Cycle, Match, Turn
+from .cycle import Cycle
 from .matching import Policy, Way
+from .placing import Match
+from .sharing import Turn
 from .slots import Slots
 
 ACCOUNTANT_LOG = "Accountantnew.log"
@@ -36,7 +38,7 @@ class Negotiator(Daemon):
         self._slots = Slots()
         self._submitters: dict[str, list[Ad]] = {}
         self._queries: Connection | None = None
-        self._matched_limits: dict[str, str] = {}  # by slot, while it may be in the Matched state
+        self._matched_limits: dict[str, str] = {}  # concurrency limits, by slot in the Matched state
         self._rejections: dict[str, str] = {}  # of the last cycle, by job
         self._last_start = self._last_end = -math.inf
         self._asked = False
@@ -84,7 +86,7 @@ class Negotiator(Daemon):
         config, started_at = self.config, self.now
         delay_s, interval_s = config.int("NEGOTIATOR_CYCLE_DELAY"), config.interval("NEGOTIATOR_INTERVAL")
         earliest = max(self._last_end + delay_s, self._last_start + config.int("NEGOTIATOR_MIN_INTERVAL"))
-        # HTCondor counts these in whole seconds.
+        # HTCondor counts these intervals in whole seconds.
         if (second := math.floor(started_at)) < earliest:
             self._wake_in(earliest - second)
             return
@@ -107,13 +109,13 @@ class Negotiator(Daemon):
             ):
                 await self._play(cycle, turn, rejections)
                 spent_s.update(dict.fromkeys((submitter.host, submitter), math.floor(self.now) - began))
-        self._record(started_at, len(cycle.taken), rejections)
+        self._record(started_at, len(cycle.placer.taken), rejections)
         self._last_start, self._last_end = second, math.floor(self.now)
         self._wake_in(max(delay_s, interval_s - (self._last_end - second)))
         self._save()
 
     async def _read_collector(self) -> None:
-        """Raises ConnectionLost."""
+        """Fetch the ads that changed since the last cycle. Raises ConnectionLost."""
         if self._queries is None or not self._queries.open:
             if self._queries is not None:
                 self._queries.close()
@@ -143,7 +145,7 @@ class Negotiator(Daemon):
         await self.work(len(answer.requests))
         for autocluster, count, ad in answer.requests:
             job = self.host.names.job_name(ad)
-            found, reason = cycle.place(turn, ad, count)
+            found, reason = cycle.placer.place(turn, ad, count)
             for match in found:
                 self._grant(schedd, autocluster, match)
                 preempts = "" if match.way is Way.FREE else match.way.name.lower()
@@ -155,7 +157,7 @@ class Negotiator(Daemon):
             elif reason:
                 rejections[job] = submitter.name, reason
         schedd.send(directory.EndNegotiate(), close=True)
-        # The next exchange must not overtake this one, which the real negotiator's one socket rules out.
+        # The real negotiator has one socket to each schedd, so its next exchange cannot overtake this one.
         await self.sleep(min(schedd.ready_at - self.now, timeout_s))
 
     def _grant(self, schedd: Connection, autocluster: int, match: Match) -> None:

@@ -22,7 +22,7 @@ def parse(text: str) -> tuple[tuple[str, float], ...]:
 
 
 class Limits:
-    """What is in use during one cycle."""
+    """How much of each concurrency limit is in use during one cycle."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -40,7 +40,7 @@ class Limits:
             self._used[name] = self._used.get(name, 0) + increment * times
 
     def reached(self, text: str) -> str | None:
-        """The first of these limits that has no room for one more job."""
+        """Return the first limit in the text that has no room for one more job, or None."""
         for name, increment in parse(text):
             if self._used.get(name, 0) + increment > self.maximum(name):
                 return name

@@ -14,7 +14,7 @@ _TOLERATES = f"{MARK}MY.Rank >= MY.CurrentRank)/"
 
 
 class Way(enum.IntEnum):
-    """How a job would get a slot. Of matches that rank alike, the highest is taken."""
+    """How a job would get a slot. Among slots that rank alike, the way with the highest number wins."""
 
     FORBIDDEN = 0  # by PREEMPTION_REQUIREMENTS
     PRIORITY = 1
@@ -59,7 +59,7 @@ class Policy:
         return names, any(reads_clock(*root) for root in roots)
 
     def judge(self, job: Ad, slot: Ad, submitter: str, holder: str, now: int) -> Verdict | None:
-        """`holder` is the submitter whom a match would displace, if any."""
+        """Return None if the job cannot have the slot. `holder` is the submitter that it would displace."""
         if not matches(job, slot, now):
             return None
         if not (holder and self.preempts):

@@ -1,8 +1,8 @@
 """The negotiator's copy of the slot ads, sorted into kinds.
 
-Two slots are of one kind if they agree on every watched attribute, and an attribute is watched once any
-expression has been seen to reach it. So what holds of one slot holds of its kind, and a cycle's cost
-follows the number of kinds. When a job refers to something new, the slots are sorted again.
+An attribute is watched once any expression has referred to it. Two slots are of one kind if they agree on
+every watched attribute. A job that matches one slot therefore matches all of that kind, and the cost of a
+cycle grows with the number of kinds. When a job refers to a new attribute, the slots are sorted again.
 """
 
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _ALWAYS_WATCHED = (
     "SlotWeight", "PartitionableSlot",
 )  # fmt: skip
 _RETIREMENT = "RetirementTimeRemaining"
-# What an expression may find missing from a slot, and is still no attribute of a job.
+# An attribute that a slot refers to and lacks is taken for an attribute of jobs, unless it is one of these.
 _NOT_OF_JOBS = frozenset(
     """
     dslotid dynamicslot jobcurrentstartdate jobstate kflops lastheardfrom machinelastmatchtime mips offline
@@ -44,12 +44,12 @@ class Kind:
 
     def __init__(self, key: Key, ad: Ad, now: int) -> None:
         self.key = key
-        self.ad = ad  # the watched attributes are every member's
+        self.ad = ad  # one member's ad; all members agree on the watched attributes
         self.members: dict[str, None] = {}
         self.verdicts: dict[Key, Any] = {}  # by the kind of job
         self.claimed = ad.get("State") in ("Claimed", "Preempting")
-        self.user = _first(ad, _HOLDER[2:]) if self.claimed else ""  # who is charged
-        self.holder = _first(ad, _HOLDER)  # whom a new match would displace
+        self.user = _first(ad, _HOLDER[2:]) if self.claimed else ""  # the submitter that is charged
+        self.holder = _first(ad, _HOLDER)  # the submitter that a new match would displace
         self.limits = ",".join(ad[name] for name in _LIMITS if isinstance(ad.get(name), str))
         self.retires = _retires(ad)
         weight = number(attribute(ad, "SlotWeight", now=now), 1)
@@ -67,7 +67,7 @@ class Slots:
         self.reset((), ())
 
     def reset(self, of_kinds: Sequence[Value], of_slots: Sequence[Value]) -> None:
-        """Start from the negotiator's own expressions: those that it evaluates by kind, and slot by slot."""
+        """Forget the kinds. The negotiator evaluates `of_kinds` once a kind, and `of_slots` for each slot."""
         self._of_kinds, self._of_slots = of_kinds, of_slots
         self._watched = {name.lower() for name in _ALWAYS_WATCHED}
         self._significant: dict[str, str] = {}
@@ -78,7 +78,7 @@ class Slots:
         self._kinds, self._kind_of, self._unsorted = {}, {}, dict.fromkeys(self.ads)
 
     def watch(self, names: Iterable[str]) -> bool:
-        """True if one of these is new, and the kinds known so far are therefore void."""
+        """Watch these attributes. Return True if one is new, so that the slots must be sorted again."""
         new = {name.lower() for name in names} - self._watched
         if new:
             self._watched |= new
@@ -128,7 +128,7 @@ class Slots:
         return list(self._kinds.values())
 
     def _study(self, ad: Ad) -> bool:
-        """Learn what the expressions reach in a new kind of slot. True if the sorting must start over."""
+        """Watch the attributes that a new kind of slot refers to. Return True if one of them is new."""
         own = [value for value in map(ad.get, self._columns) if value is not None and is_expr(value)]
         reached = [found for value in (*own, *self._of_kinds) for found in references(value, ad)]
         for found in *reached, *(found for value in self._of_slots for found in references(value, ad)):
@@ -141,6 +141,6 @@ class Slots:
         return [self._significant[lower] for lower in sorted(self._significant)]
 
     def key_of(self, job: Ad) -> Key:
-        """Equal for jobs that no expression seen so far can tell apart."""
+        """A key that two jobs share if they agree on every watched attribute."""
         watched = self._watched
         return tuple((name, value, type(value)) for name, value in job.items() if name.lower() in watched)
