@@ -1,7 +1,7 @@
-"""Writing a real file so that it is never seen half-written, and so that nothing else is lost.
+"""Writes real files so that none is seen half-written and no input is overwritten.
 
-Whatever reads a user's file or folder calls `note_input`, and whatever writes one calls `write_atomically`.
-While `guarding_inputs` lasts, which is for one command line, the second refuses what the first has seen.
+Code that reads a user's file or folder calls `note_input`, and code that writes one calls `write_atomically`.
+Inside `guarding_inputs`, which spans one command line, a write to a noted input is refused.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ def guarding_inputs() -> Iterator[None]:
 
 
 def _identity(file: Path | int) -> _Identity | None:
-    """Of a regular file or a folder. Writing to a device or a pipe replaces nothing."""
+    """Identify a regular file or a folder. Return None for a device or pipe, which no write replaces."""
     try:
         status = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
     except (OSError, ValueError):
@@ -40,7 +40,7 @@ def _identity(file: Path | int) -> _Identity | None:
 
 
 def note_input(path: Path) -> None:
-    """A file that is read, or a folder whose every file is read, as those of a config.d are."""
+    """Record that a file is an input, or that every file in a folder is, as in a config.d."""
     if _inputs and (identity := _identity(path)):
         _inputs[-1].setdefault(identity, path)
 
@@ -50,7 +50,7 @@ def _as_input(path: Path) -> Path | None:
 
 
 def real(path: Path) -> Path:
-    """Where the path leads, through any links. It need not exist."""
+    """Resolve the path through any links. It need not exist."""
     return Path(os.path.realpath(path))
 
 
@@ -59,7 +59,7 @@ def _is_stream(path: Path) -> bool:
 
 
 def _standard_stream(path: Path) -> int | None:
-    """The descriptor, if the shell has redirected our own output to this file."""
+    """Return 1 or 2 if our standard output or error is redirected to this file, else None."""
     identity = _identity(path)
     return next((number for number in (1, 2) if identity and _identity(number) == identity), None)
 
@@ -87,7 +87,7 @@ def _refuse_config_folder(folder: Path, shown: object) -> None:
 
 
 def check_folder(folder: Path, shown: str) -> None:
-    """Raise BadInput unless files can be written in it, once it is made. Leaves nothing behind."""
+    """Raise BadInput unless files can be written in the folder, once it is made. Creates nothing."""
     _refuse_config_folder(folder, shown)
     with _blaming(shown):
         place = real(folder)
@@ -95,7 +95,7 @@ def check_folder(folder: Path, shown: str) -> None:
 
 
 def _exists(path: Path) -> bool:
-    """Unlike `Path.exists`, it raises for a loop of links and for a path through a file."""
+    """Return whether the path exists. Raises OSError for a loop of links or a path through a file."""
     try:
         path.stat()
     except FileNotFoundError:
@@ -104,7 +104,7 @@ def _exists(path: Path) -> bool:
 
 
 def check_file(path: Path, shown: str) -> None:
-    """Raise BadInput unless `write_atomically` would write it. Leaves nothing behind."""
+    """Raise BadInput unless `write_atomically` could write this path. Creates nothing."""
     with _blaming(shown):
         if _exists(path):
             if not (path.is_file() or _is_stream(path)):
@@ -128,8 +128,10 @@ def remove_output(path: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, replace: bool = True) -> None:
-    """A link is followed, and a device or a pipe is written to. With `replace` off, raises FileExistsError
-    if the path is taken."""
+    """Write a file in one step. A link is followed, and a device or a pipe is written to directly.
+
+    With `replace` off, raises FileExistsError if the path is taken.
+    """
     if not replace and os.path.lexists(path):
         raise FileExistsError(path)
     with _blaming(path):

@@ -58,30 +58,30 @@ class Pool:
         await self.kernel.run_until(0)
 
     def host(self, name: str) -> Host:
-        """By its name in the scenario, or its full name."""
+        """Return a host by its name in the scenario, or by its full name."""
         return self.hosts[self.names.find(name).name]
 
     def job_name(self, ad: Ad) -> str:
-        """A job as the journal names it."""
+        """Return the job's name in the journal, such as "submit#1.0"."""
         return self.names.job_name(ad)
 
-    # Looking takes no time and sends nothing. The ads are the daemons' own: do not change them.
+    # The methods below take no virtual time and send no message. Do not change the ads that they return.
 
     def _answering(self, host: Host, kind: str) -> Any:
         daemon = host.listeners.get(kind)
         return None if daemon is None or daemon.paused else daemon
 
     def queue(self, host: Host) -> dict[str, Ad] | None:
-        """The jobs by id, or None while that schedd does not answer."""
+        """Return the ads in this host's job queue by id, or None while its schedd does not answer."""
         schedd = self._answering(host, "schedd")
         return None if schedd is None else schedd.queue.jobs
 
     def stored_queue(self, host: Host) -> dict[str, Ad]:
-        """The jobs that a schedd starting now would find."""
+        """Return the jobs that a schedd would find in its queue log if it started now."""
         return queue_log.replay(host.records(queue_log.QUEUE_LOG).read())[1]
 
     def latest_queue(self, host: Host) -> dict[str, Ad]:
-        """The schedd's jobs, or those that it will find when it is back."""
+        """Return the schedd's jobs, or while it does not answer, those in its queue log."""
         live = self.queue(host)
         return self.stored_queue(host) if live is None else live
 
@@ -115,7 +115,7 @@ def _rare_collections() -> Iterator[None]:
 async def open_pool(
     spec: PoolSpec, transport: str = "loopback", detailed: bool = False
 ) -> AsyncIterator[Pool]:
-    """A pool that is not yet started. After the block it no longer runs, and can still be looked at."""
+    """Yield a pool that is not yet started. After the block it no longer runs, but can still be read."""
     failure: BaseException | None = None
     with contextlib.closing(TRANSPORTS[transport]()) as wires, _rare_collections():
         try:

@@ -44,7 +44,7 @@ class HostSpec:
 
 @attrs.frozen
 class Variant:
-    """How a program differs for one cluster, proc, attempt (from 1) or host. Later variants win."""
+    """Overrides a program for one cluster, proc, attempt (counted from 1) or host. Later variants win."""
 
     cluster: int | None = None
     proc: int | None = None

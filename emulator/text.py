@@ -1,4 +1,4 @@
-"""Users' text stays text on a terminal, in a log and in a report."""
+"""Makes users' text safe to print on a terminal, in a log or in a report."""
 
 import re
 

@@ -50,7 +50,7 @@ __all__ = [
 _HOMES = dict.fromkeys(__all__, "emulator.journal") | {
     "AsyncPool": "async_pool",
     "BadInput": "emulator.errors",
-    "Fate": "emulator.network",
+    "Fate": "emulator.world.network",
     "Fault": "faults",
     "LivePool": "live",
     "Pool": "emulator.pool",

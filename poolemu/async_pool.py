@@ -54,14 +54,14 @@ class AsyncPool:
     async def submit(
         self, file: str | Path, *, host: str | None = None, user: str | None = None
     ) -> StepResult:
-        """condor_submit. A Path is a submit file, and a str is the text of one."""
+        """Run condor_submit. A Path names a submit file, and a str is the text of one."""
         submits = self._player.scenario.submits
         name = next(name for number in self._numbers if (name := f"job{number}.sub") not in submits)
         submits[name] = read_submit(file)
         return await self.run(f"condor_submit {name}", host=host, user=user)
 
     async def inject(self, fault: str, *, lasts: float | None = None, **fields: Any) -> None:
-        """Without `lasts`, a lasting fault is in force until `finish`."""
+        """Inject a fault now. Without `lasts`, a lasting fault stays in force until `finish`."""
         await self._running().play(Inject(self.now, fault, fields, lasts))
 
     async def wait(self, seconds: float) -> None:
@@ -69,7 +69,10 @@ class AsyncPool:
         await self._running().play(Look(self.now + seconds))
 
     async def finish(self) -> None:
-        """Heal, drain and judge. Raises PropertyBroken. The fixture does this if the test has not."""
+        """Heal all faults, let the queue drain, and raise PropertyBroken if a property broke.
+
+        The fixture calls this at the end of the test, if the test has not.
+        """
         if self._outcome is not None:
             return
         self._outcome = outcome = await self._player.finish(None)
@@ -78,7 +81,7 @@ class AsyncPool:
             trace = save_trace(
                 Trace(outcome.scenario, MODEL_VERSION, outcome.digest, first), self._out, first.property
             )
-            # The account tries its advice on further pools, each in a Trio run of its own.
+            # The report tries out its advice on further pools. Each needs its own Trio run, so a thread.
             raise PropertyBroken(await trio.to_thread.run_sync(lambda: Report(outcome, trace).summary()))
 
     def jobs(self) -> dict[str, Ad]:
@@ -93,11 +96,11 @@ class AsyncPool:
         return {short_name(job, pool): dict(ad) for job, ad in ads.items()}
 
     def events(self, job: str) -> list[journal.JobEvent]:
-        """The job's user log."""
+        """Return the events of the job's user log."""
         return [e for e in self._pool.journal.of(journal.JobEvent) if short_name(e.job, self._pool) == job]
 
     def read(self, path: str, *, host: str | None = None) -> bytes:
-        """A file, by default of the first submit host. Raises FileNotFoundError."""
+        """Return a file's bytes, by default from the first submit host. Raises FileNotFoundError."""
         content = peek(self._pool.submit_hosts[0] if host is None else self._pool.host(host), path)
         if content is None:
             raise FileNotFoundError(path)
@@ -140,7 +143,10 @@ async def open_async_pool(
     properties: Sequence[str] = (),
     seed: int | None = None,
 ) -> AsyncIterator[AsyncPool]:
-    """Paths start at `folder`, and traces go to `out`. The other arguments are those of the test's mark."""
+    """Open a pool for a test, with the arguments of its mark.
+
+    Relative paths start at `folder`, and traces are written to `out`.
+    """
     load_plugins()
     base = _scenario(folder, scenario, config, nodes)
     chosen = attrs.evolve(

@@ -6,7 +6,7 @@ from ..errors import BadInput
 from ..spec import Submission
 from ..world.host import Host
 from . import actions, admin, history, queue, shell, status, submit, userprio
-from .tool import Command, CommandResult, Run, Tool
+from .tool import Command, CommandBody, CommandResult, Tool
 
 __all__ = ["COMMANDS", "CommandResult", "check_command", "start_command"]
 
@@ -29,7 +29,7 @@ COMMANDS: dict[str, Command] = {
 }
 
 
-def _read(argv: Sequence[str]) -> Run:
+def _read(argv: Sequence[str]) -> CommandBody:
     if not argv or argv[0] not in COMMANDS:
         raise BadInput(f"poolemu has no command {argv[0] if argv else ''!r}; it has: {' '.join(COMMANDS)}")
     return COMMANDS[argv[0]](argv)

@@ -1,7 +1,8 @@
 """Commands that change queued jobs: condor_hold, release, rm, vacate_job and qedit.
 
-All but the last use two phases. The schedd says what it would do, the tool agrees, and only then does the
-schedd commit. So a tool that fails before it agrees changed nothing, and one that fails after may have.
+All but condor_qedit use two phases. The schedd says what it would do, the tool agrees, and only then does the
+schedd commit. If the tool fails before it agrees, the queue is unchanged. If it fails afterwards, the queue
+may have changed.
 """
 
 import re
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from ..classads import ads
 from ..messages import Address, directory, queue
 from .options import Arguments, Option
-from .tool import JOB_ID, Failure, Peer, Run, Tool, job_selection
+from .tool import JOB_ID, CommandBody, Contact, Failure, Tool, job_selection
 
 ACTIONS: dict[str, queue.Action] = {
     "condor_hold": "hold",
@@ -73,7 +74,7 @@ def _describe(selection: queue.Selection, constraints: list[str]) -> str:
     return f" matching constraint ({text})" if text else ""
 
 
-async def _exchange(tool: Tool, schedd: Peer, request: queue.ActOnJobs) -> dict[str, queue.ActionResult]:
+async def _exchange(tool: Tool, schedd: Contact, request: queue.ActOnJobs) -> dict[str, queue.ActionResult]:
     connection = tool.open(schedd, request)
     unread = "DCSchedd::actOnJobs:6004:Can't read response ad"
     results = (await tool.reply(schedd, connection, queue.ActOnJobsResult, unread)).results
@@ -85,7 +86,7 @@ async def _exchange(tool: Tool, schedd: Peer, request: queue.ActOnJobs) -> dict[
     return results
 
 
-def act_on_jobs(argv: Sequence[str]) -> Run:
+def act_on_jobs(argv: Sequence[str]) -> CommandBody:
     action = ACTIONS[argv[0]]
     arguments = Arguments(argv, (*_COMMON, *_OWN.get(action, ())))
     if not (arguments.words or "all" in arguments or "constraint" in arguments):
@@ -102,7 +103,7 @@ def act_on_jobs(argv: Sequence[str]) -> Run:
         tuple(id_ for id_ in named.ids if "." not in id_), named.owners, arguments.constraint()
     )
 
-    async def act_on_single(tool: Tool, schedd: Peer) -> bool:
+    async def act_on_single(tool: Tool, schedd: Contact) -> bool:
         if "constraint" in arguments:
             tool.warn("Warning, -constraint is ignored for fully qualified job ids")
         results = await _exchange(tool, schedd, queue.ActOnJobs(action, single, reason, subcode))
@@ -119,7 +120,7 @@ def act_on_jobs(argv: Sequence[str]) -> Run:
             tool.warn("\n".join(refusals))
         return len(refusals) < len(single.ids)
 
-    async def act_on_many(tool: Tool, schedd: Peer) -> None:
+    async def act_on_many(tool: Tool, schedd: Contact) -> None:
         jobs = "jobs" + _describe(many, arguments.every("constraint"))
         complaint = f"Couldn't find/{wording.verb} all {jobs}"
         try:
@@ -134,7 +135,7 @@ def act_on_jobs(argv: Sequence[str]) -> Run:
             tool.warn(f"{argv[0]}:0:There are no jobs in the queue")
 
     async def run(tool: Tool) -> None:
-        schedd = Peer(tool.schedd_host(arguments), "schedd")
+        schedd = Contact(tool.schedd_host(arguments), "schedd")
         succeeded = not single.ids or await act_on_single(tool, schedd)
         if many.ids or many.owners or "all" in arguments or "constraint" in arguments:
             await act_on_many(tool, schedd)
@@ -144,12 +145,12 @@ def act_on_jobs(argv: Sequence[str]) -> Run:
     return run
 
 
-async def _has_jobs(tool: Tool, schedd: Peer) -> bool:
+async def _has_jobs(tool: Tool, schedd: Contact) -> bool:
     answer = await tool.request(schedd, queue.QueryJobs(queue.Selection(constraint=False)), queue.JobAds)
     return any(count for counts in answer.totals.values() for count in counts.values())
 
 
-def condor_qedit(argv: Sequence[str]) -> Run:
+def condor_qedit(argv: Sequence[str]) -> CommandBody:
     # A negative number is a value, not an option.
     spaced = [f" {word}" if re.match(r"-[0-9.]", word) else word for word in argv]
     arguments = Arguments(spaced, (*_WHERE, Option("owner", 1, 1), Option("forward", 1)))
@@ -174,7 +175,7 @@ def condor_qedit(argv: Sequence[str]) -> Run:
     selection = job_selection(named, arguments.constraint())
 
     async def run(tool: Tool) -> None:
-        schedd = Peer(tool.schedd_host(arguments), "schedd", "Failed to connect to queue manager")
+        schedd = Contact(tool.schedd_host(arguments), "schedd", "Failed to connect to queue manager")
         spelt = {ads.spell({}, name): value for name, value in edits.items()}
         answer = await tool.request(
             schedd, queue.EditJobs(selection, spelt, "forward" in arguments), queue.JobsEdited

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from .. import codes
 from ..messages import Message, Shutdown, claims, directory
 from .options import Arguments, Option
-from .tool import Failure, Peer, Run, Tool
+from .tool import CommandBody, Contact, Failure, Tool
 
 _TARGETS = (Option("name", 1, 1), Option("pool", 2, 1), Option("all", 2))
 _DAEMONS = ("startd", "schedd", "collector", "negotiator")
@@ -25,7 +25,9 @@ _OPTIONS = {
 }
 
 
-def _send_to_each(arguments: Arguments, kind: str, title: str, message_for: Callable[[str], Message]) -> Run:
+def _send_to_each(
+    arguments: Arguments, kind: str, title: str, message_for: Callable[[str], Message]
+) -> CommandBody:
     async def run(tool: Tool) -> None:
         tool.check_pool(arguments)
         names = [*arguments.every("name"), *arguments.words]
@@ -38,7 +40,7 @@ def _send_to_each(arguments: Arguments, kind: str, title: str, message_for: Call
                 host = tool.named(name, kind) if name else tool.host.known_as
                 if kind == "startd" and "execute" not in host.roles:
                     raise Failure(f"Can't find address for {whom}")
-                peer = Peer(host, kind, f"Can't send {title} command to {whom}")
+                peer = Contact(host, kind, f"Can't send {title} command to {whom}")
                 answer = await tool.request(peer, message_for(name), directory.Acknowledged)
                 if answer.error:
                     raise Failure(f"{peer.complaint}: {answer.error}")
@@ -49,7 +51,7 @@ def _send_to_each(arguments: Arguments, kind: str, title: str, message_for: Call
     return run
 
 
-def tell_master(argv: Sequence[str]) -> Run:
+def tell_master(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, _OPTIONS[argv[0]])
     daemon = arguments.text("daemon").lower() or arguments.last_of(*_DAEMONS)
     if daemon and daemon not in _DAEMONS:
@@ -67,7 +69,7 @@ def tell_master(argv: Sequence[str]) -> Run:
     return _send_to_each(arguments, "master", title, lambda name: message)
 
 
-def condor_vacate(argv: Sequence[str]) -> Run:
+def condor_vacate(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, (*_TARGETS, *_HOW[:2]))
     fast = arguments.last_of("graceful", "fast") == "fast"
     of_slots = any("@" in name for name in (*arguments.every("name"), *arguments.words))
@@ -89,7 +91,7 @@ _DRAIN_OPTIONS = (
 )
 
 
-def condor_drain(argv: Sequence[str]) -> Run:
+def condor_drain(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, _DRAIN_OPTIONS)
     if len(arguments.words) != 1:
         raise arguments.refuse("name one machine")
@@ -109,7 +111,7 @@ def condor_drain(argv: Sequence[str]) -> Run:
         if "execute" not in host.roles:
             raise Failure(f"ERROR: Can't find address for startd {name}")
         command = "CANCEL_DRAIN_JOBS" if "cancel" in arguments else "DRAIN_JOBS"
-        startd = Peer(host, "startd", f"Attempt to send {command} to startd {host.sinful} failed")
+        startd = Contact(host, "startd", f"Attempt to send {command} to startd {host.sinful} failed")
         answer = await tool.request(startd, message, directory.Acknowledged)
         if answer.error:
             raise Failure(f"{startd.complaint}\n{answer.error}")
@@ -124,7 +126,7 @@ def condor_drain(argv: Sequence[str]) -> Run:
     return run
 
 
-def condor_version(argv: Sequence[str]) -> Run:
+def condor_version(argv: Sequence[str]) -> CommandBody:
     Arguments(argv, []).no_words()
 
     async def run(tool: Tool) -> None:

@@ -1,4 +1,4 @@
-"""The text of `condor_q -analyze` and `-better-analyze` for one job, from the pool's one analysis."""
+"""The text that `condor_q -analyze` and `-better-analyze` print for one job."""
 
 import re
 import time
@@ -14,14 +14,17 @@ _STATUS = {codes.HELD: "held", codes.REMOVED: "removed", codes.COMPLETED: "compl
 
 
 def better_analyze(job: Ad, slots: list[Ad], now: float, verbose: bool) -> str:
-    """What follows the schedd's banner. Without `verbose`, clauses are shown only if one rejects a slot."""
+    """Return the text that follows the schedd's banner.
+
+    Without `verbose`, the clauses of Requirements are shown only if they reject some slot.
+    """
     analysis = analyse(job, slots, now)
     lines = _requirements(job, whole_slots(slots), now) if verbose or analysis.rejected else []
     return "\n".join([*lines, *_summary(job, analysis), *_status(job)]) + "\n"
 
 
 def _folded(text: str) -> list[str]:
-    """Broken after `&&` and `||`, each line indented by the brackets that are open."""
+    """Wrap an expression after `&&` and `||`, indenting each line by the brackets that are still open."""
     lines, depth = [" " * 4], 0
     for piece in re.split(r"(?<=&&|\|\|) ", text):
         if lines[-1].strip() and len(lines[-1]) + len(piece) > _WIDTH:
@@ -32,7 +35,7 @@ def _folded(text: str) -> list[str]:
 
 
 def _number(text: str, steps: list[tuple[str, str]]) -> int:
-    """Add the (label, expression) of each operand and then of the whole, and return the whole's number."""
+    """Append a (label, expression) step for each operand, then for the whole. Return the last index."""
     operator, parts = operands(text)
     if not operator:
         steps.append((parts[0], parts[0]))
@@ -72,8 +75,11 @@ def _requirements(job: Ad, slots: list[Ad], now: float) -> list[str]:
 
 
 def _conditions(steps: list[tuple[str, str]], job: Ad, slots: list[Ad], now: float) -> list[tuple[int, int]]:
-    """The steps that decide, with the slots that each matches. An operand that comes after one which
-    settles its operator on every slot is left out, and so is an operator that changes no count."""
+    """Return (step number, slots matched) for each step worth showing.
+
+    An operand is left out if an earlier operand already settles the result on every slot. An operator is left
+    out if it matches as many slots as one of its operands.
+    """
     matched: list[list[bool]] = []
     rows: list[list[int]] = []
     for number, (label, text) in enumerate(steps):

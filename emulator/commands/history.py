@@ -1,4 +1,4 @@
-"""condor_history. It reads the history file, so it works while the schedd is down, unless -name asks one."""
+"""condor_history. It reads the history file, so it works while the schedd is down; -name asks a schedd."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ..messages import queue
 from . import job_tables
 from .options import Arguments, Option
 from .printing import FORMATS, Printer, job_id
-from .tool import JOB_ID, Failure, Peer, Run, Tool, job_selection
+from .tool import JOB_ID, CommandBody, Contact, Failure, Tool, job_selection
 
 _OPTIONS = (
     *FORMATS,
@@ -34,7 +34,7 @@ _UNSENT = (
 
 
 def _last_wanted(arguments: Arguments) -> Value:
-    """The scan ends at the first job of which this holds."""
+    """Return the expression for -since or -completedsince. The scan stops at the first job that meets it."""
     which = arguments.last_of("since", "completedsince")
     text = arguments.text(which, "false")
     if which == "completedsince":
@@ -55,7 +55,7 @@ def _is_selected(ad: Ad, selection: queue.Selection, now: int) -> bool:
     )
 
 
-def condor_history(argv: Sequence[str]) -> Run:
+def condor_history(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, _OPTIONS)
     printer = Printer(arguments)
     selection = job_selection(arguments.words, arguments.constraint())
@@ -66,7 +66,7 @@ def condor_history(argv: Sequence[str]) -> Run:
 
     async def newest_first(tool: Tool) -> list[Ad]:
         if "name" in arguments:
-            schedd = Peer(tool.schedd_host(arguments), "schedd", _UNSENT)
+            schedd = Contact(tool.schedd_host(arguments), "schedd", _UNSENT)
             return (await tool.request(schedd, queue.QueryJobs(queue.Selection(), True), queue.JobAds)).ads
         if "submit" not in tool.host.spec.roles:
             raise Failure(f"Error: {tool.host.fqdn} has no schedd, and so no history file; use -name")

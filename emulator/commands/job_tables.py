@@ -97,7 +97,10 @@ def held(jobs: Sequence[Ad]) -> str:
 
 
 def batches(jobs: Sequence[Ad], whole_clusters: bool, always_hold: bool) -> str:
-    """One row a cluster, or a batch name. A job that is gone counts as done only in a whole cluster."""
+    """Return the table of `condor_q -batch`: one row for each cluster or batch name.
+
+    Jobs that have left the queue are counted as done only if the query selected whole clusters.
+    """
     clusters: dict[int, list[Ad]] = {}
     for ad in jobs:
         clusters.setdefault(ad["ClusterId"], []).append(ad)
@@ -141,7 +144,7 @@ def _progress(clusters: list[list[Ad]], whole_clusters: bool) -> list[str]:
 
 
 def counted(states: Mapping[int, int]) -> dict[str, int]:
-    """Jobs by status, under the names of the schedd's summary ad."""
+    """Count the jobs by status, under the attribute names of the schedd's summary ad."""
     jobs = Counter(states)
     return {
         "Jobs": jobs.total(),

@@ -26,12 +26,12 @@ class Given(NamedTuple):
 
 
 class Arguments:
-    """Raises BadInput for an option that the command lacks, or that lacks its values."""
+    """A parsed command line. Raises BadInput for an unknown option, or for one whose values are missing."""
 
     def __init__(self, argv: Sequence[str], options: Sequence[Option]) -> None:
         self.command = argv[0]
         self.given: list[Given] = []
-        self.words: list[str] = []  # all that belongs to no option
+        self.words: list[str] = []  # the arguments that belong to no option
         if any(re.search("[\0\ud800-\udfff]", word) for word in argv):
             raise self.refuse("an argument is not UTF-8 text")
         position = 1
@@ -83,13 +83,13 @@ class Arguments:
         return int(text)
 
     def limit(self, name: str) -> int | None:
-        """The most results that an option allows, if it is given."""
+        """Return the limit that this option sets on the number of results, or None if it is not given."""
         if name in self and self.integer(name, 0) < 1:
             raise self.refuse(f"-{name} requires a number above zero")
         return self.integer(name, 0) or None
 
     def last_of(self, *names: str) -> str:
-        """Which of several options that exclude one another holds, if any."""
+        """Of options that exclude one another, return the name of the last one given, or "" if none is."""
         return next((given.name for given in reversed(self.given) if given.name in names), "")
 
     def expression(self, text: str) -> Value:
@@ -99,7 +99,7 @@ class Arguments:
             raise self.refuse(str(error)) from error
 
     def constraint(self, *more: str) -> Value:
-        """Every -constraint, and these clauses."""
+        """Return one expression that joins every -constraint and the clauses in `more` with `&&`."""
         clauses = [*self.every("constraint"), *more]
         for clause in clauses:
             self.expression(clause)

@@ -27,19 +27,19 @@ FORMATS = (
 
 _CONVERSION = re.compile(r"%%|%([-+ #0]*)(\d{0,4})((?:\.\d{0,3})?)(?:hh?|ll?|L)?(.?)", re.S)
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
-# Of the cells under a heading, HTCondor measures beforehand only strings and numbers.
+# HTCondor sizes a column by its strings and numbers only. Cells like these do not count.
 _UNMEASURED = re.compile(r"undefined|error|true|false|\{ .* \}|\[ .* \]")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 def amount(ad: Ad, name: str, unset: float = 0) -> float:
-    """An attribute for a column of numbers. Users can set one to anything, infinity included."""
+    """Return an attribute as a finite number, or `unset`. A user can set an attribute to any value."""
     result = number(attribute(ad, name), unset)
     return result if math.isfinite(result) else unset
 
 
 def date(seconds: float) -> str:
-    """The pool's hosts keep UTC."""
+    """Format a Unix time for a table, in UTC, which is the time zone of the pool's hosts."""
     if not 0 <= seconds < 2**40:
         return "    ???    "
     moment = time.gmtime(seconds)
@@ -53,7 +53,7 @@ def duration(seconds: float) -> str:
 
 
 def shown(result: Any) -> str:
-    """What an expression evaluated to, in the old syntax."""
+    """Format the result of an expression in the old ClassAd syntax."""
     if isinstance(result, tuple):
         return "{ " + ",".join(map(shown, result)) + " }"
     if isinstance(result, dict):
@@ -71,7 +71,7 @@ def _as_whole(result: float) -> int:
 
 
 class _Field(NamedTuple):
-    """One expression under a printf format of HTCondor's, which has at most one conversion."""
+    """An expression with the printf format that prints it. HTCondor allows one conversion in a format."""
 
     before: str
     flags: str
@@ -124,7 +124,10 @@ def job_id(ad: Ad) -> str:
 
 
 class Printer:
-    """What the options ask for. Unless `chosen`, the command prints its own table. Raises BadInput."""
+    """Prints ads in the format that the options ask for. Raises BadInput for a bad format.
+
+    `chosen` is false if no format was asked for. The command then prints its own table.
+    """
 
     def __init__(self, arguments: Arguments) -> None:
         self.whole = "jsonl" if "jsonl" in arguments else "json" if "json" in arguments else ""
@@ -158,7 +161,7 @@ class Printer:
             self._headings += [" ID"] * ("j" in modifiers) + list(texts)
 
     def text(self, found: Sequence[Ad], now: int, streamed: bool = False) -> str:
-        """A command that prints each ad as it comes has columns that widen as they must, not beforehand."""
+        """Format the ads. With `streamed`, columns widen row by row, as if each ad came separately."""
         if self.whole == "long":
             return "".join(f"{text}\n" for ad in self._projected(found) if (text := ads.long_form(ad)))
         if self.whole == "jsonl":
@@ -195,6 +198,6 @@ def _json(ad: Ad) -> str:
 
 @functools.lru_cache(maxsize=4096, typed=True)
 def _json_member(name: str, value: Value) -> str:
-    """The library prints a whole ad in no order, and the tools sort it."""
+    """Format one attribute as JSON. The tools sort attributes, and classad2 cannot print an ad sorted."""
     tree = ads.parse(ads.unparse(value)) if ads.is_expr(value) else value
     return str(classad2().ClassAd({name: tree}).printJson()).strip()[2:-2]

@@ -12,7 +12,7 @@ from . import job_tables
 from .analyze import better_analyze
 from .options import Arguments, Option
 from .printing import FORMATS, Printer
-from .tool import Failure, Peer, Run, Tool, job_selection
+from .tool import CommandBody, Contact, Failure, Tool, job_selection
 
 _OPTIONS = (
     *FORMATS,
@@ -76,7 +76,7 @@ class _Query:
         for host in hosts:
             complaint = f"\n-- Failed to fetch ads from: {host.sinful} : {host.fqdn}"
             try:
-                whole += await self._show(tool, Peer(host, "schedd", complaint), slots)
+                whole += await self._show(tool, Contact(host, "schedd", complaint), slots)
             except Failure as failure:
                 tool.fail(failure)
         if self._printer.whole:
@@ -86,8 +86,8 @@ class _Query:
         everybody = self._arguments.words or "allusers" in self._arguments or tool.user in ("root", "condor")
         return not everybody and tool.config.bool("CONDOR_Q_ONLY_MY_JOBS")
 
-    async def _show(self, tool: Tool, schedd: Peer, slots: list[Ad] | None) -> list[Ad]:
-        """Returns the ads to be printed whole, which make one list for all schedds."""
+    async def _show(self, tool: Tool, schedd: Contact, slots: list[Ad] | None) -> list[Ad]:
+        """Print one schedd's jobs. For -long and -json, return them instead: all schedds share one list."""
         selection, printer, only_totals = self._selection, self._printer, "totals" in self._arguments
         if self._only_mine(tool):
             selection = queue.Selection(owners=(tool.user,), constraint=selection.constraint)
@@ -123,7 +123,7 @@ class _Query:
         return []
 
     def _table(self, tool: Tool, jobs: list[Ad]) -> tuple[str, bool]:
-        """The table, and whether totals follow it."""
+        """Return the table of jobs, and whether the lines of totals should follow it."""
         arguments, only = self._arguments, self._only
         cumulative = arguments.last_of("currentrun", "cumulative-time") == "cumulative-time"
         style = arguments.last_of("batch", "nobatch")
@@ -137,5 +137,5 @@ class _Query:
         return job_tables.held(jobs) if only else job_tables.plain(jobs, cumulative), True
 
 
-def condor_q(argv: Sequence[str]) -> Run:
+def condor_q(argv: Sequence[str]) -> CommandBody:
     return _Query(argv).run

@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 
 from ..world.files import ROOT
 from .options import Arguments, Option
-from .tool import Failure, Run, Tool
+from .tool import CommandBody, Failure, Tool
 
 
-def _for_each(arguments: Arguments, names: list[str], verb: str, act: Callable[[Tool, str], None]) -> Run:
+def _for_each(
+    arguments: Arguments, names: list[str], verb: str, act: Callable[[Tool, str], None]
+) -> CommandBody:
     if not names:
         raise arguments.refuse("missing operand")
 
@@ -30,7 +32,7 @@ def _mode(arguments: Arguments, text: str) -> int:
     return int(text, 8)
 
 
-def mkdir(argv: Sequence[str]) -> Run:
+def mkdir(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, [Option("parents", 1), Option("mode", 1, 1)])
     mode = _mode(arguments, arguments.text("mode", "755"))
 
@@ -44,7 +46,7 @@ def mkdir(argv: Sequence[str]) -> Run:
     return _for_each(arguments, arguments.words, "create directory", make)
 
 
-def touch(argv: Sequence[str]) -> Run:
+def touch(argv: Sequence[str]) -> CommandBody:
     def act(tool: Tool, path: str) -> None:
         with contextlib.suppress(IsADirectoryError):
             tool.host.files.touch(path, tool.uid)
@@ -53,7 +55,7 @@ def touch(argv: Sequence[str]) -> Run:
     return _for_each(arguments, arguments.words, "touch", act)
 
 
-def chmod(argv: Sequence[str]) -> Run:
+def chmod(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, [])
     text, *names = arguments.words or [""]
     mode = _mode(arguments, text)
@@ -62,8 +64,8 @@ def chmod(argv: Sequence[str]) -> Run:
     )
 
 
-def useradd(argv: Sequence[str]) -> Run:
-    """The account gets a home folder, as every declared one has."""
+def useradd(argv: Sequence[str]) -> CommandBody:
+    """Add an account to the host, with a home folder like that of an account declared in the scenario."""
     arguments = Arguments(argv, [Option("uid", 1, 1), Option("m", 1)])
     uid = arguments.integer("uid", 0)
     if uid < 1 or len(arguments.words) != 1 or not re.fullmatch(r"\w[\w.-]*", arguments.words[0]):

@@ -1,4 +1,4 @@
-"""condor_status: the collector's ads, which may be stale."""
+"""condor_status. It prints the collector's ads, which may be stale."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ..messages import directory
 from . import status_tables
 from .options import Arguments, Option
 from .printing import FORMATS, Printer
-from .tool import Run, Tool
+from .tool import CommandBody, Tool
 
 _OPTIONS = (
     *FORMATS,
@@ -38,7 +38,7 @@ _CLAUSES = {
 
 
 def _natural(ad: Ad, keys: Sequence[Value], now: int) -> list[tuple[str, float]]:
-    """Digits compare as numbers, so slot1_2 comes before slot1_10."""
+    """Return an ad's sort key. Digits compare as numbers, so slot1_2 comes before slot1_10."""
     results = [evaluate(key, ad, now=now) for key in keys]
     texts = (f"{result + 0:.6f}" if isinstance(result, int | float) else str(result) for result in results)
     return [
@@ -48,7 +48,7 @@ def _natural(ad: Ad, keys: Sequence[Value], now: int) -> list[tuple[str, float]]
 
 
 def _add_children(parents: list[Ad], dynamic: list[Ad]) -> None:
-    """A real partitionable slot lists its children. Ours does not, which keeps its updates small."""
+    """Add the Child* lists to partitionable slots. The startd leaves them out to keep its updates small."""
     children: dict[str, list[Ad]] = {}
     for ad in dynamic:
         children.setdefault(re.sub(r"_[0-9]+@", "@", ad["Name"], count=1), []).append(ad)
@@ -58,7 +58,7 @@ def _add_children(parents: list[Ad], dynamic: list[Ad]) -> None:
             ad[f"Child{name}"] = ads.expr(f"{{{values}}}", limited=False)
 
 
-def condor_status(argv: Sequence[str]) -> Run:
+def condor_status(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, _OPTIONS)
     printer = Printer(arguments)
     modes = [name for name in ("slots", *_CLAUSES, *_KINDS) if name in arguments]

@@ -41,7 +41,7 @@ def _totals(heading: str, rows: dict[str, str], total: str, width: int) -> str:
 
 
 def _state_totals(states: Sequence[tuple[str, str]], width: int) -> str:
-    """Of (platform, state) for each slot."""
+    """Return the totals by platform and state, given a (platform, state) pair for each slot."""
 
     def line(counted: Iterable[str]) -> str:
         counts = Counter(counted)
@@ -110,7 +110,7 @@ def _platform(ad: Ad) -> str:
 
 
 def _occupants(ad: Ad) -> list[tuple[str, str]]:
-    """The state and activity of a slot, or of a partitionable one's children and of what they leave."""
+    """Return (state, activity) for each child of a slot, and for the slot itself unless it is used up."""
     own = ad["State"], ad["Activity"]
     children = list(
         zip(attribute(ad, "ChildState") or (), attribute(ad, "ChildActivity") or (), strict=False)

@@ -18,11 +18,11 @@ from ..jobs.jobad.cautions import cautions
 from ..jobs.jobad.commands import Commands
 from ..jobs.jobad.transfer import full_path
 from ..messages import queue
+from ..messages.content import Content
 from ..spec import JobGroup, Submission
-from ..world.files import Content
 from .options import UNTIL_NEXT_OPTION, Arguments, Option
 from .submit_files import PATHS, Disk
-from .tool import Failure, Peer, Run, Tool
+from .tool import CommandBody, Contact, Failure, Tool
 
 _OPTIONS = (
     Option("append", 1, 1),
@@ -40,16 +40,19 @@ _OPTIONS = (
 
 @attrs.frozen
 class SubmitArguments:
-    """What decides the jobs. `assignments` come before the file, and `append` before each queue statement."""
+    """The arguments of condor_submit that decide which jobs are made.
+
+    `assignments` are read before the submit file, and `append` before each of its queue statements.
+    """
 
     file: str  # "-" for standard input
     append: tuple[str, ...] = ()
     assignments: dict[str, str] = attrs.Factory(dict)
-    queue: str | None = None  # what follows the word in a queue statement
+    queue: str | None = None  # the value of -queue: a queue statement without the word `queue`
 
 
 def parse_arguments(argv: Sequence[str]) -> SubmitArguments:
-    """`argv` starts with the command's name. Raises BadInput."""
+    """Parse condor_submit's command line, which starts with the command's name. Raises BadInput."""
     arguments = Arguments(argv, _OPTIONS)
     pairs = [word.partition("=") for word in arguments.words if "=" in word]
     files = [word for word in arguments.words if "=" not in word] + arguments.every("file")
@@ -106,7 +109,7 @@ def _build(
 
 
 def _refusal(error: jobad.SubmitError, group: JobGroup) -> Failure:
-    """The real tool's words, and then the line at fault, which it does not give."""
+    """Return the real tool's error message, followed by the file and line, which the real tool omits."""
     text = f"ERROR: {error}"
     if error.wrapped:
         text = "\n" + " \n".join(textwrap.wrap(text, 77, break_long_words=False)) + " "
@@ -139,7 +142,7 @@ def _checks_every_file(tool: Tool, arguments: Arguments, commands: Commands) -> 
     return not commands.truth("skip_filechecks")
 
 
-def condor_submit(argv: Sequence[str]) -> Run:
+def condor_submit(argv: Sequence[str]) -> CommandBody:
     file = parse_arguments(argv).file
     arguments = Arguments(argv, _OPTIONS)
     style = arguments.last_of("terse", "verbose")
@@ -162,7 +165,7 @@ def condor_submit(argv: Sequence[str]) -> Run:
             tool.write("" if style == "terse" else "\n0 job(s) submitted.\n")
             return
         which = f"queue manager {host.fqdn}" if "name" in arguments else "local queue manager"
-        schedd = Peer(host, "schedd", f"\nERROR: Failed to connect to {which}")
+        schedd = Contact(host, "schedd", f"\nERROR: Failed to connect to {which}")
         connection = tool.open(schedd, queue.NewCluster())
         granted = await tool.reply(schedd, connection, queue.ClusterGranted)
         if granted.error:
@@ -173,7 +176,7 @@ def condor_submit(argv: Sequence[str]) -> Run:
         if style != "terse":
             tool.write("." * count * (not style) + "\n")
         connection.send(queue.CommitJobs(groups))
-        schedd = Peer(host, "schedd", "\nERROR: Failed to commit job submission into the queue.")
+        schedd = Contact(host, "schedd", "\nERROR: Failed to commit job submission into the queue.")
         committed = await tool.reply(schedd, connection, queue.Committed)
         if committed.error:
             raise Failure(f"{schedd.complaint}\nERROR: {committed.error}")

@@ -1,4 +1,4 @@
-"""What condor_submit looks at on disk. By default that is little: the initial folder and the executable."""
+"""The checks that condor_submit makes on disk. By default it checks only Iwd and the executable."""
 
 import contextlib
 import posixpath
@@ -6,10 +6,10 @@ import posixpath
 from ..classads.ads import Ad
 from ..jobs.assumed import assume, inputs, local, streams
 from ..jobs.jobad.transfer import full_path
-from ..world.files import Content
+from ..messages.content import Content
 from .tool import Failure, Tool
 
-# The attributes that name files. Jobs that agree on all of them need only one look.
+# The attributes that name files. Jobs that agree on all of them are checked once.
 PATHS = ("Iwd", "Cmd", "UserLog", "In", "Out", "Err", "TransferInput", "TransferOutputRemaps")
 _LARGEST_SCRIPT = 1 << 20
 
@@ -26,7 +26,7 @@ class Disk:
         return new
 
     def check(self, ad: Ad, executable: str, every_file: bool) -> None:
-        """`executable` is its name in the submit file."""
+        """Raise Failure if the job's files are unusable. `executable` is as written in the submit file."""
         if self._spec.assume_files:
             assume(self._files, self._spec, ad, self._uid)
         if self._is_new(ad["Iwd"]):
@@ -46,7 +46,7 @@ class Disk:
                 self._files.size(path, self._uid)
         except OSError as error:
             raise Failure(f"\nERROR: Can't access executable file {name}: {error.strerror}") from error
-        # A file that cannot be read passes, as it does the real tool's stat.
+        # An unreadable executable passes, because the real tool only calls stat on it.
         with contextlib.suppress(OSError):
             if self._files.size(path, self._uid) > _LARGEST_SCRIPT:
                 return

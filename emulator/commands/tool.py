@@ -31,7 +31,7 @@ class CommandResult:
     exit: int
     stdout: str
     stderr: str
-    valid: bool  # false if the command was refused for a proper reason
+    valid: bool  # false if it was rightly refused, as for bad usage or a job that does not exist
 
     @property
     def output(self) -> str:
@@ -39,19 +39,23 @@ class CommandResult:
 
 
 class Failure(Exception):
-    """The command ends with this on standard error. Unless `valid`, it was refused for a proper reason."""
+    """Ends a command with exit status 1 and this text on standard error.
+
+    `valid` is true if the request was sound and should have worked, as when a daemon did not answer. It is
+    false if the request was rightly refused.
+    """
 
     def __init__(self, text: str, valid: bool = False) -> None:
         super().__init__(text)
         self.valid = valid
 
 
-Run = Callable[["Tool"], Awaitable[None]]
-# A command reads its arguments, raising BadInput, and gives what is then to be done.
-Command = Callable[[Sequence[str]], Run]
+CommandBody = Callable[["Tool"], Awaitable[None]]
+# A command parses its arguments, raising BadInput if they are wrong, and returns the body to run.
+Command = Callable[[Sequence[str]], CommandBody]
 
 
-class Peer(NamedTuple):
+class Contact(NamedTuple):
     """A daemon that a command talks to, and what the command says when that fails."""
 
     host: HostName
@@ -95,7 +99,7 @@ class Tool(Process):
         self._stderr.append(line + "\n")
 
     def fail(self, failure: Failure) -> None:
-        """Report the failure, and go on."""
+        """Print the failure and set the exit status to 1, without ending the command."""
         self._valid = failure.valid or (self._status == 1 and self._valid)
         self._status = 1
         self.warn(str(failure))
@@ -127,7 +131,7 @@ class Tool(Process):
     # Finding daemons
 
     def named(self, name: str, kind: str, complaint: str = "") -> HostName:
-        """The host of a daemon or slot."""
+        """Return the host of the daemon or slot with this name. Raises Failure if there is none."""
         try:
             return self.host.names.find(name.rpartition("@")[2])
         except BadInput as error:
@@ -150,13 +154,13 @@ class Tool(Process):
 
     # Talking to them
 
-    def open(self, peer: Peer, message: Message) -> Connection:
+    def open(self, peer: Contact, message: Message) -> Connection:
         connection = self.connect(Address(peer.host.name, peer.kind))
         connection.send(message)
         return connection
 
-    async def reply(self, peer: Peer, connection: Connection, expected: type[M], loss: str = "") -> M:
-        """The next message. `loss` is what the real tool says of a connection that breaks here."""
+    async def reply(self, peer: Contact, connection: Connection, expected: type[M], loss: str = "") -> M:
+        """Wait for the next message. `loss` is the real tool's error for a connection that breaks here."""
         try:
             return await self.receive(connection, expected, self.timeout_s)
         except ConnectionLost as lost:
@@ -166,19 +170,19 @@ class Tool(Process):
                 cause = f"CEDAR:6001:Failed to connect to {peer.host.sinful}"
             raise Failure("\n".join(filter(None, (peer.complaint, cause))), valid=True) from lost
 
-    async def request(self, peer: Peer, message: Message, expected: type[M]) -> M:
+    async def request(self, peer: Contact, message: Message, expected: type[M]) -> M:
         connection = self.open(peer, message)
         answer = await self.reply(peer, connection, expected)
         connection.close()
         return answer
 
     async def query_collector(self, kind: directory.AdKind, constraint: Value = True) -> list[Ad]:
-        collector = Peer(self.host.names.manager, "collector", "Error: communication error")
+        collector = Contact(self.host.names.manager, "collector", "Error: communication error")
         return (await self.request(collector, directory.QueryAds(kind, constraint), directory.Ads)).ads
 
 
 def job_selection(words: Sequence[str], constraint: Value) -> queue.Selection:
-    """The jobs that ids, clusters and owners on a command line name."""
+    """Return the selection of jobs named by the job ids, cluster ids and owners on a command line."""
     ids = (id_ for word in words if (id_ := JOB_ID.fullmatch(word)))
     return queue.Selection(
         tuple(".".join(str(int(part)) for part in id_.groups() if part) for id_ in ids),

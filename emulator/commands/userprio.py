@@ -11,7 +11,7 @@ from ..classads.evaluation import evaluate, is_true
 from ..messages import directory
 from .options import Arguments, Option
 from .printing import AUTOFORMAT, Printer, date, duration
-from .tool import Peer, Run, Tool
+from .tool import CommandBody, Contact, Tool
 
 _OPTIONS = (
     *AUTOFORMAT,
@@ -77,7 +77,7 @@ _COLUMNS = (
 
 
 def _table(accounts: list[Ad], views: list[str], earliest: int) -> str:
-    """Of the submitters that have used the pool since `earliest`."""
+    """Return the table of the submitters that have used the pool since the Unix time `earliest`."""
     columns = [column for column in _COLUMNS if any(view in f"all {column.views}".split() for view in views)]
     users = [ad for ad in accounts if not ad["IsAccountingGroup"] and ad["LastUsageTime"] >= earliest]
     users.sort(key=lambda ad: ad["WeightedAccumulatedUsage" if views == ["usage"] else "Priority"])
@@ -110,7 +110,7 @@ def _table(accounts: list[Ad], views: list[str], earliest: int) -> str:
     )
 
 
-def _set_factor(arguments: Arguments) -> Run:
+def _set_factor(arguments: Arguments) -> CommandBody:
     name, text = arguments.every("setfactor")[-2:]
     if "@" not in name:
         raise arguments.refuse("You must specify the full name of the submittor, as in user@uid.domain")
@@ -122,14 +122,14 @@ def _set_factor(arguments: Arguments) -> Run:
         complaint = "failed to send SET_PRIORITYFACTOR command to negotiator"
         message = directory.SetPriorityFactor(name, float(text))
         await tool.request(
-            Peer(tool.host.names.manager, "negotiator", complaint), message, directory.Acknowledged
+            Contact(tool.host.names.manager, "negotiator", complaint), message, directory.Acknowledged
         )
         tool.write(f"The priority factor of {name} was set to {float(text):f}\n")
 
     return run
 
 
-def condor_userprio(argv: Sequence[str]) -> Run:
+def condor_userprio(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, _OPTIONS)
     if "setfactor" in arguments:
         return _set_factor(arguments)
@@ -138,7 +138,7 @@ def condor_userprio(argv: Sequence[str]) -> Run:
 
     async def run(tool: Tool) -> None:
         tool.check_pool(arguments)
-        negotiator = Peer(tool.host.names.manager, "negotiator", "Can't query negotiator for ads:")
+        negotiator = Contact(tool.host.names.manager, "negotiator", "Can't query negotiator for ads:")
         now = tool.time()
         accounts = [
             ad

@@ -1,1 +1,1 @@
-"""What a live pool has in place of the models: a paced clock, the real disk, real processes, real clients."""
+"""The parts of a live pool: a clock paced by real time, the real disk, real processes and real clients."""

@@ -1,7 +1,7 @@
-"""The real processes below this one: starting them, telling whose they are, and ending them all.
+"""Starts real child processes, tells which job each belongs to, and ends them all.
 
-This process adopts every orphan below it, so that a program cannot get away by daemonising. An orphan
-is known for a job's by its session, or by a mark in its environment, as HTCondor knows it without cgroups.
+This process adopts every orphan among its descendants, so that a program cannot escape by daemonising. An
+orphan is matched to its job by its session or by a mark in its environment, as HTCondor does without cgroups.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ _DEATH_S = 2  # how long a killed process may take to go
 
 
 class Children:
-    """A context manager. It leaves alone the processes that were below this one before."""
+    """A context manager that kills all descendants on exit, except those that existed before it was made."""
 
     def __init__(self) -> None:
         self._started: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
@@ -43,7 +43,7 @@ class Children:
     def start(
         self, argv: list[str], on_exit: Callable[[int], None], **options: Any
     ) -> subprocess.Popen[bytes]:
-        """`on_exit` gets the exit code, or minus the signal, from `reap`."""
+        """Start a process. When it ends, `reap` calls `on_exit` with its exit code, or minus its signal."""
         process = subprocess.Popen(argv, **options)
         self._started[process.pid] = process, on_exit
         return process
@@ -68,7 +68,7 @@ class Children:
             on_exit(status)
 
     def family(self, leader: int, mark: str) -> list[psutil.Process]:
-        """What is left of a job whose first process led a session."""
+        """Return a job's remaining processes. `leader` is its first process, which leads a session."""
         found: dict[int, psutil.Process] = {}
         for process in self._descendants():
             with contextlib.suppress(psutil.Error, ProcessLookupError):
@@ -86,7 +86,7 @@ class Children:
         _signal_all(lambda: self.family(leader, mark), number)
 
     def _descendants(self) -> list[psutil.Process]:
-        """Parents before their children."""
+        """Return the descendants that this object answers for, parents before their children."""
         spared = set(self._strangers)
         for stranger in self._strangers:
             with contextlib.suppress(psutil.Error):
@@ -100,7 +100,7 @@ def _collected_cpu_s() -> float:
 
 
 def _signal_all(find: Callable[[], list[psutil.Process]], number: int) -> list[psutil.Process]:
-    """Looks again after a SIGKILL or SIGSTOP, for what was being forked just then."""
+    """Signal the processes that `find` returns. For SIGKILL and SIGSTOP, repeat to catch fresh forks."""
     reached: dict[psutil.Process, None] = {}
     while fresh := [process for process in find() if process not in reached]:
         for process in fresh:

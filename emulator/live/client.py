@@ -1,8 +1,12 @@
 """What each command on a live pool's PATH runs: `python -IS client.py SOCKET NAME ARGUMENT...`.
 
-Clients poll, so this imports only what costs nothing. Each message to the pool is marshalled, with its
-length in front. The pool answers with (descriptor, bytes) to write, (0, path) to ask for a stream that only
-this process can read, (0, b"") for standard input, and at last the exit status.
+Clients run commands in a loop, so this imports only built-in modules, to start quickly. Each message to the
+pool is marshalled, with its length in front. The pool's answers are:
+
+- (1 or 2, bytes): write these to standard output or standard error;
+- (0, path): send the contents of a pipe or device that only this process can read;
+- (0, b""): send standard input;
+- an integer: exit with this status.
 """
 
 import _socket
@@ -19,7 +23,7 @@ def main(path: str, argv: list[str]) -> int:
 
     folder, _, name = path.rpartition("/")
     connection = _socket.socket(_socket.AF_UNIX)
-    # By way of a descriptor, since the path of a socket may be only 107 bytes long.
+    # The folder is named by a descriptor, because a socket's path is limited to 107 bytes.
     connection.connect(f"/proc/self/fd/{posix.open(folder, posix.O_PATH)}/{name}")
     send(marshal.dumps((argv, posix.getcwd(), posix.environ)))
     with open(connection.fileno(), "rb", closefd=False) as answers:

@@ -1,8 +1,8 @@
-"""Paces a pool's virtual clock by the real one, and lets the outside act on the pool between two events.
+"""Paces a pool's virtual clock by the real one, and lets real clients act between two of its events.
 
-Daemons see virtual time alone, so a machine too busy to keep the pace makes the pool late and trips no
-timeout. The one race between real and virtual time is a program's answer to a signal: the clock slows
-down to real time for that.
+Daemons see only virtual time, so on a machine too busy to keep the pace the pool runs late and no timeout
+trips. Real and virtual time race in one place: a real program must react to a signal before the pool's vacate
+time is up. The clock slows down to real time for that.
 """
 
 import math
@@ -16,7 +16,7 @@ from ..world.kernel import Kernel
 
 GRACE_S = 5  # real seconds for which a program that was asked to stop keeps the clock at real time
 _MAX_LAG_S = 3600  # virtual seconds that a late pool tries to make up
-_STRIDE_S = 1  # how far the pool runs past its next event before the outside has a turn
+_STRIDE_S = 1  # how far the pool runs past its next event before waiting actions get a turn
 
 Action = Callable[[], Awaitable[object] | None]
 
@@ -32,7 +32,7 @@ class PacedClock:
         self._stopped = False
 
     def soon(self, action: Action) -> None:
-        """Call this at the present second, while no daemon runs."""
+        """Have `action` called at the pool's present second, while no daemon runs."""
         self._actions.append(action)
         self._wake.set()
 
@@ -44,7 +44,7 @@ class PacedClock:
         self._kernel.call_at(second, 0, arrive)
 
     async def call(self, action: Callable[[], Awaitable[None]]) -> None:
-        """As `soon`, and wait until it is done."""
+        """Schedule `action` as `soon` does, and wait until it is done."""
         done = trio.Event()
         self.soon(action)
         self.soon(done.set)
@@ -63,7 +63,7 @@ class PacedClock:
         self._wake.set()
 
     async def run(self) -> None:
-        """Until `stop`. Cancelling this would leave the pool in the middle of an event."""
+        """Run the pool until `stop` is called. Do not cancel this: the pool would stop in mid-event."""
         kernel = self._kernel
         self._read_at = time.monotonic()
         while not self._stopped:

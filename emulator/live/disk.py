@@ -1,7 +1,8 @@
-"""A live host's files. The live user's uid, and any uid in a scratch folder, reaches the real disk.
+"""A live host's files, of which some are on the real disk.
 
-All else stays in the model, so a scenario's own steps and jobs change no real file. Faults' guards apply to
-both, and take the real scratch folder for the model's execute folder.
+The live user's uid reaches the real disk everywhere, and any uid does inside a scratch folder. All other
+access goes to the modelled files, so a scenario's own steps and jobs change no real file. File faults apply
+to both kinds; a fault on the execute folder applies to the real scratch folder.
 """
 
 import errno
@@ -18,7 +19,8 @@ import msgspec
 
 from ..jobs.userlog import format_event
 from ..journal import JobEvent
-from ..world.files import Access, Content, ModelFiles, fail
+from ..messages.content import Content
+from ..world.files import Access, ModelFiles, fail
 from ..world.host import EXECUTE
 
 MAX_TRANSFER_BYTES = 1 << 30  # a transferred file is held in memory
@@ -30,7 +32,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def is_utf8(text: str) -> bool:
-    """Of text from the operating system. Ads and messages can hold no other bytes."""
+    """Return whether text from the operating system was valid UTF-8, as ads and messages require."""
     return not re.search("[\ud800-\udfff]", text)
 
 
@@ -53,7 +55,7 @@ class LiveFiles(ModelFiles):
         return Path(path)
 
     def open(self, path: str, flags: int, mode: int = 0o666) -> int:
-        """A descriptor of a real file. A named pipe with nobody at its other end does not stall the pool."""
+        """Open a real file and return its descriptor, without blocking on an unconnected named pipe."""
         real = self._use("read" if flags == os.O_RDONLY else "write", path)
         descriptor = os.open(real, flags | os.O_NONBLOCK, mode)
         os.set_blocking(descriptor, True)
@@ -99,7 +101,7 @@ class LiveFiles(ModelFiles):
         if not self._is_real(path, uid):
             return super().append_log(path, uid, event)
         assert isinstance(event, JobEvent)
-        # Readers take a log's times as local.
+        # Programs that read a user log take its times to be local time.
         local = msgspec.structs.replace(event, time=event.time + time.localtime(event.time).tm_gmtoff)
         return self._append(path, os.fsencode(format_event(local)))
 
@@ -140,7 +142,7 @@ class LiveFiles(ModelFiles):
                     Path(path).chmod(0o700)
                 Path(path).rename(Path(bin_, "removed"))
 
-    # These are asked for no uid. Unlike Path's methods, os.path's say False of what cannot be searched.
+    # These take no uid. They use os.path, which returns False where Path raises PermissionError.
 
     def is_dir(self, path: str) -> bool:
         return super().is_dir(path) or os.path.isdir(path)  # noqa: PTH112

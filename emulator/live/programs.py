@@ -21,8 +21,9 @@ from .. import journal
 from ..classads.ads import Ad, long_form
 from ..classads.evaluation import attribute
 from ..jobs.jobad.transfer import listed
+from ..messages.content import Content
 from ..spec import Format, Program
-from ..world.files import Content, fail
+from ..world.files import fail
 from ..world.host import Host
 from ..world.programs import NULL, DeclaredProgram, Launch, Running
 from .children import MARK, Children
@@ -43,7 +44,7 @@ _LEAST_REAL_S = 0.1  # CPU time comes in ticks, so a rate over less than this is
 
 @attrs.define
 class Measurement:
-    """What one start of a real program came to. Seconds are the pool's, less any suspension."""
+    """The measurements of one run of a real program. `seconds` are virtual, and exclude suspension."""
 
     ad: Ad
     host: str
@@ -64,7 +65,7 @@ def _text(ad: Ad, name: str) -> str | None:
 
 
 def _split(text: str) -> list[str]:
-    """HTCondor's new syntax: single quotes group, and two of them inside stand for one."""
+    """Split words in HTCondor's new syntax: single quotes group, and two inside a group stand for one."""
     return [
         re.sub("'((?:[^']|'')*)'", lambda quoted: quoted[1].replace("''", "'"), word)
         for word in re.findall("(?:'[^']*'|[^ \t\r\n'])+", text)
@@ -94,7 +95,7 @@ def environment(launch: Launch) -> dict[str, str]:
 
 @attrs.frozen
 class LiveLauncher:
-    """The jobs of other owners than `user` are the scenario's own, and their programs stay declared."""
+    """Starts a real process for each job of `user`. Other owners' jobs run declared programs."""
 
     user: str
     children: Children
@@ -113,7 +114,7 @@ class RealProgram:
         self._children, self._clock = launcher.children, launcher.clock
         self._host, self._files, self._launch = host, files, launch
         self._measured = Measurement(launch.ad, host.name, host.world.attempts[launch.job] + 1)
-        # Faults work on declared programs: of what they make of one, the memory carries over.
+        # Faults change declared programs. Apply them to a blank one, and take over its memory and format.
         declared = Program(memory=0)
         for change in host.program_filters:
             declared = change(launch, declared)
@@ -173,7 +174,7 @@ class RealProgram:
         return path
 
     def _sandbox_files(self) -> Iterator[str]:
-        """Those at the top, and what the job names as its output, a folder with a slash at its end."""
+        """Yield the files at the top of the sandbox and the job's named outputs. A folder ends in a slash."""
         scratch = self._launch.scratch
         yield from sorted(next(os.walk(scratch), ("", [], []))[2])
         for name in listed(_text(self._launch.ad, "TransferOutput") or ""):
@@ -203,11 +204,11 @@ class RealProgram:
         return max(self._memory_mib, self._least_mib)
 
     def cores(self) -> float:
-        """As last measured."""
+        """Return how many cores the program kept busy, as last measured."""
         return self._measured.cores
 
     def cpu_s(self) -> float:
-        """In the pool's seconds, which may pass faster than real ones."""
+        """Return the CPU time used, in the pool's seconds, which may pass faster than real ones."""
         self._count_time(running=self._since is not None)
         return self._measured.cores * self._measured.seconds
 

@@ -1,6 +1,6 @@
-"""Commands for a PATH, and the Unix socket on which they reach the pool.
+"""The scripts that go on a client's PATH, and the Unix socket through which they reach the pool.
 
-Both are in a folder that only its owner can enter, which is all that keeps other accounts out.
+Both are in a folder that only its owner can enter. Nothing else keeps other accounts off the socket.
 """
 
 import contextlib
@@ -40,12 +40,12 @@ class Request:
                 await _send(self._stream, (descriptor, os.fsencode(text)))
 
     async def read(self, path: str) -> bytes:
-        """A pipe or a device as the command sees it; with "-", its standard input."""
+        """Have the client read a pipe or device, and return the bytes. "-" is its standard input."""
         await _send(self._stream, (0, b"" if path == "-" else os.fsencode(path)))
         return await _receive(self._stream)
 
     async def watch(self, seconds: float) -> None:
-        """Sleep, but raise ClientGone as soon as that is so."""
+        """Sleep for this long, or raise ClientGone as soon as the client's process ends."""
         with trio.move_on_after(seconds):
             await _receive_exactly(self._stream, 1)
 
@@ -54,14 +54,14 @@ Handler = Callable[[Request], Awaitable[int]]  # returns the exit status
 
 
 def install_commands(folder: Path, names: Iterable[str]) -> Path:
-    """Returns the folder to put on PATH."""
+    """Write a script for each command, and return the folder to put on PATH."""
     commands = folder / "bin"
     commands.mkdir()
     for name in names:
         words = [sys.executable, "-IS", client.__file__, str(folder / _SOCKET), name]
         (commands / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'))
         (commands / name).chmod(0o700)
-    # A search of PATH would pass over them without a word, and might find a real pool's.
+    # A shell would silently skip these scripts, and might find a real pool's commands instead.
     if os.pathsep in str(commands) or os.statvfs(commands).f_flag & os.ST_NOEXEC:
         raise BadInput(
             f"commands cannot be run from {folder.parent}, which is mounted noexec or has a colon in its "

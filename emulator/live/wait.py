@@ -63,7 +63,7 @@ def _parse(arguments: list[str]) -> _Options:
 
 
 class _Tally:
-    """The jobs of a log so far, and what there is to print about them."""
+    """Tracks which jobs in a user log have been submitted and which have ended."""
 
     def __init__(self, options: _Options) -> None:
         self._options = options
@@ -72,7 +72,7 @@ class _Tally:
         self.ended = 0
 
     def read(self, data: bytes) -> Iterator[str]:
-        """Takes in one whole event at each turn."""
+        """Take in more of the log, one complete event at a time, and yield the text to print for each."""
         options = self._options
         *events, self._rest = (self._rest + data).split(_END)
         for text in map(os.fsdecode, events):

@@ -10,7 +10,7 @@ from .. import reports
 from ..properties.running.outcome import Outcome
 from ..properties.scenarios.loading import load_trace
 from ..properties.scenarios.scenario import Violation
-from ..properties.search.findings import Finding, Kind, divergence
+from ..properties.search.findings import Finding, FindingKind, divergence
 from ..properties.search.record import Record
 from ..reports.wording import count, duration, listing
 from .playing import PlayOptions, played
@@ -62,7 +62,7 @@ def _replayed(record: Record, options: PlayOptions) -> list[tuple[reports.Report
         violation = _violation(outcome, found)
         if different is None and violation is None:
             message = f"{found.kind.property} broke in one run, and held in another with the same events"
-            different = Finding(Kind("divergence"), found.example, found.trace, message)
+            different = Finding(FindingKind("divergence"), found.example, found.trace, message)
         if different is not None:
             del record.findings[found.kind]
             record.findings[different.kind], record.paths[different.kind] = different, path

@@ -75,7 +75,7 @@ class Commands:
         self.recording.steps.append(attrs.evolve(step, at=result.at))
 
     async def _fault(self, words: list[str]) -> int:
-        """Returns once the fault is in force, unless that is for later."""
+        """Run poolemu-fault. It returns once the fault is in force, or at once if the fault is for later."""
         step = None if words == ["--heal"] else parse_fault(words, self.player.scenario)
 
         async def act() -> None:
@@ -137,5 +137,5 @@ class Commands:
 
 
 def shell_status(status: int) -> int:
-    """An exit code, or minus a signal, as a shell gives it."""
+    """Convert an exit code, or minus a signal, to the status that a shell reports."""
     return status if status >= 0 else 128 - status

@@ -1,5 +1,8 @@
-"""A live pool for synchronous code. It is `poolemu exec` in a child process, around a command that tells
-where the pool is and then waits for its input to close, as it also does if this process is killed."""
+"""A live pool for synchronous code.
+
+It runs `poolemu exec` in a child process. The command given to `exec` prints the pool's PATH and config, then
+waits for its standard input to close. That also happens if this process is killed, so the pool stops.
+"""
 
 import os
 import subprocess

@@ -10,7 +10,7 @@ from ..emulator.spec import DOMAIN, HostSpec
 from ..properties.scenarios.scenario import Run, Scenario
 
 DEFAULT_NODES = ("2x4",)
-# What a user's config is added to.
+# The default pool's settings. A user's config overrides them.
 DEFAULT_CONFIG = {
     "UID_DOMAIN": DOMAIN,
     "TRUST_UID_DOMAIN": "true",
@@ -46,7 +46,7 @@ _STAND_IN = "poolemu-user"
 
 
 def default_pool(scenario: Scenario) -> Scenario:
-    """From the hosts that --nodes and --config give."""
+    """Return the default pool, made from the hosts that --nodes and --config describe."""
     origins = dict.fromkeys(DEFAULT_CONFIG, "the default pool of poolemu exec")
     hosts = (
         attrs.evolve(
@@ -58,9 +58,10 @@ def default_pool(scenario: Scenario) -> Scenario:
 
 
 def with_live_user(scenario: Scenario) -> tuple[Scenario, str]:
-    """Also gives the account's name: the login name, unless the scenario uses that itself.
+    """Add an account for whoever runs the pool. Return the new scenario and the account's name.
 
-    Its uid is one that nobody else in the pool has, since that is what reaches the real disk.
+    The name is the login name, unless the scenario already uses that. The uid is unique in the pool, because
+    it is the uid that decides which file access reaches the real disk.
     """
     steps = tuple(
         attrs.evolve(step, user=_user_of(step, scenario.hosts)) if isinstance(step, Run) else step
@@ -82,6 +83,6 @@ def _login_names() -> Iterable[str]:
 
 
 def _user_of(step: Run, hosts: tuple[HostSpec, ...]) -> str:
-    """By default a step runs as its host's first user, who must not become the live one."""
+    """Name a step's user now. The default is the host's first user, which could become the live account."""
     host = next(host for host in hosts if (host.name == step.host if step.host else "submit" in host.roles))
     return step.user or next(iter(host.users), "root")

@@ -46,7 +46,7 @@ class Recording:
         self.steps.append(Run(at, shlex.join(argv), None, self._user, cwd))
 
     def healed(self, at: float) -> None:
-        """The lasting faults that had no `lasts` have one now."""
+        """Record a heal: each lasting fault with no `lasts` gets one that ends at this second."""
         for number, step in enumerate(self.steps):
             if isinstance(step, Inject) and step.lasts is None and FAULTS[step.fault].lasting:
                 self.steps[number] = attrs.evolve(step, lasts=at - step.at)
@@ -70,7 +70,7 @@ class Recording:
         with contextlib.suppress(OSError):
             status = Path(path).stat()
             self._present[path], is_folder = True, stat.S_ISDIR(status.st_mode)
-            # The real user may have rights as the group or as anybody. In a replay the file is theirs.
+            # In a replay the user owns the file, so their real rights become the owner's bits.
             mode = status.st_mode & 0o77 | sum(
                 bit for right, bit in _RIGHTS.items() if os.access(path, right)
             )
@@ -82,7 +82,7 @@ class Recording:
                 self._files[path] = FileSpec(name, size, self._user, mode)
 
     def _appeared(self, argv: list[str]) -> None:
-        """The client made a file that the pool had missed. It most likely did so before its last command."""
+        """Record that the client made a file that was missing earlier, just before its latest command."""
         self.steps.insert(-1, Run(self.steps[-1].at, shlex.join(argv), None, self._user, "/"))
 
     def scenario(self, until: float) -> Scenario:
@@ -117,7 +117,7 @@ class Recording:
 
 
 def _variant(run: Measurement, attempt: int | None, until: float) -> Variant:
-    """A program that was stopped, or still ran at the end, is declared to outlast the run."""
+    """Declare a measured run. A program that was stopped, or was still running, outlasts the scenario."""
     status = None if run.killed or run.soft_signal else run.status
     return Variant(
         cluster=run.ad["ClusterId"],

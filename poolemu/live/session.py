@@ -30,11 +30,11 @@ from .pools import with_live_user
 from .recording import Recording
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-GRACE_S = 5  # for which the pool still answers a command that was asked to stop
+GRACE_S = 5  # real seconds for which the pool still answers a command that was asked to stop
 
 
 class CannotRun(BadInput):
-    """The command could not be started. `status` is a shell's for that."""
+    """The command could not be started. `status` is the exit status that a shell would give."""
 
     def __init__(self, name: str, error: OSError) -> None:
         super().__init__(f"cannot run {name}: {error.strerror}")
@@ -54,11 +54,11 @@ class Session:
         self._status = 0
 
     def recorded(self) -> Scenario:
-        """The run so far, also after a fault of the emulator."""
+        """Return the run so far as a scenario. This also works after the emulator has crashed."""
         return self._recording.scenario(0 if self._player is None else max(0, self._player.pool.now))
 
     async def run(self, argv: Sequence[str]) -> int:
-        """Returns the command's exit status. Leaves no process and no temporary file."""
+        """Run the command and return its exit status. No process or temporary file is left behind."""
         caught = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
         with (
             trio.open_signal_receiver(signal.SIGCHLD, *caught) as signals,
@@ -102,7 +102,7 @@ class Session:
                 raise CannotRun(argv[0], error) from error
             for number in STOP_SIGNALS:
                 if signal.getsignal(number) == signal.SIG_IGN:
-                    # As under nohup. The command has inherited that, and jobs must not.
+                    # The signal is ignored, as under nohup. Jobs must not inherit that.
                     signal.signal(number, lambda *_: None)
             nursery.start_soon(self._take_signals, signals, process, clock)
             await clock.run()
@@ -142,7 +142,7 @@ class Session:
 
 
 def _in_the_foreground() -> bool:
-    """If so, the terminal has sent what was typed at it to the command as well."""
+    """Return whether we run in a terminal's foreground, where Ctrl-C reaches the command directly."""
     with contextlib.suppress(OSError), Path("/dev/tty").open("rb") as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

@@ -17,7 +17,10 @@ _FORM = "NAME:key=value,... as in node-crash:host=node1,at=5"
 
 
 def parse_fault(words: Sequence[str], scenario: Scenario) -> Inject:
-    """Without `at`, the step is at second 0, which a running pool takes for now. Raises BadInput."""
+    """Parse a fault into a step. Without `at` its time is 0, which a running pool takes to mean now.
+
+    Raises BadInput.
+    """
     name, _, listed = (words[0] if words else "").partition(":")
     if not name or name.startswith("-"):
         raise BadInput(f"name a fault from `poolemu list faults`: {_FORM}")
@@ -50,7 +53,7 @@ def _seconds(fault: str, key: str, text: str) -> float:
 
 
 def _typed(text: str, kind: Any) -> Any:
-    """The text as the field's type, where it can be one. If not, building the fault says what is wrong."""
+    """Convert text to the field's type. If that fails, return it for `faults.build` to report."""
     parts = text.split(",")
     for reading in (parts, text) if len(parts) > 1 else (text, parts):
         with contextlib.suppress(msgspec.ValidationError):

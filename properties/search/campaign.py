@@ -1,7 +1,7 @@
-"""A campaign: numbered examples, played in batches by any workers, with their findings shrunk and merged.
+"""A campaign plays numbered examples in batches on workers, then shrinks and merges their findings.
 
-Batches may end in any order, but every decision is taken in the order of their numbers. Of each kind of
-finding the first is shrunk at once and the shortest at the end, so the result does not depend on the workers.
+Batches may end in any order, but their results are handled in the order of their numbers, so the outcome does
+not depend on the workers. The first finding of each kind is shrunk at once, and the shortest at the end.
 """
 
 import concurrent.futures
@@ -25,7 +25,7 @@ from ..accepted import AcceptedFailure
 from ..base import judged
 from . import exhaustive
 from .examples import Example, Search, Tally, explore, reduce
-from .findings import Finding, Kind, unaccepted
+from .findings import Finding, FindingKind, unaccepted
 from .record import Record, Shard
 from .workers import Workers
 
@@ -37,8 +37,11 @@ _Batch = Future[tuple[Tally, list[Finding]]]
 
 
 class Campaign:
-    """With no number of examples it goes on until its time is up, or an exhaustive one to the last
-    message."""
+    """One run of `poolemu check`.
+
+    With no number of examples it goes on until its time is up. An exhaustive search also ends when it has
+    tried every message.
+    """
 
     def __init__(
         self,
@@ -67,22 +70,22 @@ class Campaign:
         fingerprint = hashlib.sha256(repr(what).encode()).hexdigest()[:16]
         self.record = Record(folder, fingerprint, search.seed, tally, self._shard)
         self._accepted = tuple(accepted)
-        self.failures: set[AcceptedFailure] = set()  # all that were seen, as entries that would accept them
+        self.failures: set[AcceptedFailure] = set()  # every failure seen, in the form of --accept's entries
         self._playing: dict[_Batch, None] = {}
         self._in_order: deque[_Batch] = deque()
-        self._shrinking: dict[Future[Finding], Kind] = {}
-        self._first: dict[Kind, Finding] = {}
-        self._shortest: dict[Kind, Finding] = {}
+        self._shrinking: dict[Future[Finding], FindingKind] = {}
+        self._first: dict[FindingKind, Finding] = {}
+        self._shortest: dict[FindingKind, Finding] = {}
 
     @property
     def planned(self) -> int | None:
-        """This shard's examples."""
+        """The number of examples that this shard is to play, or None if there is no limit."""
         if self._end is None:
             return None
         return len(range(self._shard.number, self._end, self._shard.of))
 
-    def run(self, workers: Workers) -> Iterator[list[Kind]]:
-        """Yields as it makes progress, with what is being shrunk."""
+    def run(self, workers: Workers) -> Iterator[list[FindingKind]]:
+        """Play the campaign. Each time it makes progress, yield the kinds of finding being shrunk."""
         batches = self._batches()
         saved_at = time.monotonic()
         self.record.save()
@@ -112,7 +115,7 @@ class Campaign:
         self.record.finish()
 
     def _batches(self) -> Iterator[list[Example]]:
-        """The first is played however short the time."""
+        """Yield batches of examples until the time is up. There is always at least one."""
         deadline = time.monotonic() + self._seconds
         numbers = itertools.islice(itertools.count(), self._shard.number, self._end, self._shard.of)
         while batch := list(itertools.islice(numbers, BATCH)):
@@ -136,7 +139,7 @@ class Campaign:
                 self.record.offer(finding)
 
     def screened(self, found: Iterable[Finding]) -> list[Finding]:
-        """Those that are not accepted. The others are counted."""
+        """Return the findings that the user has not accepted, and count the accepted ones."""
         kept = []
         for finding in found:
             self.failures.update(AcceptedFailure.of(one, finding.trace.scenario) for one in finding.alike)

@@ -1,5 +1,8 @@
-"""Two kinds of choice that nearly every strategy here is made of. Both reuse one cached strategy, since
-building a new one for each draw would cost as much as the pool that is drawn."""
+"""The two kinds of choice from which nearly every strategy of the search is made.
+
+Both reuse cached strategies, because building a new one for each draw would double the cost of drawing a
+pool.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -17,11 +20,11 @@ def _below(bound: int) -> st.SearchStrategy[int]:
 
 
 def pick(draw: Draw, choices: Sequence[T]) -> T:
-    """Shrinks to the first. A choice that is listed twice is twice as likely."""
+    """Draw one of the choices. One that is listed twice is twice as likely. Shrinks to the first."""
     index: int = draw(_below(len(choices)))
     return choices[index]
 
 
 def chance(draw: Draw, percent: int) -> bool:
-    """Shrinks to False."""
+    """Draw True with this probability. Shrinks to False."""
     return pick(draw, range(100)) >= 100 - percent

@@ -23,14 +23,14 @@ from ..running.outcome import Outcome
 from ..running.player import play
 from ..scenarios.scenario import Bounds, Inject, Scenario, Trace
 from . import findings
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 from .machine import RULES_AN_EXAMPLE, PoolMachine
 from .shrinking import Spent, shrink
 
 RERUN_EVERY = 20
-# Ten times what an example reads.
+# The random bytes given to Hypothesis for one example: about ten times what it reads.
 _CHOICE_BYTES = 8192
-# The effort of one shrink, in runs; a large run counts as several. What is known needs no close study.
+# How many runs one shrink may use; a large run counts as several. Known behaviour gets few.
 _SHRINK_RUNS = {"failure": 250, "crash": 100, "known": 25}
 _MESSAGES_A_RUN = 2000
 _SETTINGS = settings(
@@ -43,7 +43,7 @@ _SETTINGS = settings(
 
 @attrs.frozen(kw_only=True)
 class Search:
-    """All that decides what a campaign's examples are. Without a scenario, the pools are drawn too."""
+    """The settings that decide a campaign's examples. Without a scenario, the pools are drawn too."""
 
     scenario: Scenario | None = None
     quirks: tuple[str, ...] = ()
@@ -125,13 +125,13 @@ def _play(scenario: Scenario, transport: str, number: int) -> Outcome | Finding:
 
 
 def _rerun(trace: Trace, events: Sequence[str], number: int) -> Finding | None:
-    """From the stored steps and with no sockets, so that neither drawing nor the transport may matter."""
+    """Replay a trace on the memory transport, and return a finding if it differs from the first run."""
     again = _play(trace.scenario, "memory", number)
     return again if isinstance(again, Finding) else findings.divergence(trace, events, again, number)
 
 
 class _Drawer:
-    """Plays the machine on given bytes. Hypothesis reads source code to set that up, so it is done once."""
+    """Runs PoolMachine on given random bytes. It is made once, because Hypothesis is slow to set it up."""
 
     def __init__(self) -> None:
         test: Any = get_state_machine_test(cast(type[PoolMachine], self._new_machine), settings=_SETTINGS)
@@ -145,7 +145,7 @@ class _Drawer:
         return machine
 
     def play(self, search: Search, number: int) -> Outcome | Finding | None:
-        """None if a strategy rejected the example."""
+        """Play the example with this number. Return None if a strategy rejected it."""
         self._search = search
         try:
             self._fuzz(random.Random(f"{search.seed} {number}").randbytes(_CHOICE_BYTES))
@@ -165,7 +165,7 @@ _drawer = functools.cache(_Drawer)
 
 
 def reduce(finding: Finding, accepted: Sequence[AcceptedFailure] = ()) -> Finding:
-    """The same finding in as few steps as will do; or a divergence, if its own steps do not repeat it."""
+    """Shrink a finding to as few steps as possible. Return a divergence if its steps do not repeat it."""
     kind, trace, number = finding.kind, finding.trace, finding.example
     if trace.digest is not None and (different := _rerun(trace, finding.events, number)):
         return different
@@ -195,7 +195,7 @@ def reduce(finding: Finding, accepted: Sequence[AcceptedFailure] = ()) -> Findin
     return attrs.evolve(best, shrunk=True)
 
 
-def _cause(finding: Finding) -> tuple[Kind, str]:
-    """In a user's pool what is known is a failure too, and another failure must not shrink into it."""
+def _cause(finding: Finding) -> tuple[FindingKind, str]:
+    """Return what shrinking must preserve, so that a new failure cannot turn into known behaviour."""
     violation = finding.trace.violation
     return finding.kind, violation.known if violation else ""

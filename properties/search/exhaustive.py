@@ -16,7 +16,10 @@ DEFAULT_FAULTS = ("socket-close", "kill-daemon")
 
 
 def faults_at_each_message(scenario: Scenario, names: Sequence[str]) -> list[Inject]:
-    """In the order of the messages. Until its fault strikes, each run is the scenario's own."""
+    """Play the scenario once, and return a step for each fault at each of its messages, in their order.
+
+    Message counts from that run stay valid, because a run is unchanged until its fault strikes.
+    """
     fields = {name: {field.name: field for field in dataclasses.fields(FAULTS[name])} for name in names}
     for name in names:
         required = {key for key, field in fields[name].items() if _is_required(field)}
@@ -42,7 +45,7 @@ def _hosts(envelope: Envelope) -> list[str]:
 
 
 def _places(envelope: Envelope, fields: dict[str, dataclasses.Field[object]]) -> Iterator[dict[str, str]]:
-    """A fault of a daemon or of a host strikes each end of the message."""
+    """Yield the fields that aim a fault at this message. A daemon or host fault is aimed at each end."""
     if "daemon" in fields:
         for host, service in (envelope.source, envelope.sender), (envelope.destination, envelope.receiver):
             if service != "tool":

@@ -16,8 +16,8 @@ from ..scenarios.scenario import Scenario, Trace, Violation
 EMULATOR_FAULT = "emulator-fault"
 
 
-class Kind(NamedTuple):
-    """Findings of one kind are merged, and the shortest is kept."""
+class FindingKind(NamedTuple):
+    """What makes two findings the same. Of several findings of one kind, only the shortest is kept."""
 
     verdict: Literal["failure", "known", "crash", "divergence"]
     property: str = ""
@@ -29,13 +29,13 @@ class Kind(NamedTuple):
 
 @attrs.frozen
 class Finding:
-    kind: Kind
+    kind: FindingKind
     example: int
     trace: Trace
     message: str
-    events: tuple[str, ...] = ()  # what the digest covers, to name the first that a replay changes
+    events: tuple[str, ...] = ()  # the events in the digest, kept to show where a replay differs
     shrunk: bool = False
-    alike: tuple[Violation, ...] = ()  # all of this kind in the run, of which the trace names one
+    alike: tuple[Violation, ...] = ()  # the run's violations of this kind; the trace names one
 
     @property
     def steps(self) -> int:
@@ -43,7 +43,7 @@ class Finding:
 
     @property
     def rank(self) -> tuple[int, bool, int]:
-        """The least is the best, whatever the order in which findings arrive."""
+        """A sort key that puts the best finding first, whatever the order in which findings arrive."""
         return self.steps, not self.shrunk, self.example
 
 
@@ -52,20 +52,20 @@ def observed(outcome: Outcome) -> tuple[str, ...]:
 
 
 def violations(outcome: Outcome, example: int) -> Iterator[Finding]:
-    """The first of each kind."""
+    """Yield a finding for the first violation of each kind in the run."""
     kinds = {}
     for violation in reversed(outcome.violations):
-        kinds[Kind("failure", violation.property)] = violation
+        kinds[FindingKind("failure", violation.property)] = violation
     for violation in reversed(outcome.known):
-        kinds[Kind("known", violation.property, violation.known)] = violation
+        kinds[FindingKind("known", violation.property, violation.known)] = violation
     for kind, violation in kinds.items():
         trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)
-        alike = tuple(one for one in outcome.violations if Kind("failure", one.property) == kind)
+        alike = tuple(one for one in outcome.violations if FindingKind("failure", one.property) == kind)
         yield Finding(kind, example, trace, violation.message, observed(outcome), alike=alike)
 
 
 def unaccepted(finding: Finding, accepted: Sequence[AcceptedFailure]) -> Finding | None:
-    """The finding, for the first of its violations that is not accepted; or None if all are."""
+    """Return the finding, pointed at its first violation that is not accepted, or None if all are."""
     if not (accepted and finding.alike):
         return finding
     for violation in finding.alike:
@@ -77,16 +77,18 @@ def unaccepted(finding: Finding, accepted: Sequence[AcceptedFailure]) -> Finding
 
 
 def crash(error: Exception, scenario: Scenario, example: int) -> Finding:
-    """An exception in a daemon, a fault or a property."""
+    """Return the finding for an exception raised in a daemon, a fault or a property."""
     origin = error.__cause__ or error
     frame = traceback.extract_tb(origin.__traceback__)[-1]
     cause = f"{type(origin).__name__} at {Path(frame.filename).name}:{frame.lineno}"
     message = "".join([f"{error}\n" if origin is not error else "", *traceback.format_exception(origin)])
-    return Finding(Kind("crash", cause=cause), example, Trace(scenario, MODEL_VERSION, None), message.strip())
+    return Finding(
+        FindingKind("crash", cause=cause), example, Trace(scenario, MODEL_VERSION, None), message.strip()
+    )
 
 
 def divergence(trace: Trace, events: Sequence[str], again: Outcome, example: int) -> Finding | None:
-    """None if the second run is the recorded one."""
+    """Return a finding if the run `again` differs from the trace, else None."""
     if again.digest == trace.digest:
         return None
     message = f"the same steps gave two runs, with digests {str(trace.digest)[:12]} and {again.digest[:12]}. "
@@ -99,5 +101,5 @@ def divergence(trace: Trace, events: Sequence[str], again: Outcome, example: int
             break
     else:
         message += "Their events agree; their jobs' output files differ."
-    # There is no telling whether fewer steps would differ as well.
-    return Finding(Kind("divergence"), example, trace, message, tuple(events), shrunk=True)
+    # It is marked as shrunk, because a run that does not repeat cannot be shrunk.
+    return Finding(FindingKind("divergence"), example, trace, message, tuple(events), shrunk=True)

@@ -66,7 +66,7 @@ def programs(draw: Draw) -> dict[str, Program]:
 
 
 def submission(draw: Draw) -> Submission:
-    """A submit file for a pool that has `programs`."""
+    """Draw a submit file whose executable is one of those that `programs` declares."""
     transfer = pick(draw, ("YES",) * 5 + ("IF_NEEDED",) * 4 + ("NO",))
     commands = {**PLAIN, "executable": EXECUTABLES[chance(draw, 25)], "should_transfer_files": transfer}
     if chance(draw, 70):

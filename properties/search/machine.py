@@ -50,7 +50,7 @@ _load = functools.cache(load_scenario)
 
 
 def _hurried(bounds: Bounds) -> Bounds:
-    """A search plays hundreds of examples, so it leaves the long waits to the scenario as it was written."""
+    """Shorten the drain's long waits. Only the run of the scenario as written keeps them in full."""
     cleanup = DAY_S if bounds.cleanup is None else bounds.cleanup
     horizon = min(bounds.horizon, _HORIZON_S)
     return attrs.evolve(
@@ -111,7 +111,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._advance(self.pool.now + seconds)
 
     def played(self) -> Scenario | None:
-        """The scenario that repeats the example so far; none until the pool is drawn."""
+        """Return the scenario that repeats the example so far, or None before the pool is drawn."""
         if self._base is None:
             return None
         waited = self._live is not None and self.pool.now > self._steps_end()
@@ -142,7 +142,7 @@ class PoolMachine(RuleBasedStateMachine):
 
     @rule(data=st.data())
     def move(self, data: st.DataObject) -> None:
-        """One rule, since Hypothesis would switch several off at random, and cannot weigh them."""
+        """Make one move. As separate rules, moves could not be weighted, and Hypothesis would drop some."""
         weights = {
             self._command: 2,
             self._fault_before_a_command: 3,
@@ -159,7 +159,7 @@ class PoolMachine(RuleBasedStateMachine):
             self._conclude()
 
     def teardown(self) -> None:
-        """Heal, drain and judge, unless the example is being given up."""
+        """Heal all faults, drain the queue and judge, unless an exception is ending the example."""
         if self._live is not None:
             try:
                 if self.outcome is None and sys.exception() is self._handled:
@@ -174,7 +174,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._play(self._draw_command(draw).step)
 
     def _fault_at_a_moment(self, draw: Draw) -> None:
-        """Within a few messages of the next event of some kind."""
+        """Inject a fault within a few messages of the next event of some kind."""
         self._keep_busy(draw)
         self._await(pick(draw, _MOMENTS), self._longest_wait_s())
         self.wait(pick(draw, range(8)) * LATENCY_S)
@@ -188,7 +188,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._follow_up(draw, move.target)
 
     def _fault_during_a_command(self, draw: Draw) -> None:
-        """Within the command's exchange, or in what its daemon does next."""
+        """Inject a fault during a command's exchange of messages, or just after it."""
         self._pause(draw)
         move = self._draw_command(draw)
         self._play(move.step)
@@ -265,7 +265,7 @@ class PoolMachine(RuleBasedStateMachine):
             self._play(moves.fault(draw, *pick(draw, choices), target, self.pool))
 
     def _strike_a_job(self, draw: Draw, shares: Sequence[float], messages: tuple[str, ...]) -> None:
-        """When some running job has done one of those shares of its work."""
+        """Inject a fault when some running job has done one of these shares of its work."""
         self._await_a_running_job(draw)
         target = Target()
         if self._running:
@@ -279,7 +279,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._inject(draw, target)
 
     def _follow_up(self, draw: Draw, target: Target) -> None:
-        """A restart or a second fault shows what the first left behind."""
+        """Often add a restart or a second fault, which exposes damage that the first fault left."""
         if target.hosts and chance(draw, 70):
             self._advance(math.ceil(self.pool.now) + pick(draw, (1, 5, 20)))
             if chance(draw, 40):
@@ -288,7 +288,7 @@ class PoolMachine(RuleBasedStateMachine):
                 self.run("condor_restart -fast", target.hosts[0], "root")
 
     def _submit_in_trouble(self, draw: Draw, condition: str) -> None:
-        """Jobs meet a fault that was there before them."""
+        """Inject a lasting fault, then submit jobs that will meet it."""
         spec = self.pool.spec
         fields = FAULTS[condition].strategy(spec)
         move = moves.submit(draw, spec, self._own_steps)
@@ -326,7 +326,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._advance(math.ceil(self.pool.now) + pick(draw, pauses))
 
     def _longest_wait_s(self) -> float:
-        """Enough for a running job to end, or an idle one to be matched."""
+        """Return a wait that is long enough for a running job to end, or an idle one to be matched."""
         ends = [started.at + (started.seconds or 0) for started in self._running.values()]
         cycle_s = self.pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
         return max(min(ends, default=0) - self.pool.now, cycle_s) + 5

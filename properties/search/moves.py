@@ -25,9 +25,9 @@ _AIMING_DRAWS = 4
 class Target(NamedTuple):
     hosts: tuple[str, ...] = ()
     messages: tuple[str, ...] = ()
-    daemon: str = ""  # on the first of the hosts
-    folder: str = ""  # likewise
-    now: bool = False  # this instant is the aim, so a fault that can wait for a message should not
+    daemon: str = ""  # a daemon on the first of the hosts
+    folder: str = ""  # a folder on the first of the hosts
+    now: bool = False  # strike at this instant, even if the fault could wait for a message
 
 
 class Move(NamedTuple):
@@ -36,7 +36,7 @@ class Move(NamedTuple):
 
 
 def _exchange(*commands: str) -> tuple[str, ...]:
-    """Those commands with their replies, which are named after them."""
+    """Return the names of these messages and of their replies, which start with the same words."""
     return tuple(name for name in messages.NAMES if name.startswith(commands))
 
 
@@ -51,7 +51,7 @@ ENDING = _exchange("FILETRANS_DOWNLOAD", "JOB_EXIT", "DEACTIVATE_CLAIM") + _exch
 
 
 def submit(draw: Draw, scenario: PoolSpec, own_steps: Sequence[Step]) -> Move:
-    """One of the scenario's own submits, or in a generated pool any of its files by any user."""
+    """Draw one of the scenario's own submits, or in a generated pool, any submit file and any user."""
     own = [step for step in own_steps if isinstance(step, Run) and is_submit(step)]
     hosts = [host for host in scenario.hosts if "submit" in host.roles]
     if own:
@@ -65,7 +65,7 @@ def submit(draw: Draw, scenario: PoolSpec, own_steps: Sequence[Step]) -> Move:
 
 
 def act_on_jobs(draw: Draw, pool: Pool) -> Move | None:
-    """A command on some queued job, its cluster or its owner's jobs; none if no schedd shows a job."""
+    """Draw a command on a queued job, its cluster or its owner's jobs. Return None if there is no job."""
     queues = [(host, jobs) for host in pool.submit_hosts if (jobs := pool.queue(host))]
     if not queues:
         return None
@@ -88,7 +88,7 @@ def act_on_jobs(draw: Draw, pool: Pool) -> Move | None:
 
 
 def administer(draw: Draw, pool: Pool) -> Move | None:
-    """What root or a machine's owner does to a host; none if every host is down."""
+    """Draw an action on a host by root or the machine's owner. Return None if every host is down."""
     up = [host for host in pool.hosts.values() if host.up]
     if not up:
         return None
@@ -114,29 +114,28 @@ def own_step(draw: Draw, own_steps: Sequence[Step]) -> Move | None:
 
 
 def weight(name: str) -> int:
-    """A fault that can strike at any message has many more ways to matter, and is drawn more often."""
+    """Return how often to draw a fault. One that is aimed at a message has more cases, so it weighs more."""
     return 1 if not _takes_a_message(name) else 2 if _is_optional(name, "message") else 4
 
 
 def suits(name: str, target: Target) -> bool:
-    """Whether the fault can hit the target's very folder, instant or message."""
+    """Return whether the fault can be aimed at the target's folder, instant or message."""
     if target.folder:
         return "path" in FAULTS[name].__dataclass_fields__
     return _is_optional(name, "message") if target.now else _takes_a_message(name) and bool(target.messages)
 
 
 def is_condition(name: str) -> bool:
-    """Whether the fault is a state that a host is in for a while."""
+    """Return whether the fault is a lasting state of a host, such as a full disk."""
     return FAULTS[name].lasting and not _takes_a_message(name)
 
 
 def fault(
     draw: Draw, name: str, fields: st.SearchStrategy[dict[str, Any]], target: Target, pool: Pool
 ) -> Inject:
-    """A fault from its own strategy, mostly moved to the target's host, daemon, folder or message if it has
-    such."""
+    """Draw a fault from its strategy, and usually aim it at the target's host, daemon, folder or message."""
     drawn = draw(fields)
-    # One that names a host that is down may be about to bring it in.
+    # A host that is down is a wanted target too, because the fault may be the one that adds it to the pool.
     wanted = None, *target.hosts, *(host.name for host in pool.hosts.values() if not host.up)
     for _ in range(_AIMING_DRAWS if target.hosts else 0):
         if drawn.get("host") in wanted:

@@ -1,4 +1,4 @@
-"""Small pools, drawn from nothing. The first of any choices is the plainest, which Hypothesis shrinks to."""
+"""Strategies for small pools. In each list of choices the plainest is first, as Hypothesis shrinks to it."""
 
 from typing import Any
 

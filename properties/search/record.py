@@ -16,13 +16,13 @@ from ...emulator.atomic import note_input, write_atomically
 from ...emulator.errors import BadInput
 from ..scenarios.loading import load_trace, save_trace
 from .examples import Tally
-from .findings import Finding, Kind
+from .findings import Finding, FindingKind
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Shard(NamedTuple):
-    """The examples whose number leaves this remainder."""
+    """One of `of` equal parts of a campaign: the examples whose number modulo `of` is `number`."""
 
     number: _Count = 0
     of: Annotated[int, msgspec.Meta(ge=1)] = 1
@@ -32,7 +32,7 @@ class Shard(NamedTuple):
 
 
 class _Entry(msgspec.Struct):
-    kind: Kind
+    kind: FindingKind
     example: _Count
     trace: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+\.toml$")]  # a file in the same folder
     message: str
@@ -58,7 +58,7 @@ class _File(msgspec.Struct):
 
 @attrs.define
 class Record:
-    """`search` is a fingerprint of all that the shards of one campaign must share."""
+    """A campaign's findings and coverage. `search` is a hash of the settings that all shards must share."""
 
     folder: Path
     search: str
@@ -67,13 +67,13 @@ class Record:
     shard: Shard = attrs.Factory(Shard)
     listed: bool = True  # whether campaign.json is written
     finished: bool = False
-    findings: dict[Kind, Finding] = attrs.Factory(dict)
-    paths: dict[Kind, Path] = attrs.Factory(dict)
-    accepted: Counter[str] = attrs.Factory(Counter)  # by property, the examples that broke it as accepted
+    findings: dict[FindingKind, Finding] = attrs.Factory(dict)
+    paths: dict[FindingKind, Path] = attrs.Factory(dict)
+    accepted: Counter[str] = attrs.Factory(Counter)  # how many accepted failures each property had
     _drafts: list[Path] = attrs.Factory(list)  # traces that this record wrote, and so may remove
 
     def offer(self, finding: Finding) -> None:
-        """Keep it, if it is the best of its kind."""
+        """Save the finding if it is the best of its kind so far."""
         kind = finding.kind
         if kind not in self.findings or finding.rank < self.findings[kind].rank:
             before = list(self.folder.glob("*-so-far*.toml"))
@@ -106,7 +106,7 @@ class Record:
 
 
 def read_records(folder: Path) -> list[Record]:
-    """Several shards may have shared the folder."""
+    """Read every record in a folder. There are several if shards shared it."""
     files = sorted(folder.glob("campaign*.json"))
     if not files:
         raise BadInput(f"{folder}: not a folder that `poolemu check --out` wrote: it has no campaign.json")
@@ -136,7 +136,7 @@ def _read(path: Path) -> Record:
 
 
 def merged(records: list[Record], folder: Path) -> Record:
-    """Coverage is summed, and of each kind of finding the shortest is kept."""
+    """Merge the shards' records: sum their coverage, and keep the shortest finding of each kind."""
     first = records[0]
     seen: dict[tuple[int, Shard], Record] = {}
     for record in records:
@@ -161,7 +161,7 @@ def merged(records: list[Record], folder: Path) -> Record:
 
 
 def gaps(records: list[Record]) -> list[str]:
-    """What the records lack of a whole campaign."""
+    """Describe the shards that are missing from the records or were interrupted."""
     present = {(record.seed, record.shard.number) for record in records}
     count = records[0].shard.of
     lacks = [

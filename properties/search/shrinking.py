@@ -30,8 +30,10 @@ class Spent(Exception):
 
 
 def shrink(scenario: Scenario, still_fails: Callable[[Scenario], bool]) -> Scenario:
-    """The last scenario that `still_fails` accepted, which may raise Spent. A user's own hosts, config and
-    submit commands are left as they are."""
+    """Return the smallest scenario found for which `still_fails` is true.
+
+    `still_fails` may raise Spent to end the search. A user's own hosts, config and submit commands are kept.
+    """
     shrinker = _Shrinker(scenario, still_fails)
     with contextlib.suppress(Spent):
         shrinker.reduce()
@@ -84,8 +86,11 @@ class _Shrinker:
         self._drop(self.best.steps, lambda steps: self._try(steps=tuple(steps)))
 
     def _pairs_of_steps(self) -> None:
-        """Some steps go only together, as a hold and its release do. Others only keep the pool busy until a
-        later submit, and go if all that follows moves up."""
+        """Drop steps that cannot be dropped one at a time.
+
+        A hold and its release must go together. Steps that only fill the time before a later submit can go if
+        every later step is moved earlier.
+        """
         for first in reversed(range(1, len(self.best.steps))):
             steps = self.best.steps
             if first < len(steps):
@@ -114,7 +119,7 @@ class _Shrinker:
                     break
 
     def _hosts(self) -> None:
-        """A step that names a host that is gone is bad input, which counts as not failing."""
+        """Try dropping each host that no step names, except the central manager."""
         for host in reversed(self.best.hosts):
             if "manager" not in host.roles and host.name not in repr(self.best.steps):
                 self._try(hosts=tuple(other for other in self.best.hosts if other is not host))
@@ -123,7 +128,7 @@ class _Shrinker:
         return self._try(hosts=tuple(map(change, self.best.hosts)))
 
     def _settings(self) -> None:
-        """Without its UID_DOMAIN a pool would be a stranger one, not a plainer one."""
+        """Drop settings, except the two domains: a pool without them is more unusual, not simpler."""
         knobs = {knob: None for host in self.best.hosts for knob in host.settings}
         fixed = ["UID_DOMAIN", _SHARING]
         self._drop(
@@ -145,7 +150,7 @@ class _Shrinker:
         )
 
     def _groups(self) -> Iterator[tuple[str, int]]:
-        """Lazily, since a file that falls out of use is dropped."""
+        """Yield (submit file, index) for each job group, skipping files that are dropped meanwhile."""
         for name in list(self.best.submits):
             yield from ((name, index) for index in range(len(self.best.submits.get(name, ()))))
 
@@ -196,11 +201,11 @@ def _plainer_steps(step: Step) -> Iterator[Step]:
                 step, fields={name: step.fields[name] for name in step.fields if name != field}
             )
     elif isinstance(step, Run) and (action := _ACTION.fullmatch(step.run)):
-        yield attrs.evolve(step, run=f"{action[1]} -all")  # which frees it of the submits before it
+        yield attrs.evolve(step, run=f"{action[1]} -all")  # -all depends on no earlier submit
 
 
 def _without_unused_files(scenario: Scenario) -> Scenario:
-    """Files that are not there do not change a run, so this needs no run of its own."""
+    """Drop the submit files and programs that no step uses. That cannot change the run."""
     if not scenario.generated:
         return scenario
     lines = [step.run for step in scenario.steps if isinstance(step, Run) and is_submit(step)]

@@ -24,14 +24,16 @@ _CONNECT_TIMEOUT_S = 10
 
 
 class Workers(NamedTuple):
-    submit: Callable[..., Future[Any]]  # a function and its arguments
+    submit: Callable[..., Future[Any]]  # takes a function and its arguments
     room: Callable[[], int]  # how many tasks are worth having under way
 
 
 @contextlib.contextmanager
 def local(count: int) -> Iterator[Workers]:
-    """The processes are forked, and so have the plugins. Even a lone worker is a process of its own, so that
-    Ctrl-C can end it in the middle of a task, whatever that is doing."""
+    """Yield workers on this machine. They are forked, so they inherit the plugins.
+
+    Even a single worker is a process of its own, so that Ctrl-C can end it in the middle of any task.
+    """
     others = multiprocessing.active_children()
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _become_worker) as executor:
         try:
@@ -44,7 +46,7 @@ def local(count: int) -> Iterator[Workers]:
 
 
 def _become_worker() -> None:
-    """Ctrl-C is for the parent to handle, and no worker outlives a parent that is killed."""
+    """Make this process ignore Ctrl-C, which the parent handles, and exit if the parent is killed."""
 
     def follow_parent() -> None:
         parent = multiprocessing.parent_process()
@@ -57,7 +59,7 @@ def _become_worker() -> None:
 
 
 class _Kit(NamedTuple):
-    """What a worker on another machine needs, and what it must then agree on."""
+    """The plugin files that a remote worker needs, and the model, faults and properties it must then have."""
 
     plugins: tuple[tuple[str, bytes], ...]
     model: str
@@ -67,7 +69,7 @@ class _Kit(NamedTuple):
 
 @contextlib.contextmanager
 def remote(address: str, plugins: Sequence[Path]) -> Iterator[Workers]:
-    """The scheduler gives the task of a worker that dies to another."""
+    """Yield the workers of a dask cluster. If a worker dies, the scheduler gives its task to another."""
     try:
         import distributed
     except ImportError as error:
@@ -95,7 +97,7 @@ def remote(address: str, plugins: Sequence[Path]) -> Iterator[Workers]:
 
 
 class _Task:
-    """Dask looks inside tuples and lists for tasks of its own, and leaves this alone."""
+    """Wraps a call's arguments, because dask would search a bare tuple or list for tasks of its own."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self.function, self.arguments = function, arguments
@@ -106,7 +108,7 @@ _held_kit: _Kit | None = None
 
 
 def _with_kit(kit: _Kit, task: _Task) -> Any:
-    """A worker outlives a campaign and may serve several, so its threads take turns with the registries."""
+    """Run a task with its campaign's plugins. A worker may serve several campaigns, so tasks take turns."""
     global _held_kit
     with _turn:
         if kit != _held_kit:
