@@ -1,8 +1,9 @@
 """The master: it starts its host's daemons, restarts those that die, and obeys the administrator.
 
-A daemon that dies takes its descendants with it, and comes back after CONSTANT + FACTOR ** n seconds, where
-n counts the deaths since it last stayed up for RECOVER_FACTOR. A graceful shutdown turns fast, and a fast
-one into a kill, when its timeout passes. The startd stops before the others do.
+When a daemon dies, the master kills its descendants, and restarts it after MASTER_BACKOFF_CONSTANT +
+MASTER_BACKOFF_FACTOR ** n seconds. Here n counts its deaths since it last stayed up for
+MASTER_RECOVER_FACTOR. A graceful shutdown that times out becomes a fast one, and a fast one that times out
+becomes a kill. The master stops the startd before the other daemons.
 
 Left out: DAEMON_LIST (a host's roles decide), new binaries, high availability, and the kill of a daemon
 that has hung for NOT_RESPONDING_TIMEOUT.
@@ -19,9 +20,9 @@ from ..config.settings import Config
 from ..messages import Shutdown, directory
 from ..world.network import Connection
 from ..world.process import NO_TIMER, Process, Timer
+from .core import kinds
 from .core.daemon import Daemon, command
 
-DAEMONS_OF_ROLE = {"manager": ("collector", "negotiator"), "submit": ("schedd",), "execute": ("startd",)}
 ORDERED_RESTART_S = 1
 
 
@@ -30,7 +31,7 @@ def _setting(config: Config, daemon: str, knob: str) -> float:
 
 
 def backoff_s(config: Config, daemon: str, restarts: int) -> int:
-    """How long a daemon stays down, when it has already been restarted that often."""
+    """How long the master waits to restart a daemon that it has already restarted `restarts` times."""
     ceiling = max(1, int(_setting(config, daemon, "BACKOFF_CEILING")))
     try:
         growth = math.ceil(_setting(config, daemon, "BACKOFF_FACTOR") ** restarts)
@@ -54,17 +55,14 @@ class _Child:
     stopping: Shutdown | None = None
     restarts: int = 0
     started_at: float = 0
-    timer: Timer = NO_TIMER  # to start it, or to stop it harder
+    timer: Timer = NO_TIMER  # for its restart, or for the next, harder step of stopping it
 
 
 class Master(Daemon):
     kind = "master"
 
     def start(self) -> None:
-        roles = self.host.spec.roles
-        self._daemons = {
-            kind: _Child(kind) for role, kinds in DAEMONS_OF_ROLE.items() if role in roles for kind in kinds
-        }
+        self._daemons = {kind: _Child(kind) for kind in kinds.standing_on(self.host.spec.roles)}
         self._stopping_all: Shutdown | None = None
         self._when_all_gone: Callable[[], None] | None = None
         self._updates: Connection | None = None

@@ -1,4 +1,4 @@
-"""ALLOW_* and DENY_*. Authentication is taken to succeed, so a peer is who it says it is.
+"""Who may send which command: ALLOW_* and DENY_*. Authentication always succeeds here.
 
 A level is refused to a peer that its DENY list names, and granted to one that its ALLOW list names. Any other
 peer needs a level that implies it. A match password grants DAEMON, whatever the lists say.
@@ -10,7 +10,7 @@ import fnmatch
 import functools
 import ipaddress
 import re
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from ...config.knobs import KNOBS
 from ...config.settings import Config
@@ -45,7 +45,7 @@ def _network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
 
 
 def halves(entry: str) -> tuple[str, str]:
-    """The user and the host of one entry of a list, `user@domain/host` or either half."""
+    """Split an entry of a list into user and host. An entry is `user@domain/host`, or either half."""
     if "/" in entry and _network(entry) is None:
         user, _, where = entry.partition("/")
         return user, where
@@ -62,13 +62,23 @@ def is_host(where: str, peer: Peer) -> bool:
     return where in (fqdn, fqdn.partition(".")[0], peer.address)
 
 
+class Refusal(NamedTuple):
+    knob: str  # the list that refused the peer
+    text: str
+
+
 class Authorizer:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self._refusals: dict[tuple[Level, str, str, str], str | None] = {}
+        self._refusals: dict[tuple[Level, str, str, str], Refusal | None] = {}
 
     def refusal(self, level: Level, identity: str, peer: Peer, by_password: bool) -> str | None:
-        """Why `user@domain` on that host may not use the level, or None if it may."""
+        """Return the reason why `user@domain` on that host may not use the level, or None if it may."""
+        refusal = self.check(level, identity, peer, by_password)
+        return None if refusal is None else refusal.text
+
+    def check(self, level: Level, identity: str, peer: Peer, by_password: bool) -> Refusal | None:
+        """As `refusal`, but the result also names the list that refused."""
         if by_password and level in _BY_PASSWORD:
             return None
         key = (level, identity, peer.fqdn, peer.address)
@@ -76,17 +86,17 @@ class Authorizer:
             self._refusals[key] = self._decide(level, identity, peer)
         return self._refusals[key]
 
-    def _decide(self, level: Level, identity: str, peer: Peer) -> str | None:
+    def _decide(self, level: Level, identity: str, peer: Peer) -> Refusal | None:
         who = f"{identity} from {peer.fqdn} ({peer.address})"
         knob, entries = self._list("DENY", level)
         if self._names(entries, identity, peer):
-            return f"{knob} names {who}"
+            return Refusal(knob, f"{knob} names {who}")
         knob, entries = self._list("ALLOW", level)
         if self._names(entries, identity, peer):
             return None
         if any(self._decide(higher, identity, peer) is None for higher in _IMPLIED_BY.get(level, ())):
             return None
-        return f"{knob} does not name {who}"
+        return Refusal(knob, f"{knob} does not name {who}")
 
     def _names(self, entries: list[str], identity: str, peer: Peer) -> bool:
         name, _, domain = identity.lower().partition("@")
@@ -99,7 +109,7 @@ class Authorizer:
         return False
 
     def _list(self, verdict: str, level: Level) -> tuple[str, list[str]]:
-        """The knob that decides the level, and its entries. An unset one defers to the next."""
+        """Return the knob that decides the level, and its entries. An unset list defers to a wider one."""
         fallbacks = [level, *(["DAEMON"] if level.startswith("ADVERTISE") else [])]
         if fallbacks[-1] == "DAEMON" and self.daemon_falls_back_to_write():
             fallbacks.append("WRITE")

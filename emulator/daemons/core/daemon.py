@@ -62,17 +62,17 @@ class Daemon(Process):
         return Address(self.host.names.manager.name, "collector")
 
     def reconfigure(self) -> Any:
-        """`self.config` has just been read anew."""
+        """Called after a reconfig, when `self.config` holds the new values."""
 
     def shut_down(self, how: messages.Shutdown) -> Any:
         self.exit()
 
     def parent_died(self) -> Any:
-        """A daemon looks for its master 15 s after its start, and then every two minutes."""
+        """Shut down at the next check for the master: 15 s after the start, then every two minutes."""
         self.after(until_poll_s(self.now, self._launched_at + 15, 120), self.shut_down, "fast")
 
     def signalled(self, signal: str, *args: Any) -> Any:
-        """The signals are "reconfig", and "shutdown" with how."""
+        """Handle "reconfig", or "shutdown" with its `Shutdown` mode."""
         if signal == "shutdown":
             return self.shut_down(*args)
         self.config, self._authorizer = self.host.config(self.kind), None
@@ -99,15 +99,14 @@ class Daemon(Process):
         else:
             by_password = False
         self._authorizer = self._authorizer or self.new_authorizer()
-        # The daemons of one master share a session that no list is asked about.
+        # The daemons of one master share a security session, to which the lists do not apply.
         in_family = (
             peer.host is host.known_as
             and peer.service != "tool"
             and self.config.bool("SEC_USE_FAMILY_SESSION")
         )
-        refusal = (
-            None if in_family else self._authorizer.refusal(level, peer.identity, peer.host, by_password)
-        )
+        listed = None if in_family else self._authorizer.check(level, peer.identity, peer.host, by_password)
+        knob, refusal = listed or ("", None)
         name = messages.name_of(message)
         for guard in host.command_guards:
             refusal = refusal or guard(name)
@@ -115,8 +114,7 @@ class Daemon(Process):
             host.journal.add(
                 journal.CommandReceived(
                     self.now, host.name, self.kind, name, level, peer.host.name, peer.identity,
-                    by_password or in_family,
-                    refusal or "",
+                    by_password or in_family, refusal or "", knob,
                 )
             )  # fmt: skip
         if refusal:

@@ -1,4 +1,4 @@
-"""The startd. `daemon` listens, `slot` is the state machine, and the other modules only decide."""
+"""The startd. `daemon` owns the parts, and `slot` is the state machine of one slot."""
 
 from .daemon import Startd
 

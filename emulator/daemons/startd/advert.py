@@ -1,10 +1,11 @@
-"""One slot's ad: what it advertises, and the fuller view that its policy gets."""
+"""One slot's ad: what it advertises, and the fuller ad against which its policy is evaluated."""
 
 import math
 
 from ...classads import ads
 from ...classads.ads import MARK, MEMORY_USAGE, Ad
 from ...classads.evaluation import Special, attribute
+from ...journal import JobName
 from ...messages.claims import CPU_USE
 from ...world.host import Host
 from .claim import Activation
@@ -52,7 +53,7 @@ class Advert:
     def show_job(self, activation: Activation, started: int) -> None:
         job = activation.ad
         shown = {
-            "JobId": activation.job.partition("#")[2],
+            "JobId": JobName.parse(activation.job).id,
             "GlobalJobId": job["GlobalJobId"],
             "JobStart": started,
         }
@@ -70,7 +71,7 @@ class Advert:
             ad.setdefault("MemoryUsage", MEMORY_USAGE)
 
     def show_cores(self, cores: float) -> None:
-        """The job now keeps this many busy."""
+        """Record how many cores the slot's job now keeps busy."""
         more, now = cores - self._layers["job"]["CpusUsage"], self._host.kernel.now
         self.ad["CpusUsage"] = self._layers["job"]["CpusUsage"] = cores
         if more:
@@ -78,7 +79,7 @@ class Advert:
             self._gauges.load.add(now, more)
 
     def refresh(self, activation: Activation | None) -> Ad:
-        """Bring up to date what changes by itself."""
+        """Update the attributes that change with time, and return the ad."""
         ad, host = self.ad, self._host
         now = host.time()
         ad["MyCurrentTime"], ad["ClockMin"], ad["ClockDay"] = now, now // 60 % 1440, (now // 86400 + 4) % 7
@@ -102,7 +103,11 @@ class Advert:
         return ad
 
     def view(self, activation: Activation | None) -> Ad:
-        """For the policy. What grows with time is an expression, so that its course can be foreseen."""
+        """The ad against which the policy is evaluated.
+
+        An attribute that grows with time is an expression of the clock here, so that `foresight` can tell
+        when a comparison with it will turn.
+        """
         view = {**self.refresh(activation), **self._rules.private}
         growing = [] if self._host.owner_loads else [name for name in _IDLE if name not in self._machine]
         if activation is not None:

@@ -19,7 +19,7 @@ class Activation:
     job: str  # as the journal names it
     max_vacate_s: float  # what the machine pledged when the job began
     began_at: float
-    ran_s: float = 0  # before `running_since`; a suspension does not count
+    ran_s: float = 0  # the run time before `running_since`, without suspensions
     running_since: float | None = None
     reason: Reason | None = None
     may_unretire: bool = True
@@ -28,7 +28,7 @@ class Activation:
     deactivating: bool = False
     killed: bool = False
     over: bool = False  # the starter has made its last report
-    timer: Timer = NO_TIMER  # to end the starter more harshly
+    timer: Timer = NO_TIMER  # for the next, harder step of stopping the starter
     deactivation: tuple[Connection, bool, Timer] | None = None  # a shadow that awaits the starter's exit
 
     def age_s(self, now: float) -> float:
@@ -41,11 +41,11 @@ class Activation:
 @attrs.define(eq=False)
 class Claim:
     id: str
-    ad: Ad  # of the job for which it was asked, and then of the last that ran
+    ad: Ad  # of the job that the schedd claimed the slot for, and later of the last job that ran
     schedd: Address
     rank: float
     lease_s: float
-    request: Connection | None  # until it is answered
+    request: Connection | None  # the schedd's REQUEST_CLAIM, until it is answered
     began_at: float = 0
     renewed_at: float = 0
     activations: int = 0
@@ -55,7 +55,7 @@ class Claim:
     timer: Timer = NO_TIMER  # for the lease
 
     def user_attributes(self, prefix: str) -> Ad:
-        """`prefix` is Remote or Preempting."""
+        """The slot attributes that name the claim's user. `prefix` is Remote or Preempting."""
         user, other = self.ad["User"], prefix.removeprefix("Remote")
         found = {f"{prefix}User": user, f"{prefix}Owner": user}
         if (submitter := submitter_of(self.ad)) != user:

@@ -13,7 +13,7 @@ from .slot import Slot
 
 
 class Devices:
-    """GPUs go by their place in the machine's list, since a shared one has the same Id several times."""
+    """A GPU is identified by its place in the machine's list, since a shared GPU repeats its Id."""
 
     def __init__(self, host: Host, config: Config) -> None:
         self._host, self._config = host, config
@@ -22,7 +22,7 @@ class Devices:
         self._lent: set[int] = set()  # to dynamic slots
 
     def amend(self, machine: Ad) -> Ad:
-        """The machine's ad without the GPUs_* attributes, which each slot has of its own GPUs."""
+        """Return the machine's ad without its GPUs_* attributes: each slot describes its own GPUs."""
         if not self._all:
             return machine
         return self._flat | {name: value for name, value in machine.items() if not gpus.is_property(name)}
@@ -32,7 +32,7 @@ class Devices:
         return fit[: int(count)] if len(fit) >= count else None
 
     def divide(self, slots: Sequence[Slot], plans: Sequence[SlotPlan]) -> None:
-        """Slots of a type that has a constraint choose first. Raises BadInput."""
+        """Give each slot its GPUs, starting with the slot types that have a constraint. Raises BadInput."""
         left = list(range(len(self._all)))
         pairs = zip(slots, plans, strict=True) if self._all else ()
         for slot, plan in sorted(pairs, key=lambda pair: pair[1].gpu_constraint is None):

@@ -24,7 +24,7 @@ class Load:
     def __init__(self) -> None:
         self.cores = 0.0
         self._changes: deque[tuple[float, float]] = deque()  # when, and by how much
-        self._sum = self._moment = 0.0  # of the changes, and of each times its time
+        self._sum = self._moment = 0.0  # the sum of the changes, and of each change times its time
 
     def add(self, now: float, cores: float) -> None:
         self.cores += cores
@@ -54,7 +54,7 @@ class _Tally:
 
 
 class Statistics:
-    """Of the whole machine, since the startd began. Every slot's ad shows them."""
+    """The whole machine's job statistics since the startd began. Every slot's ad shows them."""
 
     def __init__(self, config: Config, now: float) -> None:
         listed = {name.lower() for name in config.list("STATISTICS_TO_PUBLISH_LIST")}
@@ -102,13 +102,13 @@ class Statistics:
 
 
 class Gauges:
-    """One machine's."""
+    """One machine's load and job statistics."""
 
     def __init__(self, config: Config, now: float) -> None:
         self.load, self.statistics = Load(), Statistics(config, now)
 
     def steady_for_s(self, now: float) -> float:
-        """If no job starts or stops."""
+        """How long the load and the statistics stay as they are, if no job starts or stops."""
         return self.statistics.steady_for_s(now) if self.load.is_steady(now) else 0
 
 
@@ -118,7 +118,7 @@ def moves(name: str) -> bool:
 
 
 def at_rest(slot: Ad, later_s: float) -> Ad:
-    """What will have changed in a slot's ad by then, if no job runs on the machine meanwhile."""
+    """The changes to a slot's ad after `later_s` seconds in which no job runs on the machine."""
     changes: Ad = {}
     if later_s >= LOAD_WINDOW_S:
         others = round(slot["TotalLoadAvg"] - slot["TotalCondorLoadAvg"], 2)
@@ -129,7 +129,7 @@ def at_rest(slot: Ad, later_s: float) -> Ad:
 
 
 def benchmarks(config: Config, machine: Ad, now: int) -> Ad:
-    """The results, if the startd runs its benchmarks when it starts."""
+    """The attributes that the startd's first benchmarks give, if RUNBENCHMARKS lets it run them."""
     before = machine | {"LastBenchmark": 0}
     if not is_true(evaluate(config.expr("RUNBENCHMARKS") or False, before, now=now)):
         return {"LastBenchmark": 0}

@@ -63,7 +63,7 @@ def totals(config: Config, spec: HostSpec) -> Resources:
 
 
 def _quantity(text: str) -> float:
-    """A number, or a list of the devices' names."""
+    """Read the size of a custom resource, which is a number or a list of the devices' names."""
     try:
         value = evaluate(ads.expr(text), {})
     except ads.ExpressionError:
@@ -72,7 +72,7 @@ def _quantity(text: str) -> float:
 
 
 def _amount(text: str, name: str, total: float) -> float | None:
-    """None stands for an equal share of what is left. Raises ValueError."""
+    """Read one amount of a slot type. None means an equal share of what is left. Raises ValueError."""
     if text.lower() in ("auto", "automatic", ""):
         return None
     if text.lower() in ("min", "minimal"):
@@ -104,7 +104,7 @@ def _wishes(text: str, total: Resources) -> dict[str, float | None]:
 
 
 def plan(config: Config, total: Resources) -> list[SlotPlan]:
-    """Raises BadInput where HTCondor would refuse to start, or make a broken slot."""
+    """Lay out the slots. Raises BadInput where HTCondor would refuse to start, or make a broken slot."""
     numbers = sorted({int(n) for knob in config.settings for n in re.findall(r"NUM_SLOTS_TYPE_(\d+)$", knob)})
     counts = {number_: count for number_ in numbers if (count := config.int(f"NUM_SLOTS_TYPE_{number_}")) > 0}
     if not counts:
@@ -148,7 +148,10 @@ def _partitionable(config: Config, kind: int) -> bool:
 
 
 def portion(config: Config, job: Ad, slot: Ad, have: Resources, now: int) -> Resources | None:
-    """The job's request, rounded up by MODIFY_REQUEST_EXPR_*; or as it is, if only that fits."""
+    """Return the resources of the job's dynamic slot, or None if the job does not fit.
+
+    The job's request is rounded up by MODIFY_REQUEST_EXPR_*, unless it fits only as it is.
+    """
     asked: Resources = {SWAP: 0}
     for name in have:
         if name != SWAP:

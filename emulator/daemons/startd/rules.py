@@ -87,7 +87,7 @@ def machine_ad(host: Host, total: Resources) -> Ad:
 
 
 class Rules:
-    """SLOT_TYPE_1_START wins over START, and for STARTD_ATTRS also SLOT1_NAME over NAME."""
+    """One slot's knobs. SLOT_TYPE_1_START overrides START, and for STARTD_ATTRS SLOT1_NAME overrides NAME."""
 
     def __init__(self, host: Host, config: Config, slot_type: int, slot_id: int) -> None:
         self._config, self._prefix = config, f"SLOT_TYPE_{slot_type}_"
@@ -123,7 +123,7 @@ class Rules:
         self.reads_gauges, self.reads_cpu_use = bool(_GAUGES.search(text)), bool(_CPU_USE.search(text))
 
     def _add_health(self, checks: str) -> None:
-        """The startd goes on without a list that does not parse."""
+        """Advertise STARTD_HEALTH_EXPRS. Like HTCondor, ignore a list that does not parse."""
         with contextlib.suppress(ads.ExpressionError):
             self.advertised |= {
                 "HealthExprs": ads.expr(f"{{{checks}}}"),

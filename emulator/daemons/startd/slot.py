@@ -1,13 +1,14 @@
 """One slot's state and activity, and the policy that moves it.
 
-The policy is asked at once on entering Retiring or Idle, and otherwise when POLLING_INTERVAL comes round; a
-machine with no claim asks only each UPDATE_INTERVAL. Polls whose answer is known are left out.
+The startd evaluates a slot's policy at once when the slot enters Retiring or Idle, and otherwise at each
+POLLING_INTERVAL. A machine with no claim evaluates it only at each UPDATE_INTERVAL. The emulator skips the
+polls at which the result cannot have changed.
 """
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ... import journal
 from ...classads import ads
@@ -21,10 +22,8 @@ from ..core import states
 from .advert import CALENDAR, Advert
 from .claim import Activation, Claim
 from .layout import Resources
+from .machine import Machine
 from .rules import REQUIREMENTS, Rules
-
-if TYPE_CHECKING:
-    from .machine import Machine
 
 OWNER, UNCLAIMED, MATCHED = "Owner/Idle", "Unclaimed/Idle", "Matched/Idle"
 IDLE, BUSY, SUSPENDED = "Claimed/Idle", "Claimed/Busy", "Claimed/Suspended"
@@ -43,23 +42,30 @@ _HELD = "The startd put this job on hold."
 _PREEMPTED = Reason("PREEMPT expression evaluated to True", Hold.StartdPreemptExpression)
 
 
+class SlotListener(Protocol):
+    """The startd, as a slot sees it. It does whatever concerns more than one slot."""
+
+    def slot_changed(self, slot: Slot) -> None: ...
+    def slot_returned_to_owner(self, slot: Slot) -> None: ...
+    def dynamic_slot_freed(self, slot: Slot) -> None: ...
+    def slot_drained(self, slot: Slot) -> None: ...
+    def claim_ended(self, slot: Slot) -> None: ...
+    def drain_left_s(self) -> float: ...
+
+
 class Slot:
     def __init__(
         self,
         machine: Machine,
+        listener: SlotListener,
         label: str,
         rules: Rules,
         identity: Ad,
         resources: Resources,
         parent: Slot | None,
     ) -> None:
-        self.machine, self.label, self.rules, self.resources, self.parent = (
-            machine,
-            label,
-            rules,
-            resources,
-            parent,
-        )
+        self.machine, self.listener, self._startd = machine, listener, machine.startd
+        self.label, self.rules, self.resources, self.parent = label, rules, resources, parent
         self.name = f"{label}@{machine.host.fqdn}"
         self.partitionable = "PartitionableSlot" in identity
         self.advert = Advert(
@@ -73,8 +79,15 @@ class Slot:
         self.activation: Activation | None = None
         self.match_timer = self._poll = NO_TIMER
         self._show_state(True)
-        if parent is not None:
-            machine.cron.merge_into(self)
+
+    def published(self) -> Ad:
+        """The ad as the startd would send it now."""
+        self.ad["RetirementTimeRemaining"] = int(min(self.retirement_left_s(), 2**31 - 1))
+        return self.advert.refresh(self.activation)
+
+    def changed(self) -> None:
+        """Have the collector told of this slot's ad soon."""
+        self.listener.slot_changed(self)
 
     # Asking the policy
 
@@ -94,6 +107,7 @@ class Slot:
         )
 
     def _fires(self, knob: str) -> bool:
+        """Whether the knob's expression is true. If it is, the journal is told."""
         if not is_true(self._ask(knob)):
             return False
         job = self.activation.job if self.activation else ""
@@ -108,7 +122,7 @@ class Slot:
         if job is None:
             return 0
         now, view = (
-            self.machine.time(),
+            self._startd.time(),
             self.view() if type(self.ad["MaxJobRetirementTime"]) is str else self.ad,
         )
         allowed_s = number(attribute(view, "MaxJobRetirementTime", job.ad, now))
@@ -118,24 +132,27 @@ class Slot:
             allowed_s = min(
                 allowed_s, number(attribute(job.ad, "MaxJobRetirementTime", view, now), allowed_s)
             )
-        return max(0, allowed_s - int(job.age_s(self.machine.now)))
+        return max(0, allowed_s - int(job.age_s(self._startd.now)))
 
     def _max_vacate_s(self) -> float:
         assert self.activation is not None
         job, pledged_s = self.activation.ad, self.activation.max_vacate_s
         name = next((name for name in ("JobMaxVacateTime", "KillSigTimeout") if name in job), None)
-        wanted_s = pledged_s if name is None else number(attribute(job, name, self.ad, self.machine.time()))
+        wanted_s = pledged_s if name is None else number(attribute(job, name, self.ad, self._startd.time()))
         return min(wanted_s, max(pledged_s, self.retirement_left_s()))
 
     def _retirement_slack_s(self) -> float:
-        """Until vacating must begin. In a graceful drain, a job that START admits stays as long as any."""
+        """The seconds until the job must begin to vacate.
+
+        In a graceful drain, a job that START admits may stay until the last job's retirement ends.
+        """
         if self.activation is None or self.claim is None:
             return 0
         left_s, drain = self.retirement_left_s(), self.machine.drain
         if drain is not None and (left_s > 0 or self.claim.accepted_while_draining):
-            admitted = is_true(attribute(self.view(), "Start", self.activation.ad, self.machine.time()))
+            admitted = is_true(attribute(self.view(), "Start", self.activation.ad, self._startd.time()))
             if admitted or self.claim.accepted_while_draining:
-                left_s = self.machine.drain_left_s()
+                left_s = self.listener.drain_left_s()
         return left_s - self._max_vacate_s() if left_s > 0 else 0
 
     def in_retirement(self) -> bool:
@@ -150,7 +167,7 @@ class Slot:
         worklife_s = number(self._ask("CLAIM_WORKLIFE"), -1)
         if self.claim is None or not self.claim.activations or worklife_s < 0:
             return math.inf
-        return worklife_s + 1 - (self.machine.now - self.claim.began_at)
+        return worklife_s + 1 - (self._startd.now - self.claim.began_at)
 
     def evaluate(self) -> None:
         state = self.state
@@ -173,7 +190,7 @@ class Slot:
 
     def _evaluate_free(self) -> None:
         if self.parent is not None:
-            self.machine.delete(self)
+            self.listener.dynamic_slot_freed(self)
         elif self.machine.drain is not None:
             self.move(DRAINING, "entering Drained state")
         elif self.state == OWNER and not self.is_owners():
@@ -210,7 +227,7 @@ class Slot:
     # Polling
 
     def watch(self) -> None:
-        """Something changed: ask the policy when the poll next comes round, if it can matter."""
+        """Evaluate the policy at the next poll, unless it cannot move the slot from its present state."""
         self._poll.cancel()
         state = self.state
         if state in (OWNER, UNCLAIMED):
@@ -220,7 +237,7 @@ class Slot:
                 state != BUSY or self.rules.watches_jobs or self.in_retirement()
             )
         if matters:
-            self._poll = self.machine.after(self.machine.until_poll_s(), self._on_poll)
+            self._poll = self._startd.after(self.machine.until_poll_s(), self._on_poll)
 
     def _on_poll(self) -> None:
         state = self.state
@@ -228,17 +245,21 @@ class Slot:
             return
         self.evaluate()
         if self.state == state and not self._poll.pending and (steps := self._quiet_polls()):
-            self._poll = self.machine.after(self.machine.until_poll_s(steps), self._on_poll)
+            self._poll = self._startd.after(self.machine.until_poll_s(steps), self._on_poll)
 
     def _quiet_polls(self) -> int | None:
+        """How many polls ahead the policy may first give another result, or None if it never will."""
         machine, view, job = self.machine, self.view(), self._job_ad()
-        step_s, now = machine.config.interval("POLLING_INTERVAL"), machine.now + machine.host.offset_s
+        step_s, now = (
+            self._startd.config.interval("POLLING_INTERVAL"),
+            self._startd.now + machine.host.offset_s,
+        )
         values = [self.rules.value(knob) for knob in _ASKED_IN[self.state]]
         limits_s = [self.worklife_left_s() if self.state == IDLE else math.inf]
         if any(found.name.lower() in CALENDAR for value in values for found in references(value, view, job)):
             limits_s.append(60 - now % 60)
         if self.rules.reads_gauges:
-            limits_s.append(machine.gauges.steady_for_s(machine.now))
+            limits_s.append(machine.gauges.steady_for_s(self._startd.now))
         if self.state in CLAIMED and self.in_retirement():
             terms = [
                 (view["MaxJobRetirementTime"], view, job),
@@ -252,7 +273,7 @@ class Slot:
     # Moving
 
     def _show_state(self, new_state: bool) -> None:
-        ad, now = self.ad, self.machine.time()
+        ad, now = self.ad, self._startd.time()
         ad["State"], _, ad["Activity"] = self.state.partition("/")
         ad["EnteredCurrentActivity"] = now
         if new_state:
@@ -269,7 +290,7 @@ class Slot:
             self.ad["Requirements"] = drain.start and ads.expr(
                 f"({ads.unparse(drain.start)}) && WithinResourceLimits", limited=False
             )
-        self.machine.changed(self)
+        self.changed()
 
     def move(self, new: str, why: str) -> None:
         old, machine, job = self.state, self.machine, self.activation
@@ -278,14 +299,16 @@ class Slot:
         states.check_move(states.SLOT_MOVES, self.name, old, new)
         self.state = new
         machine.host.journal.add(
-            journal.SlotChanged(machine.now, machine.host.name, self.name, new, why, job.job if job else "")
+            journal.SlotChanged(
+                self._startd.now, machine.host.name, self.name, new, why, job.job if job else ""
+            )
         )
         self.watch()
         if new == states.DELETED:
             return
         self._show_state(old.partition("/")[0] != new.partition("/")[0])
         if job is not None:
-            job.count_time(machine.now, running=new != SUSPENDED)
+            job.count_time(self._startd.now, running=new != SUSPENDED)
             if SUSPENDED in (old, new):
                 job.starter.signal("suspend", new == SUSPENDED)
                 job.ad["JobState"] = "Suspended" if new == SUSPENDED else "Running"
@@ -295,13 +318,13 @@ class Slot:
             self.preempt(why)
         elif new == OWNER:
             self.match_timer.cancel()
-            machine.make_offer(self)
+            self.listener.slot_returned_to_owner(self)
             if self.parent is not None and not self.is_owners():
                 self.move(UNCLAIMED, "IS_OWNER is false")
             else:
                 self.evaluate()
         elif new == DRAINING:
-            machine.check_drain()
+            self.listener.slot_drained(self)
         elif new in (RETIRING, IDLE, UNCLAIMED) and not (new == IDLE and old not in CLAIMED):
             self.evaluate()
 
@@ -322,7 +345,7 @@ class Slot:
             self.move(RETIRING, why)
 
     def end_claim(self, reason: Reason | None, why: str, soft: bool) -> None:
-        """End the claim now."""
+        """End the claim now, with no retirement time."""
         if job := self.activation:
             job.reason = reason or job.reason
         if self.state == MATCHED:
@@ -336,7 +359,7 @@ class Slot:
     def _evict(self, soft: bool) -> None:
         job = self.activation
         if job is None:
-            self.machine.claim_ended(self)
+            self.listener.claim_ended(self)
             return
         if job.preempt_was_true and self._fires("WANT_HOLD"):
             text = self._ask("WANT_HOLD_REASON")
@@ -347,7 +370,10 @@ class Slot:
         self.stop_starter(soft)
 
     def stop_starter(self, soft: bool) -> None:
-        """Softly for the vacate time, then hard for KILLING_TIMEOUT; then the starter itself is killed."""
+        """Tell the starter to stop its job.
+
+        A soft stop turns hard after the vacate time, and KILLING_TIMEOUT after that the starter is killed.
+        """
         job = self.activation
         if job is None or job.killed:
             return
@@ -355,6 +381,6 @@ class Slot:
         if not soft:
             job.killed = True
             job.timer.cancel()
-            job.timer = self.machine.after(self.machine.config.int("KILLING_TIMEOUT"), job.starter.kill)
+            job.timer = self._startd.after(self._startd.config.int("KILLING_TIMEOUT"), job.starter.kill)
         elif not job.timer.pending:
-            job.timer = self.machine.after(self._max_vacate_s(), self.stop_starter, False)
+            job.timer = self._startd.after(self._max_vacate_s(), self.stop_starter, False)

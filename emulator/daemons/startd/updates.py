@@ -1,0 +1,67 @@
+"""Sending the slots' ads to the collector: every UPDATE_INTERVAL, and soon after each change."""
+
+from ...classads.ads import Ad
+from ...messages import directory
+from ...world.network import Connection
+from ...world.process import NO_TIMER
+from .machine import Machine
+from .slot import Slot
+from .slots import Slots
+
+UPDATE_DELAY_S = 1
+
+
+class Updates:
+    def __init__(self, machine: Machine, slots: Slots) -> None:
+        self._startd, self._slots = machine.startd, slots
+        self._connection: Connection | None = None
+        self._told: dict[str, tuple[Ad, str]] = {}  # the ad and claim id that the collector has, by slot name
+        self._changed: dict[Slot, None] = {}
+        self._gone: list[str] = []
+        self._periodic = self._soon = NO_TIMER
+
+    def changed(self, slot: Slot) -> None:
+        self._changed[slot] = None
+        if not self._soon.pending:
+            self._soon = self._startd.after(UPDATE_DELAY_S, self._send)
+
+    def deleted(self, slot: Slot) -> None:
+        self._changed.pop(slot, None)
+        if self._told.pop(slot.name, None):
+            self._gone.append(slot.name)
+
+    def reconfigure(self) -> None:
+        self._periodic.cancel()
+        self._periodic = self._startd.after(UPDATE_DELAY_S, self.send_periodically)
+
+    def send_periodically(self) -> None:
+        """Evaluate the policy of the slots that have no claim, and send every slot's ad."""
+        startd = self._startd
+        self._periodic = startd.after(startd.config.interval("UPDATE_INTERVAL"), self.send_periodically)
+        for slot in list(self._slots):
+            if slot.claim is None:
+                slot.evaluate()
+        self._changed = dict.fromkeys(self._slots)
+        self._send()
+
+    def _send(self) -> None:
+        self._soon.cancel()
+        if self._connection is None or not self._connection.open:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = self._startd.connect(self._startd.collector)
+            self._told, self._changed = {}, dict.fromkeys(self._slots)
+        changes, offers = {}, {}
+        for slot in self._changed:
+            ad = slot.published()
+            told, offer = self._told.get(slot.name, ({}, ""))
+            change = changes[slot.name] = {
+                name: value for name, value in ad.items() if told.get(name) != value
+            }
+            if not told.keys() <= ad.keys():
+                change.update({name: None for name in told if name not in ad})
+            if offer != slot.offer:
+                offers[slot.name] = slot.offer
+            self._told[slot.name] = ad.copy(), slot.offer
+        self._connection.send(directory.UpdateStartdAd(changes, offers, self._gone))
+        self._changed, self._gone = {}, []
