@@ -4,15 +4,10 @@ The daemons know nothing of these. A pool with a quirk runs a subclass in place 
 """
 
 import functools
+import importlib
 from typing import Any
 
-from ..daemons.collector import Collector
-from ..daemons.master import Master
-from ..daemons.negotiator import Negotiator
-from ..daemons.schedd import Schedd
-from ..daemons.shadow import Shadow
-from ..daemons.startd import Startd
-from ..daemons.starter import Starter
+from ..daemons.core.kinds import KINDS
 from ..errors import BadInput
 from . import execute, manager, schedd, submit
 from .quirk import Quirk
@@ -20,6 +15,12 @@ from .quirk import Quirk
 QUIRKS: dict[str, Quirk] = dict(
     sorted((schedd.QUIRKS | submit.QUIRKS | execute.QUIRKS | manager.QUIRKS).items())
 )
+
+
+def _class_of(kind: str) -> type:
+    """Return today's class of a kind of daemon, from the module of that name."""
+    found: type = getattr(importlib.import_module(f"..daemons.{kind}", __package__), kind.capitalize())
+    return found
 
 
 def _with_quirks(today: type, chosen: list[type]) -> type:
@@ -40,5 +41,4 @@ def daemon_types(names: tuple[str, ...]) -> dict[str, Any]:
         if name not in QUIRKS:
             raise BadInput(f"there is no quirk {name!r}; there are {', '.join(QUIRKS)}")
     chosen = [quirk.daemon for name, quirk in QUIRKS.items() if name in names]
-    daemons = Master, Collector, Negotiator, Schedd, Shadow, Startd, Starter
-    return {today.kind: _with_quirks(today, chosen) for today in daemons}
+    return {kind: _with_quirks(_class_of(kind), chosen) for kind in KINDS}
