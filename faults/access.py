@@ -31,7 +31,7 @@ def _commands_of(*daemons: str) -> list[str]:
 
 
 def _places(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-    """Where a job's files and the queue are kept."""
+    """Draw a host and a folder that jobs depend on: a home, the execute folder or the spool."""
     homes = [
         {"host": host.name, "path": f"/home/{user}"}
         for host in scenario.hosts

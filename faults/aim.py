@@ -35,7 +35,7 @@ def selects(envelope: Envelope, message: str, host: str | None) -> bool:
 
 
 def arm(pool: Pool, message: str, nth: int, host: str | None, fire: Rule) -> Callable[[], None]:
-    """Put the nth such message from now to `fire`, and no other. Returns what disarms it before then."""
+    """Call `fire` with the nth such message from now, and no other. Return a function that cancels this."""
     armed = contextlib.ExitStack()
     seen = 0
 
@@ -54,7 +54,10 @@ def arm(pool: Pool, message: str, nth: int, host: str | None, fire: Rule) -> Cal
 def strike(
     pool: Pool, message: str | None, nth: int, host: str, blow: Callable[[str], None]
 ) -> Callable[[], None]:
-    """Call `blow` now, or else once that message has been sent and before it arrives. It is told when."""
+    """Call `blow` now, or if a message is named, between that message's sending and its arrival.
+
+    `blow` gets words that say when it came. Return a function that cancels it.
+    """
     if message is None:
         blow("")
         return lambda: None

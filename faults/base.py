@@ -1,4 +1,4 @@
-"""The interface of a fault, which is the same for ours and for a plugin's."""
+"""The base class of every fault, whether it is bundled or comes from a plugin."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Fault:
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-        """Draws the fields, the simplest first. By default any host, and every other field's default."""
+        """Return a strategy for the fields. By default it draws `host` and leaves the others as they are."""
         hosts = {"host": host_names(scenario)} if "host" in cls.__dataclass_fields__ else {}
         return st().fixed_dictionaries(hosts)
 
@@ -114,7 +114,7 @@ class Injection(Protocol):
 
 
 def build(step: Injection, scenario: PoolSpec) -> Fault:
-    """Raises BadInput."""
+    """Make the fault that a step names, and check its fields against the pool. Raises BadInput."""
     kind = FAULTS.find(step.fault)
     try:
         names = [field.name for field in dataclasses.fields(kind)]

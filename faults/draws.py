@@ -27,7 +27,7 @@ class _Strategies(Protocol):
 
 
 def st() -> _Strategies:
-    """Hypothesis, imported late: playing a scenario does not need it."""
+    """Return Hypothesis's strategies. The import is late, since playing a scenario does not need it."""
     from hypothesis import strategies
 
     return cast(_Strategies, strategies)
@@ -38,12 +38,12 @@ def host_names(scenario: PoolSpec, role: str | None = None) -> SearchStrategy[st
 
 
 def choice(choices: Sequence[T]) -> SearchStrategy[T]:
-    """One of the choices; a strategy that draws nothing if there are none."""
+    """Draw one of the choices. If there are none, the strategy is empty."""
     return st().sampled_from(choices) if choices else st().one_of()
 
 
 def fields(**choices: Sequence[Any] | SearchStrategy[Any]) -> SearchStrategy[dict[str, Any]]:
-    """Each field from its list or its strategy. A field drawn as None is left out."""
+    """Draw each field from its list or its strategy. A field drawn as None is left out."""
     drawn = {name: choice(one) if isinstance(one, list | tuple) else one for name, one in choices.items()}
     return st().fixed_dictionaries(drawn).map(_without_none)
 
@@ -60,7 +60,7 @@ def merged(*parts: SearchStrategy[dict[str, Any]]) -> SearchStrategy[dict[str, A
 
 
 def daemons(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-    """A host and a daemon that it runs. Each kind is as likely as another, however many hosts run it."""
+    """Draw a host and a daemon that it runs. All kinds of daemon are equally likely."""
     return st().one_of(
         *(
             fields(host=host_names(scenario, role), daemon=[daemon])
@@ -71,7 +71,7 @@ def daemons(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
 
 
 def standing_daemons(host: HostSpec) -> list[str]:
-    """Those that the host's master keeps running."""
+    """Return the daemons that the host's master keeps running."""
     return [
         kind for role in host.roles for kind in DAEMONS_BY_ROLE[role] if kind not in ("shadow", "starter")
     ]
@@ -82,7 +82,7 @@ def _named(*prefixes: str) -> list[str]:
 
 
 def moments() -> SearchStrategy[dict[str, Any]]:
-    """A message and a count. Any message can be drawn; those on which a commit hangs are drawn more often."""
+    """Draw a message and a count. Messages that start or end a job, or change the queue, are likelier."""
     job_end = _named("JOB_EXIT", "FILETRANS_DOWNLOAD", "QMGMT_WRITE")
     queue_change = _named("ACT_ON_JOBS", "COMMIT_TRANSACTION")
     job_start = _named(

@@ -14,7 +14,7 @@ class FaultBegan(Event):
 
 
 class FaultTookEffect(Event):
-    """The first time that this injection really changed something. `what` says how, in plain words."""
+    """This injection changed something for the first time. `what` says how, in plain words."""
 
     number: int
     fault: str

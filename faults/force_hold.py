@@ -29,7 +29,7 @@ class ForceHold(Fault, name="force-hold"):
     subcode: Annotated[int, msgspec.Meta(gt=codes.TRY_AGAIN_SUBCODE, lt=2**31)] = 0
     reason: Annotated[str, msgspec.Meta(min_length=1)] = "Held by the fault force-hold"
     running: bool = False  # wait until the job runs
-    host: str | None = None  # the schedd's; the first submit host if there is none
+    host: str | None = None  # the schedd's host; by default the first submit host
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
@@ -46,7 +46,7 @@ class ForceHold(Fault, name="force-hold"):
 
 
 class _Watch:
-    """Tries at each moment that can make the job fit, so that a schedd that is down only delays the hold."""
+    """Tries the hold when the job is queued, starts or is released, and when its schedd comes back."""
 
     def __init__(self, fault: ForceHold, host: Host) -> None:
         self._fault, self._host = fault, host
@@ -61,7 +61,7 @@ class _Watch:
         return self._fault.job in (job, job.partition(".")[0]) and job not in self._held
 
     def _on_job(self, event: journal.JobQueued | journal.JobEvent) -> None:
-        host, _, job = event.job.partition("#")
+        host, job = journal.JobName.parse(event.job)
         fits = (
             event.code in (codes.EXECUTE, codes.JOB_RELEASED) if isinstance(event, journal.JobEvent) else True
         )
@@ -77,7 +77,7 @@ class _Watch:
             self._host.kernel.call_at(self._host.kernel.now, 0, schedd.post, self._try, schedd, job)
 
     def _try(self, schedd: Any, only: str | None) -> None:
-        """Runs as the schedd's own work, between two of its commands."""
+        """Hold the jobs that fit. The schedd's own task runs this, between two of its commands."""
         jobs = schedd.queue.jobs
         fitting = _ACTIVE if self._fault.running else (codes.IDLE, *_ACTIVE)
         for job in list(jobs) if only is None else [only]:

@@ -1,4 +1,4 @@
-"""Begins and heals the faults of one run, and knows which are in force."""
+"""The injector begins and heals the faults of one run, and knows which are in force."""
 
 import functools
 import math
@@ -17,7 +17,7 @@ from .events import FaultBegan, FaultHealed, FaultTookEffect
 class _Lasting:
     fault: Fault
     healing: Generator[None, None, None]
-    heals_at: float | None  # None when the drain starts; infinity never
+    heals_at: float | None  # None means when the drain starts, and infinity never
 
 
 class Injector:
@@ -62,7 +62,7 @@ class Injector:
                 raise BadInput(f"fault {lasting.fault.name}: inject yields twice; yield once, where it lasts")
 
     def heal_untimed(self) -> float:
-        """Heal those with no `lasts`. Returns the second by which every fault that heals has healed."""
+        """Heal the faults that have no `lasts`. Return the second at which the last timed one heals."""
         for number in [number for number, lasting in self._lasting.items() if lasting.heals_at is None]:
             self._heal(number)
         times = [lasting.heals_at or 0 for lasting in self._lasting.values() if lasting.heals_at != math.inf]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class _OneMessage(Fault, abstract=True):
-    """Stays armed until it fires."""
+    """A fault that strikes one message. It waits for that message for as long as the run lasts."""
 
     message: str
     nth: Count = 1
@@ -63,7 +63,7 @@ class Latency(Fault, name="latency"):
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-        # Either side of the 20 s that a command waits, and of the minutes that daemons wait.
+        # The delays lie on both sides of a command's timeout of 20 s, and of the daemons' longer ones.
         return draws.st().one_of(
             draws.merged(draws.moments(), draws.fields(seconds=[1, 10, 30, 120, 600])),
             draws.fields(host=draws.host_names(scenario), seconds=[1, 0.1, 5, 30]),
@@ -89,6 +89,19 @@ class Latency(Fault, name="latency"):
             yield
 
 
+class Sides(NamedTuple):
+    """The two sets of hosts that a partition separates."""
+
+    inside: frozenset[str]
+    outside: frozenset[str]
+
+    def leaves(self, source: str, destination: str) -> bool:
+        return source in self.inside and destination in self.outside
+
+    def separate(self, one: str, other: str) -> bool:
+        return self.leaves(one, other) or self.leaves(other, one)
+
+
 class Partition(Fault, name="partition"):
     """Every packet to and from a host is dropped; or only one way, or only between two sets of hosts."""
 
@@ -112,13 +125,16 @@ class Partition(Fault, name="partition"):
     def validate(self, scenario: PoolSpec) -> None:
         check_hosts(self.peers, scenario)
 
+    def sides(self, pool: Pool) -> Sides:
+        inside = frozenset([self.host] if isinstance(self.host, str) else self.host)
+        return Sides(inside, frozenset(self.peers or pool.hosts) - inside)
+
     def inject(self, pool: Pool) -> Iterator[None]:
-        inside = {self.host} if isinstance(self.host, str) else set(self.host)
-        outside = set(self.peers or pool.hosts) - inside
+        sides = self.sides(pool)
 
         def drops(source: str, destination: str) -> bool:
-            leaves = source in inside and destination in outside and self.direction != "in"
-            enters = source in outside and destination in inside and self.direction != "out"
+            leaves = sides.leaves(source, destination) and self.direction != "in"
+            enters = sides.leaves(destination, source) and self.direction != "out"
             if leaves or enters:
                 self.took_effect(f"packets from {source} to {destination} were dropped")
             return leaves or enters

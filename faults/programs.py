@@ -76,7 +76,7 @@ class JobOveruse(Fault, name="job-overuse"):
             return greedy
 
         with hooked(pool.host(self.host).program_filters, infect):
-            # The need is the job's own, so it has it on every later try, wherever and whenever that is.
+            # The excess belongs to the job, so the job has it on every later try, on any host.
             for host in pool.hosts.values():
                 host.program_filters.append(inflate)
             yield

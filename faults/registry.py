@@ -29,7 +29,7 @@ class Registry(dict[str, T]):
         self.kind = kind
 
     def add(self, name: object, plugin: T) -> str:
-        """Returns the summary: the docstring's first paragraph."""
+        """Register the class, and return its summary: the first paragraph of its docstring."""
         header = f'class {plugin.__name__}(poolemu.{self.kind.title()}, name="my-{self.kind}"):'
         if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
             raise malformed(plugin, "needs a name of lower-case words joined by hyphens", header)

@@ -1,4 +1,4 @@
-"""The interface of a property, which is the same for ours and for a plugin's."""
+"""The base class of every property, whether it is bundled or comes from a plugin."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from ..emulator.journal import Event
-from ..faults.registry import Registry, malformed
+from ..faults.registry import malformed
+from .registry import PROPERTIES
+from .registry import judged as judged
 from .scenarios.scenario import Scenario, Violation
 
 if TYPE_CHECKING:
     from ..emulator.pool import Pool
     from .running.observer import Observer
 
-PROPERTIES: Registry[type[Property]] = Registry("property")
 # One cause can break a property for every job of a large queue.
 MAX_VIOLATIONS_OF_A_KIND = 100
 _HANDLER = """\
@@ -36,7 +37,7 @@ class Property:
     name: ClassVar[str]
     summary: ClassVar[str]
     liveness: ClassVar[bool]
-    _by_default: ClassVar[bool] = True  # or only where it is asked for
+    _by_default: ClassVar[bool] = True  # if false, it is judged only where it is asked for
     _handlers: ClassVar[dict[str, type[Event]]]
 
     pool: Pool
@@ -75,8 +76,9 @@ class Property:
         hosts: Iterable[str] = (),
         advice: str = "",
     ) -> None:
-        """Count one check, and report a violation unless it `holds`. With none, the property is unexercised.
+        """Count one check, and report a violation unless it `holds`.
 
+        A property that makes no check in a run is shown as unexercised.
         `jobs` are named as events name them, and `advice` says what to change.
         """
         self._checks += 1
@@ -92,7 +94,7 @@ class Property:
         known: str = "",
         at: float | None = None,
     ) -> None:
-        """`known` names the kind, where HTCondor does this by design."""
+        """Report a violation. If HTCondor does this by design, `known` is its name in `KNOWN`."""
         self._failures[known] += 1
         self._checks = self._checks or 1
         if self._failures[known] <= MAX_VIOLATIONS_OF_A_KIND:
@@ -101,16 +103,8 @@ class Property:
             self._observer.found.append(Violation(self.name, at, message, tuple(jobs), where, advice, known))
 
 
-def judged(scenario: Scenario | None) -> tuple[str, ...]:
-    """The names of the properties that watch a run of the scenario, or of a generated pool."""
-    usual = tuple(name for name, kind in PROPERTIES.items() if kind._by_default)
-    if scenario is None:
-        return usual
-    return tuple(dict.fromkeys((*(scenario.properties or usual), *scenario.also_properties)))
-
-
 def _is_plain(function: object, parameters: int) -> bool:
-    """A generator or a coroutine would never be run, and so could never fail."""
+    """Whether it is an ordinary function. A generator or a coroutine would never run, and so never fail."""
     return (
         inspect.isfunction(function)
         and not (inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function))

@@ -1,6 +1,6 @@
 """Loading other people's faults and properties. Defining the class is what registers it.
 
-Only `--plugin` and installed entry points lead here. Nothing that a trace or a scenario says does.
+Code is loaded only from `--plugin` and installed entry points. A trace or a scenario never causes an import.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from pathlib import Path
 from ..emulator.atomic import note_input
 from ..emulator.errors import BadInput, EmulatorError
 from ..faults import FAULTS
-from .base import PROPERTIES
+from .registry import PROPERTIES
 
 ENTRY_POINTS = "poolemu.plugins"
 _EXAMPLE = '''\
@@ -29,7 +29,7 @@ class MyFault(poolemu.Fault, name="my-fault"):
 
 
 def load_plugins(files: Iterable[str | Path] = ()) -> None:
-    """The installed plugins, then these files. Raises BadInput."""
+    """Load the installed plugins, and then these files. Raises BadInput."""
     _load_installed()
     for file in files:
         _load_file(Path(file))
@@ -48,7 +48,7 @@ def _load_file(path: Path) -> None:
         source = path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path}: cannot read the plugin: {error.strerror}") from error
-    # Not the file's own name, which may be that of a module in use: users call theirs faults.py or random.py.
+    # The module is not named after its file, since a name such as faults.py or random.py may be in use.
     name = f"poolemu_plugin_{hashlib.sha256(source).hexdigest()[:12]}"
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = str(path)
@@ -63,7 +63,7 @@ def _load_file(path: Path) -> None:
 
 @contextlib.contextmanager
 def blaming_plugins() -> Iterator[None]:
-    """An exception in a plugin's code, while a pool runs it, is bad input and no fault of the emulator."""
+    """Report an exception in a plugin's code as bad input, and not as a crash of the emulator."""
     try:
         yield
     except BadInput:
@@ -87,7 +87,7 @@ def blaming_plugins() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _blaming(plugin: str) -> Iterator[None]:
-    """Whatever goes wrong while a plugin is imported is bad input, at the plugin's own line."""
+    """Report whatever goes wrong while a plugin is imported as bad input, at the plugin's own line."""
     try:
         yield
     except SyntaxError as error:

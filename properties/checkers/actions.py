@@ -1,14 +1,15 @@
-"""Holds, releases and removals of many jobs, judged by the queue that they leave behind."""
+"""The property that a hold, release or removal of many jobs is all or nothing, judged by the queue."""
 
 from collections.abc import Callable, Mapping
 
 import msgspec
 
 from ...emulator import codes, journal
+from ...emulator.journal import JobName
 from ..base import Property
 from ..running.observer import some_jobs
 
-# Whether a job with that status, or with none because it has left, shows the action.
+# For each action, whether a job's status shows that it was applied. A job that has left has the status None.
 _SHOWS: dict[str, Callable[[int | None], bool]] = {
     "hold": lambda status: status == codes.HELD,
     "release": lambda status: status != codes.HELD,
@@ -20,8 +21,8 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
     """One hold, release or remove changes all its eligible jobs or none, across a restart too."""
 
     def __init__(self) -> None:
-        self._open: dict[str, journal.ActionBegun] = {}  # by host
-        self._last: dict[str, journal.ActionBegun] = {}  # by job, until something else changes its status
+        self._open: dict[str, journal.ActionBegun] = {}  # by host: the action that its schedd has begun
+        self._last: dict[str, journal.ActionBegun] = {}  # by job: its last action, until its status changes
 
     def on_begun(self, event: journal.ActionBegun) -> None:
         if shows := _SHOWS.get(event.action):
@@ -34,7 +35,7 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
         queue = self.pool.queue(self.pool.host(event.host))
         if action is None or queue is None:
             return
-        ids = (job.partition("#")[2] for job in action.jobs)
+        ids = (JobName.parse(job).id for job in action.jobs)
         statuses = {job: queue[job]["JobStatus"] for job in ids if job in queue}
         if self._judge(action, action.jobs, statuses, "") and event.committed:
             self._last.update(dict.fromkeys(action.jobs, action))
@@ -68,7 +69,7 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
     ) -> bool:
         self._checks += len(jobs) > 1
         shows = _SHOWS[action.action]
-        missed = [job for job in jobs if not shows(statuses.get(job.partition("#")[2]))]
+        missed = [job for job in jobs if not shows(statuses.get(JobName.parse(job).id))]
         if len(missed) in (0, len(jobs)):
             return True
         self._fail(

@@ -1,4 +1,4 @@
-"""That what a daemon lets through is what its host's files allow."""
+"""The property that a daemon obeys only the commands that its host's config files allow."""
 
 from typing import cast
 
@@ -13,7 +13,10 @@ _RETIRED = "HOSTDENY_"
 
 
 def _as_written(config: Config, subsystem: str) -> Config:
-    """HTCondor no longer reads HOSTDENY_*, but whoever left one in a file still means it."""
+    """Return the config with each HOSTDENY_* added to its DENY_*.
+
+    HTCondor no longer reads HOSTDENY_*, but an administrator who left one in a file still means it.
+    """
     settings = dict(config.settings)
     for name, hosts in config.settings.items():
         if _RETIRED in name:
@@ -45,7 +48,7 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
         host = self.pool.hosts[event.host]
         daemon = cast(Daemon, host.listeners.get(event.daemon) or host.find(event.daemon)[0])
         if daemon.config is not host.config(event.daemon):
-            return  # the order to read the files again is still on its way
+            return  # the files have changed, and the daemon has not yet been told to read them again
         self._judged.add(key)
         retired = [name for name in host.settings if _RETIRED in name]
         rules = daemon.new_authorizer()

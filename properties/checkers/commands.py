@@ -1,4 +1,4 @@
-"""That a command gets through in the end."""
+"""The property that a valid command succeeds if it is tried a few times."""
 
 import shlex
 
@@ -10,7 +10,7 @@ class CommandsComplete(Property, name="commands-complete", liveness=True):
     """A valid command succeeds within a few tries."""
 
     def __init__(self) -> None:
-        self._failed: dict[tuple[str, str, str], list[journal.CommandRun]] = {}  # one after another
+        self._failed: dict[tuple[str, str, str], list[journal.CommandRun]] = {}  # the failures in a row
         self._denied_at: dict[tuple[str, str], float] = {}  # by host and user
 
     def on_denial(self, event: journal.CommandReceived) -> None:
@@ -43,7 +43,10 @@ class CommandsComplete(Property, name="commands-complete", liveness=True):
             )
 
     def _had_a_fair_try(self, event: journal.CommandRun) -> bool:
-        """Not while a fault is yet to heal, nor if it was denied, or a daemon that it may need was down."""
+        """Whether the failure counts.
+
+        It does not if a fault was in force, the command was denied, or a daemon that it may need was down.
+        """
         observer, pool = self._observer, self.pool
         if not observer.faults.calm or observer.faults.disturbed_at >= event.started_at:
             return False

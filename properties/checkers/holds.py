@@ -1,4 +1,4 @@
-"""That a hold says truly why."""
+"""The property that a held job's code and reason say truly why it was held."""
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
@@ -19,7 +19,7 @@ class HoldsExplained(Property, name="holds-explained"):
     """A held job has a code and a reason that fit what happened."""
 
     def __init__(self) -> None:
-        self._started: dict[str, bool] = {}  # whether the job's program has, since it was last sent out
+        self._started: dict[str, bool] = {}  # jobs whose program has started since they were last sent out
         self._policed: set[str] = set()  # jobs on which a policy has fired
         self._untold: set[str] = set()  # jobs whose present shadow could not reach the queue
         self._unfilled: set[str] = set()  # jobs about to be held for a $$(), which has no code in HTCondor
@@ -61,7 +61,7 @@ class HoldsExplained(Property, name="holds-explained"):
             self._untold.discard(event.job)
 
     def _misfit(self, event: journal.JobStatusChanged, code: int) -> str:
-        """What happened, if that is not what the code says."""
+        """Return what really happened to the job if the hold code says otherwise, or else nothing."""
         if event.action:
             return "" if code == Hold.UserRequest else "a user held it"
         if code == Hold.UserRequest:

@@ -1,4 +1,4 @@
-"""That a job's lease carries it through a short outage."""
+"""The property that a job's lease carries its run through a short outage."""
 
 import math
 
@@ -7,6 +7,7 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.classads.evaluation import attribute, number
 from ...faults import FaultBegan, FaultHealed, FaultTookEffect
+from ...faults.network import Partition, Sides
 from ..base import Property
 from ..running.observer import host_of, schedd_of, short_name
 
@@ -23,33 +24,33 @@ _ENDINGS = (
 
 @attrs.define
 class _Trouble:
-    """What befell the hosts, or any host if none is named. Only an `outage` is a lease's to cover."""
+    """A fault, or a daemon's death, that touched these hosts, or every host if none is named.
+
+    `outage` describes the trouble if it is of a kind that a lease should cover, and is otherwise empty.
+    """
 
     start: float
     hosts: tuple[str, ...]
     outage: str = ""
     end: float = math.inf
-    peers: tuple[str, ...] | None = None  # of a cut: its other side, which is all other hosts if empty
+    cut: Sides | None = None  # for a partition, the hosts that it separates
 
     def touches(self, node: str, submit: str) -> bool:
-        if self.peers is None:
-            return not self.hosts or node in self.hosts or submit in self.hosts
-        return any(
-            inside in self.hosts and outside not in self.hosts and (not self.peers or outside in self.peers)
-            for inside, outside in ((node, submit), (submit, node))
-        )
+        if self.cut is not None:
+            return self.cut.separate(node, submit)
+        return not self.hosts or node in self.hosts or submit in self.hosts
 
 
 @attrs.define
 class _Stay:
-    """One run of a job, from its event 001."""
+    """One run of a job on a slot, from its event 001 to the event that ends it."""
 
     start: journal.JobEvent
     end: float = math.inf
-    lost: str = ""
-    evicted: bool = False  # by the machine, for a reason of its own
+    lost: str = ""  # how the run was lost, if it was
+    evicted: bool = False  # the machine ended the claim, and not because its lease ran out
     exit: journal.ProgramExited | None = None
-    reported: bool = False  # its starter ended in good order, as it does once its last word is answered
+    reported: bool = False  # its starter exited with status 0
 
 
 class LeaseHonoured(Property, name="lease-honoured"):
@@ -57,7 +58,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
 
     def __init__(self) -> None:
         self._stays: dict[str, _Stay] = {}
-        self._by_slot: dict[str, _Stay] = {}  # while its starter lives
+        self._by_slot: dict[str, _Stay] = {}  # the run on each slot, while its starter lives
         self._troubled: list[_Stay] = []
         self._troubles: list[_Trouble] = []
         self._open: dict[int | str, _Trouble] = {}  # by a fault's number, or a dead schedd's host
@@ -99,7 +100,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
         host = began.fields.get("host", ())
         hosts = (host,) if isinstance(host, str) else tuple(host or ())
         if event.fault == "partition":
-            trouble = _Trouble(began.at, hosts, "a cut", peers=tuple(began.fields.get("peers", ())))
+            trouble = _Trouble(began.at, hosts, "a cut", cut=Partition(**began.fields).sides(self.pool))
         elif event.fault == "socket-close":
             trouble = _Trouble(event.at, hosts, "a closed connection")
         elif event.fault == "node-join" or (event.fault, began.fields.get("daemon")) == (
@@ -148,11 +149,11 @@ class LeaseHonoured(Property, name="lease-honoured"):
         if not troubles or stay.evicted or not all(trouble.outage for trouble in troubles):
             return
         if stay.exit and stay.exit.status < 0 and stay.exit.at <= min(trouble.start for trouble in troubles):
-            return  # it had been stopped already
+            return  # the program had been killed before the outage began
         if stay.exit and stay.exit.out_of_memory:
             return
         lease_s = number(attribute(self._observer.ads[job], "JobLeaseDuration"))
-        # Outages less than a lease apart count as one, since nothing need have renewed it in between.
+        # Outages less than a lease apart count as one, since the lease may not have been renewed between.
         start = end = -math.inf
         for trouble in sorted(troubles, key=lambda trouble: trouble.start):
             start = trouble.start if trouble.start > end + lease_s else start

@@ -1,4 +1,4 @@
-"""What a program wrote, against what its submitter finds."""
+"""The property that the submitter of a completed job finds what its program wrote."""
 
 import posixpath
 from collections import defaultdict
@@ -8,6 +8,7 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.jobs.expansion import expanded
 from ...emulator.jobs.jobad.transfer import URL, listed, remaps
+from ...emulator.journal import JobName
 from ...emulator.world.files import Content
 from ..base import Property
 from ..running.observer import peek, schedd_of, short_name, stream_path
@@ -23,7 +24,7 @@ def _in_sandbox(ad: Ad, run: journal.ProgramExited) -> bool:
 
 
 def _promised(ad: Ad, run: journal.ProgramExited) -> Iterator[tuple[str, bytes]]:
-    """Each path on the submit host that is to have something that the run wrote."""
+    """Yield each path on the submit host that should hold output of the run, with the bytes."""
     sandboxed = _in_sandbox(ad, run)
     renamed = remaps(ad["TransferOutputRemaps"]) if sandboxed and "TransferOutputRemaps" in ad else {}
     for attribute, source in ("Out", run.stdout), ("Err", run.stderr):
@@ -44,7 +45,7 @@ def _promised(ad: Ad, run: journal.ProgramExited) -> Iterator[tuple[str, bytes]]
 
 
 def _name_at_home(ad: Ad, name: str, renamed: dict[str, str]) -> str | None:
-    """None for a file of the sandbox that is not to come back."""
+    """Return a sandbox file's name on the submit host, or None if the file is not to come back."""
     if "TransferOutput" in ad:
         wanted = name in map(posixpath.normpath, listed(ad["TransferOutput"]))
     else:
@@ -100,7 +101,7 @@ class OutputReturned(Property, name="output-returned"):
         self._lost(job, ad, *first)
 
     def _resubmitted(self, job: str, path: str, run: journal.ProgramExited, found: Content | None) -> bool:
-        """Whoever submits a file again, with the same names for its output, asks for that to be replaced."""
+        """Whether a job of another cluster writes the same path, as when a submit file is used twice."""
         # Only a job that writes in place empties the file when it starts.
         if found is None or (not found.data and _in_sandbox(self._observer.ads[job], run)):
             return False
@@ -128,7 +129,10 @@ class OutputReturned(Property, name="output-returned"):
         self._fail(message, [job], [node.name, home.name], advice, known)
 
     def _sharers(self, job: str, path: str) -> list[str]:
-        """Other jobs that were sent out to write there, one of each cluster. Only a mismatch pays."""
+        """Return the other jobs that were sent out to write that path, one of each cluster.
+
+        The index of writers is brought up to date here, so a run with no mismatch never builds it.
+        """
         for event in self._unread:
             ad = self._observer.ads[event.job]
             ad = ad | expanded(ad)
@@ -136,9 +140,9 @@ class OutputReturned(Property, name="output-returned"):
             if isinstance(event, journal.ProgramExited):
                 paths = [target for target, _ in _promised(ad, event)]
             for target in filter(None, paths):
-                writers = self._writers[event.job.partition("#")[0], posixpath.normpath(target)]
+                writers = self._writers[JobName.parse(event.job).host, posixpath.normpath(target)]
                 writers[_cluster(event.job)][event.job] = None
         self._unread.clear()
-        clusters = self._writers[job.partition("#")[0], posixpath.normpath(path)].values()
+        clusters = self._writers[JobName.parse(job).host, posixpath.normpath(path)].values()
         others = (next((other for other in jobs if other != job), "") for jobs in clusters)
         return list(filter(None, others))

@@ -1,4 +1,4 @@
-"""That every job gets somewhere: it is neither stranded nor sent round for ever."""
+"""The properties that every job gets somewhere: it is neither stranded nor retried for ever."""
 
 from ...emulator import codes, journal
 from ..base import Property
@@ -51,9 +51,11 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
     """No job is started or held more than a set number of times, unless a cap will end that."""
 
     def __init__(self) -> None:
-        self._setbacks: dict[str, journal.JobEvent] = {}  # the last of each job
+        self._setbacks: dict[str, journal.JobEvent] = {}  # each job's last eviction or hold
         self._slots: dict[str, list[str]] = {}  # where each job was last tried
         self._policies: dict[str, dict[str, journal.PolicyFired]] = {}
+        self._fired: dict[str, journal.PolicyFired] = {}  # the last policy that fired on each job
+        self._releases: dict[str, str] = {}  # the name of the policy that last released each job
         self._reported: set[str] = set()
 
     def on_event(self, event: journal.JobEvent) -> None:
@@ -64,19 +66,21 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
             slots[:] = *slots[-self.scenario.bounds.retries :], event.data["slot"]
 
     def on_left(self, event: journal.JobLeft) -> None:
-        for known_of_jobs in self._setbacks, self._slots, self._policies:
+        for known_of_jobs in self._setbacks, self._slots, self._policies, self._fired, self._releases:
             known_of_jobs.pop(event.job, None)
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         if event.job:
-            self._policies.setdefault(event.job, {})[event.name] = event
+            self._policies.setdefault(event.job, {})[event.name] = self._fired[event.job] = event
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
         job, loops = event.job, self._observer.loops
-        if not self._observer.faults.calm:
-            return
         starts = event.new == codes.RUNNING and event.old == codes.IDLE
         released = event.old == codes.HELD and event.new == codes.IDLE and not event.action
+        if released and job in self._fired:
+            self._releases[job] = self._fired[job].name
+        if not self._observer.faults.calm:
+            return
         self._checks += starts or released
         if job in loops.endless and job not in self._reported:
             if starts:
@@ -90,9 +94,7 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
         message = f"Job {short_name(job, self.pool)} was held and released {holds} times, and {started}."
         policies = list(self._policies.get(job, {}).values())
         message += " It goes round by " + " and ".join(map(_quoted, policies)) + "."
-        release = next(
-            (policy.name for policy in policies if "release" in policy.name.lower()), "the release"
-        )
+        release = self._releases.get(job, "the release")
         advice = f"Cap {release}: add `&& NumHolds < 3`, and change what gets the job held."
         self._fail(message, [job], [schedd_of(job, self.pool).name], advice)
 
@@ -116,8 +118,8 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
             known = "missing-account"
             message += f" {owner} has no account on {strangers[0].name}, which is in the same UID_DOMAIN."
             advice = f"Add the account on {strangers[0].name}, or set SOFT_UID_DOMAIN = True there."
-        elif release := next((policy for policy in policies if "release" in policy.name.lower()), None):
-            advice = f"Cap {release.name}: add `&& NumHolds < 3`, and change what gets the job held."
+        elif release := self._releases.get(job):
+            advice = f"Cap {release}: add `&& NumHolds < 3`, and change what gets the job held."
         elif len(nodes) == 1 and sum("execute" in host.spec.roles for host in pool.hosts.values()) > 1:
             advice = (
                 "Steer retries to another node: set job_machine_attrs = Machine, and require "

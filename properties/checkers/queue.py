@@ -1,4 +1,4 @@
-"""That a job stays on record from its submit to its end, and that its end is logged."""
+"""The properties that a job stays on record from its submit to its end, and that its end is logged."""
 
 import re
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from ...emulator import codes, journal
 from ...emulator.jobs import queue_log
+from ...emulator.journal import JobName
 from ..base import Property
 from ..running.observer import host_of, schedd_of, short_name, some_jobs
 
@@ -17,16 +18,15 @@ class NoJobLost(Property, name="no-job-lost"):
     """A job whose submit was acknowledged is in the queue or the history."""
 
     def __init__(self) -> None:
-        self._committed: dict[
-            tuple[str, str], list[str]
-        ] = {}  # by host and cluster, until it is acknowledged
+        # By host and cluster: the jobs that a schedd has queued and condor_submit has not yet acknowledged.
+        self._committed: dict[tuple[str, str], list[str]] = {}
         self._committed_at: dict[tuple[str, str], float] = {}
-        self._promised: dict[str, dict[str, None]] = {}  # by host
+        self._promised: dict[str, dict[str, None]] = {}  # by host: the jobs that were acknowledged
         self._left: defaultdict[str, set[str]] = defaultdict(set)  # by host
         self._unwritten: set[str] = set()  # jobs that left while the history could not be written
 
     def on_queued(self, event: journal.JobQueued) -> None:
-        key = event.job.partition("#")[0], str(event.ad["ClusterId"])
+        key = JobName.parse(event.job).host, str(event.ad["ClusterId"])
         if self._committed_at.get(key) != event.at:
             self._committed[key], self._committed_at[key] = [], event.at
         self._committed[key].append(event.job)
@@ -65,14 +65,14 @@ class NoJobLost(Property, name="no-job-lost"):
     def _judge(self, name: str, queue: Container[str], when: str) -> None:
         host, promised = self.pool.host(name), self._promised.get(name, {})
         self._checks += len(promised)
-        absent = [job for job in promised if job.partition("#")[2] not in queue]
+        absent = [job for job in promised if JobName.parse(job).id not in queue]
         left = self._left[name]
-        # Reading a long history is dear, and one with a record for each job that left needs no reading.
+        # Reading a long history is slow. If it has as many records as jobs have left, it is not read.
         if len(host.records(queue_log.HISTORY)) == len(left) and not self._observer.faults.effects:
             lost = [job for job in absent if job not in left]
         else:
             history = self.pool.history(host) if absent else {}
-            lost = [job for job in absent if job.partition("#")[2] not in history]
+            lost = [job for job in absent if JobName.parse(job).id not in history]
         for job in lost:
             del promised[job]
         if ended := [job for job in lost if job in self._unwritten]:

@@ -1,4 +1,4 @@
-"""That nothing is made or lost when machines are divided and their use is counted."""
+"""The properties that no resource is made or lost when machines are divided and their use is counted."""
 
 import math
 from collections import defaultdict
@@ -69,7 +69,7 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
         self._claims: dict[str, dict[str, tuple[str, float]]] = {}  # by host and slot
         self._weight: defaultdict[str, float] = defaultdict(float)
         self._count: defaultdict[str, float] = defaultdict(float)
-        self._suspects: dict[str, tuple[float, float]] = {}  # as of the last cycle, if no claim changed since
+        self._suspects: dict[str, tuple[float, float]] = {}  # the last cycle's mismatches, by submitter
         self._reported: set[str] = set()
 
     def on_claim(self, event: journal.ClaimChanged) -> None:
@@ -108,7 +108,7 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
             advertised = self._advertised(submitter, weighted)
             if abs(charged - advertised) < 1e-6 or (discounts and charged < max(live, advertised)):
                 continue
-            # Once may be an ad that arrived while the cycle ran.
+            # One mismatch may come from an ad that arrived during the cycle, so it must be seen twice.
             self._suspects[submitter] = charged, advertised
             if suspects.get(submitter) == (charged, advertised):
                 self._reported.add(submitter)

@@ -1,7 +1,8 @@
-"""Whether a job that goes round will stop by itself, found by asking its policies about later rounds.
+"""Whether a job that is retried again and again will stop by itself.
 
+A round is one try of the job, and a cap is a policy or a requirement that ends the loop in some later round.
 The job's last rounds show which of its attributes grow, and by how much. Those are carried forward, with the
-clock. A cap on a counter that never moves is therefore no cap, however it is written.
+clock, and the job's policies are asked about the result. A limit on a counter that never grows is no cap.
 """
 
 import functools
@@ -31,7 +32,7 @@ class Cap(NamedTuple):
     by: str  # the policy, or the attribute, that ends the loop
     rounds: int  # from now
     seconds: float
-    certain: bool  # a counter names that round, or it holds of all far beyond: so it need not be played
+    certain: bool  # the cap is sure to act, so the rounds up to it need not be played
 
 
 class _Stay(NamedTuple):
@@ -54,7 +55,7 @@ def _counts(ad: Ad) -> dict[tuple[str, str], float]:
 
 
 class _Trend:
-    """Like stays of successive rounds."""
+    """How a job's attributes grow, measured over the stays in one status of successive rounds."""
 
     def __init__(self, stays: list[_Stay]) -> None:
         self.first, self.last = stays[0], stays[-1]
@@ -72,7 +73,7 @@ class _Trend:
                 self._steps[key] = step
 
     def named_rounds(self, values: list[Value]) -> set[int]:
-        """Those in which a counter equals a number that the expressions hold, as in `NumJobStarts == 200`."""
+        """Return the rounds in which a counter equals a number in the expressions: `NumJobStarts == 200`."""
         reached = [found for value in values for found in references(value, self.last.ad)]
         text = " ".join(str(part) for part in (*values, *(found.value for found in reached)))
         read = {found.name.lower() for found in reached}
@@ -85,7 +86,7 @@ class _Trend:
         }
 
     def counted(self, rounds: int) -> Ad:
-        """The ad with its counters, but not its dates, that many rounds on."""
+        """Return the ad with its counters, but not its dates, as they will be after that many rounds."""
         ad = dict(self.last.ad)
         nested: dict[str, list[str]] = {}
         for (name, reason), value in self._counts.items():
@@ -110,7 +111,7 @@ def _only_waits(value: Value, ad: Ad, now: int) -> bool:
         return True
     reached = references(value, ad)
     text = " ".join(str(part) for part in (value, *(found.value for found in reached)))
-    # A pause that doubles overflows, which is no cap.
+    # A pause that doubles in each round overflows in the end. That does not count as a cap.
     doubles = re.search(r"\bpow\s*\(|<<", text, re.I)
     return bool(doubles) and any(found.name.lower() == _ENTERED.lower() for found in reached)
 
@@ -166,7 +167,7 @@ class Rounds:
         self.exited = False
 
     def moved(self, ad: Ad) -> None:
-        """The job has a new status."""
+        """Record the stay that ended when the job took the status that its ad now has."""
         own = {name: self._entered[name] for name in ("JobStatus", _ENTERED) if name in self._entered}
         self._stays.append(_Stay(self._entered | ad | own, self._schedd.time(), ad["JobStatus"], self.exited))
         self._entered, self.exited = dict(ad), False
@@ -178,7 +179,7 @@ class Rounds:
         return [_Trend(stays) for stays in alike.values() if len(stays) > 1]
 
     def asks_for_more(self) -> bool:
-        """Whether a request has grown over these rounds. At worst, the largest machine ends that."""
+        """Whether the job's request has grown over these rounds. If so, it outgrows every machine at last."""
         return any(
             number(attribute(trend.last.ad, name)) > number(attribute(trend.first.ad, name))
             for trend in self._trends()
@@ -187,7 +188,7 @@ class Rounds:
         )
 
     def cap(self) -> Cap | None:
-        """The first thing that is seen to end the loop."""
+        """Return the cap that will end the loop first, or None if none is found."""
         policy = self._schedd.config("schedd").derived(JobPolicy)
         caps = []
         for trend in self._trends():

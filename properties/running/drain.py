@@ -1,8 +1,8 @@
-"""The end of a run that judges liveness: time passes until nothing more will happen.
+"""The drain ends a run that judges liveness: it lets time pass until nothing more will happen.
 
-No bound is a fixed number of seconds. The drain goes on while a program is due to end, while jobs get
-anywhere, and until a policy that reads the clock has had its turn. A job that waits for a stated reason ends
-it within a few negotiation cycles. One that waits for none gets as long as the pool's timers in a row take.
+The drain goes on while a program is due to end, while jobs change status, and until each policy that reads
+the clock has come true. If every job that is left waits for a stated reason, it ends within a few negotiation
+cycles. A job that waits for no stated reason is given the sum of the timers by which a pool recovers.
 """
 
 import math
@@ -31,7 +31,7 @@ class Drain:
         return max(map(config.interval, knobs))
 
     def wait_s(self) -> float:
-        """The longest that a healthy pool can stand still: each way of noticing a loss, one after another."""
+        """Return the longest that a healthy pool can stand still: the sum of its timers of recovery."""
         if (given := self._observer.scenario.bounds.wait) is not None:
             return given
 
@@ -82,7 +82,7 @@ class Drain:
         )
 
     async def _stays_quiet(self, since: float, cycle_s: float) -> bool:
-        """Wait for whatever may yet come. If nothing does, record why each job is still there."""
+        """Wait for any change still to come. If there is none, record why each job waits and return True."""
         observer, pool = self._observer, self._pool
         first = Survey(observer)
         for job, wait in first.waits.items():
@@ -94,7 +94,7 @@ class Drain:
             return False
         last = first if first.at == pool.now else Survey(observer)
         if any(first.waits.get(job, wait).stated and not wait.stated for job, wait in last.waits.items()):
-            # Its reason has only just gone, so it too gets its full time.
+            # Some job has only just lost its stated reason, so it too is given the full time.
             if await self._moves_before(pool.now + self.wait_s(), since, cycle_s):
                 return False
             last = Survey(observer)

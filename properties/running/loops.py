@@ -9,13 +9,13 @@ from ...emulator.world.host import Host
 from ..scenarios.scenario import Bounds
 from .caps import Cap, Rounds
 
-_ROUNDS_WATCHED = 5  # before the bound is reached
-# A forecast can be early, since rounds differ in length. A cap that fails to act this often is none.
+_ROUNDS_WATCHED = 5  # how many rounds before the bound are kept, to forecast the later ones
+# A forecast can be early, since rounds differ in length. After this many wrong ones, the loop has no cap.
 _FORECASTS = 4
 
 
 class Loops:
-    """The counts start afresh with each fault, which makes a new one of these."""
+    """Counts each job's tries and releases. The observer makes a new one after each fault."""
 
     def __init__(self, pool: Pool, bounds: Bounds) -> None:
         self._pool, self._bounds = pool, bounds
@@ -23,7 +23,7 @@ class Loops:
         self.releases: Counter[str] = Counter()  # by a policy
         self.endless: set[str] = set()
         self.capped: dict[str, Cap] = {}  # jobs whose cap is too far off to be played
-        self.abandoned: dict[str, float] = {}  # both kinds, and when each job last moved
+        self.abandoned: dict[str, float] = {}  # the endless and the capped jobs, and when each last moved
         self._rounds: dict[str, Rounds] = {}
         self._allowed: dict[str, int] = {}
         self._forecasts: Counter[str] = Counter()
@@ -57,7 +57,7 @@ class Loops:
             self.abandoned[job] = event.at
 
     def _plays_on(self, job: str, count: int) -> bool:
-        """Decide on a job that has had all the rounds that it was allowed."""
+        """Whether a job that has used its rounds gets more. If not, record it as capped or as endless."""
         bounds, rounds = self._bounds, self._rounds[job]
         cap = rounds.cap() if self._forecasts[job] < _FORECASTS else None
         if cap and count + cap.rounds <= bounds.capped_retries and cap.seconds <= bounds.horizon:

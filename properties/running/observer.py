@@ -1,6 +1,6 @@
-"""What the properties and the drain share: what has been found, and what anybody watching the pool knows.
+"""The observer follows the journal, and keeps what the properties and the drain both need to know of a run.
 
-None of it depends on which properties are judged, so that choice never changes a run.
+What it keeps does not depend on which properties are judged, so choosing properties never changes a run.
 """
 
 import math
@@ -11,6 +11,7 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
+from ...emulator.journal import JobName
 from ...emulator.pool import Pool
 from ...emulator.world.files import ROOT, Content, ModelFiles
 from ...emulator.world.host import Host
@@ -24,18 +25,18 @@ _PER_JOB_DAEMONS = ("shadow", "starter")
 
 
 def short_name(job: str, pool: Pool) -> str:
-    """A job as users name it: with its schedd's host only if that is not the first."""
+    """Return a job's name as users write it: its id, after its schedd's host unless that is the first."""
     return job.removeprefix(f"{pool.submit_hosts[0].name}#")
 
 
 def some_jobs(jobs: list[str], pool: Pool) -> str:
-    """ "job 1.0", or "jobs 1.0, 1.1, 1.2 and 40 more"."""
+    """Name the jobs in a message, as in "job 1.0" or "jobs 1.0, 1.1, 1.2 and 40 more"."""
     names = ", ".join(short_name(job, pool) for job in jobs[:3])
     return f"job{'s' * (len(jobs) > 1)} {names}" + (f" and {len(jobs) - 3:,} more" if jobs[3:] else "")
 
 
 def schedd_of(job: str, pool: Pool) -> Host:
-    return pool.hosts[job.partition("#")[0]]
+    return pool.hosts[JobName.parse(job).host]
 
 
 def host_of(slot: str, pool: Pool) -> Host:
@@ -43,13 +44,13 @@ def host_of(slot: str, pool: Pool) -> Host:
 
 
 def stream_path(ad: Ad, attribute: str) -> str | None:
-    """Where the submitter looks for the job's Out or Err."""
+    """Return the path of the job's Out or Err on the submit host, or None if it has none."""
     name = ad.get(attribute, NULL)
     return None if name == NULL else posixpath.join(ad["Iwd"], name)
 
 
 def peek(host: Host, path: str) -> Content | None:
-    """A file, whatever fault is in force."""
+    """Return a host's file, or None if there is none. Faults do not hinder this read."""
     if isinstance(host.files, ModelFiles):
         return host.files.peek(path)
     try:
@@ -59,7 +60,7 @@ def peek(host: Host, path: str) -> Content | None:
 
 
 class Wait(NamedTuple):
-    """Why a job is still in the queue. Unless the pool has `stated` it, the job should not be."""
+    """Why a job is still in the queue. If the pool has not `stated` a reason, the job is stranded."""
 
     reason: str
     stated: bool = True
@@ -70,8 +71,8 @@ class Wait(NamedTuple):
 
 
 @attrs.define
-class Run:
-    """A program that has started and not ended."""
+class RunningProgram:
+    """A program that has started and not ended. After a partition, one job may have two."""
 
     due: float  # when it ends if nothing stops it
     suspended_at: float | None = None
@@ -83,12 +84,12 @@ class Observer:
         self.found: list[Violation] = []
         self.waits: dict[str, Wait] = {}  # filled in when the drain ends
         self.ads: dict[str, Ad] = {}  # every job, as it was when it was queued or when it left
-        self.runs: dict[tuple[str, str], Run] = {}  # by job and host: a cut can leave a job running twice
+        self.runs: dict[tuple[str, str], RunningProgram] = {}  # by job and host
         self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
         self.daemons_changed_at: dict[str, float] = {}  # by host
         self.loops = Loops(pool, scenario.bounds)  # since the last fault
         self.progress_at = 0.0  # when a job that is not looping last got anywhere
-        self.matches: dict[str, tuple[int, float]] = {}  # since each job last moved: how many, and the last
+        self.matches: dict[str, tuple[int, float]] = {}  # by job: count and last time, since it moved
         self.hopeless: dict[str, tuple[float, Wait]] = {}  # idle jobs that the drain saw no machine for
         self.swept: dict[str, Wait] = {}  # those of them that a policy held or removed over a day later
         self.clock_jump_s = 0.0  # the furthest that a host's clock has been set back or ahead
@@ -108,12 +109,12 @@ class Observer:
 
     @property
     def looping(self) -> dict[str, float]:
-        """The jobs that go round and are no longer waited for, and when each last moved."""
+        """The jobs that are retried so often that the drain no longer waits, and when each last moved."""
         return self.loops.abandoned
 
     def ad(self, job: str) -> Ad:
-        """The job as it is now, or as it was last seen."""
-        host, _, number = job.partition("#")
+        """Return the job's ad as it is now, or as it was last seen if its schedd is down or it has left."""
+        host, number = JobName.parse(job)
         return (self.pool.queue(self.pool.hosts[host]) or {}).get(number) or self.ads[job]
 
     def _on_queued(self, event: journal.JobQueued) -> None:
@@ -146,7 +147,7 @@ class Observer:
         self.matches[event.job] = self.matches.get(event.job, (0, 0))[0] + 1, event.at
 
     def _on_start(self, event: journal.ProgramStarted) -> None:
-        self.runs[event.job, event.host] = Run(
+        self.runs[event.job, event.host] = RunningProgram(
             event.at + (math.inf if event.seconds is None else event.seconds)
         )
 

@@ -1,4 +1,4 @@
-"""What came of playing a scenario."""
+"""The outcome of playing a scenario: its violations, results and digest, and their JSON form."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ _UNLISTED_EVENTS = (codes.IMAGE_SIZE, codes.FILE_TRANSFER)
 
 @attrs.define
 class StepResult:
-    """`exit` is None where no command ran, or where it had not ended when the run did."""
+    """One step's result. `exit` is None if it ran no command, or the run ended before the command did."""
 
     at: float
     exit: int | None = None
@@ -44,7 +44,7 @@ def _slot_name(name: str) -> str:
 def take_snapshot(pool: Pool, at: float) -> Snapshot:
     queues = [(host, pool.queue(host)) for host in pool.submit_hosts]
     statuses = {
-        short_name(f"{host.name}#{job}", pool): ad["JobStatus"]
+        short_name(str(journal.JobName(host.name, job)), pool): ad["JobStatus"]
         for host, queue in queues
         for job, ad in (queue or {}).items()
     }
@@ -53,7 +53,7 @@ def take_snapshot(pool: Pool, at: float) -> Snapshot:
 
 
 def digest_of(pool: Pool, ads: dict[str, Ad]) -> str:
-    """Of the journal's observable events, and of the jobs' output files as they are now."""
+    """Return a hash of the journal's observable events and of the jobs' output files as they are now."""
     digest = hashlib.sha256(pool.journal.digest().encode())
     for job, ad in ads.items():
         for attribute in "Out", "Err":
@@ -65,7 +65,7 @@ def digest_of(pool: Pool, ads: dict[str, Ad]) -> str:
 @attrs.frozen(kw_only=True, repr=False)
 class Outcome:
     scenario: Scenario  # with the steps that were played
-    pool: Pool  # stopped
+    pool: Pool  # it no longer runs, but can be looked at
     digest: str
     seconds: float
     violations: list[Violation]
@@ -98,7 +98,7 @@ class Outcome:
     def _jobs(self) -> list[dict[str, Any]]:
         pool = self.pool
         queued = {
-            f"{host.name}#{job}": ad
+            str(journal.JobName(host.name, job)): ad
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }

@@ -1,7 +1,8 @@
-"""The one executor of steps, whether the search draws them, a scenario lists them or a trace stores them.
+"""The player carries out steps, whether the search draws them, a scenario lists them or a trace stores them.
 
-A step starts once everything up to its second has happened, or when the command before it in that second
-ends. Chained steps and healing are events of the kernel, so how the caller slices time changes nothing.
+A step starts once everything up to its second has happened. Steps of the same second form a chain, in which
+each waits for the command before it to end. The kernel starts chained steps and heals faults, so a run is the
+same whether the caller advances time in large pieces or in small ones.
 """
 
 import contextlib
@@ -16,17 +17,17 @@ import trio
 from ... import faults
 from ...emulator import codes, commands
 from ...emulator.errors import BadInput
+from ...emulator.journal import JobName
 from ...emulator.pool import Pool, open_pool
-from .. import PROPERTIES
-from ..base import judged
 from ..known import is_excused
 from ..plugins import blaming_plugins
+from ..registry import PROPERTIES, judged
 from ..scenarios.scenario import Configure, Inject, Look, Run, Scenario, Step, Violation
 from .drain import Drain
 from .observer import Observer
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
 
-# Starts a step. One that takes time returns True, and continues its chain when it ends.
+# A function that starts a step. It returns True if the step takes time: the step's end continues the chain.
 _Start = Callable[[], bool | None]
 _AT_REST = (codes.HELD, codes.COMPLETED, codes.REMOVED)
 
@@ -48,7 +49,7 @@ class Player:
 
     @property
     def violations(self) -> list[Violation]:
-        """Those so far. `finish` adds more, or with `until` takes away those of liveness."""
+        """The violations found so far. If the scenario has `until`, those of liveness are left out."""
         return self._found(self.scenario.until, known=False)
 
     def _found(self, until: float | None, known: bool) -> list[Violation]:
@@ -102,7 +103,7 @@ class Player:
         del self._chains[at]
 
     def _prepare(self, step: Step, result: StepResult) -> _Start:
-        """Raises BadInput before anything has changed."""
+        """Return the function that starts the step. Raises BadInput, before anything has changed."""
         pool = self.pool
         match step:
             case Run():
@@ -166,10 +167,10 @@ class Player:
         )
 
     def _unfinished(self, until: float | None) -> list[str]:
-        """The jobs that more time would have moved. One that loops for ever is a violation instead."""
+        """Return the jobs that more time would have moved. A job that loops for ever is not among them."""
         observer = self._observer
         statuses = {
-            f"{host.name}#{job}": ad["JobStatus"]
+            str(JobName(host.name, job)): ad["JobStatus"]
             for host in self.pool.submit_hosts
             for job, ad in self.pool.latest_queue(host).items()
         }
@@ -188,7 +189,7 @@ class Player:
         interval_s = pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
         last_at = self._steps[-1].at if self._steps else 0
         if pool.now > last_at + interval_s:
-            # The caller let the moment of healing pass. A replay must wait as long, so that is a step.
+            # The caller advanced past the usual moment of healing. A step makes a replay wait as long.
             last_at = (await self.play(Look(pool.now))).at
         await self._reach(last_at + interval_s)
         give_up_at = pool.now + self._drain.wait_s()
@@ -204,7 +205,7 @@ async def open_player(
     detailed: bool = False,
     prepare: Callable[[Pool], None] | None = None,
 ) -> AsyncIterator[Player]:
-    """The pool at second 0, with no step played. `prepare` gets it before its hosts boot."""
+    """Give a player whose pool is at second 0. `prepare` is called with the pool before its hosts boot."""
     async with open_pool(scenario, transport, detailed) as pool:
         if prepare is not None:
             prepare(pool)

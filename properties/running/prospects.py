@@ -1,4 +1,8 @@
-"""Whether time alone will move a waiting job, found by evaluating the policies at later times."""
+"""A waiting job's prospects: whether time alone will hold, release, remove or match it, and by when.
+
+The drain uses this to decide how long to wait. The policies are evaluated at a sample of later times, so the
+answer is a time by which the change has come, and not its exact second.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +19,7 @@ from .observer import DAY_S, schedd_of
 from .waiting import Survey
 
 _HOUR_S = 3600
-# Doubling finds a threshold, and the hours of one week find a window.
+# The later times that are tried. Those that double find a threshold; the hours of a week find a time of day.
 _LATER_S = sorted({0, *(60 * 2**power for power in range(26)), *range(_HOUR_S, 7 * DAY_S, _HOUR_S)})
 _KINDS_TRIED = 50
 _GROWING = ("KeyboardIdle", "ConsoleIdle")
@@ -23,19 +27,19 @@ _CALENDAR = ("ClockMin", "ClockDay")
 
 
 def horizon_s(bounds: Bounds) -> float:
-    """How far off a program's end or a policy may be, and still be waited for."""
+    """Return how far off a program's end or a policy's turn may be, and still be waited for."""
     return max(bounds.horizon, bounds.wait or 0)
 
 
 def next_change_at(survey: Survey) -> float:
-    """The second by which some waiting job will have moved, or now if none is seen to."""
+    """Return the second by which some waiting job will have moved, or now if none has that prospect."""
     within_s = horizon_s(survey.observer.scenario.bounds)
     changes = [*_policy_changes(survey), *_match_changes(survey, within_s)]
     return survey.pool.now + max([min(changes, default=0), *_cron_changes(survey, within_s)])
 
 
 def _cron_changes(survey: Survey, within_s: float) -> Iterator[float]:
-    """What a cron job has yet to print may move any job."""
+    """Yield how long each startd's cron jobs take to print their last change, which may move any job."""
     pool = survey.pool
     cycle_s = pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
     for host in pool.hosts.values() if survey.waits else ():
@@ -77,7 +81,7 @@ def _when_true(policy: Value, ad: Ad, now: int, within_s: float) -> Iterator[int
 
 
 def _aged(slot: Ad, now: int, later_s: int) -> Ad:
-    """The slot's ad as its startd will have it, if nobody touches the machine."""
+    """Return the slot's ad as it will be `later_s` from now, if nobody uses the machine."""
     date = time.gmtime(now + later_s)
     changes = {name: slot[name] + later_s for name in _GROWING if type(slot.get(name)) is int}
     changes |= at_rest(slot, later_s)

@@ -33,14 +33,14 @@ def _clause(rejection: Rejection) -> str:
 
 
 class Survey:
-    """The queues and the machines at one moment."""
+    """A look at the queues and the machines at one moment, which gives each job's reason for waiting."""
 
     def __init__(self, observer: Observer) -> None:
         self.observer = observer
         self.pool = pool = observer.pool
         self.at = pool.now
         self.jobs = {
-            f"{host.name}#{job}": ad
+            str(journal.JobName(host.name, job)): ad
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }
@@ -52,7 +52,7 @@ class Survey:
 
     @functools.cached_property
     def slots(self) -> list[Ad]:
-        """The machines' own ads, less those of machines that a fault keeps out of the pool for good."""
+        """The startds' own slot ads, without the machines that a fault keeps out of the pool for good."""
         slots = [
             slot | {"Requirements": REQUIREMENTS} if slot["State"] in _PASSING_STATES else slot
             for slot in self.pool.live_slots()
@@ -63,7 +63,7 @@ class Survey:
 
     @functools.cached_property
     def _advertised(self) -> set[str] | None:
-        """None if the collector is in no state to say."""
+        """The names of the slots in the collector, or None while the collector is down or paused."""
         collector = self.pool.manager.listeners.get("collector")
         if collector is None or collector.paused:
             return None
@@ -124,7 +124,7 @@ class Survey:
             return Wait(limit, hopeless=self._is_whole and not self._active and not self.observer.looping)
         occupied = {host for host, _ in self._runs.values()}
         wanted = {host_of(slot["Name"], pool).name for slot in analysis.claimed + analysis.full}
-        # A job that goes round and round has a slot only now and then, and so may have none at this moment.
+        # A job that is retried for ever keeps taking a slot, though it may hold none at this moment.
         tries, since = self.observer.loops.tries, self.observer.progress_at
         restless = any(tries[job] and at >= since for job, at in self.observer.looping.items())
         if restless or (not analysis.willing and wanted & occupied):
@@ -157,7 +157,7 @@ class Survey:
     def _limit(self, schedd: str, ad: Ad, analysis: Analysis) -> str:
         pool = self.pool
         most = pool.hosts[schedd].config("schedd").int("MAX_JOBS_RUNNING")
-        if Counter(job.partition("#")[0] for job in self._active)[schedd] >= most:
+        if Counter(journal.JobName.parse(job).host for job in self._active)[schedd] >= most:
             return f"behind the limit MAX_JOBS_RUNNING = {most} of the schedd on {schedd}"
         config, now = pool.manager.config("negotiator"), pool.manager.time()
         slots = analysis.willing + analysis.claimed + analysis.full
@@ -177,7 +177,7 @@ class Survey:
 
     @functools.cached_property
     def _denials(self) -> list[journal.CommandReceived]:
-        """Those since the last fault, newest first."""
+        """The commands needed to start a job that were denied since the last fault, newest first."""
         since = self.observer.faults.disturbed_at
         return [
             event
@@ -186,7 +186,7 @@ class Survey:
         ]
 
     def _stranded(self, symptom: str, *hosts: str) -> Wait:
-        """The symptom, with its cause as far as the journal shows one."""
+        """Return the wait of a stranded job: the symptom, and its cause if the journal shows one."""
         if lasting := self.observer.faults.in_force():
             advice = "Give the fault a `lasts`, or stop the scenario with `until`."
             return Wait(f"{symptom}; the fault {lasting[0].name} never heals", False, hosts, advice)
