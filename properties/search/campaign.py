@@ -20,9 +20,8 @@ import attrs
 from ...emulator import quirks
 from ...emulator.codes import MODEL_VERSION
 from ...faults import FAULTS
-from .. import PROPERTIES
 from ..accepted import AcceptedFailure
-from ..base import judged
+from ..registry import PROPERTIES, judged
 from . import exhaustive
 from .examples import Example, Search, Tally, explore, reduce
 from .findings import Finding, FindingKind, unaccepted

@@ -17,8 +17,8 @@ from ...emulator.atomic import write_atomically
 from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
 from ...faults import FAULTS
-from .. import PROPERTIES
 from ..plugins import load_plugins
+from ..registry import PROPERTIES
 
 _CONNECT_TIMEOUT_S = 10
 
