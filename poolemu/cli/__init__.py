@@ -69,6 +69,6 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1:2] != ["exec"] and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        # As after Ctrl-C, findings are saved and temporary files go. `exec` passes signals on by itself.
+        # Treat SIGTERM as Ctrl-C, which saves findings and removes temporary files. `exec` has its own.
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     sys.exit(run(sys.argv[1:]))

@@ -27,7 +27,8 @@ _HEADING = "# What `poolemu lint` and `poolemu check` accept. An entry may give 
 
 
 class AcceptedFile:
-    """With no path, nothing is accepted."""
+    """The file that --accept names. With no path, nothing is accepted. With `grows`, --accept-new adds
+    to it."""
 
     def __init__(self, path: Path | None, grows: bool) -> None:
         self.path, self.grows = path, grows
@@ -46,11 +47,11 @@ class AcceptedFile:
             self._origins = {entry: node.origin for entry, node in zip(entries, nodes, strict=True)}
 
     def stale(self, entries: Iterable[Entry]) -> list[tuple[str, str]]:
-        """The place of each entry that matched nothing, and what to say of it."""
+        """Return the file and line of each entry that matched nothing, with a message for it."""
         return [(self._origins[entry], f"is accepted, but was not found: {entry}") for entry in entries]
 
     def add(self, entries: Sequence[Entry]) -> str:
-        """Append them, so that all else stays as it was written. Returns what to tell the user."""
+        """Append the entries, leave the rest of the file as it is, and return a message for the user."""
         assert self.path is not None
         text = self.path.read_bytes().decode() if exists(self.path) else _HEADING
         for entry in entries:
@@ -63,6 +64,6 @@ class AcceptedFile:
             raise BadInput(
                 f"{self.path}: to add to it, write each entry under [[findings]] or [[failures]]"
             ) from error
-        with atomic.guarding_inputs():  # afresh, since this input is meant to change
+        with atomic.guarding_inputs():  # a new guard, since this input is meant to be replaced
             atomic.write_atomically(self.path, text.encode())
         return plain(f"Added {count(len(entries), 'finding')} to {self.path}.")

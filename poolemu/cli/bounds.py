@@ -48,7 +48,7 @@ class BoundOptions:
     cleanup: str | None = None
 
     def over(self, bounds: Bounds) -> Bounds:
-        """The bounds with those that were given put in. Raises BadInput."""
+        """Return the bounds with the options that were given put in. Raises BadInput."""
         for name, given in attrs.asdict(self).items():
             if given is not None:
                 option = f"--{name.replace('_', '-')}"

@@ -138,7 +138,10 @@ def command(
 
 
 def _new_entries(campaign: Campaign, file: AcceptedFile) -> list[AcceptedFailure]:
-    """An example has many faults that play no part, so an entry names those of the shrunk trace if it can."""
+    """Return the entries that --accept-new adds.
+
+    An example has many faults that play no part, so an entry names only those of the shrunk trace if it can.
+    """
     traces = (found.trace for kind, found in campaign.record.findings.items() if kind.verdict == "failure")
     shrunk = {
         trace.violation.property: AcceptedFailure.of(trace.violation, trace.scenario)
@@ -156,19 +159,22 @@ def _new_entries(campaign: Campaign, file: AcceptedFile) -> list[AcceptedFailure
 
 
 def _once(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The order in which options are typed changes nothing."""
+    """Sort the names and drop repeats, so that the order of options changes nothing."""
     return tuple(sorted(set(names)))
 
 
 def _play_with_no_fault(
     search: Search, campaign: Campaign, options: PlayOptions, strict: bool
 ) -> dict[str, Any]:
-    """Say what becomes of the user's jobs on a good day. `strict` demands jobs of every submit file."""
+    """Play the user's jobs with no fault, and print what became of them.
+
+    With `strict`, a submit file that queues no job is bad input.
+    """
     written = search.as_written()
     calm = attrs.evolve(written, steps=tuple(step for step in written.steps if not isinstance(step, Inject)))
     outcome = played(with_a_job(calm), options)
     require_jobs(outcome, of_every_file=strict)
-    if outcome.scenario.steps != written.steps:  # or else it is example 0
+    if outcome.scenario.steps != written.steps:  # otherwise the search plays this very run as example 0
         for finding in campaign.screened(findings.violations(outcome, 0)):
             campaign.record.offer(finding)
     report = reports.Report(outcome)
@@ -177,7 +183,7 @@ def _play_with_no_fault(
 
 
 def _shard(text: str) -> Shard:
-    """HTCondor counts from 0 and people from 1, so N/N is 0/N."""
+    """Parse I/N. HTCondor's $(Process) counts from 0 and people count from 1, so N/N means 0/N."""
     match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
     if not match or int(match[1]) > int(match[2]) or int(match[2]) == 0:
         raise BadInput(f"--shard {text}: give I/N, with I from 0 to N-1 or from 1 to N")
@@ -204,7 +210,7 @@ def _run_with_progress(campaign: Campaign, workers: places.Workers, seconds: flo
         progress.TimeElapsedColumn(),
         progress.TextColumn("{task.description}", markup=False),
     )
-    # No thread refreshes it, since workers are forked from here.
+    # The bar has no refresh thread, since worker processes are forked from this one.
     with progress.Progress(
         *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
     ) as bar:
@@ -217,5 +223,5 @@ def _run_with_progress(campaign: Campaign, workers: places.Workers, seconds: flo
                 words.append(f"{broken} broken")
             words += [f"shrinking {kind.file_stem()}" for kind in shrinking[-1:]]
             shares = done / planned if planned else 0, (bar.tasks[0].elapsed or 0) / max(seconds, 1e-3)
-            # A finished bar stops its clock, and shrinking goes on.
+            # The bar is kept below 100%: a full bar stops its clock, while shrinking may go on.
             bar.update(task, completed=min(max(shares), 0.999), description=", ".join(words), refresh=True)

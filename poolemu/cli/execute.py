@@ -67,7 +67,8 @@ def command(
 
 @contextlib.contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """So that temporary files go, also before the pool runs and after."""
+    """Turn signals into SystemExit, so that temporary files are removed before and after the pool runs
+    too."""
     handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     for number, handler in handlers.items():
         if handler == signal.SIG_DFL:
@@ -104,7 +105,7 @@ def _pool(name: str | None, pool: PoolOptions) -> Scenario:
 
 
 def _save(scenario: Scenario, out: Path, plugins: tuple[Path, ...]) -> None:
-    from .. import reports  # only now, so that a pool starts sooner
+    from .. import reports  # imported late, so that a pool starts sooner
 
     path = save_trace(Trace(scenario, MODEL_VERSION, None), out, "trace")
     reports.Report(play(scenario, "memory", detailed=True), path, plugins).write(out)

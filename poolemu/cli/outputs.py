@@ -15,7 +15,7 @@ _held: list[contextlib.ExitStack] = []
 
 @contextlib.contextmanager
 def guarding() -> Iterator[None]:
-    """Around one command line: inputs are remembered, and a reserved folder stays locked."""
+    """Wrap one command line: remember the files that it reads, and keep its --out folder locked."""
     with atomic.guarding_inputs(), contextlib.ExitStack() as locks:
         _held.append(locks)
         locks.callback(_held.pop)
@@ -74,7 +74,7 @@ def _lock_folder(folder: Path, shard: int | None, shown: str) -> None:
 
 
 def _lock(descriptor: int, kind: int) -> None:
-    """The kernel lets go when the process ends, however it ends."""
+    """Lock the file without waiting. The kernel releases the lock when the process ends, however it ends."""
     _held[-1].callback(os.close, descriptor)
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)

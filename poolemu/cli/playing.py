@@ -1,4 +1,4 @@
-"""What `run`, `replay` and `why` share: their options, playing a scenario, and handing over the result."""
+"""What `run`, `replay` and `why` share: their options, playing a scenario, and printing the result."""
 
 import json
 import shlex
@@ -69,7 +69,7 @@ def varied(
 
 
 def played(scenario: Scenario, options: PlayOptions) -> Outcome:
-    """A fault of the emulator leaves a trace that reproduces it."""
+    """Play the scenario. If the emulator itself fails, save a trace that reproduces that."""
     try:
         return play(scenario, options.transport, detailed=options.out is not None)
     except EmulatorError as error:
@@ -82,8 +82,10 @@ def played(scenario: Scenario, options: PlayOptions) -> Outcome:
 def hand_over(
     outcome: Outcome, options: PlayOptions, trace: Path | None = None, about: str = "", **more: Any
 ) -> int:
-    """Write and print what the options ask for. `trace` is a file that already holds this run, and
-    `about` the property that it was recorded for."""
+    """Write and print what the options ask for, and return the exit status.
+
+    `trace` is a file that already holds this run, and `about` is the property that it was recorded for.
+    """
     written = None
     if options.out is not None:
         written = trace = reports.save_run(outcome, options.out, about)

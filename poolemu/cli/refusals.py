@@ -1,4 +1,4 @@
-"""Input on which a run would test nothing, or not what its author meant. That is bad input, never a pass."""
+"""Refuses input on which a run would test nothing, or not what its author meant, so that it cannot pass."""
 
 import sys
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def _unparsed(scenario: Scenario) -> Iterator[str]:
 
 
 def require_policies_parse(scenario: Scenario) -> None:
-    """On every host, and after every `configure` step."""
+    """Raise BadInput if a policy does not parse on some host, at the start or after a `configure` step."""
     if knobs := list(dict.fromkeys(_unparsed(scenario))):
         raise _listed(
             "a policy does not parse, so no run would test what was meant; `poolemu lint` says more:", knobs
@@ -48,7 +48,10 @@ def require_policies_parse(scenario: Scenario) -> None:
 
 
 def require_jobs(outcome: Outcome, of_every_file: bool) -> None:
-    """A scenario may hold a submit that is meant to fail, so there one job is enough."""
+    """Raise BadInput if a submit queued nothing.
+
+    A scenario may hold a submit that is meant to fail, so without `of_every_file` one job is enough.
+    """
     if outcome.ads and not of_every_file:
         return
     failures = []
@@ -67,10 +70,10 @@ def require_jobs(outcome: Outcome, of_every_file: bool) -> None:
 
 
 def with_a_job(scenario: Scenario) -> Scenario:
-    """A pool that is given no job is tried with a plain one."""
+    """Return the scenario, with one plain job added if it submits none."""
     if any(map(is_submit, scenario.steps)):
         return scenario
-    from ..properties.search.jobs import PLAIN  # only now, since Hypothesis is slow to load
+    from ..properties.search.jobs import PLAIN  # imported late, since Hypothesis is slow to load
 
     print("note: nothing is submitted, so a plain 60-second job is; --submit gives yours", file=sys.stderr)
     return attrs.evolve(

@@ -1,4 +1,4 @@
-"""Users' text stays text on a terminal."""
+"""`plain` spells out control characters, so that users' text cannot act on a terminal."""
 
 from ..emulator.text import plain
 

@@ -1,4 +1,4 @@
-"""A finished run, told to a person: on the terminal, as a folder of logs with a page, and for CI."""
+"""Reports on a finished run: text for the terminal, a folder of logs with a web page, and JUnit for CI."""
 
 from .campaign import write_campaign
 from .folder import save_run

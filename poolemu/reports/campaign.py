@@ -15,7 +15,10 @@ from .wording import count
 def write_campaign(
     folder: Path, campaign: CampaignCoverage, failures: Sequence[tuple[Report, Violation]]
 ) -> None:
-    """The first failure's files go in the folder itself, and each other's in one named for its property."""
+    """Write the logs and the page of each failure that a search found.
+
+    The first failure's files go in `folder`. Each later one gets a subfolder named after its property.
+    """
     if not failures:
         held = Section("OK", [Row(f"No property broke in {count(campaign.examples, 'example')}.")])
         write_page(folder / "report.html", None, [held], None, "", campaign)

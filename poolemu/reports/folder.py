@@ -25,13 +25,14 @@ from .record import Record, headline
 
 
 def save_run(outcome: Outcome, folder: Path, about: str = "") -> Path:
-    """Write the run's trace, and say where."""
+    """Write the run's trace into the folder, and return the file's path."""
     violation = headline(outcome, about)
     trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)
     return save_trace(trace, folder, violation.property if violation else "trace")
 
 
 def write_files(record: Record, folder: Path) -> None:
+    """Write the run's journal, logs and ads, and remove those of an earlier run into the same folder."""
     files = dict(_contents(record))
     for name in earlier_files(folder):
         if name not in files:
@@ -42,7 +43,7 @@ def write_files(record: Record, folder: Path) -> None:
 
 
 def _place(kind: str, host: str, path: str) -> str:
-    """Whatever a trace calls a host or a file, it stays inside the folder."""
+    """Return the path within the folder for a host's file. No name in a trace can lead out of the folder."""
     inside = plain(posixpath.normpath(f"/{path}").lstrip("/").replace("\0", "%00"))
     return f"{kind}/{quote(host, safe='').replace('..', '%2E%2E')}/{inside}"
 
@@ -75,7 +76,9 @@ def _contents(record: Record) -> Iterator[tuple[str, bytes]]:
 
 
 def _written(files: ModelFiles, folder: str, mounts: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
-    """What programs wrote on this host's own disks. A file that is only declared has no data."""
+    """Yield the files that programs wrote on this host's own disks. A file that a scenario only declares has
+    no data, and is left out.
+    """
     for name in files.listdir(folder, ROOT):
         path = posixpath.join(folder, name)
         if content := files.peek(path):

@@ -18,8 +18,11 @@ def write_junit(
     failures: Sequence[tuple[Violation, str]],
     accepted: Collection[str] = (),
 ) -> None:
-    """`checked` says how often each judged property had something to check, 0 included; such a one is
-    skipped, not passed. Each failure comes with its account. `accepted` properties broke as was accepted."""
+    """Write one test for each property. Each failure comes with its account.
+
+    `checked` says how often each judged property had something to check. One with 0 is skipped, not passed.
+    So are the `accepted` properties, which broke in a way that the site has accepted.
+    """
     suite = ElementTree.Element("testsuite", name="poolemu", errors="0")
     first = {violation.property: (violation, account) for violation, account in reversed(failures)}
     for name in sorted({*checked, *first}):
@@ -37,7 +40,8 @@ def write_junit(
 def write_lint_junit(
     path: Path, report: Report, failing: Collection[Finding], accepted: Sequence[Finding]
 ) -> None:
-    """A test's name holds no line number, so that CI can follow it while lines move."""
+    """Write one test for each finding. Its name holds no line number, so CI can follow it while lines
+    move."""
     suite = ElementTree.Element("testsuite", name="poolemu lint", errors="0")
     names: Counter[tuple[str, str]] = Counter()
     for finding in (*report.findings, *accepted):

@@ -1,6 +1,7 @@
-"""Each daemon's log, made from the journal, under the file names and in the style that HTCondor uses.
+"""Each daemon's log, made from the journal, with the file names and the style that HTCondor uses.
 
-Stamps are the run's own clock in UTC, whatever a host's clock says, so that logs can be laid side by side.
+Time stamps follow the run's own clock in UTC, even on a host whose clock is wrong, so that the logs of
+different hosts can be compared.
 """
 
 import io
@@ -42,7 +43,9 @@ def daemon_logs(pool: Pool) -> dict[tuple[str, str], str]:
 
 
 def _lines(event: journal.Event, pool: Pool, states: dict[str, str]) -> Iterator[tuple[str, str, str]]:
-    """The host, daemon and text of each line that the event gives. `states` follows the slots."""
+    """Yield the host, daemon and text of each log line for the event. `states` holds each slot's last state,
+    and is updated here.
+    """
     manager = pool.manager.name
     match event:
         case journal.Note(host=host, daemon=daemon, text=text):

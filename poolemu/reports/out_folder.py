@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ..emulator.atomic import real
 
-# What the last run wrote here, so that the next takes those files away and touches nothing else.
+# This file lists what the last run wrote, so that the next run removes those files and no others.
 INVENTORY = ".poolemu-files.json"
 _ALWAYS = (INVENTORY, "report.html", "journal.jsonl", "jobs.ads", "slots.ads", "campaign.json")
 
 
 def earlier_files(folder: Path) -> list[str]:
-    """The names in the inventory, less any that leads out of the folder."""
+    """Return the files that the last run wrote in the folder. A name that leads out of it is ignored."""
     with contextlib.suppress(OSError, ValueError, TypeError):
         if (folder / INVENTORY).is_file():
             names = json.loads((folder / INVENTORY).read_bytes())
@@ -22,12 +22,14 @@ def earlier_files(folder: Path) -> list[str]:
 
 
 def replaced_files(folder: Path) -> list[Path]:
-    """What a run into the folder may replace or remove, as far as that is known before the run."""
+    """Return the files that a run into the folder may replace or remove, as far as can be known
+    beforehand."""
     places = [folder, *(path.parent for path in folder.glob(f"*/{INVENTORY}") if _is_failure(path.parent))]
     files = [place / name for place in places for name in (*_ALWAYS, *earlier_files(place))]
     return list(dict.fromkeys([*files, *folder.glob("campaign-*.json"), *folder.glob("logs/*/*Log")]))
 
 
 def _is_failure(folder: Path) -> bool:
-    """`check` gives each failure but the first a folder, named as its trace is."""
+    """Return whether `check` made this subfolder for a failure. If so, a trace of the same name is
+    beside it."""
     return folder.with_name(f"{folder.name}.toml").exists()

@@ -1,4 +1,4 @@
-"""What became of a run's jobs, and what stands out in it though no property may have broken."""
+"""What became of a run's jobs, and what deserves attention even if no property broke."""
 
 import math
 from collections import Counter, defaultdict
@@ -24,11 +24,14 @@ _BAD_ENDS = {
 }
 _ASKED_FOR = (codes.Hold.UserRequest, codes.Hold.SubmittedOnHold)
 _FAILURES = (codes.REMOTE_ERROR, codes.SHADOW_EXCEPTION, codes.RECONNECT_FAILED)
-# Failures gather on some hosts if most runs fail there, few do elsewhere, and it is hardly chance.
+# A host is singled out if this share of its runs fail, at most this share fail elsewhere, and the
+# probability of that happening by chance is below the third number.
 _MOST_RUNS, _FEW_RUNS, _CHANCE = 0.5, 0.2, 0.1
 
 
 class Notable(NamedTuple):
+    """Something in a run that an administrator would want to know of."""
+
     kind: str  # as listed in docs/reports.md
     text: str
     jobs: tuple[str, ...] = ()  # by their ids
@@ -71,7 +74,7 @@ class Overview(NamedTuple):
 
 
 def overview(outcome: Outcome) -> Overview:
-    """Nothing is notable in a healthy run."""
+    """Count the jobs by how they ended, and find what is notable. A healthy run has nothing notable."""
     record = Record(outcome)
     fates = Counter(fate(ad) for ad in record.jobs.values())
     notable = [*_commands(record), *_bad_ends(record), *_gathered_failures(record)]
@@ -81,6 +84,7 @@ def overview(outcome: Outcome) -> Overview:
 
 
 def _stopped(record: Record) -> str:
+    """Return why the run ended before its jobs did, or an empty string if it did not."""
     outcome, jobs = record.outcome, record.outcome.unfinished
     if not jobs:
         return ""
@@ -110,7 +114,7 @@ def _clusters(record: Record) -> list[list[journal.JobQueued]]:
 
 
 def _queued_by(record: Record) -> dict[int, list[str]]:
-    """The jobs that each condor_submit queued, by its place among the commands.
+    """Return the jobs that each condor_submit queued. The key is the command's index among all commands.
 
     A cluster is committed while its command waits, or later if the command gave up on a slow schedd.
     """
@@ -136,6 +140,7 @@ def _queued_by(record: Record) -> dict[int, list[str]]:
 
 
 def _acted_on(record: Record, run: journal.CommandRun) -> journal.ActionBegun | None:
+    """Return the hold, release or remove that the schedd committed for this command, if there is one."""
     wanted = _ACTIONS.get(run.command.partition(" ")[0])
     committed = {(end.host, end.number) for end in record.of(journal.ActionEnded) if end.committed}
     begun = [
@@ -199,7 +204,7 @@ def _duplicates(
 
 
 def _bad_end(record: Record, job: str, ad: Ad) -> tuple[str, str] | None:
-    """What went wrong with the job, in the words that follow "every job", and the reason."""
+    """Return what went wrong with the job, as words that can follow "every job", and the reason."""
     status = ad["JobStatus"]
     if status == codes.HELD:
         return "is held", reason_of(str(ad.get("HoldReason") or "no reason is given"))
@@ -214,7 +219,9 @@ def _bad_end(record: Record, job: str, ad: Ad) -> tuple[str, str] | None:
 
 
 def _bad_ends(record: Record) -> Iterator[Notable]:
-    """An end that befell every job, every job of a cluster, or without being asked for, some jobs."""
+    """Yield the bad ends that affect every job or a whole cluster, and holds and removals that no user asked
+    for.
+    """
     ends: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for job, ad in record.jobs.items():
         if end := _bad_end(record, job, ad):
@@ -260,9 +267,9 @@ def _is_unasked(record: Record, job: str) -> bool:
 
 
 def _runs(record: Record) -> Iterator[tuple[str, str, str]]:
-    """The host and the job of each run that succeeded or failed, and how it failed, if it did.
+    """Yield the host and the job of each run that ended, and how it failed (empty for a success).
 
-    A run that a policy or a command cut short counts as neither.
+    A run that a policy or a command cut short is left out.
     """
     for job, events in record.by_job.items():
         host = ""
@@ -281,6 +288,7 @@ def _runs(record: Record) -> Iterator[tuple[str, str, str]]:
 
 
 def _gathered_failures(record: Record) -> Iterator[Notable]:
+    """Yield a notice if runs fail on a few hosts far more often than on the others."""
     runs = list(_runs(record))
     ended, failed = Counter(host for host, _, _ in runs), Counter(host for host, _, how in runs if how)
     bad = sorted(host for host, number in failed.items() if number > 1 and number >= _MOST_RUNS * ended[host])
@@ -288,7 +296,8 @@ def _gathered_failures(record: Record) -> Iterator[Notable]:
     elsewhere, failed_elsewhere = ended.total() - there, failed.total() - failed_there
     if not bad or not elsewhere or failed_elsewhere > _FEW_RUNS * elsewhere:
         return
-    # A bound on the chance that so many runs fail on some such hosts, if they fail as often as elsewhere.
+    # An upper bound on the probability of so many failures on any set of hosts of this size, if every host
+    # failed as often as the others do.
     rate = (failed_elsewhere + 0.5) / (elsewhere + 1)
     ways = math.comb(len(ended), len(bad)) * math.comb(there, failed_there)
     if math.log(ways) + failed_there * math.log(rate) > math.log(_CHANCE):

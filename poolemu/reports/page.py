@@ -10,13 +10,13 @@ from ..emulator import codes, journal
 from ..emulator.atomic import write_atomically
 from ..emulator.text import plain
 from ..faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
-from ..properties.base import judged
+from ..properties.registry import judged
 from ..properties.scenarios.scenario import Configure, Run, Violation
 from .record import SETBACKS, Record
 from .terminal import Section
 from .wording import clip, count, describe_step, duration, fate, listing, short
 
-# The sequence diagram can be moved among this many messages, those nearest to the violation.
+# The page keeps this many messages for its sequence diagram, those nearest in time to the violation.
 _MOST_MESSAGES = 20_000
 _MOST_NODES = 3
 _JOB_KINDS = {codes.IDLE: "idle", codes.HELD: "held", codes.SUSPENDED: "suspended"}
@@ -25,7 +25,7 @@ _STATE_KINDS = {"Unclaimed": "free", "Claimed": "idle", "Matched": "idle", "Pree
 
 
 class CampaignCoverage(NamedTuple):
-    """What a search covered: by name, how often a fault took effect and a property had something to check."""
+    """What a search covered: how often each fault took effect, and each property had something to check."""
 
     examples: int
     faults: Mapping[str, int]
@@ -33,7 +33,7 @@ class CampaignCoverage(NamedTuple):
 
 
 class _Words(dict[str, int]):
-    """Each text goes into the page once, and is then named by its number."""
+    """A table of the page's texts. The data refers to each text by its number, which keeps the page small."""
 
     def __missing__(self, text: str) -> int:
         self[text] = len(self)
@@ -78,13 +78,13 @@ def write_page(
 
 
 def checked(record: Record) -> dict[str, int]:
-    """How often each property that was asked for had something to check."""
+    """Return how often each judged property had something to check."""
     return {name: record.outcome.coverage.properties[name] for name in judged(record.scenario)}
 
 
 def _run(record: Record, violation: Violation | None, job: str) -> dict[str, Any]:
     words, end = _Words(), record.outcome.seconds
-    # A violation found at the end of the drain is long after what led to it.
+    # The page opens at the job's last event, since a violation at the end of the drain comes long after it.
     story = [event.at for event in record.by_job[job] if event.at <= (violation.at if violation else end)]
     focus = story[-1] if job and story else violation.at if violation else 0
     hosts = _hosts_concerned(record, violation, job)
@@ -109,7 +109,9 @@ def _run(record: Record, violation: Violation | None, job: str) -> dict[str, Any
 
 
 def _job(record: Record, job: str, words: _Words, blamed: bool) -> list[Any]:
-    """Its label, its fate, whether a violation names it, its spans, and its setbacks."""
+    """Return a job's row of the timeline: its label, its fate, whether a violation names it, its spans and
+    its setbacks.
+    """
     places = [(event.at, short(event.data["slot"])) for event in record.logged(job, codes.EXECUTE)]
     spans = []
     for status, start, end in record.spans(job):
@@ -126,7 +128,7 @@ def _job(record: Record, job: str, words: _Words, blamed: bool) -> list[Any]:
 
 
 def _slots(record: Record, words: _Words) -> list[list[Any]]:
-    """In the form of jobs."""
+    """Return each slot's row of the timeline, in the same form as a job's."""
     end = round(record.outcome.seconds, 3)
     slots: dict[tuple[int, str], list[Any]] = {}
     order = {name: number for number, name in enumerate(record.pool.hosts)}
@@ -142,7 +144,8 @@ def _slots(record: Record, words: _Words) -> list[list[Any]]:
 
 
 def _faults(record: Record) -> list[dict[str, Any]]:
-    """A fault that lasts is a band from its start; any other is a line where it struck."""
+    """Return the faults for the timeline. A lasting fault is a band, and any other is a line where it
+    struck."""
     healed = {event.number: event.at for event in record.of(FaultHealed)}
     effects = {event.number: event for event in record.of(FaultTookEffect)}
     bands = []
@@ -158,7 +161,7 @@ def _faults(record: Record) -> list[dict[str, Any]]:
 
 
 def _cores(record: Record) -> list[tuple[float, float, float]]:
-    """The time, the cores that run jobs and the cores that are up, at each change."""
+    """Return the time, the cores that run jobs and the cores that are up, at each change of these."""
     sizes: dict[str, float] = {}
     busy: dict[str, float] = {}
     present: dict[str, dict[str, None]] = {}
@@ -186,7 +189,7 @@ def _cores(record: Record) -> list[tuple[float, float, float]]:
 
 
 def _hosts_concerned(record: Record, violation: Violation | None, job: str) -> dict[str, None]:
-    """A diagram of every node of a large pool would show nothing."""
+    """Return the hosts for the sequence diagram: the servers, and the few nodes nearest to the violation."""
     pool = record.pool
     nodes = [*(violation.hosts if violation else ()), *(node.name for _, node in record.visits(job) if job)]
     nodes += [
@@ -198,7 +201,7 @@ def _hosts_concerned(record: Record, violation: Violation | None, job: str) -> d
 
 
 def _messages(record: Record, focus: float, hosts: dict[str, None], words: _Words) -> list[float]:
-    """Five numbers each: the time, the sender, the receiver, the name and the fate."""
+    """Return a flat list with five numbers for each message: its time, sender, receiver, name and fate."""
     messages = [m for m in record.of(journal.MessageSent) if m.source in hosts and m.destination in hosts]
     middle = bisect.bisect(messages, focus, key=lambda message: message.at)
     first = max(0, min(middle - _MOST_MESSAGES // 2, len(messages) - _MOST_MESSAGES))

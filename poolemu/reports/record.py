@@ -1,9 +1,8 @@
-"""A run's journal, indexed by job, and the way back from a knob or an attribute to the user's own line."""
+"""A run's journal indexed by job, with look-ups from a knob or an attribute to the line that set it."""
 
 import copy
 import functools
 import posixpath
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
@@ -26,7 +25,7 @@ E = TypeVar("E", bound=journal.Event)
 T = TypeVar("T")
 SETBACKS = (codes.EVICTED, codes.SHADOW_EXCEPTION, codes.JOB_HELD, codes.RECONNECT_FAILED)
 
-# The submit commands behind an attribute, where they are not its own name with underscores.
+# The submit commands that set an attribute, where the command is not just the attribute's name.
 _COMMANDS = {
     "out": ("output",),
     "err": ("error",),
@@ -63,12 +62,14 @@ class Line(NamedTuple):
 
 
 def headline(outcome: Outcome, about: str = "") -> Violation | None:
-    """The violation to explain. What befell a job means more to a user than what befell a daemon's books."""
+    """Return the violation to explain: one of the property `about` if there is one, and preferably one that
+    names a job, since that means most to a user.
+    """
     return min(outcome.violations, key=lambda found: (found.property != about, not found.jobs), default=None)
 
 
 class Span(NamedTuple):
-    """A time that a job spent in one status."""
+    """A stretch of time that a job spent in one status."""
 
     status: int
     start: float
@@ -80,6 +81,8 @@ class Span(NamedTuple):
 
 
 class Record:
+    """The reports' view of a finished run. `of` returns only the events up to the second `horizon`."""
+
     def __init__(self, outcome: Outcome) -> None:
         self.outcome, self.scenario, self.pool = outcome, outcome.scenario, outcome.pool
         pool, self.horizon = self.pool, outcome.seconds
@@ -102,12 +105,14 @@ class Record:
         return [event for event in events if isinstance(event, kind) and event.at <= self.horizon]
 
     def up_to(self, at: float) -> "Record":
-        """What came after a violation did not cause it."""
+        """Return a view that hides the events after that second, which cannot have caused a violation
+        at it."""
         earlier = copy.copy(self)
         earlier.horizon = at
         return earlier
 
     def logged(self, job: str, *codes: int) -> list[journal.JobEvent]:
+        """Return the job's user-log events that have one of these codes."""
         return [event for event in self.of(journal.JobEvent, job) if event.code in codes]
 
     def spans(self, job: str) -> list[Span]:
@@ -123,12 +128,16 @@ class Record:
         return spans
 
     def waits(self, job: str) -> list[Span]:
+        """Return the stretches of time in which the job was idle."""
         idle = [span for span in self.spans(job) if span.status == codes.IDLE and span.start <= self.horizon]
         return [span._replace(end=min(span.end, self.horizon)) for span in idle]
 
     def revisit(self, moments: Sequence[float], look: Callable[[Pool], T]) -> list[T]:
-        """What `look` sees at each of those seconds. The journal holds no slot ads and no files, so for any
-        moment but the last the run is played again."""
+        """Call `look` on the pool as it stood at each of those seconds, and return the results in order of
+        time.
+
+        The journal holds no slot ads and no files, so the run is played again for any moment before its end.
+        """
         past = sorted({at for at in moments if at < self.outcome.seconds})
         seen: list[T] = []
 
@@ -150,6 +159,7 @@ class Record:
         return seen + ([look(self.pool)] if len(past) < len(set(moments)) else [])
 
     def label(self, job: str) -> str:
+        """Return the job as users name it: by its id, with its schedd's host if the pool has several."""
         return job_id(job) if len(self.pool.submit_hosts) == 1 else job
 
     def submit_host(self, job: str) -> Host:
@@ -159,7 +169,7 @@ class Record:
         return self.pool.host(slot.rpartition("@")[2])
 
     def visits(self, job: str) -> list[tuple[float, Host]]:
-        """When and where the job was sent."""
+        """Return the time and the node of each start of the job on a slot."""
         changes = self.of(journal.SlotChanged, job)
         return [(event.at, self.pool.host(event.host)) for event in changes if event.state == "Claimed/Busy"]
 
@@ -172,7 +182,7 @@ class Record:
         return programs.get(posixpath.basename(self.path(job, "Cmd")), programs.get("*", Program()))
 
     def config(self, host: Host, at: float, daemon: str = "master") -> Config:
-        """As it stood at that second."""
+        """Return the host's config as it stood at that second."""
         settings, origins = host.spec.settings, host.spec.origins
         for step in self.scenario.steps:
             if isinstance(step, Configure) and step.at <= at and self.pool.host(step.host) is host:
@@ -184,30 +194,23 @@ class Record:
         return Line(name, config.raw(name) or config.text(name), config.origin(name), not config.raw(name))
 
     @functools.cached_property
-    def _submits(self) -> list[tuple[journal.CommandRun, str]]:
-        runs = [
-            (event, shlex.split(event.command))
-            for event in self.by_kind[journal.CommandRun]
-            if isinstance(event, journal.CommandRun)
-        ]
-        return [(event, shlex.join(argv[1:])) for event, argv in runs if argv[0] == "condor_submit"]
+    def _submit_arguments(self) -> dict[tuple[str, int], str]:
+        """condor_submit's arguments, by schedd and cluster. A number that a crash lost is given out again."""
+        grants = self.by_kind[journal.ClusterGranted]
+        return {(e.host, e.cluster): e.arguments for e in grants if isinstance(e, journal.ClusterGranted)}
 
     def group(self, job: str) -> JobGroup:
-        """The part of a submit file that made the job."""
+        """Return the part of a submit file that made the job."""
         cluster, proc = map(int, job_id(job).split("."))
-        queued_at = self.by_job[job][0].at
-        host = self.submit_host(job).name
-        runs = [(run, key) for run, key in self._submits if run.host == host and run.started_at <= queued_at]
-        # A submit whose answer was lost never learnt its cluster.
-        named = [(run, key) for run, key in runs if f"cluster {cluster}." in run.output] or runs
-        for group in self.scenario.submits.get(named[-1][1], ()) if named else ():
+        arguments = self._submit_arguments.get((self.submit_host(job).name, cluster), "")
+        for group in self.scenario.submits.get(arguments, ()):
             proc -= group.count
             if proc < 0:
                 return group
         return JobGroup({})
 
     def command(self, job: str, attribute: str) -> Line | None:
-        """The submit command that set a job's attribute."""
+        """Return the submit command that set the job's attribute, or None if none did."""
         group = self.group(job)
         commands = {name.removeprefix("my.").replace("_", "").lower(): name for name in group.commands}
         wanted = attribute.replace("_", "").lower()
@@ -217,7 +220,8 @@ class Record:
         return None
 
     def policy(self, event: journal.PolicyFired | journal.PolicyUndefined) -> Line:
-        """A knob is in capitals; anything else is an attribute of the job."""
+        """Return the line that holds the policy. A name in capitals is a knob, and any other a job
+        attribute."""
         written = None if event.name.isupper() or not event.job else self.command(event.job, event.name)
         if written is None:
             return Line(event.name, event.expression, event.origin)

@@ -1,4 +1,4 @@
-"""One finished run, explained."""
+"""The account of one finished run: what broke or what became of the jobs, why, and what to change."""
 
 import functools
 import re
@@ -10,8 +10,8 @@ from typing import Any
 
 from ..emulator import codes, journal
 from ..emulator.errors import BadInput
-from ..properties import PROPERTIES
-from ..properties.base import MAX_VIOLATIONS_OF_A_KIND, judged
+from ..properties.base import MAX_VIOLATIONS_OF_A_KIND
+from ..properties.registry import PROPERTIES, judged
 from ..properties.running.outcome import Outcome
 from ..properties.scenarios.scenario import Violation
 from . import story
@@ -29,8 +29,10 @@ _MOST_WARNINGS = 3
 
 
 class Report:
-    """`trace` is a file that holds this run, and `plugins` are the files that replaying it needs. If several
-    properties broke, the summary is of the one that it is `about`."""
+    """`trace` is a file that holds this run, and `plugins` are the files that replaying it needs.
+
+    If several properties broke, `about` names the one that the summary explains.
+    """
 
     def __init__(
         self, outcome: Outcome, trace: Path | None = None, plugins: Sequence[Path] = (), about: str = ""
@@ -42,11 +44,11 @@ class Report:
         self._diagnoses: dict[Violation | None, Diagnosis] = {}
 
     def account(self, violation: Violation) -> str:
-        """One screen on one failure."""
+        """Return the explanation of one violation, which fits on a screen."""
         return layout(self.sections(violation))
 
     def summary(self) -> str:
-        """What became of the jobs; then the account of the first failure, or of the job that fared worst."""
+        """Return what became of the jobs, then the account of a violation or of the job that fared worst."""
         lead = self.overview.sections() if self.headline else []
         return layout([*lead, *self.sections(self.headline)])
 
@@ -55,13 +57,14 @@ class Report:
         return overview(self.outcome)
 
     def lead(self) -> str:
-        """What became of the jobs, and what stands out."""
+        """Return the opening lines: what became of the jobs, and what is notable."""
         return self.overview.text()
 
     def lead_json(self) -> dict[str, Any]:
         return self.overview.to_json()
 
     def why(self, name: str) -> str:
+        """Return the explanation of one job's waits, holds and evictions."""
         job = self._find(name)
         broken = (*self.outcome.violations, *self.outcome.known)
         violation = next((found for found in broken if job in found.jobs), None)
@@ -73,7 +76,7 @@ class Report:
         return layout([head, *self._explained(job, violation, found), *self._warnings()])
 
     def write(self, folder: Path) -> None:
-        """All that `--out` holds but the trace."""
+        """Write everything that `--out` holds, except the trace."""
         write_files(self.record, folder)
         violation = self.headline
         write_page(
@@ -81,7 +84,7 @@ class Report:
         )
 
     def subject(self, violation: Violation | None) -> str:
-        """The job that an account follows, if any."""
+        """Return the job that an account follows, or an empty string if it follows none."""
         if violation:
             return next((job for job in violation.jobs if job in self.record.jobs), "")
         return self._worst_off
@@ -159,7 +162,7 @@ class Report:
                 return 3
             if job in set_back or status == codes.REMOVED:
                 return 2
-            # A job that waited until somebody changed something may have waited for just that.
+            # A job that waited until a config or an ad was changed may have been stuck without that change.
             return job in rejected and any(w.start < at <= w.end for w in record.waits(job) for at in changes)
 
         worst = max(record.jobs, key=trouble, default="")
@@ -177,7 +180,7 @@ class Report:
         return Section("Also", rows)
 
     def _warnings(self) -> list[Section]:
-        """HTCondor says nothing of a policy that is undefined, and takes it as false."""
+        """Return a warning for each policy that was undefined, which HTCondor silently takes as false."""
         texts: dict[str, None] = {}
         events = {
             (e.name, e.origin, *e.missing): e for e in reversed(self.record.of(journal.PolicyUndefined))
@@ -207,7 +210,7 @@ class Report:
         ]
 
     def _find(self, name: str) -> str:
-        """A job by its id, or a cluster's first; with `host#` before it for another schedd's."""
+        """Return the job that the user means by 1.0, by 1 (the cluster's first job) or by HOST#1.0."""
         host, number = journal.JobName.parse(name.strip()) if "#" in name else ("", name.strip())
         parts = [part.lstrip("0") or "0" for part in number.split(".")]
         wanted = ".".join(parts if len(parts) > 1 else [*parts, "0"])
@@ -219,7 +222,8 @@ class Report:
 
 
 def _symptom(violation: Violation, found: Diagnosis) -> str:
-    """A property's message goes on to the cause, as far as it knows it, which need not be told twice."""
+    """Return the violation's message. If the account gives the cause itself, only the first clause is
+    kept."""
     return sentence(re.split(r"[.;] ", violation.message)[0] if found.evident else violation.message)
 
 
@@ -233,9 +237,9 @@ def _numbered(texts: list[str], lead: str = "-") -> list[Row]:
 
 def _told(found: Diagnosis) -> list[Section]:
     config = []
-    for line, saw in found.quotes:
-        if saw.startswith("on "):
-            config.append(f"{line}  ({saw})")
+    for line, saw, where in found.quotes:
+        if where:
+            config.append(f"{line}  (on {where})")
         else:
             config += [str(line), *([f"  saw {clip(saw, 200)}"] if saw else [])]
     changes = [Row(text, "or" if number else "") for number, text in enumerate(found.changes[:_MOST_CHANGES])]

@@ -1,4 +1,4 @@
-"""The few steps and events that a person needs, out of all that happened."""
+"""The Steps and Events of an account: the few that matter, with repeats told once."""
 
 import math
 import re
@@ -28,7 +28,7 @@ def events(record: Record, job: str, violation: Violation | None) -> list[Timed]
     spans = record.spans(job) if job else []
     until = violation.at if violation else spans[-1].end if spans else record.outcome.seconds
     relevant = list(_relevant(record, job, violation, until))
-    # Where there is too much to tell, the daemons' remarks go first, and then what changed nothing.
+    # If there are too many events, drop the daemons' notes first, then the events that changed nothing.
     for spared in (), (journal.Note,), (journal.Note, journal.MatchRejected, FaultHealed):
         kept = [event for event in relevant if not isinstance(event, spared)]
         rows = _folded([(event.at, clip(text, 180)) for event in kept if (text := describe(event))], True)
@@ -100,7 +100,10 @@ def _relevant(record: Record, job: str, violation: Violation | None, until: floa
 
 
 def _folded(rows: list[tuple[float, str]], loosely: bool) -> list[Timed]:
-    """A run of rows that repeats is told once. Rows that differ only in figures count as one if `loosely`."""
+    """Replace the repeats of a sequence of rows with one row that counts them.
+
+    With `loosely`, rows that differ only in their numbers count as repeats.
+    """
     keys = [_NUMBERS.sub("", text) if loosely else text for _, text in rows]
     folded: list[Timed] = []
     start = 0
@@ -125,8 +128,9 @@ def _folded(rows: list[tuple[float, str]], loosely: bool) -> list[Timed]:
 
 
 def _shortened(rows: list[Timed], most: int, first: int, noun: str) -> list[Timed]:
+    """Keep `most` rows: the `first` few, the last ones, and between them a row that counts the rest."""
     if len(rows) <= most:
         return rows
     last = most - first - 1
-    last -= rows[-last][0] is None  # "that recurs" needs what it follows
+    last -= rows[-last][0] is None  # do not start with a "that recurs" row
     return [*rows[:first], (None, count(len(rows) - first - last, f"other {noun}")), *rows[-last:]]

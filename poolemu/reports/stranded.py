@@ -1,6 +1,7 @@
 """Cores that stay unused while jobs wait, and what keeps the jobs off them.
 
-The journal gives the longest such stretch. The pool is then looked at as it stood in the middle of it.
+The journal gives the longest such stretch of time. The run is then played again to the middle of that
+stretch, to see the slots and the queue.
 """
 
 from collections import Counter, defaultdict
@@ -33,7 +34,7 @@ class _Unused(NamedTuple):
 
 
 def stranded_cores(record: Record) -> Stranded | None:
-    """None unless the stretch outlasts the negotiator's usual delay, and its cause is seen."""
+    """Return the worst case, or None unless it outlasts two negotiation cycles and has a visible cause."""
     divisions = {event.host: event for event in record.of(journal.SlotsDivided)}
     total = sum(event.totals.get("Cpus", 0) for event in divisions.values())
     if not total or not record.of(journal.ProgramStarted):
@@ -41,7 +42,7 @@ def stranded_cores(record: Record) -> Stranded | None:
     start, end = max(_stretches(record, total), key=lambda span: span[1] - span[0], default=(0, 0))
     if end - start <= cycles_s(record, end):
         return None
-    # One look may fall between two jobs, so the better of two is taken.
+    # A look may fall just between two jobs, so take the one of two looks that sees more unused cores.
     moments = [start + (end - start) * share for share in (0.37, 0.5)]
     spare = [
         _Unused(host, event.spare["Cpus"], "the config gives them to no slot")
@@ -73,7 +74,7 @@ def _request(job: Ad, resource: str, slot: Ad) -> float:
 
 
 def _stretches(record: Record, total: float) -> Iterator[tuple[float, float]]:
-    """Each time during which some job was idle, and a share of the cores ran none."""
+    """Yield each stretch of time in which some job was idle while a tenth of the cores ran no job."""
     idle: defaultdict[float, int] = defaultdict(int)
     busy: defaultdict[float, float] = defaultdict(float)
     for job, ad in record.jobs.items():
@@ -95,7 +96,7 @@ def _stretches(record: Record, total: float) -> Iterator[tuple[float, float]]:
 
 
 def _look(pool: Pool) -> tuple[int, list[_Unused]]:
-    """How many jobs are idle, and the cores that they cannot have."""
+    """Return the number of idle jobs, and the unused cores that those jobs cannot have."""
     jobs: dict[object, Ad] = {}
     kinds: dict[object, Ad] = {}
     throttled, waiting = True, 0
@@ -124,7 +125,7 @@ def _look(pool: Pool) -> tuple[int, list[_Unused]]:
 
 
 def _obstacle(slot: Ad, waiters: list[Ad], throttled: bool, now: float) -> str:
-    """What keeps the waiting jobs off a free slot; nothing if they may only be on their way."""
+    """Return what keeps the waiting jobs off a free slot, or an empty string if a match may be under way."""
     if suited := [job for job in waiters if matches(job, slot, now)]:
         if throttled:
             return "the schedd runs as many jobs as MAX_JOBS_RUNNING lets it"

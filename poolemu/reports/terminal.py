@@ -9,12 +9,12 @@ _LABEL = 9
 
 
 class Row(NamedTuple):
-    """`lead` stands before the text, whose further lines hang under it. A `command` is never broken."""
+    """A paragraph of a section. `lead` is a bullet or a time before it. A `command` is never wrapped."""
 
     text: str
     lead: str = ""
     command: bool = False
-    indent: int = 0  # of the further lines
+    indent: int = 0  # extra spaces before each line after the first
 
 
 class Section(NamedTuple):

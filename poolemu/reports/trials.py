@@ -26,15 +26,16 @@ _LEAST_HORIZON_S = 7 * 86400
 
 
 class Remedy(NamedTuple):
-    """What to change. `variant` is the scenario with that change, where it can be made.
+    """A change to advise. `variant` is the scenario with that change, if the model can make it.
 
-    A `last_resort` gives up a rule of the user's, and is advised only if nothing else lets the job complete.
+    A `last_resort` gives up one of the user's rules, so it is advised only if nothing else lets the job
+    complete.
     """
 
     text: str
     variant: Scenario | None = None
     last_resort: bool = False
-    stopgap: bool = False  # it leaves the cause in place, so it comes after the others
+    stopgap: bool = False  # it leaves the cause in place, so it is listed after other remedies
 
 
 class Quote(NamedTuple):
@@ -42,38 +43,43 @@ class Quote(NamedTuple):
 
     line: Line
     saw: str = ""
+    where: str = ""  # the hosts that read the line, if that matters
 
 
 class Explanation(NamedTuple):
-    """A cause, and the ways to remove it. A `suspect` is told only if one of them cures the run."""
+    """A cause, and the ways to remove it. A `suspect` is reported only if one of those cures the run."""
 
     cause: str
     remedies: tuple[Remedy, ...] = ()
     quotes: tuple[Quote, ...] = ()
     suspect: bool = False
-    guess: bool = False  # a suspect that is not worth a word unless it was tried
+    guess: bool = False  # a suspect that is left out if it could not be tried
 
     @property
     def gist(self) -> str:
-        """What stays the same when the cause is seen at another moment."""
+        """The cause without its numbers and times, to recognise the same cause at another moment."""
         return re.sub(r"\b\d[\d,.]*(?: s\b|[dh] \d+[hm]\b)?", "", self.cause)
 
 
 class TrialResult(NamedTuple):
+    """What came of playing the scenario with one change."""
+
     cured: bool
-    completed: bool  # the job, that is
+    completed: bool  # the job completed
     text: str
     strands: bool  # the change leaves the job idle for good
 
 
 class Trials:
+    """Plays variants of a run's scenario, within a budget, and remembers the results."""
+
     def __init__(self, record: Record) -> None:
         self._record = record
         self._left = _BUDGET_MESSAGES
         self._played: list[tuple[Scenario, Record | None]] = []
 
     def result(self, variant: Scenario | None) -> Record | None:
-        """The run with that change, or None if it cannot be played."""
+        """Return the variant's run, or None if it cannot be played or the budget is spent."""
         if variant is None:
             return None
         for scenario, result in self._played:
@@ -92,7 +98,10 @@ class Trials:
         return result
 
     def verdict(self, variant: Scenario | None, broken: str, job: str) -> TrialResult | None:
-        """Whether the change mends the `broken` property, or else helps the job. None if untried."""
+        """Return whether the variant mends the `broken` property or, if none broke, helps the job.
+
+        Returns None if the variant could not be tried.
+        """
         after = self.result(variant)
         if not after:
             return None
@@ -118,7 +127,7 @@ class Trials:
         )
 
     def _trouble_s(self, job: str) -> float:
-        """When the job first met a setback in the run itself."""
+        """Return the second of the job's first setback in the original run."""
         return min((event.at for event in self._record.logged(job, codes.ABORTED, *SETBACKS)), default=0)
 
     def _strands(self, after: Record, job: str) -> bool:
@@ -140,7 +149,9 @@ def _fares_better(job: str, before: Record, after: Record) -> bool:
 
 
 def with_knobs(record: Record, hosts: Iterable[Host], knobs: Mapping[str, str]) -> Scenario:
-    """The knobs hold from the start, in place of whatever those hosts' files and steps set."""
+    """Return the scenario with these knobs set on the hosts from the start, whatever their files and steps
+    set.
+    """
     scenario, names = record.scenario, {host.name for host in hosts}
 
     def others(settings: dict[str, str]) -> dict[str, str]:
@@ -162,7 +173,7 @@ def with_knobs(record: Record, hosts: Iterable[Host], knobs: Mapping[str, str]) 
 
 
 def with_commands(record: Record, job: str, commands: Mapping[str, str]) -> Scenario:
-    """The commands stand in the submit file that made the job."""
+    """Return the scenario with these commands in the submit file that made the job."""
     spellings = {name.replace("_", "") for name in commands}
     like, submits = record.group(job), dict(record.scenario.submits)
     for key, groups in submits.items():
@@ -183,13 +194,16 @@ def with_commands(record: Record, job: str, commands: Mapping[str, str]) -> Scen
 
 
 def with_step(record: Record, step: Run) -> Scenario:
-    """One more command is run."""
+    """Return the scenario with one more step."""
     steps = sorted((*record.scenario.steps, step), key=lambda step: step.at)
     return attrs.evolve(record.scenario, steps=tuple(steps))
 
 
 def with_line(record: Record, job: str, host: Host, line: Line, value: str) -> Scenario:
-    """The line has that value instead, on every host that reads it. A knob is in capitals."""
+    """Return the scenario with a new value for the line, on every host that reads it.
+
+    A name in capitals is a knob, and any other a submit command.
+    """
     if not line.name.isupper():
         return with_commands(record, job, {line.name: value})
     readers = [other for other in record.pool.hosts.values() if line.origin in other.origins.values()]

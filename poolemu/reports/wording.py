@@ -13,7 +13,7 @@ from ..properties.scenarios.scenario import Configure, Inject, Run, Step
 
 
 def duration(seconds: float) -> str:
-    """In the seconds that a scenario uses, while those are easy to read."""
+    """Return a time in seconds, as scenarios give it, up to two hours; beyond that in hours or days."""
     minutes = int(seconds // 60)
     if minutes < 120:
         return f"{seconds:.0f} s"
@@ -42,7 +42,7 @@ def one_line(text: str) -> str:
 
 
 def clip(text: str, most: int = 240) -> str:
-    """Shortened in the middle, since a reason often ends with its errno."""
+    """Return the text on one line, shortened in the middle, since a reason often ends with its errno."""
     text = one_line(text)
     return text if len(text) <= most else f"{text[: most // 2 - 3]} ... {text[-(most // 2 - 2) :]}"
 
@@ -53,7 +53,7 @@ def sentence(text: str) -> str:
 
 
 def uncapitalised(text: str) -> str:
-    """A sentence, to go after a colon. A name in capitals stays as it is."""
+    """Return the sentence with a small first letter, unless it starts with a name in capitals."""
     return text if text[1:2].isupper() else text[:1].lower() + text[1:]
 
 
@@ -70,7 +70,7 @@ def ending(status: int) -> str:
 
 
 def fate(ad: Ad) -> str:
-    """How a job stands."""
+    """Return the job's status in words, with its exit code, signal or hold code."""
     status = ad["JobStatus"]
     if status == codes.COMPLETED and ad.get("ExitBySignal"):
         return f"ended by signal {ad.get('ExitSignal')}"
@@ -98,12 +98,13 @@ def describe_step(step: Step) -> str:
 
 
 def reason_of(text: str) -> str:
-    """HTCondor's reason for a hold or a failure, without the slot's name, so that like reasons are equal."""
+    """Return HTCondor's reason for a hold or a failure without the slot's name, so that equal reasons
+    group."""
     return re.sub(r"^Error from \S+: ", "", text)
 
 
 def _job_event(code: int, data: dict[str, Any]) -> str:
-    # The account has the slot on the line before, and the expression under Config.
+    # The account shows the slot and the expression elsewhere, so both are cut from the reason.
     reason = reason_of(data.get("reason", ""))
     reason = re.sub(
         r"^The (?:system macro|job attribute) (\w+) expression '.*' evaluated to", r"\1 was", reason
@@ -138,7 +139,7 @@ def _job_event(code: int, data: dict[str, Any]) -> str:
 
 
 def describe(event: journal.Event) -> str:
-    """Nothing for an event that tells a person nothing."""
+    """Return the event in words, or an empty string for an event that a reader does not need."""
     job = f"job {job_id(getattr(event, 'job', ''))}"
     match event:
         case journal.JobEvent() if text := _job_event(event.code, event.data):

@@ -96,7 +96,9 @@ def test_an_incident_is_told_with_its_cause_its_line_and_a_change_that_was_tried
 
 
 def test_an_incident_under_other_names_gets_an_account_in_those_names(tmp_path):
-    shutil.copytree(Path(properties.__path__[0], "incidents", "output-as-nobody"), tmp_path / "mine")
+    shutil.copytree(
+        Path(properties.__path__[0], "scenarios", "incidents", "output-as-nobody"), tmp_path / "mine"
+    )
     for path in (tmp_path / "mine").iterdir():
         text = path.read_text().replace("alice", "zoe").replace("hello.out", "sum.txt")
         path.write_text(text.replace("title = ", "# "))

@@ -1,7 +1,7 @@
-"""What led to a job's trouble or to a broken property, and what to change.
+"""What caused a job's trouble or a broken property, and what to change.
 
-Each module reads one kind of evidence from the journal, the ads and the hosts. Faults and quirks are found
-by experiment instead: one is a cause if the trouble goes when the scenario is played without it.
+Each module reads one kind of evidence from the journal, the ads and the hosts. Faults and quirks are found by
+experiment instead: one is a cause if the scenario plays well without it.
 """
 
 from collections.abc import Iterator
@@ -29,19 +29,19 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(record: Record, trials: Trials, job: str, violation: Violation | None) -> Diagnosis:
-    """`job` is empty where the violation concerns none."""
+    """Explain the violation, or with none the job's trouble. `job` is empty if the violation names no job."""
     broken = violation.property if violation else ""
     findings = _evidence(record, job, broken)
     evident = any(not finding.suspect for finding in findings)
 
-    # Experiments have the first claim on the budget: without them the cause itself may be missed.
+    # Quirks and faults are tried before any advice, so that the budget of trials cannot hide a cause.
     for name, needed in needed_quirks(record, trials, broken, job).items():
         cause = f"Old behaviour is switched on, the quirk {name}: {uncapitalised(QUIRKS[name].summary)}."
         text = "Use an HTCondor that behaves as 25.14 does; --no-quirks plays that."
         remedy = Remedy(text, attrs.evolve(record.scenario, quirks=()))
         findings.append(Explanation(cause if needed else UNTRIED + cause, (remedy,)))
     for finding in _faults(record):
-        # One that cannot be tried is not worth a guess: the steps and the events have it already.
+        # A fault that cannot be tried is left out. The steps and the events show it anyway.
         if trials.verdict(finding.remedies[0].variant, broken, job):
             findings.append(finding)
 
@@ -51,15 +51,16 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
         changes.append(f"{sentence(violation.advice)} Not tried.")
     # A line is quoted once, with its values if some finding has them.
     quotes = [quote for finding in advice.causes for quote in finding.quotes]
-    seen = {quote.line.origin for quote in quotes if quote.saw and quote.line.origin}
-    quotes = [quote for quote in dict.fromkeys(quotes) if quote.saw or quote.line.origin not in seen]
+    full = [quote for quote in quotes if quote.saw or quote.where]
+    seen = {quote.line.origin for quote in full if quote.line.origin}
+    quotes = [quote for quote in dict.fromkeys(quotes) if quote in full or quote.line.origin not in seen]
     return Diagnosis(
         list(dict.fromkeys(finding.cause for finding in advice.causes)), quotes, changes, evident
     )
 
 
 def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
-    """All that is read from the run itself."""
+    """Return the explanations that can be read from the run itself, without playing it again."""
     # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
     findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
     findings += [*lacking.findings(record, job), *commands.findings(record, job)]
@@ -74,7 +75,7 @@ def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
 
 
 def needed_quirks(record: Record, trials: Trials, broken: str, job: str) -> dict[str, bool]:
-    """Those without which the trouble goes; and, as False, those that could not be tried."""
+    """Return the quirks without which the trouble goes away (True), and those that were not tried (False)."""
     scenario, needed = record.scenario, {}
     for name in scenario.quirks:
         without = attrs.evolve(scenario, quirks=tuple(other for other in scenario.quirks if other != name))
@@ -85,7 +86,9 @@ def needed_quirks(record: Record, trials: Trials, broken: str, job: str) -> dict
 
 
 def _faults(record: Record) -> Iterator[Explanation]:
-    """There is no advice in these: a fault stands for what will happen one day, whatever the user does."""
+    """Yield the last faults that took effect, as suspects. No advice goes with them: a user cannot prevent a
+    fault.
+    """
     scenario = record.scenario
     injections = [number for number, step in enumerate(scenario.steps) if isinstance(step, Inject)]
     began = {event.number: event for event in record.of(FaultBegan)}

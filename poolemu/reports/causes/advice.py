@@ -1,4 +1,4 @@
-"""From findings to what is told: which suspects were causes, and which changes help, alone or together."""
+"""Tries the remedies of each explanation, to learn which suspects were causes and which changes help."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class Advice(NamedTuple):
 
 
 class Adviser:
-    """`evidence` gives the findings of another run: that of a trial, in which a further cause may show."""
+    """`evidence` returns the explanations of a trial's run, in which a further cause may appear."""
 
     def __init__(
         self, trials: Trials, broken: str, job: str, evidence: Callable[[Record], list[Explanation]]
@@ -61,7 +61,9 @@ class Adviser:
     def _together(
         self, findings: list[Explanation], last_resort: bool, most: int = _MOST_CHANGES_TOGETHER
     ) -> list[tuple[Explanation, Remedy]]:
-        """Changes that help only together. Each is made on top of those before it, and removes some cause."""
+        """Return up to `most` changes that help only together. Each is made on top of those before it, and
+        removes some cause.
+        """
         shown = {finding.gist for finding in findings if not finding.suspect}
         for finding, remedy in _remedies(findings, last_resort) if most > 1 else ():
             after = self._trials.result(remedy.variant)

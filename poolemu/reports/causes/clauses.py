@@ -1,4 +1,4 @@
-"""A job that matches no slot: from the clause that is not true to the line that the user wrote."""
+"""Why a job matches no slot: the clause that is not true, and the user's line that holds it."""
 
 import re
 from collections.abc import Iterator
@@ -57,7 +57,9 @@ def mismatches(record: Record, job: str, at: float, analysis: Analysis) -> Itera
 
 
 def _larger_machine(record: Record, node: Host, resource: str, request: str) -> Remedy:
-    """Tried by giving one node enough, with a tenth to spare for HTCondor's rounding up."""
+    """Return the advice to add a larger machine. The trial enlarges one node, with a tenth to spare for
+    HTCondor's rounding.
+    """
     text, field = f"Give {node.name} enough {resource}, or add a machine that has.", resource.lower()
     if field not in ("cpus", "memory", "disk", "gpus") or not request.isdecimal():
         return Remedy(text)
@@ -75,7 +77,7 @@ def _lines(record: Record, job: str, at: float, rejection: Rejection) -> tuple[l
         value = line.value.replace(rejection.clause, "True") if rejection.values else "True"
         value = "True" if value == line.value else value
         text = f"Let the job in{line.at}: START = {clip(value, 100)}, and run condor_reconfig."
-        quote = Quote(line, f"on {listing(node.name for node in nodes)}")
+        quote = Quote(line, where=listing(node.name for node in nodes))
         return [quote], [Remedy(text, with_knobs(record, nodes, {"START": value}), last_resort=True)]
     if rejection.attribute == "RequireGPUs" and (asking := gpu_command(record, job, rejection.clause)):
         own = rejection.clause in asking.value

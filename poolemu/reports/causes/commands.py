@@ -1,7 +1,6 @@
-"""Commands that failed: a user's that timed out, and any that a daemon refused."""
+"""Commands that failed: a user's command that timed out, and any command that a daemon refused."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from ...emulator import journal
@@ -10,7 +9,6 @@ from ..record import Line, Record
 from ..trials import Explanation, Quote, Remedy, with_knobs, with_line
 from ..wording import clip, count, listing, times
 
-_ACCESS_KNOB = re.compile(r"\b(?:HOST)?(?:ALLOW|DENY)_\w+")
 _UPSHOTS = {
     "REQUEST_CLAIM": ", so the job is matched but never gets the slot",
     "UPDATE_STARTD_AD": ", so the pool does not know of its slots",
@@ -59,11 +57,12 @@ def _timeouts(record: Record, job: str) -> Iterator[Explanation]:
 
 
 def _denials(record: Record, job: str) -> Iterator[Explanation]:
-    """One finding for each list that refused, told by the first command that it refused."""
+    """Yield an explanation for each ALLOW or DENY list that refused a command, naming the first such
+    command."""
     groups: dict[tuple[str, str], list[journal.CommandReceived]] = {}
     for event in record.of(journal.CommandReceived):
-        if knob := _ACCESS_KNOB.match(event.refusal):
-            groups.setdefault((knob[0], event.peer), []).append(event)
+        if event.knob:
+            groups.setdefault((event.knob, event.peer), []).append(event)
     matched = {record.slot_host(match.slot).name for match in record.of(journal.Matched, job) if job}
     for (name, _), refusals in sorted(groups.items(), key=lambda group: -len(group[1]))[:2]:
         first = refusals[0]
@@ -84,6 +83,6 @@ def _denials(record: Record, job: str) -> Iterator[Explanation]:
         else:
             value, text = "", f"Take {peer.fqdn} out of {line.place}, and run condor_reconfig."
         remedy = Remedy(text, with_line(record, job, host, line, value))
-        quotes = (Quote(line, f"on {host.name}"),) if line.value else ()
-        # A refusal that this job never met counts only if lifting it helps.
+        quotes = (Quote(line, where=host.name),) if line.value else ()
+        # A refusal on a host that the job was never matched with is a cause only if lifting it helps.
         yield Explanation(cause, (remedy,), quotes, suspect=host.name not in matched)

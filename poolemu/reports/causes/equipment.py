@@ -1,4 +1,4 @@
-"""The GPUs that a made-up node would need for a job, and the size that goes with them."""
+"""The GPUs that a made-up node would need to run a job, and the cores, memory and disk that go with them."""
 
 import math
 from typing import Any, NamedTuple
@@ -23,18 +23,22 @@ _KIB_A_GIB = 2**20
 
 
 class Equipment(NamedTuple):
-    slot: Ad  # as it would be
-    larger: HostSpec | None = None  # the node, if it has too little
+    slot: Ad  # with the GPUs
+    larger: HostSpec | None = None  # the enlarged node, if the present one is too small
     card: tuple[Supplied, ...] = ()  # GPUs_* attributes
 
 
 def may_differ(spec: HostSpec, name: str) -> bool:
-    """Whether a GPUs_* attribute is only the default card's, so that the site's GPUs may have another."""
+    """Return whether a GPUs_* attribute comes only from the default card, so the site's real GPUs may
+    differ."""
     return gpus.is_property(name) and not spec.gpu_properties and not ads.find(spec.attributes, name)
 
 
 def equip(job: Ad, spec: HostSpec, config: Config, slot: Ad, now: float) -> Equipment:
-    """The slot is left as it is for a job that requests no GPU, or whose wishes no GPU could meet."""
+    """Return the slot as it would be with the GPUs that the job asks for.
+
+    The slot is unchanged if the job requests no GPU, or if no GPU could meet its requirements.
+    """
     asked = {
         name: math.ceil(number(attribute(job, f"Request{name}", slot, now)))
         for name in ("Cpus", "Memory", "GPUs", "Disk")
@@ -45,7 +49,7 @@ def equip(job: Ad, spec: HostSpec, config: Config, slot: Ad, now: float) -> Equi
         name.lower(): amount for name, amount in asked.items() if amount > getattr(spec, name.lower())
     }
     if lacking and spec.gpu_properties:
-        return Equipment(slot)  # a saved machine is as it is
+        return Equipment(slot)  # a machine from --machines is real, so it is not enlarged
     larger = attrs.evolve(spec, **lacking)
     devices = gpus.discover(config, larger)
     card = _card(job, spec, devices[0], now) if devices else None
@@ -71,7 +75,7 @@ def _card(job: Ad, spec: HostSpec, device: Ad, now: float) -> tuple[Supplied, ..
 
 
 def gpu_command(record: Record, job: str, clause: str) -> Line | None:
-    """The submit command behind a clause of the job's RequireGPUs; None for a clause from elsewhere."""
+    """Return the submit command behind a clause of the job's RequireGPUs, or None for any other clause."""
     if clause not in ads.unparse(record.jobs[job].get("RequireGPUs", "")):
         return None
     bound = next((name for name, _, _ in BOUNDS if COMMANDS[name].attribute in clause), "require_gpus")
@@ -79,6 +83,6 @@ def gpu_command(record: Record, job: str, clause: str) -> Line | None:
 
 
 def nodes_option(spec: HostSpec) -> str:
-    """For one node that is at least as large."""
+    """Return the --nodes option for one node that is at least as large as this one."""
     disk = f"x{-(-spec.disk // _KIB_A_GIB)}G" if spec.disk > HostSpec("", ()).disk else ""
     return f"--nodes 1x{spec.cpus}x{-(-spec.memory // 1024)}Gx{spec.gpus}{disk}"

@@ -1,4 +1,7 @@
-"""A job that never matched for want of what only the site can give, and the options that give it."""
+"""A job that never matched because the made-up pool lacks something that the real site has.
+
+That may be an attribute, a GPU, a user or an identity. The advice names the options that supply it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +40,9 @@ _RESOURCE = re.compile(r"(Request|Available|Assigned)\w+|\w*GPUs\w*", re.I)
 
 
 class _Admitted(NamedTuple):
-    """The pool with the user and the identities that its ALLOW lists name, and the options for that."""
+    """The scenario with the user and the identities that its ALLOW lists name, and the options that give
+    them.
+    """
 
     cause: str
     options: list[str]
@@ -45,7 +50,7 @@ class _Admitted(NamedTuple):
 
 
 def findings(record: Record, job: str) -> Iterator[Explanation]:
-    """Nothing for a job that was ever matched, or for a pool that a scenario file describes."""
+    """Yield nothing for a job that was ever matched, or for a pool that a scenario file describes."""
     if not record.scenario.from_options or (job and record.of(journal.Matched, job)):
         return
     admitted = _admitted(record.scenario)

@@ -1,6 +1,7 @@
-"""Lines that lint finds wrong, each with the mend that was most likely meant.
+"""Lines that lint finds wrong, each with the correction that was most likely meant.
 
-A wrong line may have played no part, so each is only a suspect, until its mend is seen to help.
+A wrong line may have played no part in the run, so it is only a suspect until a trial shows that its
+correction helps.
 """
 
 import re
@@ -29,7 +30,7 @@ _Edit = Callable[[Mapping[str, str]], dict[str, str]]
 
 
 def findings(record: Record, job: str, quoted: Iterable[Line]) -> list[Explanation]:
-    """Those of the lines that are `quoted` already come first."""
+    """Return the suspect lines. Those that other explanations have `quoted` come first."""
     knobs = _knobs(record)
     group = record.group(job) if job else JobGroup({})
     commands = [Line(name, text, group.origins.get(name, "")) for name, text in group.commands.items()]
@@ -69,7 +70,7 @@ def _knobs(record: Record) -> list[Line]:
 
 
 def _kind(line: Line, published: set[str]) -> str:
-    """How lint reads the value; nothing if it is no expression."""
+    """Return the kind of expression that lint takes the value for, or an empty string if it is none."""
     if line.name.startswith("my.") or line.name in published:
         return "expr"
     if line.name.isupper():
@@ -89,7 +90,9 @@ def _suspect(problem: str, advice: str, variant: Scenario, *lines: Line) -> Expl
 
 
 def _edited(scenario: Scenario, line: Line, edit: _Edit) -> Scenario:
-    """With the edit made wherever that line was read: to settings if it is a knob, and else to commands."""
+    """Return the scenario with the edit applied wherever that line was read: to hosts' settings for a knob,
+    and otherwise to submit commands.
+    """
     if not line.name.isupper():
         submits = {
             key: tuple(
@@ -162,7 +165,7 @@ def _whole_line(line: Line, value: str) -> str:
 
 
 def _replacing(pairs: Iterable[tuple[str, str]]) -> Callable[[str], str]:
-    """Whole words are replaced, outside string literals."""
+    """Return a function that replaces whole words, outside string literals."""
     new = dict(pairs)
     pattern = re.compile(rf'(?<!\w)(?:{"|".join(map(re.escape, new))})(?!\w)|"(?:[^"\\]|\\.)*"')
     return lambda text: pattern.sub(lambda found: new.get(found[0], found[0]), text)
@@ -171,7 +174,10 @@ def _replacing(pairs: Iterable[tuple[str, str]]) -> Callable[[str], str]:
 def _rewritten(
     record: Record, line: Line, pairs: list[tuple[str, str]], problem: str, peers: list[Line]
 ) -> Explanation:
-    """The mistake is in the shortest of the `peers` that holds it: the macro from which the line took it."""
+    """Return the suspect for a mistake in an expression.
+
+    The line may have taken the mistake from a macro, so the shortest of the `peers` that holds it is blamed.
+    """
     mended = _replacing(pairs)
     holders = [peer for peer in peers if peer.value in line.value and mended(peer.value) != peer.value]
     whole = [peer for peer in holders if all(old in peer.value for old, _ in pairs)]
@@ -200,7 +206,8 @@ def _in_expression(
 
 
 def _unknown_names(record: Record, line: Line, defined: set[str], knobs: list[Line]) -> Iterator[Explanation]:
-    """A name that no ad has may be a macro that nothing publishes, or text that lacks its quotes."""
+    """Yield suspects for names that no ad has: a macro that nothing publishes, or text that lacks its
+    quotes."""
     if not expressions.parses(line.value) or not line.value:
         return
     known = {*catalog.listed("expressions", "modelled"), *catalog.listed("expressions", "not-modelled")}

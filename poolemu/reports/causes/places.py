@@ -62,7 +62,7 @@ def _named_in(record: Record, job: str, text: str) -> Needs:
 
 def _domain(record: Record, host: Host, knob: str, at: float) -> Quote:
     line = record.knob(host, knob, at)
-    return Quote(line._replace(value=line.value or host.fqdn), f"on {host.name}")
+    return Quote(line._replace(value=line.value or host.fqdn), where=host.name)
 
 
 def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -> Iterator[Explanation]:
@@ -243,7 +243,7 @@ def _stranded_output(record: Record, job: str) -> Iterator[Explanation]:
         line = record.command(job, attribute)
         quotes = [
             _domain(record, node, "FILESYSTEM_DOMAIN", last.at)._replace(
-                saw=f"on {node.name} as on {submit.name}"
+                where=f"{node.name} as on {submit.name}"
             )
         ]
         quotes += [Quote(found) for found in (line, record.command(job, "ShouldTransferFiles")) if found]

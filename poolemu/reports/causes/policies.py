@@ -39,7 +39,7 @@ def findings(record: Record, job: str) -> Iterator[Explanation]:
 
 
 def _by_name(firings: Firings) -> list[Firings]:
-    """The firings of each expression. The one that fired last is last."""
+    """Group the firings by expression. The expression that fired last comes last."""
     groups: defaultdict[str, Firings] = defaultdict(list)
     for event in firings:
         groups[event.name].append(event)
@@ -66,7 +66,7 @@ def _held_instead(holds: Firings) -> bool:
 
 def _quote(record: Record, event: journal.PolicyFired) -> Quote:
     def told(value: str) -> str:
-        """A date means nothing to a reader; how long ago it was does."""
+        """Show a Unix time as how long ago it was."""
         ago = record.scenario.epoch + event.at - int(value) if re.fullmatch(r"\d{10}", value) else -1
         return f"{duration(ago)} ago" if 0 <= ago <= event.at + WARM_UP_S + 1 else clip(value, 60)
 
@@ -86,7 +86,7 @@ def _loosen(record: Record, job: str, event: journal.PolicyFired) -> Remedy:
 
 
 def more_memory(record: Record, job: str) -> list[Remedy]:
-    """Nothing if the job asks for all that it uses."""
+    """Return the advice to request more memory, unless the job already requests all that it uses."""
     program = record.program(job)
     seen = [event.data["memory_mib"] for event in record.logged(job, codes.IMAGE_SIZE)]
     peak = max(program.memory, *seen, *(variant.memory or 0 for variant in program.variants), 0)
@@ -101,7 +101,10 @@ def more_memory(record: Record, job: str) -> list[Remedy]:
 
 
 def retirement(record: Record, job: str, node: Host, at: float) -> Remedy:
-    """A job is told to vacate MachineMaxVacateTime before its retirement ends, so that is added."""
+    """Return the advice to give jobs a retirement time in which this one can finish.
+
+    A job is told to vacate MachineMaxVacateTime before its retirement ends, so that time is added.
+    """
     vacate_s = number(evaluate(record.config(node, at, "startd").expr("MACHINEMAXVACATETIME") or 0, {}))
     seconds = str(math.ceil(record.program(job).seconds + vacate_s) + 60)
     return Remedy(

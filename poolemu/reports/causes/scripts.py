@@ -8,7 +8,9 @@ from ..wording import duration, listing
 
 
 def printed(record: Record, hosts: Collection[str], names: Iterable[str], at: float) -> str:
-    """A sentence for each cron job that had given some of these attributes by then, each after a space."""
+    """Return a sentence on each cron job that had set some of these attributes by then. Each starts with a
+    space.
+    """
     wanted = {name.lower().rpartition(".")[2] for name in names}
     latest: dict[tuple[str, str], journal.CronPublished] = {}
     for event in record.of(journal.CronPublished):

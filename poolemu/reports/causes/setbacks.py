@@ -57,14 +57,16 @@ def findings(record: Record, job: str) -> Iterator[Explanation]:
 
 
 def _latest(record: Record, job: str) -> list[journal.JobEvent]:
-    """The last hold or eviction with each code, of those that no expression caused."""
+    """Return the last hold or eviction with each code, except those that a policy expression caused."""
     events = record.logged(job, codes.EVICTED, codes.JOB_HELD)
     latest = {event.data.get("code", 0): event for event in events if event.data.get("status") is None}
     return [event for code, event in latest.items() if code not in _BY_POLICY]
 
 
 def as_logged(record: Record, job: str, broken: bool) -> Iterator[Explanation]:
-    """The setbacks that `findings` cannot trace further, and a program's failure, in the user log's words."""
+    """Yield the user log's own reason for each setback that `findings` cannot explain, and for a failed
+    program.
+    """
     events = [event for event in _latest(record, job) if not _explain(record, job, event)]
     if broken or any(_preempted(record, job)) or record.logged(job, codes.RECONNECT_FAILED, codes.ABORTED):
         events = [event for event in events if event.code == codes.JOB_HELD]
@@ -86,7 +88,7 @@ def _requeued(record: Record, job: str) -> bool:
 
 
 def _with_paths(record: Record, job: str, cause: str, reason: str) -> Explanation:
-    """With the submit commands whose files the reason names."""
+    """Return the cause with quotes of the submit commands whose files were in the way."""
     lines = {record.path(job, name): line for name in _PATHS if (line := record.command(job, name))}
     words = {word.strip("'\":,()") for word in reason.split()}
     for path, line in lines.items():
@@ -103,7 +105,7 @@ def _with_paths(record: Record, job: str, cause: str, reason: str) -> Explanatio
 
 
 def _actor(record: Record, move: journal.JobStatusChanged, name: str) -> journal.CommandRun | None:
-    """The command whose action changed the job's status, which may have ended long before the job stopped."""
+    """Return the command that changed the job's status. It may have ended long before the job stopped."""
     host = record.submit_host(move.job).name
     for action in record.of(journal.ActionBegun):
         if (action.host, action.number) == (host, move.action):
@@ -117,7 +119,7 @@ def _remover(record: Record, job: str) -> journal.CommandRun | None:
 
 
 def _commanded(record: Record, job: str, event: journal.JobEvent) -> journal.CommandRun | None:
-    """The command that began this hold or eviction. Others may have run while the job was vacating."""
+    """Return the command that began this hold or eviction. Others may have run while the job was vacating."""
     code = event.data.get("code", 0)
     if code == Hold.UserRequest:
         moves = [
@@ -137,7 +139,7 @@ def _commanded(record: Record, job: str, event: journal.JobEvent) -> journal.Com
 
 
 def _release(record: Record, job: str) -> Remedy:
-    """Tried a minute after the job was last held."""
+    """Return the advice to release the job. The trial does so a minute after the job was last held."""
     at = math.ceil(record.spans(job)[-1].start) + 60
     step = Run(at, f"condor_release {job_id(job)}", record.submit_host(job).name, record.jobs[job]["Owner"])
     played = record.scenario.until is None
@@ -145,7 +147,7 @@ def _release(record: Record, job: str) -> Remedy:
 
 
 def _with_file(record: Record, job: str, attribute: str, name: str) -> Scenario:
-    """The program writes the missing output, or the submit host has the missing input."""
+    """Return the scenario in which the program writes the missing output, or the missing input exists."""
     scenario = record.scenario
     if attribute == "TransferOutput":
         programs = {
@@ -207,7 +209,8 @@ def _explain(record: Record, job: str, event: journal.JobEvent) -> Explanation |
 
 
 def _preempted(record: Record, job: str) -> Iterator[Explanation]:
-    """The eviction's own code often says nothing of it, so this goes by the negotiator's matches."""
+    """Explain a preemption from the negotiator's matches, since the eviction's code often does not show
+    it."""
     starts = record.logged(job, codes.EXECUTE)
     preemptions = [match for match in record.of(journal.Matched) if match.preempts]
     losses = [
@@ -230,7 +233,9 @@ def _preempted(record: Record, job: str) -> Iterator[Explanation]:
 
 
 def _black_hole(record: Record, job: str) -> Iterator[Explanation]:
-    """A node that fails at once is the first to be free again, so it draws the retries."""
+    """Explain retries that keep failing on one node. A node that fails jobs quickly is the first to be free
+    again, so it gets the retries.
+    """
     exits = record.of(journal.ProgramExited, job)
     for (host, status), number in Counter((e.host, e.status) for e in exits if e.status > 0).most_common(1):
         others = [spec for spec in record.scenario.hosts if "execute" in spec.roles and spec.name != host]

@@ -1,4 +1,4 @@
-"""Why a job was idle: the pool is looked at as it stood at several moments of the job's waits."""
+"""Why a job was idle, from looks at the pool as it stood at several moments of the job's waits."""
 
 import functools
 import itertools
@@ -32,7 +32,7 @@ class Scene(NamedTuple):
     at: float
     silent: list[str]  # the daemons that the job needs, and that do not answer
     ad: Ad
-    submitter: Ad  # as much of that ad as a constraint is likely to read
+    submitter: Ad  # the attributes of the submitter's ad that a constraint is likely to read
     analysis: Analysis
     running: int  # jobs of its schedd
     ahead: int  # its owner's idle jobs that go first
@@ -42,10 +42,10 @@ class Scene(NamedTuple):
 
 
 def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[Explanation]:
-    """The reasons for the job's waits, in order of time.
+    """Yield the reasons for the job's waits, in order of time.
 
-    Where a property is `broken`, only the reason that held last is told, and no ordinary wait for room.
-    Where the job was `set_back` otherwise, a short wait is not worth a word.
+    If a property is `broken`, only the last reason is given, and an ordinary wait for room is left out. If
+    the job was `set_back` in some other way, a short wait is left out.
     """
     waits = record.waits(job)
     wait = max(waits, key=lambda span: span.seconds, default=None)
@@ -86,7 +86,7 @@ def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[
         told += [(scene.at, one) for scene in crowded[-1:] for one in _for_room(record, job, None, scene)]
         yield from (finding for _, finding in sorted(told, key=lambda pair: pair[0])[-_MOST_REASONS:])
     elif scenes and (not explained or (stuck and not matched)):
-        # A slot that is free for a moment between two other jobs says less than one that is taken.
+        # For a stuck job, prefer a moment with no free slot: one may be free just between two other jobs.
         scene = min(
             scenes, key=lambda scene: (stuck and bool(scene.analysis.willing), abs(scene.at - middle))
         )
@@ -96,7 +96,9 @@ def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[
 
 
 def _stages(record: Record, job: str, waits: list[Span], usual_s: float) -> list[float]:
-    """A moment within each of the longest stretches of waiting during which nobody changed the pool."""
+    """Return moments to look at: one in each of the longest stretches of waiting in which nobody changed the
+    pool.
+    """
     changes = [event.at for event in record.of(journal.MatchRejected, job)]
     for kind in journal.HostChanged, journal.CommandRun, FaultBegan, FaultHealed:
         changes += [event.at for event in record.of(kind)]
@@ -113,7 +115,7 @@ def _stages(record: Record, job: str, waits: list[Span], usual_s: float) -> list
 
 
 def cycles_s(record: Record, at: float) -> float:
-    """Time enough for the negotiator to have seen a change, and acted on it."""
+    """Return the seconds of two negotiation cycles, in which the negotiator sees a change and acts on it."""
     config = record.config(record.pool.manager, at, "negotiator")
     return 2 * max(config.interval("NEGOTIATOR_INTERVAL"), config.int("NEGOTIATOR_CYCLE_DELAY"))
 
@@ -158,6 +160,7 @@ def _look(job: str, pool: Pool) -> Scene | None:
 
 
 def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Explanation]:
+    """Yield the rules or failures that kept the job from a match at that moment."""
     analysis, when = scene.analysis, f"At {duration(scene.at)}"
     submit, manager = record.submit_host(job), record.pool.manager
     rejections = [
@@ -231,7 +234,9 @@ def _constraints(record: Record, scene: Scene) -> list[Explanation]:
 
 
 def _most_claimed(record: Record, scene: Scene) -> float:
-    """The most that the negotiator may rightly have charged, given that it learns of a change late."""
+    """Return the most usage that the negotiator could rightly charge the job's submitter, since it learns of
+    changes late.
+    """
     submitter, since = _submitter(scene.ad), scene.at - cycles_s(record, scene.at)
     if any(e.submitter == submitter and since <= e.at <= scene.at for e in record.of(journal.Matched)):
         return math.inf  # until the next cycle, a match counts as its whole slot
@@ -247,6 +252,7 @@ def _most_claimed(record: Record, scene: Scene) -> float:
 
 
 def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Explanation]:
+    """Explain a wait that no rule caused: for a negotiation cycle, behind other jobs, or for room."""
     analysis, waited = scene.analysis, f"It waited {duration(wait.seconds)}"
     if analysis.willing:
         willing = f"At {duration(scene.at)} {share(len(analysis.willing), analysis.total)} had room for it"
@@ -275,7 +281,11 @@ def _ordinary(record: Record, job: str, wait: Span, scene: Scene) -> Iterator[Ex
 
 
 def _ramp(record: Record, job: str, scene: Scene, opening: str) -> Explanation | None:
-    """The schedd fills what a match leaves of a partitionable slot, but not with jobs that have limits."""
+    """Explain a slow start of jobs with concurrency limits.
+
+    The schedd starts further jobs on what a match leaves of a partitionable slot, but not jobs that have
+    limits.
+    """
     uses, submit = record.command(job, "ConcurrencyLimits"), record.submit_host(job)
     uses = uses or record.command(job, "ConcurrencyLimitsExpr")
     knob = "CLAIM_RECYCLING_CONSIDER_LIMITS"
@@ -305,7 +315,8 @@ def _ramp(record: Record, job: str, scene: Scene, opening: str) -> Explanation |
 
 
 def _for_room(record: Record, job: str, wait: Span | None, scene: Scene) -> Iterator[Explanation]:
-    """`wait` is None where this was the reason for only a part of it."""
+    """Explain a wait for other jobs to end. `wait` is None if this was the reason for only part of the
+    wait."""
     analysis, manager = scene.analysis, record.pool.manager
     waited = f"It waited {duration(wait.seconds)}" if wait else f"At {duration(scene.at)} it was waiting"
     if not scene.holders:
