@@ -4,10 +4,11 @@
 its Name, "slot1@node1.example.org". A `host` is its name in the scenario.
 """
 
+import contextlib
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -355,9 +356,18 @@ E = TypeVar("E", bound=Event)
 _encode = msgspec.msgpack.Encoder().encode
 
 
+class EventStore(Protocol):
+    """Where a journal keeps its events. A list is one; another store could write them to disk."""
+
+    def append(self, event: Event, /) -> None: ...
+
+    def __iter__(self) -> Iterator[Event]:
+        """Yield the events in the order in which they were added. This may be asked for many times."""
+
+
 class Journal:
-    def __init__(self, detailed: bool = False) -> None:
-        self.events: list[Event] = []
+    def __init__(self, detailed: bool = False, store: EventStore | None = None) -> None:
+        self.events: EventStore = list[Event]() if store is None else store
         self.detailed = self.wants_messages = detailed
         self.wants_commands = False
         self._subscribers: defaultdict[type[Event], list[Callable[[Any], object]]] = defaultdict(list)
@@ -377,6 +387,15 @@ class Journal:
             self._digest.update(_encode(event))
         for subscriber in self._subscribers[type(event)]:
             subscriber(event)
+
+    @contextlib.contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """Keep the events that are added in this block out of the store."""
+        store, self.events = self.events, list[Event]()
+        try:
+            yield
+        finally:
+            self.events = store
 
     def is_news(self, *cause: str) -> bool:
         """Return True the first time that this cause is given, for events that are recorded once."""

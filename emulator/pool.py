@@ -13,12 +13,14 @@ from .classads.ads import Ad
 from .jobs import queue_log
 from .journal import Journal
 from .spec import PoolSpec
+from .world.declared import DeclaredProgram
 from .world.files import ModelFiles
 from .world.host import Host, World
 from .world.kernel import Kernel
 from .world.names import NameService
 from .world.network import Network
 from .world.process import Process
+from .world.programs import Programs
 from .world.transport import TRANSPORTS, MemoryTransport
 
 # The hosts boot this long before second 0, by when every slot is in the collector.
@@ -36,7 +38,17 @@ class Pool:
         self.network = Network(self.kernel, self.journal, transport)
         self.names = NameService(spec.hosts)
         self.daemon_types: dict[str, Callable[..., Process]] = dict(quirks.daemon_types(spec.quirks))
-        world = World(spec, self.kernel, self.network, self.journal, self.names, self.daemon_types, Counter())
+        world = World(
+            spec,
+            self.kernel,
+            self.network,
+            self.journal,
+            self.names,
+            self.daemon_types,
+            Counter(),
+            Programs(spec.programs),
+            DeclaredProgram,
+        )
         self.hosts = {host.name: Host(world, host) for host in spec.hosts}
         self.submit_hosts = [host for host in self.hosts.values() if "submit" in host.spec.roles]
         self.manager = self.hosts[self.names.manager.name]

@@ -74,8 +74,6 @@ class Injector:
 
     def close(self) -> None:
         """Unwind the faults still in force when the run is over, and leave no mark of that in the journal."""
-        events = self._pool.journal.events
-        recorded = len(events)
-        for lasting in self._lasting.values():
-            lasting.healing.close()
-        del events[recorded:]
+        with self._pool.journal.unrecorded():
+            for lasting in self._lasting.values():
+                lasting.healing.close()

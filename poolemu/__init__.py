@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from .emulator.world.network import Fate
     from .faults import Fault
     from .live import LivePool
+    from .pool_machine import PoolMachine
     from .properties import Property, PropertyBroken
-    from .properties.search.machine import PoolMachine
 
 __all__ = [
     "AsyncPool",
@@ -54,7 +54,7 @@ _HOMES = dict.fromkeys(__all__, "emulator.journal") | {
     "Fault": "faults",
     "LivePool": "live",
     "Pool": "emulator.pool",
-    "PoolMachine": "properties.search.machine",
+    "PoolMachine": "pool_machine",
     "Property": "properties",
     "PropertyBroken": "properties",
 }

@@ -17,12 +17,13 @@ from .emulator.config.languages import read_submit
 from .emulator.config.languages.config import Inline
 from .emulator.errors import BadInput
 from .emulator.spec import Program
+from .loading import load_scenario, site_scenario
 from .properties import PropertyBroken
 from .properties.plugins import load_plugins
 from .properties.running.observer import peek, short_name
 from .properties.running.outcome import Outcome, StepResult
 from .properties.running.player import Player, open_player
-from .properties.scenarios.loading import Nodes, load_scenario, save_trace, site_scenario
+from .properties.scenarios.loading import Nodes, save_trace
 from .properties.scenarios.scenario import Inject, Look, Run, Scenario, Trace
 from .reports import Report
 

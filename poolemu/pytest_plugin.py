@@ -68,9 +68,9 @@ class TraceItem(pytest.Item):
         import attrs
 
         from .emulator.errors import BadInput
+        from .loading import load_scenario
         from .properties.plugins import load_plugins
         from .properties.running.player import play
-        from .properties.scenarios.loading import load_scenario
         from .reports import Report
 
         try:

@@ -23,9 +23,10 @@ from ..classads.evaluation import attribute
 from ..jobs.jobad.transfer import listed
 from ..messages.content import Content
 from ..spec import Format, Program
+from ..world.declared import DeclaredProgram
 from ..world.files import fail
 from ..world.host import Host
-from ..world.programs import NULL, DeclaredProgram, Launch, Running
+from ..world.programs import NULL, Launch, Running
 from .children import MARK, Children
 from .clock import PacedClock
 from .disk import LiveFiles, is_within

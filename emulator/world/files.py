@@ -41,7 +41,7 @@ class Files(Protocol):
 
 class _Node:
     __slots__ = ("content", "entries", "mode", "owner")
-    changes = 0  # of any mode or mount, in any tree, since hosts share folders
+    changes = 0  # counts changes of modes and mounts in all trees together, since hosts share folders
 
     def __init__(self, owner: int, mode: int, content: Content | None = None) -> None:
         self.owner, self.mode, self.content = owner, mode, content
@@ -72,7 +72,8 @@ class ModelFiles:
     def __init__(self) -> None:
         self.guards: list[Guard] = []
         self._root = _Node(ROOT, 0o755)
-        self._last_log = "", ROOT, 0  # found writable, and so until a mode or a mount changes
+        # the last log found writable, which it stays until a mode or a mount changes
+        self._last_log = "", ROOT, 0
 
     def _walk(self, parts: tuple[str, ...], path: str, uid: int) -> _Node:
         node = self._root
@@ -102,7 +103,7 @@ class ModelFiles:
         return node
 
     def _to_write(self, path: str, uid: int, new: _Node) -> _Node:
-        """The node at the path, which is `new` if there was none."""
+        """Return the node at the path for writing. If there is none, `new` is put there."""
         parts = _parts(path)
         folder = self._walk(parts[:-1], path, uid)
         if folder.content is not None:
@@ -125,7 +126,7 @@ class ModelFiles:
         return self.read(path, uid).size
 
     def peek(self, path: str) -> Content | None:
-        """A file as an observer outside the pool sees it, whatever fault is in force."""
+        """Return a file's content as an observer outside the pool sees it, whatever fault is in force."""
         node = self._find(path)
         return node.content if node else None
 
@@ -142,7 +143,10 @@ class ModelFiles:
         self._to_write(path, uid, _Node(uid, 0o644, _EMPTY))
 
     def append_log(self, path: str, uid: int, event: object) -> None:
-        """A user log's text is made from the journal on demand, so only the file's existence is kept."""
+        """Append to a user log.
+
+        Its text is made from the journal on demand, so this only checks access and creates the file.
+        """
         if self.guards or self._last_log != (path, uid, _Node.changes):
             self.touch(path, uid)
             self._last_log = path, uid, _Node.changes
@@ -179,7 +183,7 @@ class ModelFiles:
         _Node.changes += 1
 
     def enter(self, path: str, uid: int) -> None:
-        """Fail as chdir would."""
+        """Raise the OSError that chdir would, if any."""
         self._open(path, uid, 1, folder=True)
 
     def check_executable(self, path: str, uid: int) -> None:

@@ -16,12 +16,13 @@ from .kernel import Kernel
 from .names import NameService
 from .network import Network
 from .process import KILLED, Process
-from .programs import DeclaredProgram, Launcher, ProgramFilter
+from .programs import Launch, ProgramFilter, Programs, Running
 from .spool import RecordFile
 
 NOBODY = 65534
 EXECUTE = "/var/lib/condor/execute"
 UNTOUCHED_S = 86_400.0  # how long each keyboard has been idle at second 0
+Launcher = Callable[["Host", Launch], Running]  # raises OSError as execve would
 
 
 class World(NamedTuple):
@@ -34,6 +35,8 @@ class World(NamedTuple):
     names: NameService
     daemon_types: dict[str, Callable[..., Process]]  # the installed daemons, by kind
     attempts: Counter[str]  # how often each job's program has started
+    programs: Programs
+    launcher: Launcher  # how a host starts a job's program, unless it is given another
 
 
 class Host:
@@ -52,7 +55,7 @@ class Host:
         self.users = {"root": ROOT, "nobody": NOBODY, **spec.users}
         self.files: Files = self._new_files()
         self.execute_dir = EXECUTE
-        self.launcher: Launcher = DeclaredProgram
+        self.launcher = world.launcher
         self.processes: dict[Process, None] = {}
         self.listeners: dict[str, Process] = {}
         self.settings, self.origins = spec.settings, spec.origins
@@ -98,7 +101,7 @@ class Host:
 
     @property
     def clock_s(self) -> float:
-        """`offset_s`, for those who set the clock."""
+        """The clock's `offset_s`. Setting it through this property also tells the host's processes."""
         return self.offset_s
 
     @clock_s.setter
@@ -123,12 +126,12 @@ class Host:
             process.post(process.surroundings_changed)
 
     def serial(self) -> int:
-        """A number that this host has not given out before, for names and claim ids."""
+        """Return a number that this host has not given out before, to serve as a process id."""
         self._serial += 1
         return self._serial
 
     def records(self, name: str) -> RecordFile:
-        """A file in the spool, which outlives the daemon that writes it."""
+        """Return the named file in the spool, which outlives the daemon that writes it."""
         if name not in self._records:
             self._records[name] = RecordFile(name, self.files.guards, lambda: self.kernel.now)
         return self._records[name]

@@ -52,7 +52,10 @@ class Runner:
             await wait_task_rescheduled(self._abort)
 
     def pass_baton(self, runner: "Runner") -> Awaitable[None]:
-        """For a task that has had the baton from `wait_for_baton`, and now waits for it again."""
+        """Give the baton to `runner`, and wait for it again.
+
+        This task must have called `wait_for_baton` before.
+        """
         if (task := runner._task) is None:
             runner._has_baton = True
         else:
@@ -84,11 +87,17 @@ class Kernel:
         self._spin = (now, 0)
 
     def salt(self, name: str) -> int:
-        """What breaks ties for one named party, whatever other parties exist."""
+        """Return the number that breaks ties for the named party.
+
+        It does not depend on which other parties exist.
+        """
         return zlib.crc32(f"{self._seed} {name}".encode())
 
     def call_at(self, when: float, salt: int, function: Callable[..., object], *args: Any) -> Call:
-        """Calls with one time and salt keep their order."""
+        """Schedule a call.
+
+        Calls with the same time and salt are made in the order in which they were scheduled.
+        """
         self._count = count = self._count + 1
         if when < self.now:
             when = self.now
@@ -103,7 +112,10 @@ class Kernel:
         return call
 
     def withdraw(self, call: Call) -> None:
-        """Only saves work: a call that is nearly due is made all the same, and must then do nothing."""
+        """Drop a scheduled call, to save work.
+
+        A call that is due within the current second is still made, and must then do nothing.
+        """
         if self._opened_until <= call[0] < inf:
             self._later[floor(call[0])].pop(call[2], None)
 
@@ -125,7 +137,10 @@ class Kernel:
         self._due[:] = sorted(self._later.pop(second).values(), reverse=True)
 
     def next_runner(self) -> Runner:
-        """Run the queue until a task has work. At the limit, that is the driver."""
+        """Make the calls that are due until some task has work, and return that task.
+
+        At the time limit, return the driver.
+        """
         added, due, ready = self._added, self._due, self.ready
         try:
             while not ready and not self._stopping:

@@ -23,7 +23,7 @@ from .transport import MemoryTransport, Wire
 LATENCY_S = 1 / 1024  # a power of two, so that sums of times are exact
 KEEPALIVE_PROBES_S = 5 * 5
 CONNECT_TIMEOUT_S = 20
-BROKEN_PIPE = "broken pipe"  # how the end of a connection looks to one whose last write failed
+BROKEN_PIPE = "broken pipe"  # why a connection ended, for the side whose last write failed
 
 
 class Fate(enum.Enum):
@@ -142,7 +142,7 @@ class Connection:
         return self._peer.accepted
 
     def send(self, message: Message, close: bool = False) -> None:
-        """Like a write to a socket, this does not tell whether the peer is still there."""
+        """Send a message. Like a write to a socket, this does not tell whether the peer is still there."""
         if not self.closed:
             self.network.send(self, message, close)
 
@@ -176,7 +176,7 @@ class Network:
 
     @contextlib.contextmanager
     def rule(self, rule: Rule) -> Iterator[None]:
-        """Put every message that is sent to the rule, until the block ends."""
+        """Apply the rule to every message that is sent until the block ends."""
         self._rules.append(rule)
         try:
             yield
@@ -185,7 +185,10 @@ class Network:
 
     @contextlib.contextmanager
     def cut(self, cut: Cut) -> Iterator[None]:
-        """Drop the packets that `cut` names, until the block ends. TCP needs both directions."""
+        """Drop the packets that `cut` names, until the block ends.
+
+        A cut in either direction stops a TCP connection.
+        """
         self._cuts.append(cut)
         self.reachability_changed()
         try:
@@ -262,7 +265,10 @@ class Network:
             end.owner = end.arrivals = None
 
     def vanish(self, end: Connection) -> None:
-        """The end's host lost power: no FIN is sent, and whatever reaches the host later is reset."""
+        """Close an end whose host has lost power.
+
+        No FIN is sent, and whatever reaches the host later is reset.
+        """
         self._close(end)
         end.silent = True
 

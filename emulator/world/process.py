@@ -33,7 +33,10 @@ class _Killed(BaseException):
 
 
 class Timer:
-    """Once cancelled it holds nothing, so that the queue of timers keeps no dead process in memory."""
+    """A call that a process has scheduled.
+
+    A cancelled timer drops its references, so that the kernel's queue keeps no dead process in memory.
+    """
 
     __slots__ = ("args", "call", "due", "function", "process")
 
@@ -68,8 +71,10 @@ NO_TIMER = Timer(None, 0, None, ())
 
 
 class Process(Runner):
-    """Handlers are plain functions that return None, or coroutine functions: while one of those waits,
-    the process is blocked, and all else queues in its inbox.
+    """The base class of daemons, shadows, starters and commands.
+
+    A handler is a plain function that returns None, or a coroutine function. While a coroutine waits, the
+    process is blocked, and everything else queues in its inbox.
 
     A killed process's task unwinds at some later moment, so no `finally` block may act on the pool.
     """
@@ -99,10 +104,10 @@ class Process(Runner):
     # What a kind of process overrides
 
     def start(self) -> Any:
-        """The first thing that the process handles."""
+        """Handle the start of the process. This runs before any other handler."""
 
     def child_exited(self, child: Any, status: int) -> Any:
-        """`status` is the exit status, or minus the signal."""
+        """Handle the end of a child. `status` is its exit status, or minus the signal that killed it."""
 
     def parent_died(self) -> Any:
         """The parent exited or was killed, and left this process running."""
@@ -111,10 +116,12 @@ class Process(Runner):
         """Another process on this host called `signal`."""
 
     def surroundings_changed(self) -> Any:
-        """The host's clock was set, or its owner came or went: what was foreseen may no longer hold."""
+        """Handle a change of the host's clock or of its owner's presence, after which a policy may turn at
+        another time.
+        """
 
     def died(self) -> None:
-        """What the operating system undoes at the process's end, however it comes."""
+        """Clean up as the operating system does when a process ends, whether it exited or was killed."""
 
     def accept(self, connection: Connection) -> None:
         raise NotImplementedError
@@ -222,7 +229,7 @@ class Process(Runner):
             child.post(child.parent_died)
 
     def kill(self) -> None:
-        """SIGKILL."""
+        """End the process at once, as SIGKILL does."""
         self.exit(KILLED)
 
     def signal(self, signal: str, *args: Any) -> None:
@@ -232,11 +239,11 @@ class Process(Runner):
 
     @property
     def now(self) -> float:
-        """Seconds of the run. For durations and the journal."""
+        """The seconds since the run began. Durations and the journal use this."""
         return self.kernel.now
 
     def time(self) -> int:
-        """Unix time by this host's clock. For ads and expressions."""
+        """Return the Unix time by this host's clock. Ads and expressions use this."""
         return int(self.kernel.now + self.host.offset_s)
 
     def post(self, function: Callable[..., Any], *args: Any) -> None:
@@ -251,11 +258,14 @@ class Process(Runner):
         return timer
 
     async def sleep(self, seconds: float) -> None:
-        """Block, as work that takes this long does."""
+        """Block the process for this long, as slow work does."""
         await self._block_for(self, seconds)
 
     async def work(self, units: int) -> None:
-        """Handle that many jobs or ads, which takes time only if the host is slow."""
+        """Spend the time that handling this many jobs or ads takes.
+
+        That is none unless a fault has slowed the host.
+        """
         if self.host.work_costs and (seconds := self.host.cost_s(self.kind, units)):
             await self.sleep(seconds)
 
@@ -279,7 +289,10 @@ class Process(Runner):
         return Address(self.host.name, self.kind)
 
     def connect(self, address: Address) -> Connection:
-        """Does not wait: a refusal shows when the connection is next used."""
+        """Open a connection without waiting.
+
+        If it is refused, that shows when the connection is next used.
+        """
         return self.host.network.dial(self, address.host, address.service)
 
     def tell(self, address: Address, message: Message) -> None:
@@ -359,5 +372,5 @@ class Process(Runner):
         return None if on_close is None else on_close(connection)
 
     def note(self, text: str, job: str = "") -> None:
-        """A line of this daemon's log."""
+        """Write a line to this daemon's log."""
         self.host.journal.add(journal.Note(self.kernel.now, self.host.name, self.kind, text, job))

@@ -1,27 +1,17 @@
-"""Jobs' programs. They are declared, and run on the virtual clock, unless a host has another launcher."""
+"""What a starter asks of the operating system to run a job, and which declared program the job then is."""
 
-from __future__ import annotations
-
-import errno
 import math
 import posixpath
-import signal
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
 import attrs
 
-from .. import journal
 from ..classads.ads import Ad
-from ..classads.evaluation import attribute, number
 from ..spec import Program
-from .files import ROOT, Content, ModelFiles, fail, make_folders
-
-if TYPE_CHECKING:
-    from .host import Host
 
 NULL = "/dev/null"
-_EXEC_ERRORS = {"no-shebang": errno.ENOEXEC, "bad-format": errno.ENOEXEC, "missing-interpreter": errno.ENOENT}
+_SELECTORS = ("cluster", "proc", "attempt", "host")
 
 
 @attrs.frozen
@@ -46,148 +36,50 @@ class Running(Protocol):
     def signal(self, number: int) -> None: ...
     def memory_mib(self) -> float: ...
     def cores(self) -> float:
-        """Those that it keeps busy, while it is not stopped."""
+        """Return the cores that the program keeps busy while it is not stopped."""
 
     def cpu_s(self) -> float: ...
 
 
-Launcher = Callable[["Host", Launch], Running]  # raises OSError as execve would
 ProgramFilter = Callable[[Launch, Program], Program]  # may raise OSError
 
 
-def _is_in_image(job: Ad) -> bool:
-    """An executable that a container job does not bring is taken to be in its image."""
-    return job.get("TransferExecutable") is False and ("WantContainer" in job or "WantDocker" in job)
+class _Variants:
+    """A program with its variants indexed by what they select, so that finding a job's needs no scan."""
 
-
-def program_for(programs: dict[str, Program], job: Ad, host: str, attempt: int) -> Program:
-    program = programs.get(posixpath.basename(job["Cmd"])) or programs.get("*") or Program()
-    selectors = {"cluster": job["ClusterId"], "proc": job["ProcId"], "attempt": attempt, "host": host}
-    for variant in program.variants:
-        if all(getattr(variant, key) in (None, value) for key, value in selectors.items()):
+    def __init__(self, program: Program) -> None:
+        self._plain = attrs.evolve(program, variants=())
+        # By the selectors' values: each field that such variants change, with the last's place and value.
+        self._changes: dict[tuple[object, ...], dict[str, tuple[int, Any]]] = {}
+        for place, variant in enumerate(program.variants):
             given = attrs.asdict(variant, recurse=False, filter=lambda _, value: value is not None)
-            program = attrs.evolve(program, **{key: given[key] for key in given if key not in selectors})
-    return program
+            key = tuple(given.pop(selector, None) for selector in _SELECTORS)
+            self._changes.setdefault(key, {}).update({name: (place, value) for name, value in given.items()})
+        # The combinations of selectors that some variant uses. There are at most 16.
+        self._masks = list(dict.fromkeys(tuple(part is not None for part in key) for key in self._changes))
 
-
-def _cores_of(program: Program, launch: Launch) -> float:
-    """No more than the machine has."""
-    slot = launch.slot_ad
-    asked = number(attribute(launch.ad, "RequestCpus", slot), 1) if program.cpu is None else program.cpu
-    return max(0, min(asked, max(number(slot.get("DetectedCpus")), number(slot.get("TotalCpus"), 1))))
-
-
-class DeclaredProgram:
-    """Writes its output and its files at the end, if it gets there."""
-
-    def __init__(self, host: Host, launch: Launch) -> None:
-        self._host, self._launch = host, launch
-        assert isinstance(host.files, ModelFiles)
-        assumed = host.world.spec.assume_files
-        if not _is_in_image(launch.ad):
-            if assumed and not host.files.exists(launch.executable):
-                host.files.install(launch.executable, ROOT, 0o755, Content())
-            host.files.check_executable(launch.executable, launch.uid)
-        attempts = host.world.attempts
-        program = program_for(host.world.spec.programs, launch.ad, host.name, attempts[launch.job] + 1)
-        for change in host.program_filters:
-            program = change(launch, program)
-        if program.format != "script":
-            raise fail(_EXEC_ERRORS[program.format], launch.executable)
-        if assumed and isinstance(named := launch.ad.get("TransferOutput"), str):
-            program = attrs.evolve(program, creates=(*program.creates, *filter(None, named.split(","))))
-        attempts[launch.job] += 1
-        self._program, self._cores = program, _cores_of(program, launch)
-        self._ran_s = 0.0
-        self._since: float | None = None
-        self._stretch = 0
-        self._over = False
-        now = host.kernel.now
-        host.journal.add(journal.ProgramStarted(now, host.name, launch.job, launch.uid, program.seconds))
-        self._run()
-
-    def _run(self) -> None:
-        kernel = self._host.kernel
-        self._since = kernel.now
-        self._stretch += 1
-        ends_at = kernel.now + min(self._program.seconds, self._outgrows_limit_s()) - self._ran_s
-        kernel.call_at(ends_at, kernel.salt(self._launch.job), self._finish, self._stretch)
-
-    def _outgrows_limit_s(self) -> float:
-        program, limit_mib = self._program, self._launch.memory_limit_mib
-        return program.memory_ramp * limit_mib / program.memory if program.memory > limit_mib else math.inf
-
-    def _elapsed_s(self) -> float:
-        return self._ran_s + (0 if self._since is None else self._host.kernel.now - self._since)
-
-    def memory_mib(self) -> float:
-        program = self._program
-        return program.memory * (
-            min(1, self._elapsed_s() / program.memory_ramp) if program.memory_ramp else 1
+    def choose(self, *selected: object) -> Program:
+        keys = (
+            tuple(value if used else None for value, used in zip(selected, mask, strict=True))
+            for mask in self._masks
         )
+        changes = sorted((item for key in keys for item in self._changes.get(key, {}).items()), key=_place)
+        if not changes:
+            return self._plain
+        return attrs.evolve(self._plain, **{name: value for name, (_, value) in changes})
 
-    def cores(self) -> float:
-        return self._cores
 
-    def cpu_s(self) -> float:
-        return self._cores * self._elapsed_s()
+def _place(change: tuple[str, tuple[int, Any]]) -> int:
+    return change[1][0]
 
-    def signal(self, number: int) -> None:
-        if self._over:
-            return
-        if number == signal.SIGSTOP:
-            self._ran_s, self._since = self._elapsed_s(), None
-        elif number == signal.SIGCONT:
-            if self._since is None:
-                self._run()
-        elif number == signal.SIGKILL or not self._program.ignores_sigterm:
-            self._end(-number, {})
 
-    def _finish(self, stretch: int) -> None:
-        if self._over or stretch != self._stretch or self._since is None:
-            return
-        host, launch, program = self._host, self._launch, self._program
-        if self._outgrows_limit_s() <= program.seconds:
-            self._end(-signal.SIGKILL, {}, out_of_memory=True)
-            return
-        texts = [(launch.stdout, program.stdout), (launch.stderr, program.stderr)]
-        if launch.stdout == launch.stderr:
-            texts = [(launch.stdout, program.stdout + program.stderr)]
-        texts += [(posixpath.join(launch.cwd, self._fill(name)), name + "\n") for name in program.creates]
-        written = {}
-        status = -program.signal or program.exit_code
-        for path, text in texts:
-            if path != NULL:
-                data = self._fill(text).encode()
-                try:
-                    make_folders(host.files, path, launch.uid, below=launch.cwd)
-                    if not path.endswith("/"):
-                        host.files.write(path, Content.of(data), launch.uid)
-                        written[path] = data
-                except OSError:
-                    status = status or 1
-        self._end(status, written)
+class Programs:
+    """The declared programs of a pool, by the base names of their executables."""
 
-    def _fill(self, text: str) -> str:
-        if "{" not in text:
-            return text
-        text = text.replace("{uid}", str(self._launch.uid)).replace("{host}", self._host.name)
-        return text.replace("{job}", self._launch.job.partition("#")[2])
+    def __init__(self, declared: Mapping[str, Program]) -> None:
+        self._by_name = {name: _Variants(program) for name, program in {"*": Program(), **declared}.items()}
 
-    def _end(self, status: int, written: dict[str, bytes], out_of_memory: bool = False) -> None:
-        self._ran_s, self._since, self._over = self._elapsed_s(), None, True
-        host, launch = self._host, self._launch
-        host.journal.add(
-            journal.ProgramExited(
-                host.kernel.now,
-                host.name,
-                launch.job,
-                status,
-                launch.cwd,
-                launch.stdout,
-                launch.stderr,
-                written,
-                out_of_memory,
-            )
-        )
-        launch.on_exit(status)
+    def find(self, job: Ad, host: str, attempt: int) -> Program:
+        """Return what the job's executable does on this host and attempt. Later variants win."""
+        variants = self._by_name.get(posixpath.basename(job["Cmd"])) or self._by_name["*"]
+        return variants.choose(job["ClusterId"], job["ProcId"], attempt, host)

@@ -31,7 +31,7 @@ class RecordFile:
                 raise fail(number, self.path)
 
     def append(self, record: object, sync: bool = True) -> None:
-        """Raises OSError."""
+        """Append a record. Unless it is synced, a crash may lose it. Raises OSError."""
         self._check_writable()
         self._records.append(msgspec.msgpack.encode(record))
         if sync:

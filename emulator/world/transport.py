@@ -16,7 +16,7 @@ Wire = tuple[socket.socket, socket.socket]
 
 
 class MemoryTransport:
-    """No sockets: for pools past the descriptor limit."""
+    """A transport that uses no sockets, for pools that would pass the limit on file descriptors."""
 
     def lease(self) -> Wire | None:
         return None
@@ -35,7 +35,10 @@ class MemoryTransport:
 
 
 class LoopbackTransport(MemoryTransport):
-    """A TCP connection on loopback for each connection of the pool. Those that end in order are reused."""
+    """A transport with a real TCP connection on loopback for each connection of the pool.
+
+    Those that are closed in an orderly way are reused.
+    """
 
     def __init__(self) -> None:
         self._listener = socket.create_server((LOOPBACK, 0))

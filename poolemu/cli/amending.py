@@ -11,6 +11,7 @@ from ..emulator.config.languages import SubmitRequest
 from ..emulator.config.languages.sandbox import Sandbox
 from ..emulator.errors import BadInput
 from ..emulator.spec import Submission
+from ..lint import Linter
 from ..properties.scenarios.loading.resolving import Resolver
 from ..properties.scenarios.scenario import Scenario
 from .terminal import plain
@@ -34,7 +35,7 @@ def with_scenario(recorded: Scenario, present: Scenario) -> Scenario:
 def with_files(recorded: Scenario, config: Sequence[Path], submit: Sequence[Path]) -> Scenario:
     """Every host reads `config` in place of what it had. A submit file replaces the one of its name."""
     with Sandbox() as sandbox:
-        resolver = Resolver(sandbox, Path())
+        resolver = Resolver(sandbox, Path(), Linter())
         hosts = resolver.hosts([(host, config) for host in recorded.hosts]) if config else recorded.hosts
         submits: dict[str, Submission] = {}
         for path in submit:

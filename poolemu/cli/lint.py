@@ -10,9 +10,8 @@ import attrs
 
 from ..emulator.config.languages.findings import Finding
 from ..emulator.errors import BadInput
-from ..lint import Report
+from ..lint import Report, lint_files
 from ..properties.accepted import AcceptedFinding
-from ..properties.scenarios.loading import lint_files
 from ..properties.scenarios.loading.attributes import read_machine_attributes
 from ..properties.scenarios.loading.sites import Site
 from ..reports.junit import write_lint_junit

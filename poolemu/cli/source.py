@@ -12,8 +12,9 @@ from cyclopts import Parameter
 from ..emulator.errors import BadInput
 from ..emulator.jobs.jobad.commands import size_in
 from ..emulator.spec import Program, Role
+from ..loading import load_scenario, site_scenario
 from ..properties.accepted import Accepted
-from ..properties.scenarios.loading import Nodes, load_scenario, site_scenario
+from ..properties.scenarios.loading import Nodes
 from ..properties.scenarios.loading.attributes import read_attributes, read_machine_attributes
 from ..properties.scenarios.loading.resolving import USER
 from ..properties.scenarios.loading.sites import Site

@@ -4,11 +4,11 @@ import fnmatch
 import functools
 import re
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..emulator.config import knobs
+from ..emulator.config.spelling import nearest as nearest
 
 Group = Literal["modelled", "harmless", "matters", "retired"]
 
@@ -26,19 +26,19 @@ def table(name: str) -> dict[str, Any]:
 
 @functools.cache
 def listed(file: str, key: str) -> dict[str, str]:
-    """The names of one list, by their lower case."""
+    """Return the names of one list in a table, keyed by their lower case."""
     return {name.lower(): name for name in table(file)[key].split()}
 
 
 @functools.cache
 def keyed(file: str, section: str) -> dict[str, str]:
-    """The key under which each name of a section stands, by the name's lower case."""
+    """Map each lower-case name in a section of a table to the key that lists it."""
     return {name.lower(): key for key, names in table(file)[section].items() for name in names.split()}
 
 
 @functools.lru_cache(maxsize=8192)
 def lookup(file: str, section: str, name: str) -> str | None:
-    """As `keyed`, for a section whose names may hold wildcards."""
+    """Return the key that lists a name, in a section whose names may hold wildcards."""
     keys, lower = keyed(file, section), name.lower()
     if lower in keys:
         return keys[lower]
@@ -69,7 +69,7 @@ def is_exact(name: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def knob(name: str) -> Entry | None:
-    """By its upper-case name. Only a quirk reads a retired knob, so that stays retired."""
+    """Look up a knob by its upper-case name. A retired knob counts as retired even if a quirk reads it."""
     for reason, names in table("knobs")["retired"].items():
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in names.split()):
             return Entry("retired", reason)
@@ -78,7 +78,11 @@ def knob(name: str) -> Entry | None:
 
 
 def knob_names(like: str) -> list[str]:
-    """All knobs. A family such as SLOT_TYPE_* is filled in with the number or the end of `like`."""
+    """Return the names of all knobs.
+
+    The wildcard of a family such as SLOT_TYPE_* is filled in with the number in `like`, or with its last
+    word.
+    """
     number = re.search(r"\d+", like)
     filling = number[0] if number else like.rpartition("_")[2]
     families = (p.replace("[0-9]", "") for p in _patterns() if p.count("*") == 1 and len(p) > 9)
@@ -86,29 +90,3 @@ def knob_names(like: str) -> list[str]:
     return [*plain, "SYSTEM_PERIODIC_HOLD_REASON", "SYSTEM_PERIODIC_HOLD_SUBCODE"] + [
         pattern.replace("*", filling) for pattern in families
     ]
-
-
-def _slips(typed: str, meant: str, most: int) -> bool:
-    """Whether so many letters added, dropped, changed or swapped turn one into the other."""
-    if abs(len(typed) - len(meant)) > most:
-        return False
-    same = next((i for i, (a, b) in enumerate(zip(typed, meant, strict=False)) if a != b), None)
-    if same is None or not most:
-        return same is None
-    typed, meant = typed[same:], meant[same:]
-    rests = [(typed[1:], meant), (typed, meant[1:]), (typed[1:], meant[1:])]
-    rests += [(typed[2:], meant[2:])] if typed[:2] == meant[1::-1] else []
-    return any(_slips(one, other, most - 1) for one, other in rests)
-
-
-def nearest(name: str, names: Iterable[str]) -> str | None:
-    """The name of which this is a slip of the fingers. Short names must be closer, or all would be near."""
-    typed = re.sub("[-_]", "", name.lower())
-    letters = [(other.lower().replace("_", ""), other) for other in names if other.lower() != name.lower()]
-    for most in range(1 + (len(typed) >= 4) + (len(typed) >= 11)):
-        for meant, other in letters:
-            if _slips(typed, meant, most) and (
-                min(len(typed), len(meant)) > 4 or sorted(typed) == sorted(meant)
-            ):
-                return other
-    return None

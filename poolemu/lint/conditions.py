@@ -19,7 +19,9 @@ _JOB_REQUIREMENTS = re.compile(r"requirements|append_req\w+")
 
 
 def _test(typed: Typed, term: Term) -> tuple[str, str, float | str] | None:
-    """The attribute as written, the operator and the constant, if the term compares these two."""
+    """If the term compares an attribute with a constant, return the attribute as written, the operator and
+    the constant.
+    """
     if term.operator in EQUALITIES + ORDERINGS:
         for operator, (one, other) in (
             (term.operator, term.parts),
@@ -31,7 +33,7 @@ def _test(typed: Typed, term: Term) -> tuple[str, str, float | str] | None:
 
 
 def _span(operator: str, value: float) -> tuple[float, float]:
-    """The least and the greatest number that pass."""
+    """Return the least and the greatest number that pass the comparison."""
     low = {">": math.nextafter(value, math.inf), ">=": value, "==": value, "=?=": value}
     high = {"<": math.nextafter(value, -math.inf), "<=": value, "==": value, "=?=": value}
     return low.get(operator, -math.inf), high.get(operator, math.inf)
@@ -58,7 +60,9 @@ def _joined(whole: Term, operator: str) -> list[Term]:
 
 
 def _clash(typed: Typed, chain: Term) -> Flaw | None:
-    """Two tests of one attribute that no value passes (&&), or that no value fails (||)."""
+    """Find two tests of one attribute that no value passes together (&&), or that no value fails together
+    (||).
+    """
     seen: dict[str, tuple[Term, tuple[str, float | str]]] = {}
     for term in _joined(chain, chain.operator):
         if test := _test(typed, term):
@@ -126,7 +130,10 @@ def _wrong_ad(term: Term, setting: str, defined: Container[str]) -> Iterator[Fla
 
 
 def flaws(typed: Typed, setting: str, defined: Container[str]) -> Iterator[Flaw]:
-    """`setting` is the knob or the command, and `defined` the site's attributes, all in lower case."""
+    """Yield the flaws of one expression.
+
+    `setting` is its knob or submit command, and `defined` holds the site's attributes. All are in lower case.
+    """
     inner = {id(part) for term in typed.terms for part in term.parts if part.operator == term.operator}
     for term in typed.terms:
         if not term.operator:

@@ -1,4 +1,4 @@
-"""One host's config, line by line."""
+"""Checks of each line of one host's config."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -11,7 +11,7 @@ from ..emulator.config.settings import Config
 from ..emulator.daemons.startd import layout
 from ..emulator.errors import BadInput
 from . import catalog, expressions, operands, transforms, values
-from .report import MACRO, UNUSED, Setting, Verdict
+from .report import MACRO, UNUSED, Classification, Setting
 from .statements import bad_numbers, not_taken, set_twice, undefined_macros
 from .verdicts import SLOT_POLICY, Judge, published, unprefixed, words
 
@@ -34,7 +34,7 @@ def attributes_of(config: HostConfig) -> Iterator[str]:
 
 
 def types_of(config: HostConfig) -> Iterator[tuple[str, str]]:
-    """Each attribute that this config publishes, and its type where that is plain."""
+    """Yield each attribute that this config publishes, with its type if the value is a literal."""
     for name in published(config.settings):
         yield name, operands.type_of(config.settings.get(name.upper(), ""))
 
@@ -45,7 +45,10 @@ def _modelled_name(name: str) -> str | None:
 
 
 def _slot_mistake(text: str) -> str | None:
-    """On a machine that has plenty of whatever the text names, since the real one is not known."""
+    """Return what is wrong with a SLOT_TYPE_<N> value, or None.
+
+    The machine's size is not known, so it is given plenty of every resource.
+    """
     plenty = dict.fromkeys((*layout.STANDARD, *re.findall(r"(\w+)\s*=", text)), 1e15)
     try:
         layout.plan(Config({"SLOT_TYPE_1": text, "NUM_SLOTS_TYPE_1": "1"}, {}, "startd"), plenty)
@@ -55,12 +58,18 @@ def _slot_mistake(text: str) -> str | None:
 
 
 def _holds_in_any_ad(finding: Finding) -> bool:
-    """A knob that is not modelled may be evaluated in an ad whose attributes lint does not know."""
+    """Whether the finding is true whatever ad the expression is evaluated in.
+
+    Lint does not know that ad for a knob that is not modelled.
+    """
     return finding.kind != "not-modelled" and (finding.kind != "undefined-attribute" or bool(finding.mend))
 
 
 class ConfigLint:
-    """`defaults` are HTCondor's, and `attributes` all that the user's files define."""
+    """The settings and findings of one host's config.
+
+    `defaults` are HTCondor's default values, and `attributes` all those that the user's files define.
+    """
 
     def __init__(self, config: HostConfig, defaults: Mapping[str, str], attributes: Collection[str]) -> None:
         self._config, self._attributes = config, attributes
@@ -83,7 +92,7 @@ class ConfigLint:
                 self._assignment(line)
 
     def _value(self, line: Statement) -> str | None:
-        """Of a line that a later one replaces, the expanded value is not known."""
+        """Return the line's expanded value, or None if it holds a macro and a later line replaces it."""
         name = line.name.upper()
         if self._last[name] is line and self._config.origins.get(name) == line.origin:
             return self._config.settings[name]
@@ -113,7 +122,7 @@ class ConfigLint:
             excused = catalog.is_exact if all(one.level != "error" for one in found) else lambda _: False
             self.findings += undefined_macros(line, self._macros, excused)
 
-    def _findings(self, origin: str, name: str, verdict: Verdict, value: str | None) -> list[Finding]:
+    def _findings(self, origin: str, name: str, verdict: Classification, value: str | None) -> list[Finding]:
         texts = [value or ""]
         if verdict.kind == "ad":
             texts = [line.partition("=")[2].strip(" ;") for line in texts[0].splitlines()]
@@ -126,7 +135,7 @@ class ConfigLint:
             found = list(filter(_holds_in_any_ad, found))
         return [*verdict.findings(origin, name), *found]
 
-    def _odd_value(self, line: Statement, verdict: Verdict, value: str | None) -> list[Finding]:
+    def _odd_value(self, line: Statement, verdict: Classification, value: str | None) -> list[Finding]:
         knob = unprefixed(line.name.upper())
         stray = list(values.stray_text(line, knob))
         if stray or not value or verdict.reason in (MACRO.reason, UNUSED.reason):
@@ -134,7 +143,7 @@ class ConfigLint:
         return [*values.out_of_range(line, knob, value), *values.no_choice(line, knob, value)]
 
     def _transform(self, line: Statement) -> Iterator[Finding]:
-        """As written, since the schedd expands a transform's macros for each job."""
+        """Check a transform as it is written, since the schedd expands its macros anew for each job."""
         for message in transforms.unknown_rules(line.value):
             yield Finding("error", "syntax", line.origin, line.name, message)
         for attribute, text in transforms.expressions_in(line.value, self._config.settings):
@@ -142,7 +151,7 @@ class ConfigLint:
             yield from (one._replace(name=line.name) for one in filter(_holds_in_any_ad, found))
 
     def _traced(self, finding: Finding, line: Statement) -> Finding:
-        """With the place of the macro that holds the mistake, if the line itself does not."""
+        """If the mistake lies in a macro that the line uses, add that macro's place to the finding."""
         named = re.search(r"(?:attribute|function) (\w+)", finding.message)
 
         def holds_it(text: str) -> bool:
@@ -165,7 +174,10 @@ class ConfigLint:
         return finding
 
     def _template(self, line: Statement, names: list[str]) -> None:
-        """A line that sets many knobs. Its helper macros are HTCondor's own, and need no judging."""
+        """Check a line that sets many knobs, such as `use`.
+
+        Its helper macros are HTCondor's own, and are not checked.
+        """
         title = f"use {line.name}:{line.value}" if line.kind == "use" else line.name
         values = {name: self._config.settings[name] for name in names if self._judge.is_knob(name)}
         verdicts = {name: self._judge.verdict(name, value) for name, value in values.items()}
@@ -174,9 +186,9 @@ class ConfigLint:
         chosen = {name: verdict for name, verdict in verdicts.items() if verdict.status == status}
         reasons = dict.fromkeys(verdict.reason for verdict in chosen.values() if status != "modelled")
         reason = "; ".join(reasons) if verdicts else "sets nothing new that later lines leave in place"
-        whole = next(iter(chosen.values()), Verdict("harmless"))
+        whole = next(iter(chosen.values()), Classification("harmless"))
         if not verdicts and line.kind == "use" and line.name.upper() == "POLICY":
-            whole, reason = Verdict("modelled"), "later lines build on what it sets, or replace it"
+            whole, reason = Classification("modelled"), "later lines build on what it sets, or replace it"
         self.settings.append(Setting(line.origin, title, whole.status, reason))
         if status == "not-modelled":
             [finding] = whole.findings(line.origin, title)

@@ -1,4 +1,4 @@
-"""Knobs that are each sound, and that work against one another."""
+"""Checks for knobs that are each valid, but that work against one another."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,7 +15,8 @@ class _Order(NamedTuple):
     greater: str
     effect: str
     strictly: bool = False
-    only_if_written: tuple[int, ...] = ()  # which of the two; a default there is no mistake
+    # indexes of the two knobs that must be set by the user for this to be a mistake
+    only_if_written: tuple[int, ...] = ()
 
 
 _EXPIRES = "ad expires in the collector between its updates"
@@ -162,7 +163,10 @@ def _access(view: View) -> Iterator[Finding]:
 
 
 def check(view_of: Callable[[str], View]) -> Iterator[Finding]:
-    """`view_of` gives the view of one host's daemon, or of the pool's where the host runs none."""
+    """Yield one host's contradictions.
+
+    `view_of` gives a daemon's view of the config, from another host if this one does not run the daemon.
+    """
     ordered: dict[str, Finding] = {}
     for finding in (finding for order in _ORDERS for finding in _out_of_order(view_of, order)):
         ordered.setdefault(finding.origin + finding.name, finding)

@@ -1,4 +1,4 @@
-"""Expressions that are within the limit of depth one by one, and pass it through the attributes they name."""
+"""Checks for expressions that pass HTCondor's limit of depth only through the attributes that they name."""
 
 import contextlib
 import graphlib
@@ -41,7 +41,7 @@ def _bare(name: str) -> str:
 
 
 def _findings(texts: Mapping[str, str], origins: Mapping[str, str]) -> Iterator[Finding]:
-    """One for each expression at which the limit is first passed."""
+    """Yield a finding for each expression that passes the limit while those that it names do not."""
     named = {
         name: [w for w in re.findall(r"\w+", text.upper()) if w in texts] for name, text in texts.items()
     }

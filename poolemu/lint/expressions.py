@@ -94,7 +94,7 @@ def _is_guarded(name: str, text: str) -> bool:
 
 
 def _is_compared_with_text(name: str, text: str) -> bool:
-    """As in `Owner == alice`."""
+    """Whether the name is compared with an attribute that holds text, as alice is in `Owner == alice`."""
     others = re.findall(rf"(\w+)\s*(?:[=!]=|{_META})\s*{name}\b(?!\s*[.(])", text)
     return any(catalog.keyed("operands", "attributes").get(other.lower()) == "text" for other in others)
 
@@ -102,10 +102,11 @@ def _is_compared_with_text(name: str, text: str) -> bool:
 def check(
     origin: str, name: str, text: str, kind: str, defined: Iterable[str], macros: Container[str]
 ) -> list[Finding]:
-    """`kind` is text, int, float, bool, a condition, which must not be a string, or any other expression.
+    """Return the findings for one value.
 
-    `defined` are the attributes that the user's files add; a mapping gives the types of their values.
-    `macros` are the upper-case macros of those files.
+    `kind` is "text", "int", "float", "bool", "condition" (an expression that must not be a string), or
+    another word for any expression. `defined` are the attributes that the user's files add; if it is a
+    mapping, it gives their types. `macros` are the upper-case macros of those files.
     """
     if not text or kind == "text":
         return []

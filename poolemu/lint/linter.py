@@ -1,4 +1,6 @@
-"""Files are judged together, because one may define an attribute that another reads."""
+"""The linter collects config and submit files and checks them together, since one file may define an
+attribute that another reads.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -6,25 +8,30 @@ from ..emulator.config.languages.config import HostConfig
 from ..emulator.config.languages.submit import SubmitFile
 from ..emulator.config.settings import Config
 from ..emulator.spec import HostSpec, Program
-from . import config, cron, depth, operands, pool, submit
+from ..properties.scenarios.loading.review import Defaults
+from ..properties.scenarios.loading.toml import Node
+from ..properties.scenarios.scenario import Scenario
+from . import catalog, config, cron, depth, operands, pool, submit, traces
 from .report import MACRO, Report, Setting, place
 
 
 class Linter:
+    """The loader's `Reviewer`, which can also give its findings as a report."""
+
     def __init__(self) -> None:
         self._configs: dict[tuple[int, int], HostConfig] = {}
         self._submits: list[SubmitFile] = []
         self._hosts: dict[tuple[object, ...], pool.Host] = {}
         self._attributes: dict[str, str | None] = {}  # with a type, where a line gives the value
         self._submit_host = HostConfig({}, {})
-        self.programs: Mapping[str, Program] = {}  # a scenario's, among which are those of cron jobs
-
-    @property
-    def has_config(self) -> bool:
-        return any(read.statements for read in self._configs.values())
+        self._programs: dict[str, Program] = {}  # a scenario's, among which are those of cron jobs
 
     def add_config(self, read: HostConfig, submits: bool = False, host: HostSpec | None = None) -> None:
-        """`submits` marks the config under which submit files are judged. `host`, if known, reads it."""
+        """Add a host's config.
+
+        `submits` marks the config under which submit files are checked, and `host` is the host that reads it,
+        if that is known.
+        """
         # Like hosts share their statements, and differ at most in their own names.
         if self._configs.setdefault((id(read.statements), id(read.origins)), read) is read:
             self.add_attributes(config.attributes_of(read))
@@ -41,7 +48,7 @@ class Linter:
         self._add_types((line.name[3:], operands.type_of(line.value)) for line in custom)
 
     def _add_types(self, types: Iterable[tuple[str, str]]) -> None:
-        """An attribute whose values differ in type has no known one."""
+        """Record the types of attributes. One whose values differ in type gets none."""
         for name, kind in types:
             self._attributes[name] = kind if self._attributes.get(name) in (None, kind) else ""
 
@@ -49,12 +56,26 @@ class Linter:
         for name in names:
             self._attributes.setdefault(name)
 
-    def report(self, defaults: Mapping[str, str]) -> Report:
-        """`defaults` are HTCondor's values of all knobs."""
+    def add_programs(self, programs: Mapping[str, Program]) -> None:
+        self._programs.update(programs)
+
+    def add_trace(self, top: Node, scenario: Scenario) -> None:
+        traces.add_trace(self, top, scenario)
+
+    def is_standard_attribute(self, name: str) -> bool:
+        return any(name.lower() in catalog.listed("expressions", key) for key in ("modelled", "not-modelled"))
+
+    def warnings(self, defaults: Defaults) -> tuple[str, ...]:
+        """Return the findings that a run prints. Deprecations change no run, and are left out."""
+        return tuple(str(one) for one in self.report(defaults).findings if one.kind != "deprecated")
+
+    def report(self, read_defaults: Defaults) -> Report:
+        """Check everything that was added."""
+        defaults = read_defaults() if any(read.statements for read in self._configs.values()) else {}
         site = Config(self._submit_host.settings, self._submit_host.origins, "submit")
         distinct = {read.statements: read for read in self._configs.values()}
         for read in distinct.values():
-            self.add_attributes(cron.attributes_of(read, self.programs))
+            self.add_attributes(cron.attributes_of(read, self._programs))
         lints: list[config.ConfigLint | submit.SubmitLint] = [
             *(config.ConfigLint(read, defaults, self._attributes) for read in distinct.values()),
             *(submit.SubmitLint(read, site, self._attributes) for read in self._submits),
@@ -74,7 +95,7 @@ class Linter:
         findings |= dict.fromkeys(pool.check(list(self._hosts.values()), defaults))
         for read in distinct.values():
             findings |= dict.fromkeys(depth.of_config(read))
-            findings |= dict.fromkeys(cron.findings(read, self.programs))
+            findings |= dict.fromkeys(cron.findings(read, self._programs))
         for file in self._submits:
             findings |= dict.fromkeys(depth.of_submit(file))
         files = {place(origin)[0]: None for origin, _ in settings}

@@ -1,4 +1,4 @@
-"""Names that are listed and not defined, or defined and not listed."""
+"""Checks for names that a list knob holds and nothing defines, or that are defined and not listed."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ class _Family(NamedTuple):
 
 
 _FAMILIES = (
-    # Verdicts report a named policy that is not listed, since it may be a plain macro.
+    # A named policy that is not listed may be a plain macro, so verdicts.py reports it.
     *(
         _Family("SCHEDD", f"SYSTEM_PERIODIC_{action}_NAMES", f"SYSTEM_PERIODIC_{action}_{{}}", "", False)
         for action in ("HOLD", "RELEASE", "REMOVE")
@@ -70,7 +70,9 @@ def _family(view: View, family: _Family, used: set[str]) -> Iterator[Finding]:
 
 
 def _attributes(view: View, listing: str, used: set[str]) -> Iterator[Finding]:
-    """An attribute may also be set for some slots only, or later by condor_config_val."""
+    """Check a list such as STARTD_ATTRS. An attribute counts as defined if it is set for some slots only, or
+    if condor_config_val may set it.
+    """
     settable = " ".join(value for name, value in view.config.settings.items() if "SETTABLE_ATTRS" in name)
     defined = {re.sub(r"^(SLOT(_TYPE_)?\d+_|STARTD_|MY\.)", "", name) for name in view.names} | {*view.names}
     defined.update(words(settable.upper()))
@@ -154,7 +156,10 @@ def _daemons(view: View) -> Iterator[Finding]:
 
 
 def check(view_of: Callable[[str], View], used: set[str]) -> Iterator[Finding]:
-    """`view_of` gives a daemon's view of one host, and `used` are the names that lines use as macros."""
+    """Yield one host's findings.
+
+    `view_of` gives a daemon's view of its config, and `used` are the names that lines use as macros.
+    """
     for family in _FAMILIES:
         yield from _family(view_of(family.daemon), family, used)
     for daemon in "STARTD", "SUBMIT", "SCHEDD", "MASTER":

@@ -70,7 +70,7 @@ def _leaf(text: str, custom: Mapping[str, str]) -> Operand:
 
 
 def type_of(text: str) -> str:
-    """The type of a literal, such as the value of an attribute that a site defines; or else nothing."""
+    """Return the type of a literal, such as a site's attribute has, or "" for any other expression."""
     terms = terms_of(text)
     operand = _leaf(text.strip(), {}) if len(terms) == 1 else Operand()
     return "" if operand.attribute else operand.type
@@ -98,7 +98,10 @@ def _excess(one: Operand, other: Operand) -> int:
 
 
 class Typed:
-    """An expression with a type for each term. `custom` has those of the site's attributes, by lower case."""
+    """An expression with a type for each term.
+
+    `custom` gives the types of the site's attributes, by lower-case name.
+    """
 
     def __init__(self, text: str, custom: Mapping[str, str]) -> None:
         self.terms = terms_of(text)
@@ -111,7 +114,9 @@ class Typed:
         return self._operands[id(term)]
 
     def read_as(self, setting: str, is_condition: bool) -> Iterator[Flaw]:
-        """What is wrong with the whole as the value of a knob or a submit command, named in lower case."""
+        """Yield what is wrong with the expression as the value of `setting`, a lower-case knob or submit
+        command.
+        """
         if not self.terms:
             return
         whole = self.terms[-1]
@@ -153,7 +158,10 @@ class Typed:
         return Operand(catalog.keyed("operands", "functions").get(operator.removesuffix("("), ""))
 
     def _either(self, term: Term, options: tuple[Term, ...]) -> Operand:
-        """A constant among the options is taken to be in the unit of the others."""
+        """Return the type of a choice among options.
+
+        A constant among them is taken to be in the unit of the others.
+        """
         varying = [option for option in options if self[option].number is None] or list(options)
         if len(varying) == 2 and (flaws := list(self._sizes(term, *varying))):
             self.flaws += flaws

@@ -36,7 +36,7 @@ _PLENTY = 1e12
 
 
 class Host(NamedTuple):
-    """With no `spec`, the host has every role, and its size is not known."""
+    """A host's config. If there is no `spec`, the host has every role and its size is not known."""
 
     config: HostConfig
     spec: HostSpec | None = None
@@ -46,7 +46,10 @@ class Host(NamedTuple):
 
 
 def _totals_of_any_machine(view: View, config: Config) -> layout.Resources | None:
-    """Plenty of whatever the files do not fix. None if the slots themselves depend on what is detected."""
+    """Return the resources of a machine of unknown size: plenty of each that the files do not fix.
+
+    Return None if the slots depend on what the startd detects.
+    """
     lines = [(line.name, line.value) for line in view.config.statements if line.kind == "set"]
     sizes = [name for name in ("NUM_CPUS", "MEMORY") if not view.given(name)]
     detected = macros.dependants([*_DETECTED, *sizes], lines)
@@ -91,7 +94,7 @@ def _unconnected_keyboard(view: View) -> Iterator[Finding]:
 
 
 def check(hosts: Sequence[Host], defaults: Mapping[str, str]) -> list[Finding]:
-    """A knob is judged as the daemon that reads it has it, on whichever host that runs."""
+    """Check all the hosts together. Each knob is taken from the host that runs the daemon that reads it."""
 
     @functools.cache
     def view_from(index: int, daemon: str) -> View:
@@ -111,7 +114,10 @@ def check(hosts: Sequence[Host], defaults: Mapping[str, str]) -> list[Finding]:
             found[-1] += _unconnected_keyboard(view_of("STARTD")) if host.spec else ()
 
     def holds_wherever_read(finding: Finding) -> bool:
-        """A common file may define what only some hosts list."""
+        """Whether every host that reads the line has this finding.
+
+        A common file may define a name that only some hosts list.
+        """
         readers = (at for at, host in enumerate(hosts) if finding.origin in host.config.origins.values())
         return all(finding in found[at] for at in readers)
 

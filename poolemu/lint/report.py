@@ -1,4 +1,4 @@
-"""What lint says of a set of files."""
+"""The results of lint: the status of each setting, and the findings."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -18,7 +18,9 @@ class Setting(NamedTuple):
     reason: str = ""
 
 
-class Verdict(NamedTuple):
+class Classification(NamedTuple):
+    """What lint makes of one knob or submit command, apart from the checks of its value."""
+
     status: Status
     reason: str = ""
     kind: str = "text"  # what the value must be
@@ -31,15 +33,18 @@ class Verdict(NamedTuple):
         return [Finding("error" if kind == "misspelt" else "warning", kind, origin, name, message)]
 
 
-MACRO = Verdict("modelled", "a macro that other lines use")
-UNUSED = Verdict("harmless", "a macro that no line uses")
+MACRO = Classification("modelled", "a macro that other lines use")
+UNUSED = Classification("harmless", "a macro that no line uses")
 
 
-def left_out(feature: str) -> Verdict:
-    """The tables say "this knob" or "this command" where it is part of no larger feature."""
+def left_out(feature: str) -> Classification:
+    """Return the result for a setting that is not modelled.
+
+    `feature` is "this knob" or "this command" if it is part of no larger feature.
+    """
     alone = feature in ("this knob", "this command")
     message = f"not modelled{'' if alone else f' ({feature})'}, though it would change behaviour"
-    return Verdict(
+    return Classification(
         "not-modelled",
         f"the model does not read {feature}" if alone else feature,
         finding=("not-modelled", message),
@@ -47,7 +52,7 @@ def left_out(feature: str) -> Verdict:
 
 
 def place(origin: str) -> tuple[str, int | None]:
-    """The file and the line."""
+    """Split an origin into its file and its line."""
     file, _, line = origin.rpartition(":")
     return (file, int(line)) if file and line.isdecimal() else (origin, None)
 

@@ -19,7 +19,11 @@ _MACRO = re.compile(r"(?<!\$)\$(?!\((?:Cluster|Process)\))[A-Z_]*\([^()]*\)")
 
 
 def as_config(settings: Mapping[str, str], places: Mapping[str, str], recorded: Iterable[str]) -> HostConfig:
-    """`places` say where each setting stands. `recorded` are the names that came from the user's files."""
+    """Make a config from a trace's settings.
+
+    `places` gives each setting's line in the trace, and `recorded` are the names that came from the user's
+    files.
+    """
     lines = [_line(name, value, places[name]) for name, value in settings.items()]
     macros = [
         name
@@ -33,7 +37,10 @@ def as_config(settings: Mapping[str, str], places: Mapping[str, str], recorded: 
 
 
 def as_submit_file(groups: Sequence[JobGroup], queue: str, recorded: Iterable[str]) -> SubmitFile:
-    """The groups' origins say where each command stands, and `queue` where the jobs do."""
+    """Make a submit file from a trace's jobs.
+
+    The groups' origins give each command's line in the trace, and `queue` gives the line of the jobs.
+    """
     lines = {
         group.origins[key]: _line(key, value, group.origins[key])
         for group in groups

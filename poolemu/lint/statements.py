@@ -25,7 +25,10 @@ def mentioned(statements: Sequence[Statement]) -> set[str]:
 
 
 def set_twice(statements: Sequence[Statement], key: Callable[[str], str | None]) -> Iterator[Finding]:
-    """Lines that a later one of their file replaces. `key` names what a line sets, if it matters."""
+    """Find the lines that a later line of the same file replaces.
+
+    `key` returns the name that a line sets, or None to skip the line.
+    """
     last: dict[tuple[str, str], Statement] = {}
     depth = 0
     for statement in statements:
@@ -52,7 +55,10 @@ def not_taken(skipped: Sequence[Statement]) -> list[Setting]:
 def undefined_macros(
     line: Statement, defined: Mapping[str, str], excused: Callable[[str], bool] = lambda _: False
 ) -> Iterator[Finding]:
-    """`defined` has each macro's spelling by its upper case."""
+    """Find the macros that a line uses and nothing sets.
+
+    `defined` maps each macro's upper-case name to its spelling.
+    """
     for name in dict.fromkeys(re.findall(r"(?<!\$)\$\(([A-Za-z_][\w.]*)\)", line.value)):
         if not (name.upper() in defined or name.upper() == "DOLLAR" or excused(name.upper())):
             near = catalog.nearest(name, itertools.islice(reversed(list(defined.values())), _MOST_CANDIDATES))
@@ -62,7 +68,10 @@ def undefined_macros(
 
 
 def bad_numbers(line: Statement, values: Mapping[str, str]) -> Iterator[Finding]:
-    """The library leaves a failed `$INT()` empty, where a daemon stops. `values` are by upper case."""
+    """Find a `$INT()` or `$REAL()` of something that is no number.
+
+    HTCondor's library expands it to nothing, while a real daemon stops. `values` is keyed by upper-case name.
+    """
     for call, name in re.findall(r"(\$(?:INT|REAL))\(([A-Za-z_][\w.]*)[,)]", line.value, re.I):
         text = values.get(name.upper()) or name
         if wrong := expressions.check(line.origin, line.name, text, "float", (), ()):

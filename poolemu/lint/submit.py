@@ -1,4 +1,4 @@
-"""One submit file, line by line."""
+"""Checks of each line of one submit file."""
 
 import difflib
 import re
@@ -18,7 +18,7 @@ from ..emulator.jobs.jobad.commands import Commands, first_size, size_in
 from ..emulator.jobs.jobad.refusals import check_commands
 from ..emulator.spec import JobGroup
 from . import catalog, expressions
-from .report import MACRO, UNUSED, Setting, Verdict, left_out
+from .report import MACRO, UNUSED, Classification, Setting, left_out
 from .statements import bad_numbers, mentioned, not_taken, set_twice, undefined_macros
 from .submit_mistakes import Mistake, mistakes, shared_streams, trailing_comment, with_quotes
 
@@ -52,7 +52,10 @@ def _name(written: str) -> str | None:
 
 
 class SubmitLint:
-    """`config` is the submit host's, and `attributes` all that the user's files define."""
+    """The settings and findings of one submit file.
+
+    `config` is the submit host's, and `attributes` are all those that the user's files define.
+    """
 
     def __init__(self, file: SubmitFile, config: Config, attributes: Collection[str]) -> None:
         self._attributes = attributes
@@ -94,7 +97,9 @@ class SubmitLint:
             verdict = self._verdict(line, key, values)
             if queues and index > queues[-1]:
                 message = "comes after the last `queue` statement, so no job gets it"
-                verdict = Verdict("harmless", "after the last queue statement", finding=("unused", message))
+                verdict = Classification(
+                    "harmless", "after the last queue statement", finding=("unused", message)
+                )
             self.settings.append(Setting(line.origin, line.name, verdict.status, verdict.reason))
             self.findings += verdict.findings(line.origin, line.name)
             if verdict.kind == "size":
@@ -114,7 +119,7 @@ class SubmitLint:
                 self.findings += [*undefined_macros(line, defined), *bad_numbers(line, first)]
         self.findings += set_twice(file.statements, _name)
 
-    def _verdict(self, line: Statement, key: str, values: list[str]) -> Verdict:
+    def _verdict(self, line: Statement, key: str, values: list[str]) -> Classification:
         features = (jobad.left_out(key, value) for value in values or [line.value])
         if (
             feature := "extended submit commands"
@@ -126,8 +131,8 @@ class SubmitLint:
             custom = key.startswith("request_") and not jobad.canonical(key)
             if custom and (near := catalog.nearest(key.removeprefix("request_"), _RESOURCES)):
                 message = f"HTCondor takes this for a custom resource; did you mean request_{near}?"
-                return Verdict("modelled", "a custom resource", finding=("misspelt", message))
-            return Verdict("modelled", "", kind)
+                return Classification("modelled", "a custom resource", finding=("misspelt", message))
+            return Classification("modelled", "", kind)
         if line.name.upper() in self._used or key in _FOR_OTHERS:
             return MACRO
         if (
@@ -135,15 +140,15 @@ class SubmitLint:
             or jobad.left_out(key, "any value")
             or key.startswith(("remote_", "jobset."))
         ):
-            return Verdict("harmless", "changes no job's fate")
+            return Classification("harmless", "changes no job's fate")
         if key in _RETIRED:
-            return Verdict(
+            return Classification(
                 "harmless", "retired", finding=("retired", "is retired, and HTCondor 25.14 ignores it")
             )
         commands = [*jobad.COMMANDS, *jobad.HARMLESS, *jobad.UNMODELLED]
         if near := catalog.nearest(key, commands):
             message = f"HTCondor has no such command, and ignores it; did you mean {near}?"
-            return Verdict("harmless", "misspelt", finding=("misspelt", message))
+            return Classification("harmless", "misspelt", finding=("misspelt", message))
         advice = "".join(
             f"; did you mean {near}?" for near in difflib.get_close_matches(key, commands, 1, 0.8)
         )
@@ -173,7 +178,10 @@ class SubmitLint:
                     self.findings.append(Finding("warning", "no-effect", line.origin, "", message))
 
     def _add(self, group: JobGroup, mistake: Mistake, level: Literal["error", "warning"] = "warning") -> None:
-        """Once for each line, though many jobs share it; and not where the line is known to be wrong."""
+        """Record a mistake once for its line, however many jobs share it.
+
+        A warning is dropped if the line already has an error.
+        """
         origins = {(_name(key) or key).replace("_", ""): origin for key, origin in group.origins.items()}
         origin = origins.get(mistake.command.lower().replace("_", ""), self._queue)
         earlier = (one for one in self.findings if one.origin == origin)
@@ -187,7 +195,9 @@ class SubmitLint:
             self.findings.append(Finding(level, mistake.kind, origin, name, message, mistake.mend))
 
     def _jobs(self, file: SubmitFile, config: Config, builds: bool) -> None:
-        """What condor_submit says of the jobs, and the mistakes that it lets pass."""
+        """Build the jobs, to find what condor_submit would say of them and the mistakes that it would let
+        pass.
+        """
         site = jobad.Site(config, "user", "/", "")
         refused = any(finding.level == "error" for finding in self.findings)
         for group in file.groups[:_MOST_GROUPS]:

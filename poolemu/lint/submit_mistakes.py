@@ -42,7 +42,10 @@ class Mistake(NamedTuple):
 
 
 def trailing_comment(line: Statement) -> Iterator[Finding]:
-    """A # before a word can be meant as an argument or a label, as in `#fff` or `run #3`."""
+    """Find a comment after a value.
+
+    In arguments and labels, a # before one word may be meant, as in `#fff` or `run #3`.
+    """
     name = jobad.canonical(command_key(line.name))
     start = r"\s#+(\s|$|[a-z]+\s+[a-z])" if name in ("arguments", "batch_name", "description") else r"\s#"
     bare = _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), line.value)
@@ -56,7 +59,7 @@ def trailing_comment(line: Statement) -> Iterator[Finding]:
 
 
 def with_quotes(finding: Finding, line: Statement) -> Finding:
-    """The finding with its mend, if it comes of a `+Name = text` that lacks its quotes."""
+    """If the finding is caused by a `+Name = text` that lacks its quotes, return it with that advice."""
     text = line.value
     words = re.sub(r"\$\w*\([^()]*\)", "x", text)
     if finding.kind == "undefined-attribute":
@@ -79,7 +82,7 @@ def with_quotes(finding: Finding, line: Statement) -> Finding:
 
 
 def mistakes(commands: Commands) -> Iterator[Mistake]:
-    """Those of one job."""
+    """Yield the mistakes in one job's commands."""
     yield from _sizes(commands)
     yield from _shell_habits(commands)
     yield from _lists(commands)
@@ -201,7 +204,9 @@ def _without_effect(commands: Commands) -> Iterator[Mistake]:
 
 
 def shared_streams(groups: tuple[JobGroup, ...]) -> Iterator[tuple[JobGroup, Mistake]]:
-    """Files to which several jobs write, so that the last to end replaces what the others wrote."""
+    """Find the output files that several jobs write, so that the last job to end overwrites the others'
+    output.
+    """
     for name in "output", "error":
         seen: set[tuple[str, ...]] = set()
         for group in groups:

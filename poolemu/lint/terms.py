@@ -1,4 +1,7 @@
-"""The parts of an expression. classad2 says whether one parses, but does not show its tree."""
+"""Splitting an expression into its terms.
+
+classad2 says whether an expression parses, but does not show its tree.
+"""
 
 import re
 from typing import NamedTuple
@@ -15,7 +18,10 @@ _MOST_DEPTH = 60
 
 
 class Term(NamedTuple):
-    """`operator` is empty for a name or a literal, `name(` for a call, and `{` for a list."""
+    """One part of an expression.
+
+    `operator` is empty for a name or a literal, `name(` for a call, and `{` for a list.
+    """
 
     operator: str
     text: str  # as written
@@ -96,7 +102,10 @@ class _Reader:
 
 
 def terms_of(text: str) -> list[Term]:
-    """Every term after its parts, so the whole comes last. Empty for a nested ad or very deep nesting."""
+    """Return all the terms, each after its parts, so that the whole expression comes last.
+
+    The list is empty for a nested ad or very deep nesting.
+    """
     reader = _Reader(text)
     try:
         reader.expression(0)

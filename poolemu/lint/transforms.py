@@ -11,7 +11,7 @@ _NO_RULE = re.compile(r"#|(if|elif|else|endif|use|include)\b|[^\s=]+\s*[+]?=", r
 
 
 def _rules(text: str) -> Iterator[str]:
-    """Up to the first block, whose lines may be anything."""
+    """Yield the lines that are rules. Stop at the first multi-line block, whose lines may hold anything."""
     for line in text.splitlines() if not text.startswith("[") else ():
         if re.match(r"\S+\s*@=|TRANSFORM\b", line, re.I):
             return
@@ -29,7 +29,10 @@ def unknown_rules(text: str) -> Iterator[str]:
 
 
 def expressions_in(text: str, macros: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each expression, and the attribute that it sets. A macro that only a job can fill in hides its rule."""
+    """Yield each rule's attribute and expression.
+
+    A rule is skipped if it uses a macro that only a job can fill in.
+    """
     found = [("", text)] if text.startswith("[") else []
     for rule in _rules(text):
         if assignment := _ASSIGNS.fullmatch(rule):
@@ -43,6 +46,8 @@ def expressions_in(text: str, macros: Mapping[str, str]) -> Iterator[tuple[str, 
 
 
 def attributes_set(text: str) -> list[str]:
-    """In the rules, or in the older form, which is an ad."""
+    """Return the attributes that a transform sets, whether it is written as rules or in the older form of an
+    ad.
+    """
     pattern = r"(?:^\s*(?:SET|DEFAULT|EVALSET|(?:COPY|RENAME)\s+\w+)\s+|\b(?:eval_)?set_)(\w+)"
     return re.findall(pattern, text, re.I | re.M)

@@ -14,7 +14,7 @@ _SWALLOWED = re.compile(r"\n\s*([A-Z][A-Z0-9_]+)\s*=(?![=?!])")
 
 
 def constant(text: str) -> float | None:
-    """The number or the truth value, if the text is one whatever the ads hold."""
+    """Return the text's value as a number if it is a constant number or truth value, or else None."""
     if re.search(r"[A-Za-z_]", re.sub(r"(?i)\b(true|false|ifthenelse|min|max)\b|(?<=\d)e", "", text)):
         return None
     try:
@@ -48,7 +48,9 @@ def no_choice(line: Statement, knob: str, value: str) -> Iterator[Finding]:
 
 
 def stray_text(line: Statement, knob: str) -> Iterator[Finding]:
-    """Text that its author did not mean as part of the value."""
+    """Find text that was not meant as part of the value: a comment, quotes, or a next line that a backslash
+    joined on.
+    """
     if re.match(r"\s*\S+\s+@=", line.text):
         return
     bare = re.sub(r'"(?:[^"\\]|\\.)*"', lambda string: "s" * len(string[0]), line.value)

@@ -1,4 +1,4 @@
-"""What one knob of a host's config is: modelled, harmless, not modelled, or no knob at all."""
+"""Classifying each knob of a host's config: modelled, harmless, not modelled, or no knob at all."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from ..emulator.config.languages.config import SUBSYSTEMS, HostConfig
 from ..emulator.jobs.jobad.commands import size_in
 from . import catalog
-from .report import MACRO, UNUSED, Verdict, left_out
+from .report import MACRO, UNUSED, Classification, left_out
 from .statements import mentioned
 from .values import constant
 
@@ -50,7 +50,10 @@ def published(settings: Mapping[str, str], by: str = "STARTD|SUBMIT") -> list[st
 
 
 def _kind_of(name: str) -> str:
-    """What the value of a knob that the model does not read must be, for one daemon or slot as for all."""
+    """Return the type of value that a knob needs, for a knob that the model does not read.
+
+    A prefix for one daemon or slot is ignored.
+    """
     plain = re.sub(r"^SLOT(_TYPE_)?\d+_", "", name.partition(".")[2] or name)
     for one in name, plain:
         entry = catalog.knob(one)
@@ -63,7 +66,7 @@ def _kind_of(name: str) -> str:
 
 
 class Judge:
-    """`defaults` are HTCondor's values."""
+    """Classifies the knobs of one config. `defaults` are HTCondor's default values."""
 
     def __init__(self, config: HostConfig, defaults: Mapping[str, str]) -> None:
         self._settings, self._defaults = config.settings, defaults
@@ -78,8 +81,8 @@ class Judge:
     def is_knob(self, name: str) -> bool:
         return name in self._published or catalog.knob(unprefixed(name)) is not None
 
-    def verdict(self, written: str, value: str | None) -> Verdict:
-        """The value is None where it is not known."""
+    def verdict(self, written: str, value: str | None) -> Classification:
+        """Classify the knob named `written`. `value` is None if its expanded value is not known."""
         name = self._for_all_slots(unprefixed(written.upper()))
         verdict = self._status(name, value)
         if verdict.kind == "text" and (name in self._published or name in self._shown):
@@ -91,16 +94,18 @@ class Judge:
         prefix, reader = written.upper().partition(".")[0], catalog.lookup("values", "readers", name)
         if reader and prefix in SUBSYSTEMS and prefix not in reader.split() and catalog.is_exact(name):
             message = f"has no effect: {prefix} does not read {name}"
-            return Verdict("harmless", "set for a daemon that does not read it", finding=("unused", message))
+            return Classification(
+                "harmless", "set for a daemon that does not read it", finding=("unused", message)
+            )
         if verdict.status != "modelled" and verdict.reason not in ("misspelt", "retired", UNUSED.reason):
             return verdict._replace(kind=_kind_of(name))
         return verdict
 
-    def _status(self, name: str, value: str | None) -> Verdict:
+    def _status(self, name: str, value: str | None) -> Classification:
         entry = catalog.knob(name)
         if not catalog.is_exact(name):
             if name in self._published:
-                return Verdict("modelled", "an attribute of an ad", "attribute")
+                return Classification("modelled", "an attribute of an ad", "attribute")
             # A wildcard such as *_LIMIT also fits plain macros, whose values may be anything.
             if entry is None or (entry.group == "modelled" and not self._is_listed_policy(name)):
                 if name in self._used:
@@ -111,24 +116,28 @@ class Judge:
         if entry.group == "retired":
             message = f"is retired, and HTCondor 25.14 ignores it: {entry.reason}"
             return (
-                MACRO if name in self._used else Verdict("harmless", "retired", finding=("retired", message))
+                MACRO
+                if name in self._used
+                else Classification("harmless", "retired", finding=("retired", message))
             )
         if value is not None and (name, value.lower()) in _UNMODELLED_VALUES:
             return left_out(_UNMODELLED_VALUES[name, value.lower()])
         if entry.group == "modelled":
             condition = entry.kind == "expr" and not name.endswith("_REASON")
-            return Verdict("modelled", "", "condition" if condition else entry.kind)
+            return Classification("modelled", "", "condition" if condition else entry.kind)
         return self._unread(name, entry, value)
 
     def _for_all_slots(self, name: str) -> str:
-        """The knob that this one sets for some slots only, if the startd reads it so; or else the name."""
+        """Strip a SLOT<N>_ or SLOT_TYPE_<N>_ prefix from the name, if the startd reads the knob with that
+        prefix.
+        """
         found = re.fullmatch(r"SLOT(_TYPE_)?\d+_(\w+)", name)
         read = (
             ("STARTD_ATTRS", *self._published, *(SLOT_POLICY if found and found[1] else ())) if found else ()
         )
         return found[2] if found and found[2] in read else name
 
-    def _unread(self, name: str, entry: catalog.Entry, value: str | None) -> Verdict:
+    def _unread(self, name: str, entry: catalog.Entry, value: str | None) -> Classification:
         said = " ".join(words((value or "").lower()))
         if name == "DAEMON_LIST" and (
             daemons := [one for one in _POLICY_DAEMONS if one.lower() in said.split()]
@@ -137,21 +146,23 @@ class Judge:
         if name in ("COLLECTOR_HOST", "CONDOR_HOST") and len({*re.sub(r"[:?]\S*", "", said).split()}) > 1:
             return left_out("high availability")
         if entry.group == "harmless":
-            return Verdict("harmless", entry.reason)
+            return Classification("harmless", entry.reason)
         if name.startswith("SLOTS_CONNECTED_TO_"):
             return self._connected(name, entry, value)
         if value is not None and said == " ".join(words(self._defaults.get(name, "").lower())):
-            return Verdict("harmless", "has its default value")
+            return Classification("harmless", "has its default value")
         if (name, said) in _HARMLESS_VALUES:
-            return Verdict("harmless", _HARMLESS_VALUES[name, said])
+            return Classification("harmless", _HARMLESS_VALUES[name, said])
         return left_out(entry.reason)
 
-    def _connected(self, name: str, entry: catalog.Entry, value: str | None) -> Verdict:
-        """In the model, every slot notices the keyboard. In HTCondor, by default, none does."""
+    def _connected(self, name: str, entry: catalog.Entry, value: str | None) -> Classification:
+        """Classify SLOTS_CONNECTED_TO_KEYBOARD or _CONSOLE. In the model every slot notices the keyboard; in
+        HTCondor, by default, none does.
+        """
         lines = (line.value for line in self._statements if line.name.upper().endswith(name))
         each_core = any(re.fullmatch(r"\$\((NUM_CPUS|DETECTED_C\w+)\)", text, re.I) for text in lines)
         if value is None or each_core or (constant(value) or 0) >= _ALL_SLOTS:
-            return Verdict("harmless", "every slot notices the keyboard, as in the model")
+            return Classification("harmless", "every slot notices the keyboard, as in the model")
         return left_out(entry.reason)
 
     def _is_listed_policy(self, name: str) -> bool:
@@ -161,17 +172,20 @@ class Judge:
         names = self._settings.get(f"SCHEDD.{found[1]}_NAMES", self._settings.get(f"{found[1]}_NAMES", ""))
         return found[2] in words(names.upper())
 
-    def _unknown(self, name: str, family: catalog.Entry | None) -> Verdict | None:
-        """Of a name that no line uses. None if it is a proper member of the family whose wildcard it fits."""
+    def _unknown(self, name: str, family: catalog.Entry | None) -> Classification | None:
+        """Classify a name that is no known knob and that no line uses.
+
+        Return None if it is a proper member of the family whose wildcard it fits.
+        """
         prefix, dot, rest = name.partition(".")
         if name in self._daemons:
-            return Verdict("harmless", "the paths, users and arguments of programs")
+            return Classification("harmless", "the paths, users and arguments of programs")
         if name in self._shown:
-            return Verdict("harmless", "an attribute of a daemon's own ad")
+            return Classification("harmless", "an attribute of a daemon's own ad")
         if dot and not family and (known := catalog.knob(rest)):
             if not (near := catalog.nearest(prefix, SUBSYSTEMS)):
                 others = left_out("the settings of other daemons, or of those with a local name")
-                return Verdict("harmless", known.reason) if known.group == "harmless" else others
+                return Classification("harmless", known.reason) if known.group == "harmless" else others
             near = f"{near}.{rest}"
         else:
             self._searches += 1
@@ -183,7 +197,7 @@ class Judge:
             )
         if near:
             message = f"HTCondor has no such knob, and ignores it; did you mean {near}?"
-            return Verdict("harmless", "misspelt", finding=("misspelt", message))
+            return Classification("harmless", "misspelt", finding=("misspelt", message))
         if policy := _NAMED_POLICY.fullmatch(name):
             return UNUSED._replace(
                 finding=("unused", f"has no effect: {policy[1]}_NAMES does not list {policy[2]}")

@@ -22,7 +22,7 @@ class View:
         return self._prefix + name if self._prefix + name in self.config.settings else name
 
     def given(self, name: str) -> str:
-        """What the user's files say."""
+        """Return the value that the user's files give the knob, or ""."""
         return self.config.settings.get(self._key(name), "")
 
     def text(self, name: str) -> str:
@@ -30,7 +30,10 @@ class View:
         return self.given(name) or self._defaults.get(name) or (knob.default if knob else "")
 
     def items(self, name: str) -> list[str]:
-        """Without a trailing comment, which has a finding of its own."""
+        """Return the items of a list knob.
+
+        A trailing comment is left out, since it has a finding of its own.
+        """
         text = self.given(name) if self._key(name) in self.config.settings else self.text(name)
         return words(text.partition("#")[0])
 
@@ -58,7 +61,7 @@ class View:
         return line.name if line else name
 
     def last(self, names: tuple[str, ...]) -> str:
-        """The knob that is set last."""
+        """Return whichever of the knobs is set last."""
         return max(names, key=lambda name: self._order.get(self.origin(name), -1))
 
     def shown(self, name: str) -> str:

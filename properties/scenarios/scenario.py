@@ -1,4 +1,7 @@
-"""A scenario, resolved: a pool and the steps to play on it. The search draws these and a trace stores one."""
+"""A resolved scenario: a pool and the steps to play on it.
+
+The search draws scenarios, and a trace stores one.
+"""
 
 from typing import Any
 
@@ -9,8 +12,10 @@ from ...emulator.spec import PoolSpec
 
 @attrs.frozen
 class Run:
-    """A condor_* command, or mkdir, touch, chmod or useradd. By default on the first submit host, as its
-    first user, in that user's home folder."""
+    """A step that runs a condor_* command, mkdir, touch, chmod or useradd.
+
+    By default it runs on the first submit host, as that host's first user, in the user's home folder.
+    """
 
     at: float
     run: str
@@ -21,7 +26,10 @@ class Run:
 
 @attrs.frozen
 class Configure:
-    """Append `configure` to a host's config and reconfigure it. `settings` are the knobs that then differ."""
+    """A step that appends `configure` to a host's config and reconfigures the host.
+
+    `settings` are the knobs whose values this changes.
+    """
 
     at: float
     configure: str
@@ -32,7 +40,11 @@ class Configure:
 
 @attrs.frozen
 class Inject:
-    """A fault by its name and fields. `lasts` is seconds, infinity for ever, or None until the drain."""
+    """A step that injects a fault, given by its name and fields.
+
+    `lasts` is a number of seconds, infinity for a fault that never heals, or None for one that heals when the
+    drain begins.
+    """
 
     at: float
     fault: str
@@ -42,7 +54,7 @@ class Inject:
 
 @attrs.frozen
 class Look:
-    """Record the queue and the collector's slots. Sends nothing and takes no time."""
+    """A step that records the queue and the collector's slots. It sends no message and takes no time."""
 
     at: float
 
@@ -56,7 +68,10 @@ def is_submit(step: Step) -> bool:
 
 @attrs.frozen
 class Bounds:
-    """What the liveness properties tolerate. A `wait` of None follows from the configured timers."""
+    """The limits that the liveness properties tolerate.
+
+    If `wait` is None, it is worked out from the pool's timers.
+    """
 
     retries: int = 10  # starts, or failures to start, of one job
     command_tries: int = 3
@@ -87,7 +102,7 @@ class Violation:
     jobs: tuple[str, ...] = ()  # the jobs concerned, named as in the journal
     hosts: tuple[str, ...] = ()
     advice: str = ""  # what to change
-    known: str = ""  # the kind, where HTCondor does this by design
+    known: str = ""  # the name of the known behaviour, if HTCondor does this by design
 
 
 @attrs.frozen
@@ -96,6 +111,6 @@ class Trace:
 
     scenario: Scenario
     model: str  # the model's version
-    digest: str | None  # None where no digest is promised
+    digest: str | None  # None if the run is not promised to repeat exactly
     violation: Violation | None = None
     edited: bool = False  # the file differs from what was written

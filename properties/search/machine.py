@@ -6,7 +6,6 @@ faults only (swarm testing), so that one kind does not keep hiding another. Noth
 are on.
 """
 
-import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -28,7 +27,7 @@ from ..base import PropertyBroken
 from ..plugins import load_plugins
 from ..running.observer import DAY_S, schedd_of
 from ..running.outcome import Outcome
-from ..scenarios.loading import dump_trace, load_scenario
+from ..scenarios.loading import dump_trace
 from ..scenarios.scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace, is_submit
 from . import jobs, moves
 from .drawing import Draw, chance, pick
@@ -46,7 +45,6 @@ _MOMENTS: tuple[type[journal.Event], ...] = (
 _WATCHED: tuple[type[journal.Event], ...] = (journal.JobQueued, journal.ProgramStarted, *_MOMENTS)
 _CAPPED_RETRIES = 30
 _HORIZON_S = 90 * DAY_S
-_load = functools.cache(load_scenario)
 
 
 def _hurried(bounds: Bounds) -> Bounds:
@@ -72,6 +70,11 @@ class PoolMachine(RuleBasedStateMachine):
     properties: Sequence[str] = ()
     transport = "loopback"
     _bounds: Bounds | None = None  # in place of the pool's own
+
+    @staticmethod
+    def _load(name: str | Path) -> Scenario:
+        """`poolemu.PoolMachine` overrides this, since loading needs the linter."""
+        raise NotImplementedError
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -208,7 +211,7 @@ class PoolMachine(RuleBasedStateMachine):
             base = draw(pools())
             submits = {f"job{number}.sub": jobs.submission(draw) for number in (1, 2, 3)}
         else:
-            base = self.scenario if isinstance(self.scenario, Scenario) else _load(self.scenario)
+            base = self.scenario if isinstance(self.scenario, Scenario) else self._load(self.scenario)
             self._own_steps = base.steps
             most = pick(draw, (2, 1, 4, 8, 16))
             submits = {name: jobs.first_jobs(whole, most) for name, whole in base.submits.items()}

@@ -9,8 +9,9 @@ from explaining import poolemu
 from poolemu.emulator.classads import ads
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.spec import Program
+from poolemu.loading import load_scenario, site_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import Nodes, load_scenario, site_scenario
+from poolemu.properties.scenarios.loading import Nodes
 from poolemu.properties.scenarios.loading.attributes import as_option, read_machine_attributes
 from poolemu.properties.scenarios.loading.machines import read_machines
 

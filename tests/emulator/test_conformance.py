@@ -6,8 +6,9 @@ from pathlib import Path
 import conformance
 import pytest
 
+from poolemu.loading import load_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import load_scenario, load_trace, save_trace
+from poolemu.properties.scenarios.loading import load_trace, save_trace
 from poolemu.properties.scenarios.scenario import Trace
 
 EXPECTED = tomllib.loads((Path(__file__).parents[1] / "data" / "conformance-differences.toml").read_text())

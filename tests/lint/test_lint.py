@@ -9,8 +9,7 @@ from explaining import poolemu
 
 from poolemu.emulator.config import knobs
 from poolemu.emulator.config.languages import read_config
-from poolemu.lint import catalog
-from poolemu.properties.scenarios.loading import lint_files
+from poolemu.lint import catalog, lint_files
 
 ROOT = Path(__file__).parents[2]
 

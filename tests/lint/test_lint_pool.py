@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from poolemu.lint import expressions
-from poolemu.properties.scenarios.loading import lint_files
+from poolemu.lint import expressions, lint_files
 
 SCENARIO = """
 [[hosts]]

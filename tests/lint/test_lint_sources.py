@@ -8,7 +8,9 @@ import pytest
 from explaining import poolemu
 
 from poolemu.emulator.errors import BadInput
-from poolemu.properties.scenarios.loading import dump_trace, lint_files, load_scenario
+from poolemu.lint import lint_files
+from poolemu.loading import load_scenario
+from poolemu.properties.scenarios.loading import dump_trace
 from poolemu.properties.scenarios.scenario import Trace
 
 HOST = '[[hosts]]\nname = "one"\nroles = ["manager", "submit", "execute"]\nusers = { alice = 2001 }\n'

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from poolemu.emulator.config.languages.sandbox import Sandbox
-from poolemu.properties.scenarios.loading import lint_files, linting
+from poolemu.lint import files as linting
+from poolemu.lint import lint_files
 
 CASES = [
     pytest.param(case, id=f"{path.stem}-{name}")

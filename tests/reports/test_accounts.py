@@ -8,8 +8,9 @@ import pytest
 from explaining import Said, memory_loop, poolemu, site
 
 from poolemu import properties
+from poolemu.loading import load_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import incidents, load_scenario
+from poolemu.properties.scenarios.loading import incidents
 from poolemu.reports import Report, trials
 
 CASES = Path(__file__).parents[1] / "data" / "conformance"

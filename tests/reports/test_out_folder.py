@@ -11,8 +11,9 @@ import pytest
 from explaining import memory_loop, needed, poolemu, site
 
 from poolemu.emulator.classads.bindings import classad2, htcondor2
+from poolemu.loading import load_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import incidents, load_scenario
+from poolemu.properties.scenarios.loading import incidents
 from poolemu.reports.folder import write_files
 from poolemu.reports.record import Record
 

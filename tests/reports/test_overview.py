@@ -3,8 +3,8 @@
 import pytest
 from explaining import poolemu, site
 
+from poolemu.loading import load_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import load_scenario
 from poolemu.reports import overview
 
 LONG = {"program": "seconds = 900"}

@@ -1,4 +1,4 @@
-"""What each host must be allowed to do for a job to run, and who its daemons can claim to be."""
+"""The authorization that each host needs for a job to run, and the identities that its daemons can have."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ import attrs
 from ....emulator.config.settings import Config
 from ....emulator.daemons.core.authorization import Authorizer, Level, halves
 from ....emulator.spec import HostSpec, Role
-from .parts import full_name
+from ....emulator.world.names import address_of, full_name
 
 PASSWORD_IDENTITY = "condor@password"
 _LIST = re.compile(r"(\w+\.)?(ALLOW|DENY)_(READ|WRITE|DAEMON|NEGOTIATOR|ADMINISTRATOR|ADVERTISE|DEFAULT)\w*")
@@ -27,7 +27,10 @@ class Peer(NamedTuple):
 
 
 class Need(NamedTuple):
-    """A level that one role needs at a daemon of another. Without a `vital` one, no job runs."""
+    """An authorization level that one role needs at a daemon of the `guard` role.
+
+    If a `vital` need is refused, no job runs.
+    """
 
     role: Role
     guard: Role
@@ -51,7 +54,7 @@ NEEDS = (
 
 
 def entries(settings: Settings, verdict: str) -> list[tuple[str, str]]:
-    """The user and the host of each entry of the ALLOW or the DENY lists."""
+    """Return the user and the host of each entry of the lists of one kind. `verdict` is "ALLOW" or "DENY"."""
     lists = (
         text for name, text in settings.items() if (found := _LIST.fullmatch(name)) and found[2] == verdict
     )
@@ -59,7 +62,10 @@ def entries(settings: Settings, verdict: str) -> list[tuple[str, str]]:
 
 
 def _methods(settings: Settings) -> list[str]:
-    """How a daemon authenticates to another host. FS works only within one."""
+    """Return the methods by which a daemon authenticates to another host.
+
+    FS is left out, since it works only within one host.
+    """
     knobs = (f"SEC_{level}_AUTHENTICATION_METHODS" for level in ("DAEMON", "CLIENT", "DEFAULT"))
     text = next(filter(None, map(settings.get, knobs)), "FS, IDTOKENS")
     return [word for word in re.findall(r"\w+", text.upper()) if word not in ("FS", "ANONYMOUS")]
@@ -98,13 +104,13 @@ def identities(own: Settings, lists: Sequence[Settings]) -> list[str]:
 
 
 class _Pool:
-    """Resolved hosts, asked what their lists make of one another."""
+    """The resolved hosts of a pool, with the means to ask whether one host's lists admit another."""
 
     def __init__(self, hosts: Sequence[HostSpec]) -> None:
         self.guards = {role: host for host in reversed(hosts) for role in host.roles}
         self.lists = [host.settings for host in self.guards.values()]
         self._peers = {
-            host.name: Peer(full_name(host.name), host.address or f"127.1.{number // 250}.{number % 250 + 1}")
+            host.name: Peer(full_name(host.name), address_of(host, number))
             for number, host in enumerate(hosts)
         }
         self._rules = {
@@ -114,7 +120,10 @@ class _Pool:
         }
 
     def refused(self, host: HostSpec, identity: str, user: str = "") -> Iterator[tuple[Need, str]]:
-        """With each need, the reason. A user's needs are judged only if there is a `user`."""
+        """Yield each need of the host that is refused, with the reason.
+
+        The needs of a user are judged only if `user` is given.
+        """
         peer = self._peers[host.name]
         domain = uid_domain(host.settings, peer.fqdn)
         for need, rules in self._rules.items():
@@ -125,8 +134,11 @@ class _Pool:
 
 
 def with_identities(hosts: Sequence[HostSpec], tokens: Sequence[str] = ()) -> tuple[HostSpec, ...]:
-    """A host that the lists refuse gets an identity that they admit, if its methods can give one or it
-    is among the `tokens` that the site says it has issued."""
+    """Give each host that the lists refuse an identity that they admit, where there is one.
+
+    The identity must be one that the host's authentication methods can give, or one of the `tokens` that the
+    site has issued.
+    """
     pool = _Pool(hosts)
 
     def identified(host: HostSpec) -> HostSpec:
@@ -140,7 +152,9 @@ def with_identities(hosts: Sequence[HostSpec], tokens: Sequence[str] = ()) -> tu
 
 
 def admitting_options(hosts: Sequence[HostSpec], user: str) -> Iterator[tuple[str, str, str, str]]:
-    """For each list that refuses a host: its origin, the reason, and an option with a value that mends it."""
+    """For each list that refuses a host, yield its origin, the reason, and the option and value that would
+    get the host admitted.
+    """
     pool, told = _Pool(hosts), set()
     for host in hosts:
         for need, refusal in pool.refused(host, host.identity, user):

@@ -1,4 +1,4 @@
-"""Attributes as they are typed in an option, where a shell may have taken the quotes away."""
+"""Reading attributes from command-line options, where a shell may have removed the quotes."""
 
 import re
 import shlex
@@ -23,7 +23,9 @@ def _value(text: str) -> Value:
 
 
 def read_attributes(option: str, texts: Iterable[str]) -> Ad:
-    """From NAME=VALUE, or NAME alone for true. Plain words are a string. Raises BadInput."""
+    """Build an ad from texts of the form NAME=VALUE. NAME alone means true, and a value of plain words is a
+    string. Raises BadInput.
+    """
     ad: Ad = {}
     for text in texts:
         found = _ASSIGNMENT.fullmatch(text.strip())
@@ -47,7 +49,7 @@ def read_machine_attributes(texts: Iterable[str]) -> Ad:
 
 
 def as_option(option: str, name: str, value: Value) -> str:
-    """The option that gives the attribute, quoted for a shell."""
+    """Return the command-line option that sets the attribute, quoted for a shell."""
     plain = isinstance(value, str) and re.fullmatch(r"\w[\w.,/-]*", value) and _value(value) == value
     return f"{option} {shlex.quote(f'{name}={value if plain else ads.unparse(value)}')}"
 

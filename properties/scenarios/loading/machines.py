@@ -1,4 +1,4 @@
-"""Execute hosts from a saved `condor_status -long`."""
+"""Reading execute hosts from the saved output of `condor_status -long`."""
 
 import re
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from ....emulator.config.languages.limits import MAX_CPUS, MAX_DOCUMENT_BYTES, M
 from ....emulator.config.languages.statements import BOM, read_text
 from ....emulator.errors import BadInput
 from ....emulator.spec import DOMAIN, HostSpec
-from ....lint import catalog
 from .parts import HOST_NAME
+from .review import Reviewer
 from .saved_gpus import describes_gpus, gpu_properties
 
 _LINE = re.compile(r"\s*([A-Za-z_][\w.]*)\s*=\s*(\S.*?)\s*")
@@ -35,14 +35,19 @@ _FAMILIES = re.compile(
 )
 
 
-def _describes_machine(name: str) -> bool:
-    """A site's own StartJobs or ScratchIsHealthy only begins as one of HTCondor's names does."""
-    known = any(name.lower() in catalog.listed("expressions", key) for key in ("modelled", "not-modelled"))
+def _describes_machine(name: str, reviewer: Reviewer) -> bool:
+    """Return whether the attribute is a lasting fact about the machine, and not one that the startd works
+    out.
+
+    A site's own attribute, such as StartJobs or ScratchIsHealthy, may begin as one of HTCondor's does, so the
+    name must also be one that HTCondor knows.
+    """
+    known = reviewer.is_standard_attribute(name)
     return not (_OF_THE_MOMENT.fullmatch(name) and (known or _FAMILIES.fullmatch(name)))
 
 
 def _slot_ads(path: Path) -> Iterator[tuple[int, dict[str, tuple[str, str]]]]:
-    """Each ad's first line, and its attributes by lower-case name, as written."""
+    """Yield the line on which each ad starts, and its attributes as written, keyed by lower-case name."""
     text = read_text(path, str(path), MAX_DOCUMENT_BYTES).removeprefix(BOM)
     first, ad = 0, dict[str, tuple[str, str]]()
     for number, line in enumerate([*text.split("\n"), ""], 1):
@@ -58,7 +63,7 @@ def _slot_ads(path: Path) -> Iterator[tuple[int, dict[str, tuple[str, str]]]]:
             ad = {}
 
 
-def _host(origin: str, name: str, ad: Ad) -> HostSpec:
+def _host(origin: str, name: str, ad: Ad, reviewer: Reviewer) -> HostSpec:
     def amount(*names: str, default: int | None = None, most: int = 2**60) -> int:
         value = next((ad[key] for name in names if (key := ads.find(ad, name))), default)
         if not isinstance(value, int | float) or not (default is None) <= value <= most:
@@ -75,12 +80,17 @@ def _host(origin: str, name: str, ad: Ad) -> HostSpec:
         memory=amount("TotalMemory", "Memory"),
         disk=amount("TotalDisk", "Disk", default=HostSpec("", ()).disk),
         gpus=amount("TotalGPUs", "GPUs", default=0, most=MAX_CPUS),
-        attributes={ads.spell({}, key): value for key, value in ad.items() if _describes_machine(key)},
+        attributes={
+            ads.spell({}, key): value for key, value in ad.items() if _describes_machine(key, reviewer)
+        },
     )
 
 
-def read_machines(path: Path) -> list[HostSpec]:
-    """One host for each Machine, with its totals and what it says of itself. Policy is left to config."""
+def read_machines(path: Path, reviewer: Reviewer) -> list[HostSpec]:
+    """Return one host for each Machine in the file, with its total resources and descriptive attributes.
+
+    Its policy comes from the config.
+    """
     hosts: dict[str, HostSpec] = {}
     gpus: dict[str, list[Ad]] = {}  # what each of a host's slots says of its GPUs
     for line, written in _slot_ads(path):
@@ -95,7 +105,7 @@ def read_machines(path: Path) -> list[HostSpec]:
             raise BadInput(f"{path}:{line}: in the ad that starts here, {error}") from error
         gpus.setdefault(name.lower(), []).append({key: ad[key] for key in ad if describes_gpus(key)})
         if whole:
-            hosts[name.lower()] = _host(f"{path}:{line}", name, ad)
+            hosts[name.lower()] = _host(f"{path}:{line}", name, ad, reviewer)
         if len(hosts) > MAX_HOSTS:
             raise BadInput(f"{path}:{line}: more than the limit of {MAX_HOSTS:,} hosts")
     if not hosts:

@@ -13,30 +13,31 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ....emulator.config.languages.config import HostConfig, Machine
 from ....emulator.config.settings import Config
+from ....emulator.config.spelling import nearest
 from ....emulator.daemons.core import authorization
 from ....emulator.daemons.core.authorization import Authorizer
 from ....emulator.spec import DOMAIN, HostSpec, Role
-from ....lint.catalog import nearest
+from ....emulator.world.names import full_name
 from .admission import NEEDS, Need, Peer, entries, identities, uid_domain
-from .parts import HOST_NAME, full_name
+from .parts import HOST_NAME
 
 _UNNAMED = "unnamed.invalid"
 _UNPLACED = "127.255.255.254"
 _MANAGER = f"manager.{_UNNAMED}"
 _STEMS: dict[Role, str] = {"manager": "cm", "submit": "submit", "execute": "node"}
-# What a listed host is for, where its name says.
+# Patterns that tell the role of a listed host from its name.
 _LOOKS: dict[Role, str] = {
     "manager": r"cm|collector|negotiator|manager|central",
     "submit": r"submit|sched|login|access|(ap|ce)(?![a-z])",
     "execute": r"node|worker|exec|compute|gpu|(wn|ep)(?![a-z])",
 }
 _MOST_SUPPLIES = 20  # of names, and of addresses, that are tried for one host
-_MOST_DENIED = 5000  # values in a row that a supply passes over
+_MOST_DENIED = 5000  # a supply is given up after this many denied values in a row
 _MADE_UP_ADDRESS = "127.1.0.1"
 
 
 def stand_in(role: Role, cpus: int, memory: int) -> Machine:
-    """A host of the role before it has a name."""
+    """Return a placeholder for a host of this role, with which its config is read before it has a name."""
     first = _STEMS[role] + "1" * (role == "execute")
     return Machine(f"{first}.{_UNNAMED}", _UNPLACED, cpus, memory, _MANAGER)
 
@@ -46,7 +47,7 @@ def _is_domain(text: str) -> bool:
 
 
 def _managers(config: HostConfig) -> list[str]:
-    """The names or addresses that the files give, without their ports."""
+    """Return the names or addresses of the central manager that the config gives, without ports."""
     written = {line.name.upper(): line.value for line in config.statements if line.kind == "set"}
     values = config.settings | {"CONDOR_HOST": ""}
     text = re.sub(
@@ -62,7 +63,7 @@ def _managers(config: HostConfig) -> list[str]:
 
 
 def _addresses(entry: str) -> Iterator[str] | None:
-    """None if the entry is not an address or a network."""
+    """Return the addresses that an ALLOW entry covers, or None if it is not an address or a network."""
     if starred := re.fullmatch(r"((?:\d+\.){1,3})\*(?:\.\*)*", entry):
         octets = starred[1].count(".")
         entry = f"{starred[1]}{'.'.join('0' * (4 - octets))}/{8 * octets}"
@@ -78,7 +79,7 @@ class _Supply:
         self._next: str | None = None
 
     def peek(self, taken: set[str], denied: Sequence[str]) -> str | None:
-        """The next value that is neither taken nor denied."""
+        """Return the next name or address that is neither taken nor denied, without using it up."""
         refusals = 0
         while refusals < _MOST_DENIED:
             if (value := self._next or next(self._values, None)) is None:
@@ -105,7 +106,11 @@ def _offers(supplies: list[_Supply], taken: set[str], denied: Sequence[str]) -> 
 
 
 class Placer:
-    """`configs` are as each role's `stand_in` reads them. Place the manager first."""
+    """Chooses a name and an address for each made-up host.
+
+    `configs` holds each role's config as its `stand_in` reads it. Place the manager first, since the other
+    hosts' lists may name it.
+    """
 
     def __init__(
         self,
@@ -146,7 +151,10 @@ class Placer:
             yield name
 
     def _patterns(self, role: Role) -> list[str]:
-        """The listed names that a host of the role could have, those that look like it first."""
+        """Return the ALLOW entries that could name a host of this role.
+
+        Those that look like the role come first.
+        """
         ranked = []
         for entry in self._allowed:
             first, _, domain = entry.partition(".")
@@ -166,7 +174,7 @@ class Placer:
         return Authorizer(Config(settings, {}, need.daemon))
 
     def place(self, roles: Sequence[Role], count: int) -> Iterator[tuple[str, str, bool]]:
-        """For each of `count` like hosts: a name, an address or "", and whether the lists admit it."""
+        """For each of `count` hosts, yield a name, an address or "", and whether the lists admit the host."""
         role = roles[0]
         needs = [need for need in NEEDS if need.role in roles and (need.by_user or need.guard not in roles)]
         who = [*identities(self._settings[role], [*self._settings.values()]), *self._tokens]
@@ -219,6 +227,6 @@ def _replaced(settings: Mapping[str, str], old: str, new: str) -> dict[str, str]
 
 
 def _as_host(settings: Mapping[str, str], role: Role, peer: Peer) -> dict[str, str]:
-    """The settings as that host would read them."""
+    """Return the settings with the stand-in's name and address replaced by those of `peer`."""
     unnamed = stand_in(role, 1, 1)
     return _replaced(_replaced(settings, unnamed.fqdn, peer.fqdn), unnamed.address, peer.address)

@@ -1,4 +1,4 @@
-"""What scenarios and traces have in common: hosts, programs, steps and the checks on them."""
+"""Reading and checking the parts that scenarios and traces share: hosts, programs and steps."""
 
 import ipaddress
 import math
@@ -15,9 +15,10 @@ from ....emulator.classads import ads
 from ....emulator.config.languages.limits import MAX_CPUS, MAX_HOSTS
 from ....emulator.errors import BadInput
 from ....emulator.quirks import QUIRKS
-from ....emulator.spec import DOMAIN, FileSpec, HostSpec, Program
+from ....emulator.spec import FileSpec, HostSpec, Program
+from ....emulator.world.names import full_name
 from ....faults.registry import did_you_mean
-from ... import PROPERTIES
+from ...registry import PROPERTIES
 from ..scenario import Configure, Inject, Look, Run, Scenario, Step
 from .toml import Node
 
@@ -26,12 +27,8 @@ NONE = {"none": True}  # a fault's field that is None, which TOML has no word fo
 _KINDS = ("run", "fault", "configure", "look")
 
 
-def full_name(name: str) -> str:
-    return name if "." in name else f"{name}.{DOMAIN}"
-
-
 def numbered(name: str, number: int) -> str:
-    """The name of one of `count` hosts."""
+    """Return the name of one host of a table with a `count`, such as node3.example.org."""
     first, dot, domain = name.partition(".")
     return f"{first}{number}{dot}{domain}"
 
@@ -177,7 +174,7 @@ def words_of(step: Run) -> list[str]:
 
 
 def read_steps(top: Node, pool: Scenario, without: Iterable[str] = ()) -> list[tuple[Step, Node]]:
-    """In the order in which they are played."""
+    """Return each step with its table, in the order in which the steps are played."""
     steps = [(_step(node, pool, without), node) for node in top.entries("steps")]
     runs = [(step, node) for step, node in steps if isinstance(step, Run)]
     added = [word for step, _ in runs if "useradd" in step.run for word in words_of(step)]
@@ -190,7 +187,7 @@ def read_steps(top: Node, pool: Scenario, without: Iterable[str] = ()) -> list[t
 
 
 def read_pool(top: Node, hosts: list[HostSpec], also: Iterable[str], **given: Any) -> Scenario:
-    """All but the steps. The caller reads `also`."""
+    """Read everything of a scenario but its steps. The keys in `also` are allowed, and left to the caller."""
     seed = top["seed"].signed(int) if "seed" in top else 0
     programs = _programs(top, hosts)
     pool = top.record(Scenario, also, hosts=tuple(hosts), programs=programs, steps=(), seed=seed, **given)

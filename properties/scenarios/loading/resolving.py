@@ -1,6 +1,6 @@
 """Config and submit files become resolved values here, once, with one sandbox for all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -10,38 +10,41 @@ from ....emulator.config.languages.config import ConfigReader, HostConfig, Inlin
 from ....emulator.config.languages.sandbox import Sandbox
 from ....emulator.config.languages.submit import SubmitDocument, SubmitFile, SubmitRequest
 from ....emulator.spec import HostSpec, Submission
-from ....lint import Linter, Report
+from ....emulator.world.names import address_of, full_name
 from ..scenario import Configure
 from .admission import with_identities
-from .parts import full_name
+from .review import Reviewer
 
 USER = "alice"  # who submits, where no scenario says
 
 
 class Resolver:
-    """Messages name files from the `base` folder."""
+    """Reads files and hands them to the reviewer. Messages give their paths from the `base` folder."""
 
-    def __init__(self, sandbox: Sandbox, base: Path) -> None:
+    def __init__(self, sandbox: Sandbox, base: Path, reviewer: Reviewer) -> None:
         self._sandbox, self._base = sandbox, base
         self._reader = ConfigReader(sandbox, base)
-        self.linter = Linter()
+        self.reviewer = reviewer
         self._hosts: dict[str, tuple[list[Source], Machine, HostConfig]] = {}
         self._specs: dict[str, HostSpec | None] = {}
 
     def hosts(
         self, hosts: Sequence[tuple[HostSpec, Sequence[Source]]], made_up: bool = False
     ) -> tuple[HostSpec, ...]:
-        """Lint draws no conclusion from the size of a `made_up` host."""
+        """Read each host's config, and return the hosts with their settings.
+
+        If the hosts are `made_up`, the reviewer is not told their sizes.
+        """
         manager = next(full_name(host.name) for host, _ in hosts if "manager" in host.roles)
         first_submit_host = next(host for host, _ in hosts if "submit" in host.roles)
         resolved = []
         for number, (host, sources) in enumerate(hosts):
-            address = host.address or f"127.1.{number // 250}.{number % 250 + 1}"
+            address = address_of(host, number)
             machine = Machine(full_name(host.name), address, host.cpus, host.memory, manager)
             config = self._read(host.name, list(sources), machine)
             self._specs[host.name] = None if made_up else host
-            self.linter.add_config(config, host is first_submit_host, self._specs[host.name])
-            self.linter.add_attributes(host.attributes)
+            self.reviewer.add_config(config, host is first_submit_host, self._specs[host.name])
+            self.reviewer.add_attributes(host.attributes)
             if any(address in value for value in config.settings.values()):
                 host = attrs.evolve(host, address=address)
             resolved.append(attrs.evolve(host, settings=config.settings, origins=config.origins))
@@ -53,10 +56,13 @@ class Resolver:
         return config
 
     def configure(self, step: Configure, file: str, line: int) -> Configure:
-        """Steps of one host come in the order in which they are played."""
+        """Return the step with the knobs that it changes.
+
+        Call this for a host's steps in the order in which they are played.
+        """
         sources, machine, old = self._hosts[step.host]
         new = self._read(step.host, [*sources, Inline(step.configure, file, line)], machine)
-        self.linter.add_config(new, host=self._specs[step.host])
+        self.reviewer.add_config(new, host=self._specs[step.host])
         settings = {
             name: value
             for name, value in new.settings.items()
@@ -78,13 +84,12 @@ class Resolver:
             request, environment={"HOME": home, "PWD": home, "USER": user, "LOGNAME": user}
         )
         file = SubmitDocument(self._sandbox, self._base, request).read()
-        self.linter.add_submit(file)
+        self.reviewer.add_submit(file)
         return file
 
-    def report(self) -> Report:
-        """Lint's, on all that has been read."""
-        return self.linter.report(self._reader.defaults(Machine()) if self.linter.has_config else {})
+    def defaults(self) -> Mapping[str, str]:
+        """Return HTCondor's default value of every knob."""
+        return self._reader.defaults(Machine())
 
     def warnings(self) -> tuple[str, ...]:
-        """What is merely deprecated changes no run, so only `poolemu lint` shows it."""
-        return tuple(str(finding) for finding in self.report().findings if finding.kind != "deprecated")
+        return self.reviewer.warnings(self.defaults)

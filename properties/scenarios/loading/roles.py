@@ -21,20 +21,23 @@ ROLES = tuple(_DAEMONS)
 class Layout(NamedTuple):
     sources: dict[Role, list[Source]]
     head: bool  # the manager is also the submit host
-    notes: list[str]  # what the user did not ask for
+    notes: list[str]  # tell the user of choices that they did not ask for
 
     def of(self, roles: Sequence[Role]) -> list[Source]:
-        """What a host of those roles reads."""
+        """Return the config sources that a host with these roles reads."""
         first, *others = (self.sources[role] for role in roles)
         return [*first, *dict.fromkeys(source for each in others for source in each if source not in first)]
 
 
 def _declared(path: Path) -> frozenset[Role]:
-    """The roles that a file gives its host, by DAEMON_LIST or `use ROLE`. None if that depends on an `if`."""
+    """Return the roles that a file gives its host by DAEMON_LIST or `use ROLE`.
+
+    The set is empty if they depend on an `if`.
+    """
     try:
         statements = scan(read_text(path, str(path), errors="surrogateescape"), str(path))
     except BadInput:
-        return frozenset()  # if a host reads it, it says why it cannot
+        return frozenset()  # the error is reported when a host reads the file
     roles: set[Role] = set()
     depth = 0
     for line in statements:
@@ -67,9 +70,10 @@ def _files(sources: Sequence[Source]) -> list[Path]:
 
 
 def lay_out(common: Sequence[Source], own: Mapping[Role, Sequence[Source]]) -> Layout:
-    """Each role reads the `common` sources and then its `own`.
+    """Decide which config each role reads: the `common` sources, and then the role's `own`.
 
-    Common files that declare different roles are not one host's, so each goes to the roles that it declares.
+    Common files that declare different roles cannot all be meant for one host, so each goes only to the roles
+    that it declares.
     """
     declared = {path: roles for path in _files(common) if (roles := _declared(path))}
     if len({*declared.values()}) < 2 or frozenset(ROLES) in declared.values():

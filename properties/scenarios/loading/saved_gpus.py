@@ -38,7 +38,9 @@ def _of_slot(slot: Ad) -> list[Ad]:
 
 
 def gpu_properties(slots: Iterable[Ad]) -> tuple[Ad, ...]:
-    """Each GPU once, though both a partitionable slot and a dynamic one describe it."""
+    """Return the properties of each GPU once, though a partitionable slot and a dynamic slot may both
+    describe it.
+    """
     found: dict[object, Ad] = {}
     for slot in slots:
         for place, device in enumerate(_of_slot(slot)):

@@ -16,8 +16,8 @@ from ....faults.registry import did_you_mean
 from ..scenario import Configure, Run, Scenario
 from . import parts
 from .resolving import Resolver
+from .review import Reviewer
 from .toml import Node, read_toml
-from .trace_lint import add_trace
 from .traces import is_trace, read_trace
 
 _INCIDENTS = Path(__file__).parent.parent / "incidents"
@@ -49,33 +49,37 @@ def _find(name: str | Path) -> Path:
     return path
 
 
-def load_scenario(name: str | Path) -> Scenario:
-    """A scenario file or its folder, a bundled incident, or the scenario of a trace. Raises BadInput."""
+def load_scenario(name: str | Path, reviewer: Reviewer) -> Scenario:
+    """Load a scenario file, a folder that holds one, a bundled incident, or the scenario of a trace.
+
+    Raises BadInput.
+    """
     path = _find(name)
     with Sandbox() as sandbox:
-        resolver = Resolver(sandbox, path.parent)
+        resolver = Resolver(sandbox, path.parent, reviewer)
         scenario = read_scenario(path, resolver, path.name)
         return attrs.evolve(scenario, warnings=scenario.warnings + resolver.warnings())
 
 
-def read_scenario(path: Path, resolver: Resolver, label: str, lint_any_trace: bool = False) -> Scenario:
-    """`label` names the file in the origins of what its steps configure.
+def read_scenario(path: Path, resolver: Resolver, label: str, review_any_trace: bool = False) -> Scenario:
+    """Read a scenario or a trace. `label` names the file in the origins of the knobs that its steps set.
 
-    A trace keeps the warnings that it was recorded with, and is linted afresh if it was edited.
+    A trace keeps the warnings that it was recorded with. It is reviewed afresh only if it was edited, or if
+    `review_any_trace` is set.
     """
     top = read_toml(path, str(path))
     if is_trace(top):
         trace = read_trace(top)
-        if not (trace.edited or lint_any_trace):
+        if not (trace.edited or review_any_trace):
             return trace.scenario
-        add_trace(resolver.linter, top, trace.scenario)
+        resolver.reviewer.add_trace(top, trace.scenario)
         return attrs.evolve(trace.scenario, warnings=())  # the recorded ones may have been mended
     fields = [key for key in attrs.fields_dict(Scenario) if key not in _RESOLVED]
     top.allow([*fields, "config", "format_version"])
     declared = parts.read_hosts(top, ["config"], _RESOLVED)
     pool = parts.read_pool(top, [host for host, _ in declared], also=top.value)
     planned = parts.read_steps(top, pool, _RESOLVED)
-    resolver.linter.programs = {**resolver.linter.programs, **pool.programs}
+    resolver.reviewer.add_programs(pool.programs)
     folder = path.parent
     common = _config_paths(top, folder)
     hosts = resolver.hosts([(host, common + _config_paths(node, folder)) for host, node in declared])
@@ -89,7 +93,7 @@ def read_scenario(path: Path, resolver: Resolver, label: str, lint_any_trace: bo
             user = node.get("user", str) or next((user for host in hosts for user in host.users), "root")
             submits[key] = resolver.submit(_request(words, node["run"], folder, pool.epoch), user)
         elif words[0] == "condor_qedit":
-            resolver.linter.add_attributes(word.partition("=")[0] for word in words[1:])
+            resolver.reviewer.add_attributes(word.partition("=")[0] for word in words[1:])
         steps.append(step)
     return attrs.evolve(pool, hosts=hosts, steps=tuple(steps), submits=submits)
 
@@ -105,7 +109,7 @@ def _config_paths(table: Node, folder: Path) -> list[Path]:
 
 
 def _request(words: list[str], node: Node, folder: Path, now: int) -> SubmitRequest:
-    """The scenario's folder stands for each user's home."""
+    """Describe the submit file of a condor_submit step. The scenario's folder stands for each user's home."""
     arguments = parse_arguments(words)
     source = None
     if arguments.file != "-":

@@ -22,13 +22,14 @@ from ....emulator.config.languages.sandbox import Sandbox
 from ....emulator.config.settings import Config
 from ....emulator.errors import BadInput
 from ....emulator.spec import HostSpec, Program, Role, Submission
+from ....emulator.world.names import full_name
 from ..scenario import Run, Scenario
 from .admission import admission_warnings, with_identities
 from .attributes import merged
 from .machines import read_machines
 from .naming import Placer, stand_in
-from .parts import full_name
 from .resolving import USER, Resolver
+from .review import Reviewer
 from .roles import ROLES, Layout, lay_out
 
 _UID, _SLOT_UID = 2001, 3001
@@ -39,7 +40,7 @@ _LOCAL_FOLDERS = ("/tmp", "/var", "/dev", "/")
 
 
 class Nodes(NamedTuple):
-    """Like execute hosts."""
+    """A number of identical execute hosts."""
 
     hosts: int
     cpus: int
@@ -49,7 +50,7 @@ class Nodes(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Nodes":
-        """From HOSTSxCORES, then perhaps xMEMORY, xGPUS and xDISK. Raises BadInput."""
+        """Parse HOSTSxCORES[xMEMORY[xGPUS[xDISK]]]. Raises BadInput."""
         form = r"(\d{1,9})x(\d{1,9})(?:x(\d{1,9})([mgt])i?b?(?:x(\d{1,9})(?:x(\d{1,9})([mgt])i?b?)?)?)?"
         found = re.fullmatch(form, "".join(text.lower().split()).replace("\xd7", "x"), re.A)
         if not found or not all(int(number or 1) for number in found.group(1, 2, 3, 6)):
@@ -72,7 +73,9 @@ _DEFAULT_NODES = Nodes.parse("4x8")
 
 @attrs.frozen(kw_only=True)
 class Site:
-    """What options say of a pool and its user, beside the common config and the execute hosts."""
+    """What command-line options say about a pool and its user, other than the common config and the execute
+    hosts.
+    """
 
     role_config: Mapping[Role, Sequence[Source]] = attrs.Factory(dict)
     attributes: Ad = attrs.Factory(dict)  # of every execute host
@@ -146,7 +149,7 @@ def _overridden(hosts: Sequence[HostSpec], attributes: Ad) -> Iterator[str]:
 
 
 def with_job_attributes(submission: Submission, attributes: Ad) -> Submission:
-    """They stand in place of any that the file gives those names."""
+    """Give every job the attributes, replacing any of the same names that the submit file sets."""
     commands = {f"my.{name}": ads.unparse(value) for name, value in attributes.items()}
     replaced = {name.lower() for name in commands}
     return tuple(
@@ -185,23 +188,25 @@ def _with_mounts(hosts: tuple[HostSpec, ...], folders: tuple[str, ...]) -> tuple
 
 
 def site_scenario(
-    config: Sequence[Source] = (),
-    submit: Sequence[Path] = (),
-    nodes: Sequence[Nodes] = (),
-    machines: Path | None = None,
-    program: Program | None = None,
-    site: Site | None = None,
-    note: Callable[[str], object] = str,
+    reviewer: Reviewer,
+    config: Sequence[Source],
+    submit: Sequence[Path],
+    nodes: Sequence[Nodes],
+    machines: Path | None,
+    program: Program | None,
+    site: Site,
+    note: Callable[[str], object],
 ) -> Scenario:
-    """One user submits each file at second 0. `note` hears who reads which config. Raises BadInput."""
-    site = site or Site()
-    saved = [] if machines is None else read_machines(machines)
+    """Build a scenario in which one user submits each file at second 0. `note` is told which hosts read which
+    config. Raises BadInput.
+    """
+    saved = [] if machines is None else read_machines(machines, reviewer)
     layout = lay_out(config, site.role_config)
     for text in layout.notes:
         note(text)
     with Sandbox() as sandbox:
-        resolver = Resolver(sandbox, Path())
-        resolver.linter.add_attributes(site.job_attributes)
+        resolver = Resolver(sandbox, Path(), reviewer)
+        reviewer.add_attributes(site.job_attributes)
         declared = _hosts(ConfigReader(sandbox, Path()), layout, nodes, saved, site)
         hosts = resolver.hosts([(host, layout.of(host.roles)) for host in declared])
         hosts = with_identities(hosts, site.tokens)

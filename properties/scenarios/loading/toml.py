@@ -1,4 +1,8 @@
-"""A TOML file whose values know where they stand, so that every refusal names a line."""
+"""Reading a TOML file so that every error can name its line.
+
+msgspec converts and checks the values. This module finds the line and words the message, since msgspec's
+errors give neither a line nor the key of a table.
+"""
 
 import bisect
 import contextlib
@@ -55,7 +59,7 @@ def _keys(tokens: list[str]) -> Keys:
 
 
 def _offsets(text: str) -> dict[Keys, int]:
-    """Where each value of a valid TOML text starts. tomllib does not say."""
+    """Return the offset at which each value of a valid TOML text starts, which tomllib does not tell."""
     offsets: dict[Keys, int] = {}
     lengths: Counter[Keys] = Counter()
     tokens = (token for token in _TOKEN.finditer(text) if token[0][0] != "#")
@@ -110,7 +114,7 @@ class _File:
 
 
 class Node:
-    """One value of the file."""
+    """One value of a TOML file, which knows its keys and its line."""
 
     def __init__(self, value: Any, file: _File, keys: Keys = ()) -> None:
         self.value, self._file, self._keys = value, file, keys
@@ -133,7 +137,7 @@ class Node:
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
-        """Put this value's place before any refusal in the block."""
+        """Put this value's file and line before the message of any BadInput raised in the block."""
         try:
             yield
         except BadInput as error:
@@ -151,8 +155,7 @@ class Node:
 
     @property
     def is_cut_at_a_dot(self) -> bool:
-        """Whether this is a table only because TOML took a dot in a name for a step into one."""
-        return isinstance(self.value, dict) and self._keys not in self._file.lines
+        """Whether this is a table only because a name with a dot, such as job.sh, has no quotes."""
 
     def needs_quotes(self, form: str = '"{}"') -> BadInput:
         rest = next(iter(self.value))
@@ -173,7 +176,9 @@ class Node:
         return Node(self.value[key], self._file, (*self._keys, key))
 
     def at(self, key: str) -> "Node":
-        """The key's value if it is there, or else the table: the best place to name."""
+        """Return the key's node, or this table's if the key is missing, as the place that an error should
+        name.
+        """
         return self[key] if key in self else self  # noqa: SIM401 (`get` reads a value)
 
     def get(self, key: str, kind: Any, default: Any = None) -> Any:
@@ -199,7 +204,11 @@ class Node:
                 raise self[key].refuse(f"unknown key `{key}`{where}; {did_you_mean(key, keys)}")
 
     def record(self, kind: type[T], also: Iterable[str] = (), without: Iterable[str] = (), **given: Any) -> T:
-        """An attrs class from this table. The caller reads `also`, and the fields that it gives."""
+        """Build an attrs class from this table.
+
+        The keys in `also` are allowed and left to the caller, the fields in `without` are refused, and those
+        in `given` are not read.
+        """
         fields = {name: field for name, field in attrs.fields_dict(kind).items() if name not in without}  # type: ignore[arg-type]
         self.allow([*fields, *also])
         hints = _hints(kind)  # type: ignore[arg-type]
@@ -233,12 +242,18 @@ class Node:
         return self._as(_NOT_NEGATIVE[kind], "0 or more" if number < 0 else "finite, and less than 2^63")
 
     def signed(self, kind: type[T]) -> T:
-        """A whole number stays whole, so that a trace is written back as it was read."""
+        """Read a number that may be negative.
+
+        A whole number stays whole, so that a trace is written back as it was read.
+        """
         return typing.cast(T, self._as(int | kind, _WORDS[kind]))
 
 
 def read_toml(path: Path, shown: str) -> Node:
-    """The top table of a scenario or a trace, if it is of a format that this release knows."""
+    """Return the top table of a scenario or a trace.
+
+    Raises BadInput for a format that this release does not know.
+    """
     text = read_text(path, shown, MAX_DOCUMENT_BYTES).removeprefix(BOM)
     try:
         top = Node(tomllib.loads(text), _File(shown, text))

@@ -45,7 +45,7 @@ def _checksum(document: Table) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """As TOML's types, less the fields that have their default."""
+    """Convert a value to TOML's types, leaving out the fields that have their default."""
     if attrs.has(type(value)):
         pairs = ((field, getattr(value, field.name)) for field in attrs.fields(type(value)))
         return {f.name: _plain(item) for f, item in pairs if item != {} and repr(item) != repr(f.default)}
@@ -55,14 +55,19 @@ def _plain(value: Any) -> Any:
 
 
 def _shared(tables: Sequence[Mapping[str, str]]) -> dict[str, str]:
-    """The keys that all begin with, so that each table is `shared | own`, in its own order."""
+    """Return the leading keys that all the tables share, so that `shared | own` gives each table back in its
+    order.
+    """
     columns = zip(*(table.items() for table in tables), strict=False)
     alike = itertools.takewhile(lambda column: all(key == column[0][0] for key, _ in column), columns)
     return dict(column[-1] for column in alike)
 
 
 def _hoisted(records: Sequence[Any], *names: str) -> tuple[Table, list[Table]]:
-    """What the records' named dicts share, and the records less that."""
+    """Take what the named dicts of all the records share out of them.
+
+    Return the shared part, and the records without it.
+    """
     shared = {name: _shared([getattr(record, name) for record in records]) for name in names}
 
     def own(record: Any, name: str) -> dict[str, str]:
@@ -73,7 +78,7 @@ def _hoisted(records: Sequence[Any], *names: str) -> tuple[Table, list[Table]]:
 
 
 def _counted(hosts: list[Table]) -> list[Table]:
-    """Like hosts named node1, node2... become one with a count."""
+    """Merge identical hosts named node1, node2... into one table with a count."""
     merged: list[Table] = []
     for host in hosts:
         last: Table = merged[-1] if merged else {"name": ""}
@@ -107,7 +112,10 @@ def _submit_table(submission: Submission) -> Table:
 
 
 def _lines(table: Table, header: str = "") -> Iterator[str]:
-    """tomli_w would put short tables on one line, to which an editor could add no further [[steps]]."""
+    """Yield a table as TOML text.
+
+    tomli_w alone would write short tables inline, and a person could then add no further [[steps]].
+    """
     nested = {
         key: value
         for key, value in table.items()
@@ -155,7 +163,7 @@ def dump_trace(trace: Trace) -> str:
 
 
 def save_trace(trace: Trace, folder: Path, name: str) -> Path:
-    """To NAME.toml, or to NAME-2.toml and so on where a different file has that name."""
+    """Write the trace to NAME.toml, or to NAME-2.toml and so on if a different file has that name."""
     data = dump_trace(trace).encode(errors="replace")
     path, number = folder / f"{name}.toml", 1
     while True:
@@ -177,7 +185,7 @@ def is_trace(top: Node) -> bool:
 
 
 def load_trace(path: str | Path) -> Trace:
-    """Opens no other file. Raises BadInput."""
+    """Read a trace, without opening any other file. Raises BadInput."""
     top = read_toml(Path(path), str(path))
     if not is_trace(top):
         cause = "a scenario is played by `poolemu run`" if "hosts" in top else "it may be cut short"

@@ -12,8 +12,8 @@ from poolemu.emulator import commands as tools
 from poolemu.emulator import messages
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.world.network import Fate
+from poolemu.loading import load_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import load_scenario
 
 CONFORMANCE = Path(__file__).parents[2] / "data" / "conformance"
 

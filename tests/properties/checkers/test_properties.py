@@ -12,11 +12,12 @@ from small_pools import SHARED, ad, broken, events, fault, jobs, log, play, repl
 from poolemu.emulator import journal
 from poolemu.emulator.quirks import QUIRKS
 from poolemu.emulator.world.files import Content
+from poolemu.loading import load_scenario
 from poolemu.properties import PROPERTIES
 from poolemu.properties.base import judged
 from poolemu.properties.known import KNOWN
 from poolemu.properties.running import player
-from poolemu.properties.scenarios.loading import load_scenario, load_trace
+from poolemu.properties.scenarios.loading import load_trace
 from poolemu.properties.scenarios.scenario import Bounds, Configure, Run
 
 ROOT = Path(__file__).parents[3]

@@ -9,8 +9,9 @@ from small_pools import ad, broken, events, log
 from watching import moves, statuses, times
 
 from poolemu.emulator import journal
+from poolemu.loading import load_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import incidents, load_scenario
+from poolemu.properties.scenarios.loading import incidents
 from poolemu.properties.scenarios.scenario import Run
 
 BREAKS = {

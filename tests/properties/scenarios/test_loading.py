@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.spec import FileSpec, HostSpec, JobGroup, Program, Variant
-from poolemu.properties.scenarios.loading import dump_trace, incidents, load_scenario, load_trace, save_trace
+from poolemu.loading import load_scenario
+from poolemu.properties.scenarios.loading import dump_trace, incidents, load_trace, save_trace
 from poolemu.properties.scenarios.scenario import (
     Bounds,
     Configure,

@@ -12,9 +12,9 @@ from explaining import poolemu
 from poolemu.cli.source import SourceOptions, load_source
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.spec import FileSpec, HostSpec, Program, Variant
-from poolemu.lint import catalog
+from poolemu.lint import catalog, lint_files
+from poolemu.loading import load_scenario, site_scenario
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import lint_files, load_scenario, site_scenario
 from poolemu.properties.scenarios.scenario import Bounds, Scenario
 
 ROOT = Path(__file__).parents[3]

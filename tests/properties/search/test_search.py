@@ -14,11 +14,12 @@ from searching import NOBODY_IS_HELD, as_json, in_a_folder_apart, invoke, site, 
 
 import poolemu
 from poolemu.emulator.daemons.negotiator import Negotiator
-from poolemu.emulator.world.programs import DeclaredProgram
+from poolemu.emulator.world.declared import DeclaredProgram
 from poolemu.faults import FAULTS
+from poolemu.loading import load_scenario
 from poolemu.properties.base import judged
 from poolemu.properties.running.player import play
-from poolemu.properties.scenarios.loading import load_scenario, load_trace
+from poolemu.properties.scenarios.loading import load_trace
 from poolemu.properties.search import examples
 from poolemu.properties.search.exhaustive import faults_at_each_message
 

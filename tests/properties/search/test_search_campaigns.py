@@ -26,7 +26,8 @@ from searching import (
     write,
 )
 
-from poolemu.properties.scenarios.loading import load_scenario, load_trace
+from poolemu.loading import load_scenario
+from poolemu.properties.scenarios.loading import load_trace
 
 apart = pytest.fixture(autouse=True)(in_a_folder_apart)
 DATA = Path(__file__).parents[2] / "data/search"

@@ -1,22 +1,23 @@
-"""A trace's settings and submit commands are handed to lint, each with its line in the trace."""
+"""Handing a trace's settings and submit commands to a reviewer, each with its line in the trace."""
 
 import attrs
 
-from ....emulator.config.languages.submit import command_key
-from ....emulator.spec import HostSpec
-from ....lint import Linter
-from ....lint.resolved import as_config, as_submit_file
-from ..scenario import Run, Scenario
-from . import parts
-from .toml import Node
+from ..emulator.config.languages.submit import command_key
+from ..emulator.spec import HostSpec
+from ..emulator.world.names import full_name
+from ..properties.scenarios.loading import parts
+from ..properties.scenarios.loading.review import Reviewer
+from ..properties.scenarios.loading.toml import Node
+from ..properties.scenarios.scenario import Run, Scenario
+from .resolved import as_config, as_submit_file
 
 
 def _members(table: Node, key: str) -> dict[str, Node]:
     return table[key].members() if key in table else {}
 
 
-def add_trace(linter: Linter, top: Node, scenario: Scenario) -> None:
-    """`scenario` is what was read from `top`."""
+def add_trace(linter: Reviewer, top: Node, scenario: Scenario) -> None:
+    """Hand over the trace whose top table is `top`, and from which `scenario` was read."""
 
     def add_config(tables: list[Node], spec: HostSpec, submits: bool = False) -> None:
         nodes = {name.upper(): node for table in tables for name, node in _members(table, "settings").items()}
@@ -27,7 +28,7 @@ def add_trace(linter: Linter, top: Node, scenario: Scenario) -> None:
         )
         linter.add_config(config, submits, spec)
 
-    linter.programs = {**linter.programs, **scenario.programs}
+    linter.add_programs(scenario.programs)
     hosts = parts.read_hosts(top)
     first_submit_host = next(node for host, node in hosts if "submit" in host.roles)
     specs = {host.name: host for host, _ in hosts}
@@ -39,7 +40,7 @@ def add_trace(linter: Linter, top: Node, scenario: Scenario) -> None:
     tables = {host.name: [top, node] for host, node in hosts}
     for step, node in parts.read_steps(top, scenario):
         if "configure" in node:
-            host = next(name for name in tables if node["host"].value in (name, parts.full_name(name)))
+            host = next(name for name in tables if node["host"].value in (name, full_name(name)))
             tables[host].append(node)
             add_config(tables[host], specs[host])
         elif isinstance(step, Run) and (words := parts.words_of(step))[0] == "condor_qedit":

@@ -1,0 +1,146 @@
+"""Running a declared program: it takes virtual time, and no real process is started."""
+
+import errno
+import math
+import posixpath
+import signal
+
+import attrs
+
+from .. import journal
+from ..classads.ads import Ad
+from ..classads.evaluation import attribute, number
+from ..spec import Program
+from .files import ROOT, Content, ModelFiles, fail, make_folders
+from .host import Host
+from .programs import NULL, Launch
+
+_EXEC_ERRORS = {"no-shebang": errno.ENOEXEC, "bad-format": errno.ENOEXEC, "missing-interpreter": errno.ENOENT}
+
+
+def _is_in_image(job: Ad) -> bool:
+    """Whether this is a container job that brings no executable, which is then taken to be in its image."""
+    return job.get("TransferExecutable") is False and ("WantContainer" in job or "WantDocker" in job)
+
+
+def _cores_of(program: Program, launch: Launch) -> float:
+    """Return the cores that the program keeps busy, which are no more than the machine has."""
+    slot = launch.slot_ad
+    asked = number(attribute(launch.ad, "RequestCpus", slot), 1) if program.cpu is None else program.cpu
+    return max(0, min(asked, max(number(slot.get("DetectedCpus")), number(slot.get("TotalCpus"), 1))))
+
+
+class DeclaredProgram:
+    """One run of a program. It writes its output and its files when it ends, unless it is killed first."""
+
+    def __init__(self, host: Host, launch: Launch) -> None:
+        self._host, self._launch = host, launch
+        assert isinstance(host.files, ModelFiles)
+        assumed = host.world.spec.assume_files
+        if not _is_in_image(launch.ad):
+            if assumed and not host.files.exists(launch.executable):
+                host.files.install(launch.executable, ROOT, 0o755, Content())
+            host.files.check_executable(launch.executable, launch.uid)
+        attempts = host.world.attempts
+        program = host.world.programs.find(launch.ad, host.name, attempts[launch.job] + 1)
+        for change in host.program_filters:
+            program = change(launch, program)
+        if program.format != "script":
+            raise fail(_EXEC_ERRORS[program.format], launch.executable)
+        if assumed and isinstance(named := launch.ad.get("TransferOutput"), str):
+            program = attrs.evolve(program, creates=(*program.creates, *filter(None, named.split(","))))
+        attempts[launch.job] += 1
+        self._program, self._cores = program, _cores_of(program, launch)
+        self._ran_s = 0.0
+        self._since: float | None = None
+        self._stretch = 0
+        self._over = False
+        now = host.kernel.now
+        host.journal.add(journal.ProgramStarted(now, host.name, launch.job, launch.uid, program.seconds))
+        self._run()
+
+    def _run(self) -> None:
+        kernel = self._host.kernel
+        self._since = kernel.now
+        self._stretch += 1
+        ends_at = kernel.now + min(self._program.seconds, self._outgrows_limit_s()) - self._ran_s
+        kernel.call_at(ends_at, kernel.salt(self._launch.job), self._finish, self._stretch)
+
+    def _outgrows_limit_s(self) -> float:
+        program, limit_mib = self._program, self._launch.memory_limit_mib
+        return program.memory_ramp * limit_mib / program.memory if program.memory > limit_mib else math.inf
+
+    def _elapsed_s(self) -> float:
+        return self._ran_s + (0 if self._since is None else self._host.kernel.now - self._since)
+
+    def memory_mib(self) -> float:
+        program = self._program
+        return program.memory * (
+            min(1, self._elapsed_s() / program.memory_ramp) if program.memory_ramp else 1
+        )
+
+    def cores(self) -> float:
+        return self._cores
+
+    def cpu_s(self) -> float:
+        return self._cores * self._elapsed_s()
+
+    def signal(self, number: int) -> None:
+        if self._over:
+            return
+        if number == signal.SIGSTOP:
+            self._ran_s, self._since = self._elapsed_s(), None
+        elif number == signal.SIGCONT:
+            if self._since is None:
+                self._run()
+        elif number == signal.SIGKILL or not self._program.ignores_sigterm:
+            self._end(-number, {})
+
+    def _finish(self, stretch: int) -> None:
+        if self._over or stretch != self._stretch or self._since is None:
+            return
+        host, launch, program = self._host, self._launch, self._program
+        if self._outgrows_limit_s() <= program.seconds:
+            self._end(-signal.SIGKILL, {}, out_of_memory=True)
+            return
+        texts = [(launch.stdout, program.stdout), (launch.stderr, program.stderr)]
+        if launch.stdout == launch.stderr:
+            texts = [(launch.stdout, program.stdout + program.stderr)]
+        texts += [(posixpath.join(launch.cwd, self._fill(name)), name + "\n") for name in program.creates]
+        written = {}
+        status = -program.signal or program.exit_code
+        for path, text in texts:
+            if path != NULL:
+                data = self._fill(text).encode()
+                try:
+                    make_folders(host.files, path, launch.uid, below=launch.cwd)
+                    if not path.endswith("/"):
+                        host.files.write(path, Content.of(data), launch.uid)
+                        written[path] = data
+                except OSError:
+                    status = status or 1
+        self._end(status, written)
+
+    def _fill(self, text: str) -> str:
+        if "{" not in text:
+            return text
+        text = text.replace("{uid}", str(self._launch.uid)).replace("{host}", self._host.name)
+        return text.replace("{job}", journal.JobName.parse(self._launch.job).id)
+
+    def _end(self, status: int, written: dict[str, bytes], out_of_memory: bool = False) -> None:
+        self._ran_s, self._since, self._over = self._elapsed_s(), None, True
+        host, launch = self._host, self._launch
+        host.journal.add(
+            journal.ProgramExited(
+                host.kernel.now,
+                host.name,
+                launch.job,
+                status,
+                launch.cwd,
+                launch.stdout,
+                launch.stderr,
+                written,
+                out_of_memory,
+            )
+        )
+        launch.on_exit(status)
