@@ -156,6 +156,7 @@ class Node:
     @property
     def is_cut_at_a_dot(self) -> bool:
         """Whether this is a table only because a name with a dot, such as job.sh, has no quotes."""
+        return isinstance(self.value, dict) and self._keys not in self._file.lines
 
     def needs_quotes(self, form: str = '"{}"') -> BadInput:
         rest = next(iter(self.value))
