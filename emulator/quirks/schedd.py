@@ -1,26 +1,37 @@
 """Old behaviours of the schedd."""
 
 from ..classads.ads import Ad
-from ..daemons.schedd import Schedd
+from ..daemons.schedd.actions import Actions, StatusChange
+from ..daemons.schedd.periodic import PeriodicPolicy
+from ..daemons.schedd.queue import JobQueue
+from ..jobs.queue_log import Changes
+from ..world.process import Fatal
 from .quirk import Quirk
 
 
-class PartialRelease(Schedd):
-    def open_transaction(self, change: dict[str, Ad], number: int) -> dict[str, Ad]:
+class PartialRelease(Actions):
+    def open_transaction(self, accepted: StatusChange) -> dict[str, Ad]:
+        change = super().open_transaction(accepted)
         *earlier, last = change
         for job in earlier:
-            self.queue.commit({job: change[job]}, action=number)
+            self._queue.commit({job: change[job]}, action=accepted.number)
         return {last: change[last]}
 
 
-class NoAbortEvent(Schedd):
-    def sweep_away(self, job: str) -> None:
-        self.finish(job, log_abort=False)
+class NoAbortEvent(PeriodicPolicy):
+    def examine_ended(self, job: str) -> int | None:
+        self._lifecycle.retire(job)
+        return 1 if job in self._queue.jobs else None
 
 
-class TornQueueLog(Schedd):
-    def log_write_failed(self, error: OSError) -> None:
-        self.note(f"A write to {error.filename} failed and was ignored: {error.strerror}")
+class TornQueueLog(JobQueue):
+    def write(self, changes: Changes, sync: bool) -> None:
+        try:
+            super().write(changes, sync)
+        except Fatal as fatal:
+            error = fatal.__cause__
+            assert isinstance(error, OSError)
+            self._schedd.note(f"A write to {error.filename} failed and was ignored: {error.strerror}")
 
 
 QUIRKS = {

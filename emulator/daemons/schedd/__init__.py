@@ -1,4 +1,4 @@
-"""The schedd. `daemon` listens and keeps time; the other modules are its parts."""
+"""The schedd. `daemon` builds the parts and routes events to them; each other module is one part."""
 
 from .daemon import Schedd
 

@@ -1,4 +1,4 @@
-"""What each event in a job's life changes in its ad. None deletes an attribute."""
+"""What each event in a job's life changes in its ad. In a change, a value of None deletes the attribute."""
 
 import math
 
@@ -25,7 +25,7 @@ def _deleted(ad: Ad, names: tuple[str, ...]) -> Ad:
 
 
 def counted(ad: Ad, what: str, code: int) -> Ad:
-    """NumHolds and NumHoldsByReason, or the like for vacates."""
+    """Count one more in Num<what> and Num<what>ByReason, where `what` is "Holds" or "Vacates"."""
     counts = attribute(ad, f"Num{what}ByReason")
     counts = dict(counts) if isinstance(counts, dict) else {}
     name = next((reason.name for reason in Hold if reason == code), Hold.Unspecified.name)
@@ -60,7 +60,7 @@ def removed(ad: Ad, reason: str, now: int) -> Ad:
 
 
 def reason_in(ad: Ad, kind: str) -> Reason:
-    """`kind` is Hold or Vacate."""
+    """Read <kind>Reason with its code and subcode. `kind` is "Hold", "Vacate", "Release" or "Remove"."""
     text = attribute(ad, f"{kind}Reason")
     code, subcode = (int(number(ad.get(f"{kind}Reason{part}"))) for part in ("Code", "SubCode"))
     return Reason(text if isinstance(text, str) else "", code, subcode)
@@ -111,7 +111,7 @@ def _machine_attrs(ad: Ad, slot: Ad, config: Config, now: int) -> Ad:
 
 
 def stopped(ad: Ad, now: int) -> Ad:
-    """The job no longer has a shadow or a claim."""
+    """Drop the claim's attributes, and add the run that has ended to the job's wall-clock time."""
     seconds = float(now - number(ad.get("ShadowBday"), now))
     weight = number(ad.get("MachineAttrSlotWeight0"), 1)
     return _deleted(ad, _CLAIM) | {
@@ -124,7 +124,10 @@ def stopped(ad: Ad, now: int) -> Ad:
 
 
 def rounded(change: Ad) -> Ad:
-    """Sizes go up to a quarter of their order of magnitude (SCHEDD_ROUND_ATTR_*), so that jobs stay alike."""
+    """Round sizes up to a quarter of their order of magnitude, as SCHEDD_ROUND_ATTR_* does by default.
+
+    That keeps jobs in one autocluster. The exact size goes into <name>_RAW.
+    """
     for name in _ROUNDED:
         if type(size := change.get(name)) is int and size > 0:
             step = max(1, 10 ** int(math.log10(size / 5) + 1) // 4)

@@ -1,9 +1,6 @@
-"""The schedd's claims: asking for them, giving each one job after another, and giving them back."""
-
-from __future__ import annotations
+"""The schedd's claims: requesting them, running one job after another on each, and releasing them."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import attrs
 
@@ -11,15 +8,17 @@ from ... import codes, journal
 from ...classads.ads import Ad
 from ...classads.evaluation import attribute, matches, number
 from ...jobs import expansion
-from ...jobs.assumed import assume
 from ...jobs.queue_log import submitter_of
 from ...messages import Address, claims
-from ...world.process import NO_TIMER, Process
+from ...world.network import Connection
+from ...world.process import Process
 from ..core import states
+from ..core.daemon import command
 from . import changes
-
-if TYPE_CHECKING:
-    from .jobs import JobKeeper
+from .idle import IdleJobs
+from .lifecycle import Lifecycle
+from .queue import JobQueue
+from .shadows import Shadows
 
 
 @attrs.define(eq=False)
@@ -27,7 +26,7 @@ class Claim:
     id: str
     startd: Address
     submitter: str
-    slot: Ad | None  # unknown after a restart, so that the claim serves no further job
+    slot: Ad | None  # None after a reconnect; such a claim is released when its job ends
     job: str = ""
     state: str = "requested"
 
@@ -37,25 +36,31 @@ class Claim:
 
 
 class Claims:
-    def __init__(self, schedd: JobKeeper) -> None:
-        self._schedd = schedd
+    def __init__(
+        self, schedd: Process, queue: JobQueue, idle: IdleJobs, lifecycle: Lifecycle, shadows: Shadows
+    ) -> None:
+        self._schedd, self._queue, self._idle = schedd, queue, idle
+        self._lifecycle, self._shadows = lifecycle, shadows
         self.by_id: dict[str, Claim] = {}
-        self.of_job: dict[str, Claim] = {}  # while it is being asked for, and while the job's shadow lives
-        self.shadows: dict[str, Process] = {}
-        self._renewal = NO_TIMER
+        self.of_job: dict[str, Claim] = {}  # from the request until the job's shadow exits
+        self.closed = False  # the schedd is shutting down, and starts no more jobs
 
     def room(self) -> int:
-        return self._schedd.config.int("MAX_JOBS_RUNNING") - len(self.of_job)
+        """Return how many more jobs the schedd may start."""
+        return 0 if self.closed else self._schedd.config.int("MAX_JOBS_RUNNING") - len(self.of_job)
 
     def _password(self, claim_id: str) -> str:
         return claim_id if self._schedd.config.bool("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION") else ""
 
     def job_for(self, slot: Ad, submitter: str) -> str | None:
-        """A claim serves only jobs that its slot ranks no lower, with the limits it was charged for."""
+        """Return the submitter's next idle job that may run on the slot.
+
+        The slot must rank it no lower than its last job, and it must use the same concurrency limits.
+        """
         schedd, now = self._schedd, self._schedd.time()
-        for group in schedd.idle.of(submitter) if self.room() > 0 and not schedd.stopping else ():
+        for group in self._idle.of(submitter) if self.room() > 0 else ():
             job = group.first()[2]
-            ad = schedd.queue.jobs[job]
+            ad = self._queue.jobs[job]
             if not matches(ad, slot, now):
                 continue
             if number(attribute(slot, "Rank", ad, now), slot["CurrentRank"]) < slot["CurrentRank"]:
@@ -70,7 +75,7 @@ class Claims:
 
     def _bind(self, claim: Claim, job: str) -> None:
         claim.job, self.of_job[job] = job, claim
-        self._schedd.idle.discard(job)
+        self._idle.discard(job)
 
     def _unbind(self, claim: Claim) -> str:
         job, claim.job = claim.job, ""
@@ -78,16 +83,16 @@ class Claims:
         return job
 
     def _match_attributes(self, job: str, slot: Ad) -> Ad | None:
-        """None if a $$() cannot be expanded, for which the job is held."""
+        """Return the job's expanded $$() macros. If one cannot be expanded, hold the job and return None."""
         schedd = self._schedd
         try:
-            return expansion.match_attributes(schedd.queue.jobs[job], slot, schedd.time())
+            return expansion.match_attributes(self._queue.jobs[job], slot, schedd.time())
         except expansion.CannotExpand as error:
-            name = schedd.queue.name(job)
+            name = self._queue.name(job)
             schedd.host.journal.add(
                 journal.MacroUnfilled(schedd.now, name, slot["Name"], error.attribute, error.macro)
             )
-            schedd.hold(job, claims.Reason(str(error), codes.Hold.Unspecified))
+            self._lifecycle.hold(job, claims.Reason(str(error), codes.Hold.Unspecified))
             return None
 
     def request(self, claim_id: str, slot: Ad, submitter: str, job: str) -> None:
@@ -97,7 +102,7 @@ class Claims:
         startd = claims.startd_of(claim_id)
         claim = self.by_id[claim_id] = Claim(claim_id, startd, submitter, slot)
         self._bind(claim, job)
-        ad, config = schedd.queue.jobs[job], schedd.config
+        ad, config = self._queue.jobs[job], schedd.config
         if matched:
             ad = ad | expansion.expanded(ad | matched)
         message = claims.RequestClaim(
@@ -111,22 +116,18 @@ class Claims:
         assert claim.slot is not None
         if claim.state == "gone" or reply is None or reply.slot is None:
             problem = "Failed to send" if reply is None else "Refusal of"
-            schedd.note(f"{problem} REQUEST_CLAIM to startd {claim.slot['Name']}", schedd.queue.name(job))
+            schedd.note(f"{problem} REQUEST_CLAIM to startd {claim.slot['Name']}", self._queue.name(job))
             self.release(claim)
-            schedd.job_changed(job)
+            self._queue.changed(job)
             return
         if limits := claim.slot.get("MatchedConcurrencyLimits"):
             reply.slot["MatchedConcurrencyLimits"] = limits
         claim.slot = reply.slot
         claim.move("claimed")
-        if (
-            job in schedd.queue.jobs
-            and schedd.queue.jobs[job]["JobStatus"] == codes.IDLE
-            and not schedd.stopping
-        ):
+        if job in self._queue.jobs and self._queue.jobs[job]["JobStatus"] == codes.IDLE and not self.closed:
             self._start(claim, job)
         else:
-            schedd.job_changed(job)
+            self._queue.changed(job)
             self.reuse(claim)
         if reply.leftovers is not None and (next_job := self.job_for(reply.leftovers, claim.submitter)):
             self.request(reply.leftovers_claim_id, reply.leftovers, claim.submitter, next_job)
@@ -152,56 +153,50 @@ class Claims:
             self.release(claim)
             return
         self._bind(claim, job)
-        change = changes.started(schedd.queue.jobs[job], claim.slot, claim.id, schedd.config, schedd.time())
-        schedd.queue.commit({job: change | matched})
-        self._spawn(claim, reconnect=False)
+        change = changes.started(self._queue.jobs[job], claim.slot, claim.id, schedd.config, schedd.time())
+        self._queue.commit({job: change | matched})
+        self._activate(claim, reconnect=False)
 
     def reconnect(self, job: str) -> None:
         schedd = self._schedd
-        ad = schedd.queue.jobs[job]
+        ad = self._queue.jobs[job]
         startd = claims.startd_of(ad["ClaimId"])
         claim = self.by_id[ad["ClaimId"]] = Claim(
             ad["ClaimId"], startd, submitter_of(ad), None, state="claimed"
         )
         self._bind(claim, job)
-        # The new shadow goes on with the old one's run, so that run's clock is not started again.
+        # The new shadow continues the old one's run, so ShadowBday keeps its value.
         change = changes.shadow_started(ad, ad.get("ShadowBday", schedd.time()))
-        schedd.queue.commit({job: change})
-        self._spawn(claim, reconnect=True)
+        self._queue.commit({job: change})
+        self._activate(claim, reconnect=True)
 
-    def _spawn(self, claim: Claim, reconnect: bool) -> None:
-        schedd, job = self._schedd, claim.job
-        ad = schedd.queue.jobs[job]
+    def _activate(self, claim: Claim, reconnect: bool) -> None:
         claim.move("active")
-        host, filled = schedd.host, expansion.expanded(ad)
-        if filled and host.world.spec.assume_files and ad["Owner"] in host.users:
-            assume(host.files, host.world.spec, ad | filled, host.users[ad["Owner"]])
-        self.shadows[job] = schedd.host.spawn(
-            "shadow", schedd, job, ad=ad | filled, startd=claim.startd, reconnect=reconnect
-        )
-        period_s = self._renewal_period_s(ad)
-        if not self._renewal.pending or self._renewal.due > schedd.now + period_s:
-            self._renewal.cancel()
-            self._renewal = schedd.after(period_s, self._renew_leases)
+        self._shadows.spawn(claim.job, claim.startd, reconnect)
 
-    def shadow_gone(self, job: str) -> Claim:
+    def shadow_exited(self, job: str, status: int) -> None:
+        """Release the job's claim or give it the next job, as the shadow's exit status calls for."""
         claim = self.of_job[job]
         self._unbind(claim)
-        del self.shadows[job]
         if claim.state == "active":
             claim.move("claimed")
-        return claim
+        if status in (codes.JOB_SHOULD_REQUEUE, codes.JOB_NOT_STARTED, codes.JOB_SHOULD_HOLD):
+            self.release(claim)
+        elif status == codes.JOB_EXITED_AND_CLAIM_CLOSING:
+            self.release(claim, tell_startd=False)
+        self._shadows.exited(job, status)
+        self.reuse(claim)
 
-    def _renewal_period_s(self, ad: Ad) -> int:
-        most_s = self._schedd.config.interval("ALIVE_INTERVAL")
-        lease_s = int(number(ad.get("JobLeaseDuration")))
-        return min(most_s, max(1, lease_s // 3)) if lease_s > 0 else most_s
+    def release_unused(self) -> None:
+        for claim in list(self.by_id.values()):
+            if claim.state != "active":
+                self.release(claim)
 
-    def _renew_leases(self) -> None:
-        """What tells a later schedd that these jobs may still be running."""
-        schedd = self._schedd
-        if self.shadows:
-            renewed = {"LastJobLeaseRenewal": schedd.time()}
-            schedd.queue.commit(dict.fromkeys(self.shadows, renewed), sync=False)
-            period_s = min(self._renewal_period_s(schedd.queue.jobs[job]) for job in self.shadows)
-            self._renewal = schedd.after(period_s, self._renew_leases)
+    @command(claims.Alive, "DAEMON")
+    def _alive(self, connection: Connection, message: claims.Alive) -> None:
+        connection.send(claims.AliveReply(message.claim_id in self.by_id), close=True)
+
+    @command(claims.ReleaseClaim, "READ")
+    def _ended_by_startd(self, connection: Connection, message: claims.ReleaseClaim) -> None:
+        if claim := self.by_id.get(message.claim_id):
+            self.release(claim, tell_startd=False)

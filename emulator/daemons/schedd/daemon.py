@@ -1,166 +1,126 @@
 """The schedd: it keeps the queue, advertises its submitters, and turns matches into claims and shadows.
 
-It tells the collector of its jobs every SCHEDD_INTERVAL, and sooner after a submit or a release, when it also
-asks for a negotiation. An evicted job therefore waits for the next such update, unless a claim frees up.
-Jobs with a lease run on while it is down, whether it was killed or stopped.
+This module builds the parts, recovers the queue at the start, and shuts down. Jobs that have a lease keep
+running while the schedd is down, whether it was killed or stopped.
 
 Left out: flocking, transforms and submit requirements, late materialization, spooling, the transfer queue,
 start delays, cool-downs, and every universe but vanilla.
 """
 
-import functools
-import math
-from collections import Counter, defaultdict
+from typing import ClassVar
 
-from ... import codes
-from ...codes import HELD, IDLE, RUNNING, SUSPENDED
-from ...messages import Address, Message, Shutdown, claims, directory
-from ...world.network import Connection
-from ...world.process import NO_TIMER, Process
-from ..core.daemon import command
-from .idle import Autocluster
-from .jobs import lease_left_s
-from .requests import QueueServer
+from ... import journal
+from ...classads.evaluation import number
+from ...codes import COMPLETED, IDLE, REMOVED, RUNNING, SUSPENDED
+from ...messages import Shutdown
+from ...messages.claims import Reason
+from ...world.process import Process
+from ..core.daemon import Daemon
+from . import changes
+from .actions import Actions
+from .adverts import Adverts
+from .claims import Claims
+from .idle import IdleJobs
+from .lifecycle import Lifecycle
+from .negotiation import Negotiation
+from .periodic import PeriodicPolicy
+from .queue import JobQueue
+from .requests import Requests
+from .shadows import Shadows, has_lease
+from .submissions import Submissions
 
 
-class Schedd(QueueServer):
+class Schedd(Daemon):
+    kind = "schedd"
+    parts: ClassVar[dict[str, type]] = {
+        "queue": JobQueue,
+        "adverts": Adverts,
+        "lifecycle": Lifecycle,
+        "periodic": PeriodicPolicy,
+        "shadows": Shadows,
+        "claims": Claims,
+        "negotiation": Negotiation,
+        "submissions": Submissions,
+        "requests": Requests,
+        "actions": Actions,
+    }
+
+    def launch(self) -> None:
+        """Each part is given only the parts that are built before it."""
+        parts = self.parts
+        self._stopping: Shutdown | None = None
+        self.queue: JobQueue = parts["queue"](self, self._job_changed)
+        self.idle = IdleJobs(self.queue.jobs)
+        self.adverts: Adverts = parts["adverts"](self, self.queue)
+        self.lifecycle: Lifecycle = parts["lifecycle"](self, self.queue, self.adverts)
+        self.periodic: PeriodicPolicy = parts["periodic"](self, self.queue, self.lifecycle)
+        self.shadows: Shadows = parts["shadows"](self, self.queue, self.lifecycle)
+        self.claims: Claims = parts["claims"](self, self.queue, self.idle, self.lifecycle, self.shadows)
+        self.negotiation: Negotiation = parts["negotiation"](self, self.queue, self.idle, self.claims)
+        self.submissions: Submissions = parts["submissions"](self, self.queue, self.adverts)
+        self.requests: Requests = parts["requests"](self, self.queue, self.shadows)
+        self.actions: Actions = parts["actions"](self, self.queue, self.lifecycle)
+        super().launch()
+
     def start(self) -> None:
-        self._started_at = self.time()
-        self._advertised_at = -math.inf
-        self._timer = NO_TIMER
-        self._wants_negotiation = False
-        self._waiting: list[str] = []  # the submitters who had idle jobs at the last update
-        self.recover()
-        self._advertise()
+        statuses = {job: ad["JobStatus"] for job, ad in self.queue.jobs.items()}
+        self.host.journal.add(journal.QueueRecovered(self.now, self.host.name, statuses))
+        for job in statuses:
+            self._recover(job)
+        self.adverts.send()
+
+    def _recover(self, job: str) -> None:
+        """Take over a job from the queue log: reconnect to it if it may still run, and otherwise stop it."""
+        ad, now = self.queue.jobs[job], self.time()
+        if has_lease(ad, now):
+            self.claims.reconnect(job)
+            return
+        running = ad["JobStatus"] in (RUNNING, SUSPENDED)
+        if running:
+            self.note("The job's lease ran out while no schedd was running", self.queue.name(job))
+        if "ClaimId" in ad:
+            change = changes.stopped(ad, int(number(ad.get("LastJobLeaseRenewal"), now)))
+            self.queue.commit({job: change | (changes.status(ad, IDLE, now) if running else {})})
+        self._job_changed(job)
+        if ad["JobStatus"] in (COMPLETED, REMOVED):
+            self.periodic.examine(job)
+
+    def _job_changed(self, job: str) -> None:
+        ad = self.queue.jobs.get(job)
+        if ad is not None and ad["JobStatus"] == IDLE and job not in self.claims.of_job:
+            self.idle.put(job)
+        else:
+            self.idle.discard(job)
+        self.periodic.plan(job)
 
     def reconfigure(self) -> None:
-        self.read_policy()
-        self._advertise_soon()
+        self.periodic.reconfigure()
+        self.adverts.send_soon()
 
-    # The collector
-
-    def need_reschedule(self) -> None:
-        self._wants_negotiation = True
-        self._advertise_soon()
-
-    def _advertise_soon(self) -> None:
-        due = max(self.now, self._advertised_at + self.config.int("SCHEDD_MIN_INTERVAL"))
-        if not self._timer.pending or due < self._timer.due:
-            self._timer.cancel()
-            self._timer = self.after(due - self.now, self._advertise)
-
-    def _advertise(self) -> None:
-        host = self.host
-        by_submitter: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        for (_, submitter), counts in self.queue.counts.items():
-            by_submitter[submitter] += counts
-        common = {"Machine": host.fqdn, "MyAddress": host.sinful, "CondorVersion": codes.CONDOR_VERSION}
-        submitters = [
-            {**common, "MyType": "Submitter", "Name": name, "ScheddName": host.fqdn, **_tally("", counts)}
-            for name, counts in by_submitter.items()
-            if counts
-        ]
-        ad = {
-            **common,
-            "MyType": "Scheduler",
-            "Name": host.fqdn,
-            "DaemonStartTime": self._started_at,
-            "MaxJobsRunning": self.config.int("MAX_JOBS_RUNNING"),
-            "TotalJobAds": len(self.queue.jobs),
-            **_tally("Total", sum(by_submitter.values(), Counter())),
-        }
-        self.tell(self.collector, directory.UpdateScheddAd(ad, submitters))
-        before, self._waiting = self._waiting, [name for name, counts in by_submitter.items() if counts[IDLE]]
-        if self._wants_negotiation or any(name not in before for name in self._waiting):
-            self._wants_negotiation = False
-            if self.config.bool("SCHEDD_SEND_RESCHEDULE"):
-                self.tell(Address(self.collector.host, "negotiator"), directory.Reschedule())
-        self._advertised_at = self.now
-        self._timer = self.after(self.config.interval("SCHEDD_INTERVAL"), self._advertise)
-
-    @command(directory.Reschedule, "WRITE")
-    def _reschedule(self, connection: Connection, message: directory.Reschedule) -> None:
-        self.need_reschedule()
-
-    # The negotiator
-
-    @command(directory.Negotiate, "NEGOTIATOR")
-    def _negotiate(self, connection: Connection, message: directory.Negotiate) -> None:
-        self.idle.watch(message.significant)
-        room = 0 if self.stopping else self.claims.room()
-        groups = self.idle.of(message.submitter) if room > 0 else []
-        requests = [
-            (group.number, min(room, len(group.members)), self.queue.jobs[group.first()[2]])
-            for group in groups
-        ]
-        asked = {group.number: group for group in groups}
-        connection.on_message = functools.partial(self._hear_negotiator, message.submitter, asked)
-        connection.send(directory.ResourceRequests(requests))
-
-    def _hear_negotiator(
-        self, submitter: str, asked: dict[int, Autocluster], connection: Connection, message: Message
-    ) -> None:
-        if isinstance(message, directory.Permission) and self.claims.room() > 0 and not self.stopping:
-            job = self.idle.first_of(asked[message.autocluster]) or self.claims.job_for(
-                message.slot, submitter
-            )
-            if job is not None:
-                self.claims.request(message.claim_id, message.slot, submitter, job)
-        elif isinstance(message, directory.Rejected) and (
-            job := self.idle.first_of(asked[message.autocluster])
-        ):
-            self.queue.jobs[job].update(
-                LastRejMatchReason=message.reason,
-                LastRejMatchTime=self.time(),
-                LastRejMatchNegotiator=connection.remote.host.fqdn,
-            )
-
-    # Startds
+    def surroundings_changed(self) -> None:
+        self.periodic.plan_all()
 
     def knows_claim(self, claim_id: str) -> bool:
         return claim_id in self.claims.by_id
 
-    @command(claims.Alive, "DAEMON")
-    def _alive(self, connection: Connection, message: claims.Alive) -> None:
-        connection.send(claims.AliveReply(self.knows_claim(message.claim_id)), close=True)
-
-    @command(claims.ReleaseClaim, "READ")
-    def _claim_ended(self, connection: Connection, message: claims.ReleaseClaim) -> None:
-        if claim := self.claims.by_id.get(message.claim_id):
-            self.claims.release(claim, tell_startd=False)
-
-    # Stopping
-
-    def shut_down(self, how: Shutdown) -> None:
-        self.stopping = how
-        for job in self.claims.shadows if how != "peaceful" else ():
-            if not self._can_outlive_us(job):
-                self.follow_up(job, "vacate" if how == "graceful" else "vacate-fast")
-        self._leave_if_done()
-
-    def _can_outlive_us(self, job: str) -> bool:
-        ad = self.queue.jobs.get(job)
-        return (
-            ad is not None and ad["JobStatus"] in (RUNNING, SUSPENDED) and lease_left_s(ad, self.time()) > 0
-        )
+    def hold(self, job: str, reason: Reason) -> None:
+        self.lifecycle.hold(job, reason)
 
     def child_exited(self, shadow: Process, status: int) -> None:
-        super().child_exited(shadow, status)
-        if self.stopping:
-            self._leave_if_done()
+        self.claims.shadow_exited(shadow.label, status)
+        self._exit_if_stopped()
 
-    def _leave_if_done(self) -> None:
-        if all(self.stopping != "peaceful" and self._can_outlive_us(job) for job in self.claims.shadows):
-            for claim in list(self.claims.by_id.values()):
-                if claim.state != "active":
-                    self.claims.release(claim)
-            self.tell(self.collector, directory.InvalidateScheddAds())
+    def shut_down(self, how: Shutdown) -> None:
+        """Vacate the jobs to which the next schedd could not reconnect, unless the stop is peaceful."""
+        self._stopping, self.claims.closed = how, True
+        for job in self.shadows.without_lease() if how != "peaceful" else ():
+            self.lifecycle.follow_up(job, "vacate" if how == "graceful" else "vacate-fast")
+        self._exit_if_stopped()
+
+    def _exit_if_stopped(self) -> None:
+        if self._stopping is None:
+            return
+        if not (self.shadows.of_job if self._stopping == "peaceful" else self.shadows.without_lease()):
+            self.claims.release_unused()
+            self.adverts.withdraw()
             self.exit()
-
-
-def _tally(prefix: str, counts: Counter[int]) -> dict[str, int]:
-    return {
-        f"{prefix}IdleJobs": counts[IDLE],
-        f"{prefix}RunningJobs": counts[RUNNING] + counts[SUSPENDED],
-        f"{prefix}HeldJobs": counts[HELD],
-    }

@@ -1,4 +1,4 @@
-"""The jobs that want a slot, in autoclusters: groups that no expression of the match can tell apart."""
+"""The idle jobs, sorted into autoclusters: groups of jobs that agree in all that matchmaking reads."""
 
 import heapq
 from collections.abc import Iterable
@@ -47,7 +47,7 @@ class IdleJobs:
                 del self._by_key[group.key]
 
     def watch(self, names: Iterable[str]) -> bool:
-        """Make these attributes significant. True if the jobs must therefore be sorted again."""
+        """Make these attributes significant. Return whether the jobs must now be sorted again."""
         self._significant.update(name.lower() for name in names)
         columns = [name for name in self._spellings if name.lower() in self._significant]
         if columns == self._columns:
@@ -79,11 +79,11 @@ class IdleJobs:
             heapq.heappush(group.order, (ad["ClusterId"], ad["ProcId"], job))
 
     def of(self, submitter: str) -> list[Autocluster]:
-        """In the order in which they are to start: by priority, then by the age of their first job."""
+        """Return the submitter's autoclusters in starting order: by priority, then by their oldest job."""
         self._sort()
         groups = [group for group in self._by_key.values() if group.submitter == submitter]
         return sorted(groups, key=lambda group: (-group.priority, group.first()))
 
     def first_of(self, group: Autocluster) -> str | None:
-        """None if the group has emptied, or the jobs have been sorted anew."""
+        """Return the group's oldest job, or None if the group is empty or the jobs were sorted again."""
         return group.first()[2] if self._by_key.get(group.key) is group else None

@@ -1,16 +1,18 @@
-"""The job queue: the ads in memory, and the transaction log from which a new schedd gets them back."""
+"""The job queue: the ads in memory, and the transaction log from which a restarted schedd reads them."""
 
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from ... import codes, journal
 from ...classads.ads import Ad, is_expr
 from ...classads.evaluation import evaluate, is_true
 from ...jobs import queue_log
+from ...jobs.joblog import log_event
 from ...jobs.queue_log import Changes, submitter_of
 from ...messages.queue import Selection
-from ...world.host import Host
+from ...world.process import Fatal, Process
 from ..core import states
 
 PRIVATE = "ClaimId"
@@ -33,21 +35,24 @@ def selects(selection: Selection, ad: Ad, now: int) -> bool:
 
 
 class JobQueue:
-    def __init__(
-        self, host: Host, on_failure: Callable[[OSError], None], on_change: Callable[[str], None]
-    ) -> None:
-        self._host, self._on_failure, self._on_change = host, on_failure, on_change
+    def __init__(self, schedd: Process, changed: Callable[[str], None]) -> None:
+        """`changed` is called with a job's id after the job is added, changed or destroyed."""
+        self._schedd, self.changed = schedd, changed
+        self._host = host = schedd.host
         self._log, self.history = host.records(queue_log.QUEUE_LOG), host.records(queue_log.HISTORY)
         self.next_cluster, self.jobs = queue_log.replay(self._log.read())
-        self.counts: defaultdict[tuple[str, str], Counter[int]] = defaultdict(
-            Counter
-        )  # by user and submitter
+        # The number of jobs in each status, by user and submitter.
+        self.counts: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
         for ad in self.jobs.values():
             self._count(ad, 1)
 
     def name(self, job: str) -> str:
-        """As the journal names it, whose events share the one string."""
-        return sys.intern(f"{self._host.name}#{job}")
+        """Return the job's name in the journal. It is interned, as every event of the job holds it."""
+        return sys.intern(str(journal.JobName(self._host.name, job)))
+
+    def log(self, job: str, code: int, /, **data: Any) -> None:
+        """Write an event to the job's user log."""
+        log_event(self._host, self.name(job), self.jobs[job], code, data)
 
     def _count(self, ad: Ad, step: int) -> None:
         self.counts[ad["User"], submitter_of(ad)][ad["JobStatus"]] += step
@@ -65,25 +70,26 @@ class JobQueue:
             if job in self.jobs and selects(selection, self.jobs[job], now):
                 yield job
 
-    def _write(self, changes: Changes, sync: bool) -> None:
+    def write(self, changes: Changes, sync: bool) -> None:
+        """Append one transaction to the queue log, compacting the log first if it has grown long."""
         try:
             if len(self._log) > _SPARE_RECORDS + 4 * len(self.jobs):
                 self._log.replace((self.next_cluster, self.jobs))
             self._log.append((self.next_cluster, changes), sync)
         except OSError as error:
-            self._on_failure(error)
+            raise Fatal(f"write to {error.filename} failed, errno = {error.errno}") from error
 
     def add(self, new: dict[str, Ad]) -> None:
-        self._write({**new}, True)
+        self.write({**new}, True)
         for job, ad in new.items():
             self.jobs[job] = ad
             self._count(ad, 1)
             self._host.journal.add(journal.JobQueued(self._host.kernel.now, self.name(job), ad.copy()))
-            self._on_change(job)
+            self.changed(job)
 
     def commit(self, changes: dict[str, Ad], sync: bool = True, action: int = 0) -> None:
-        """One transaction. None deletes an attribute."""
-        self._write({**changes}, sync)
+        """Change jobs in one transaction. A value of None deletes the attribute."""
+        self.write({**changes}, sync)
         for job, change in changes.items():
             ad = self.jobs[job]
             old = ad["JobStatus"]
@@ -104,7 +110,7 @@ class JobQueue:
                 self._host.journal.add(
                     journal.JobStatusChanged(self._host.kernel.now, name, old, new, hold, action)
                 )
-            self._on_change(job)
+            self.changed(job)
 
     def destroy(self, job: str) -> None:
         """Move a job to the history. As in HTCondor, a history that cannot be written stops nothing."""
@@ -116,7 +122,7 @@ class JobQueue:
             self._host.journal.add(
                 journal.Note(self._host.kernel.now, self._host.name, "schedd", text, self.name(job))
             )
-        self._write({job: None}, True)
+        self.write({job: None}, True)
         self._count(self.jobs.pop(job), -1)
         self._host.journal.add(journal.JobLeft(self._host.kernel.now, self.name(job), ad))
-        self._on_change(job)
+        self.changed(job)

@@ -1,7 +1,7 @@
-"""When each job without a shadow is next due for its periodic expressions.
+"""The timetable of the schedd's periodic expressions.
 
-HTCondor looks at every such job each PERIODIC_EXPR_INTERVAL. Here a job is looked at in those of the same
-sweeps in which the answer can have changed.
+HTCondor sweeps over every job without a shadow each PERIODIC_EXPR_INTERVAL. The model keeps the same times,
+but each sweep examines only the jobs for which the answer can have changed.
 """
 
 import heapq
@@ -13,7 +13,7 @@ from ...world.process import NO_TIMER, Process
 
 class Sweep:
     def __init__(self, schedd: Process, examine: Callable[[str], int | None]) -> None:
-        """`examine` returns after how many sweeps the job is due again."""
+        """`examine` returns after how many sweeps the job is due again, or None if only a change matters."""
         self._schedd, self._examine = schedd, examine
         self.interval_s = schedd.config.int("PERIODIC_EXPR_INTERVAL")
         self._origin = schedd.now

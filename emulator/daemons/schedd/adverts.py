@@ -1,0 +1,89 @@
+"""What the schedd tells the collector, and when it asks the negotiator for a cycle.
+
+It advertises itself and its submitters every SCHEDD_INTERVAL, and sooner after a submit or a release. An
+evicted job therefore waits for the next update, unless one of its submitter's claims becomes free.
+"""
+
+import math
+from collections import Counter, defaultdict
+
+from ... import codes
+from ...classads.ads import Ad
+from ...codes import HELD, IDLE, RUNNING, SUSPENDED
+from ...messages import Address, directory
+from ...world.network import Connection
+from ...world.process import NO_TIMER
+from ..core.daemon import Daemon, command
+from .queue import JobQueue
+
+
+def _tally(prefix: str, counts: Counter[int]) -> dict[str, int]:
+    return {
+        f"{prefix}IdleJobs": counts[IDLE],
+        f"{prefix}RunningJobs": counts[RUNNING] + counts[SUSPENDED],
+        f"{prefix}HeldJobs": counts[HELD],
+    }
+
+
+class Adverts:
+    def __init__(self, schedd: Daemon, queue: JobQueue) -> None:
+        self._schedd, self._queue = schedd, queue
+        self._started_at = schedd.time()
+        self._sent_at = -math.inf
+        self._timer = NO_TIMER
+        self._wants_negotiation = False
+        self._waiting: list[str] = []  # the submitters who had idle jobs at the last update
+
+    @command(directory.Reschedule, "WRITE")
+    def _reschedule(self, connection: Connection, message: directory.Reschedule) -> None:
+        self.ask_for_negotiation()
+
+    def ask_for_negotiation(self) -> None:
+        self._wants_negotiation = True
+        self.send_soon()
+
+    def send_soon(self) -> None:
+        """Send the next update as early as SCHEDD_MIN_INTERVAL allows."""
+        schedd = self._schedd
+        due = max(schedd.now, self._sent_at + schedd.config.int("SCHEDD_MIN_INTERVAL"))
+        if not self._timer.pending or due < self._timer.due:
+            self._timer.cancel()
+            self._timer = schedd.after(due - schedd.now, self.send)
+
+    def _by_submitter(self) -> dict[str, Counter[int]]:
+        by_submitter: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        for (_, submitter), counts in self._queue.counts.items():
+            by_submitter[submitter] += counts
+        return by_submitter
+
+    def _ad(self, my_type: str, name: str) -> Ad:
+        host = self._schedd.host
+        common = {"Machine": host.fqdn, "MyAddress": host.sinful, "CondorVersion": codes.CONDOR_VERSION}
+        return {**common, "MyType": my_type, "Name": name}
+
+    def schedd_ad(self) -> Ad:
+        return self._ad("Scheduler", self._schedd.host.fqdn) | {
+            "DaemonStartTime": self._started_at,
+            "MaxJobsRunning": self._schedd.config.int("MAX_JOBS_RUNNING"),
+            "TotalJobAds": len(self._queue.jobs),
+            **_tally("Total", sum(self._queue.counts.values(), Counter())),
+        }
+
+    def send(self) -> None:
+        schedd, by_submitter = self._schedd, self._by_submitter()
+        submitters = [
+            self._ad("Submitter", name) | {"ScheddName": schedd.host.fqdn} | _tally("", counts)
+            for name, counts in by_submitter.items()
+            if counts
+        ]
+        schedd.tell(schedd.collector, directory.UpdateScheddAd(self.schedd_ad(), submitters))
+        before, self._waiting = self._waiting, [name for name, counts in by_submitter.items() if counts[IDLE]]
+        if self._wants_negotiation or any(name not in before for name in self._waiting):
+            self._wants_negotiation = False
+            if schedd.config.bool("SCHEDD_SEND_RESCHEDULE"):
+                schedd.tell(Address(schedd.collector.host, "negotiator"), directory.Reschedule())
+        self._sent_at = schedd.now
+        self._timer = schedd.after(schedd.config.interval("SCHEDD_INTERVAL"), self.send)
+
+    def withdraw(self) -> None:
+        self._schedd.tell(self._schedd.collector, directory.InvalidateScheddAds())

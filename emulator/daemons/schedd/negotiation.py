@@ -1,0 +1,44 @@
+"""The schedd's side of a negotiation: it offers one job of each autocluster, and claims what is matched."""
+
+import functools
+
+from ...messages import Message, directory
+from ...world.network import Connection
+from ...world.process import Process
+from ..core.daemon import command
+from .claims import Claims
+from .idle import Autocluster, IdleJobs
+from .queue import JobQueue
+
+
+class Negotiation:
+    def __init__(self, schedd: Process, queue: JobQueue, idle: IdleJobs, claims: Claims) -> None:
+        self._schedd, self._queue, self._idle, self._claims = schedd, queue, idle, claims
+
+    @command(directory.Negotiate, "NEGOTIATOR")
+    def _negotiate(self, connection: Connection, message: directory.Negotiate) -> None:
+        self._idle.watch(message.significant)
+        room = self._claims.room()
+        groups = self._idle.of(message.submitter) if room > 0 else []
+        requests = [
+            (group.number, min(room, len(group.members)), self._queue.jobs[group.first()[2]])
+            for group in groups
+        ]
+        asked = {group.number: group for group in groups}
+        connection.on_message = functools.partial(self._hear, message.submitter, asked)
+        connection.send(directory.ResourceRequests(requests))
+
+    def _hear(
+        self, submitter: str, asked: dict[int, Autocluster], connection: Connection, message: Message
+    ) -> None:
+        idle, claims = self._idle, self._claims
+        if isinstance(message, directory.Permission) and claims.room() > 0:
+            job = idle.first_of(asked[message.autocluster]) or claims.job_for(message.slot, submitter)
+            if job is not None:
+                claims.request(message.claim_id, message.slot, submitter, job)
+        elif isinstance(message, directory.Rejected) and (job := idle.first_of(asked[message.autocluster])):
+            self._queue.jobs[job].update(
+                LastRejMatchReason=message.reason,
+                LastRejMatchTime=self._schedd.time(),
+                LastRejMatchNegotiator=connection.remote.host.fqdn,
+            )

@@ -1,0 +1,125 @@
+"""The schedd's shadows: starting them, signalling them, and recording what they report and how they exit."""
+
+from typing import NamedTuple
+
+from ... import codes
+from ...classads.ads import Ad
+from ...classads.evaluation import attribute, number
+from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
+from ...jobs import expansion
+from ...jobs.assumed import assume
+from ...messages import Address, queue
+from ...messages.claims import Reason
+from ...world.network import Connection
+from ...world.process import NO_TIMER, Process
+from ..core.daemon import command
+from . import changes
+from .lifecycle import Lifecycle
+from .queue import JobQueue
+
+
+def has_lease(ad: Ad, now: int) -> bool:
+    """Whether the job is running under a lease that has not expired, and so can outlive its schedd."""
+    renewed_s_ago = now - number(ad.get("LastJobLeaseRenewal"))
+    return (
+        ad["JobStatus"] in (RUNNING, SUSPENDED) and number(attribute(ad, "JobLeaseDuration")) > renewed_s_ago
+    )
+
+
+def _after_exit(ad: Ad, status: int, now: int) -> Ad:
+    """Return the change of the job's status that its shadow's exit status calls for."""
+    old = ad["JobStatus"]
+    if status in (codes.JOB_EXITED, codes.JOB_EXITED_AND_CLAIM_CLOSING) and old != HELD:
+        return changes.status(ad, COMPLETED, now) | {"CompletionDate": now}
+    vacated = changes.reason_in(ad, "Vacate")
+    change = changes.counted(ad, "Vacates", vacated.code) if vacated.code else {}
+    if old not in (RUNNING, SUSPENDED):
+        return change
+    if status == codes.JOB_SHOULD_REMOVE:
+        return change | changes.status(ad, REMOVED, now)
+    if status == codes.JOB_SHOULD_HOLD:
+        return change | changes.held(ad, changes.reason_in(ad, "Hold"), now)
+    if status == codes.JOB_SHOULD_REQUEUE and codes.holds(vacated.code, vacated.subcode):
+        return change | changes.held(ad, vacated, now)
+    return change | changes.status(ad, IDLE, now)
+
+
+class _Signaller(NamedTuple):
+    """Turns actions on a job into signals to its shadow."""
+
+    shadow: Process
+
+    def obey(self, action: queue.Action, ad: Ad) -> None:
+        if action == "remove-x":
+            self.shadow.kill()
+        elif action == "hold":
+            self.shadow.signal("kill", changes.reason_in(ad, "Hold"))
+        elif action == "remove":
+            self.shadow.signal("kill", Reason(changes.reason_in(ad, "Remove").text, Hold.JobRemoved))
+        elif action == "vacate":
+            self.shadow.signal("vacate", Reason("Job vacated by schedd", Hold.ScheddVacate), True)
+        else:
+            self.shadow.signal(
+                "vacate", Reason("User requested the job to vacate", Hold.UserVacateJob), False
+            )
+
+
+class Shadows:
+    def __init__(self, schedd: Process, queue: JobQueue, lifecycle: Lifecycle) -> None:
+        self._schedd, self._queue, self._lifecycle = schedd, queue, lifecycle
+        self.of_job: dict[str, Process] = {}
+        self._renewal = NO_TIMER
+
+    def spawn(self, job: str, startd: Address, reconnect: bool) -> None:
+        schedd, host, ad = self._schedd, self._schedd.host, self._queue.jobs[job]
+        filled = expansion.expanded(ad)
+        if filled and host.world.spec.assume_files and ad["Owner"] in host.users:
+            assume(host.files, host.world.spec, ad | filled, host.users[ad["Owner"]])
+        self.of_job[job] = host.spawn(
+            "shadow", schedd, job, ad=ad | filled, startd=startd, reconnect=reconnect
+        )
+        self._lifecycle.executions[job] = _Signaller(self.of_job[job])
+        period_s = self._renewal_period_s(ad)
+        if not self._renewal.pending or self._renewal.due > schedd.now + period_s:
+            self._renewal.cancel()
+            self._renewal = schedd.after(period_s, self._renew_leases)
+
+    def exited(self, job: str, status: int) -> None:
+        del self.of_job[job], self._lifecycle.executions[job]
+        if ad := self._queue.jobs.get(job):
+            now = self._schedd.time()
+            self._lifecycle.stopped(job, changes.stopped(ad, now) | _after_exit(ad, status, now))
+
+    def without_lease(self) -> list[str]:
+        """Return the jobs with a shadow to which a later schedd could not reconnect."""
+        jobs, now = self._queue.jobs, self._schedd.time()
+        return [job for job in self.of_job if job not in jobs or not has_lease(jobs[job], now)]
+
+    @command(queue.UpdateJob, "WRITE")
+    def _update(self, connection: Connection, message: queue.UpdateJob) -> None:
+        ad, shadow = self._queue.jobs.get(message.job), self.of_job.get(message.job)
+        change = changes.rounded(message.attributes)
+        # A real transaction takes several round trips, which a shadow that has exited cannot finish.
+        if ad is not None and shadow is not None and shadow.pid == connection.remote.pid:
+            if ad["JobStatus"] not in (RUNNING, SUSPENDED):
+                # The shadow must not undo a hold or a removal of which it has not yet heard.
+                change = {
+                    name: change[name] for name in change if not name.startswith(("JobStatus", "HoldReason"))
+                }
+            elif change.get("JobStatus", ad["JobStatus"]) != ad["JobStatus"]:
+                change |= changes.status(ad, change["JobStatus"], self._schedd.time())
+            self._queue.commit({message.job: change}, message.durable)
+        connection.send(queue.JobUpdated(), close=True)
+
+    def _renewal_period_s(self, ad: Ad) -> int:
+        most_s = self._schedd.config.interval("ALIVE_INTERVAL")
+        lease_s = int(number(ad.get("JobLeaseDuration")))
+        return min(most_s, max(1, lease_s // 3)) if lease_s > 0 else most_s
+
+    def _renew_leases(self) -> None:
+        """Store the time in each running job's ad. A later schedd reconnects only while that is recent."""
+        if self.of_job:
+            renewed = {"LastJobLeaseRenewal": self._schedd.time()}
+            self._queue.commit(dict.fromkeys(self.of_job, renewed), sync=False)
+            period_s = min(self._renewal_period_s(self._queue.jobs[job]) for job in self.of_job)
+            self._renewal = self._schedd.after(period_s, self._renew_leases)
