@@ -1,4 +1,4 @@
-"""Making the files that a job names, in a pool that takes them all to exist."""
+"""Creates the files that a job names, for a pool that assumes that all such files exist."""
 
 import posixpath
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def inputs(ad: Ad) -> Iterator[str]:
 
 
 def assume(files: Files, spec: PoolSpec, ad: Ad, uid: int) -> None:
-    """A name that holds $$() is left until the match has filled it in."""
+    """Create the job's missing files and folders. A name with $$() is skipped until a match fills it in."""
     assert isinstance(files, ModelFiles)
     written = [ad["Out"], ad["Err"], ad.get("UserLog", NULL_FILE)]
     written += remaps(ad.get("TransferOutputRemaps", "")).values()
@@ -34,7 +34,7 @@ def assume(files: Files, spec: PoolSpec, ad: Ad, uid: int) -> None:
     if command := ad.get("Cmd"):
         program = spec.programs.get(posixpath.basename(command)) or spec.programs.get("*") or Program()
         wanted[full_path(ad["Iwd"], command)] = Content(size=program.size)
-    # The longest first, so that a name with something below it becomes a folder.
+    # Longer paths come first, so that a path with another below it is created as a folder.
     for path in sorted(wanted, key=len, reverse=True):
         if not files.exists(path):
             files.install(path, uid, 0o755, wanted[path])

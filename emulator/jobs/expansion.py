@@ -17,7 +17,7 @@ _EXPANDED = "MATCH_EXP_"
 
 
 class CannotExpand(Exception):
-    """The text is the job's hold reason."""
+    """A $$() macro has no value on the slot. The message is the job's hold reason."""
 
     def __init__(self, attribute: str, macro: str) -> None:
         super().__init__(f"Cannot expand $$ expression ({macro}).")
@@ -38,7 +38,7 @@ def _computed(bracketed: str, job: Ad, slot: Ad, now: int) -> str | None:
 
 
 def match_attributes(job: Ad, slot: Ad, now: int) -> Ad:
-    """The MATCH_ attributes that the job gets on this slot. Raises CannotExpand."""
+    """Return the MATCH_ attributes that the job gets on this slot. Raises CannotExpand."""
     change: Ad = {}
 
     def fill(attribute: str, macro: re.Match[str]) -> str:
@@ -67,5 +67,5 @@ def match_attributes(job: Ad, slot: Ad, now: int) -> Ad:
 
 
 def expanded(job: Ad) -> Ad:
-    """The attributes that hold macros, as the last match filled them in."""
+    """Return the job's attributes that hold $$() macros, as its last match expanded them."""
     return {name: job[_EXPANDED + name] for name in _with_macros(job) if _EXPANDED + name in job}

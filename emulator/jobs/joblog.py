@@ -1,18 +1,17 @@
-"""Writing an event of a job's user log, as the schedd and the shadow both do."""
+"""Writes events to a job's user log, for the schedd and the shadow."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import journal
 from ..classads.ads import Ad
-
-if TYPE_CHECKING:
-    from ..world.host import Host
+from ..world.host import Host
 
 
 def log_event(host: Host, job: str, ad: Ad, code: int, data: dict[str, Any]) -> None:
-    """`job` is as the journal names it. The event is in the journal even if the file cannot be written."""
+    """Record the event in the journal and, if the file can be written, in the user log.
+
+    `job` is the job's name in the journal.
+    """
     event = journal.JobEvent(host.kernel.now, job, code, host.time(), ad.get("UserLog", ""), data)
     if event.log:
         try:

@@ -1,13 +1,11 @@
 """A job's periodic_* and on_exit_* expressions and the site's SYSTEM_PERIODIC_*, in HTCondor's order.
 
-The shadow asks for a job that runs, and the schedd for every other.
+The shadow applies them to a running job, and the schedd to every other job.
 """
-
-from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from .. import codes
 from ..classads import ads
@@ -17,10 +15,8 @@ from ..classads.foresight import quiet_steps
 from ..codes import Hold
 from ..config.settings import Config
 from ..messages.claims import Reason
+from ..world.host import Host
 from .rule import Rule
-
-if TYPE_CHECKING:
-    from ..world.host import Host
 
 Action = Literal["hold", "release", "remove", "vacate", "requeue"]
 ATTRIBUTES = tuple(
@@ -87,7 +83,7 @@ class JobPolicy:
         return checks
 
     def _parsed(self, knob: str) -> Value | None:
-        """HTCondor goes on without a policy that does not parse. Loading the config has warned of it."""
+        """Return None for a policy that does not parse, which HTCondor ignores and lint reports."""
         with contextlib.suppress(ads.ExpressionError):
             return ads.expr(text) if (text := self._config.text(knob)) else None
         return None
@@ -122,11 +118,11 @@ class JobPolicy:
         return _first_to_fire(host, job, ad, self._periodic_checks(ad))
 
     def rules(self, ad: Ad) -> list[tuple[Action, Rule]]:
-        """The periodic rules that apply to the job in its present status."""
+        """Return the periodic rules that apply to the job in its present status."""
         return [(check.action, check.rule) for check in self._periodic_checks(ad)]
 
     def foresee(self, ad: Ad, now: int, exited: bool) -> tuple[Action, Rule] | None:
-        """What would be decided of such an ad at that time, and by which rule. Nothing is recorded."""
+        """Return what the policy would do to the ad at that time, and by which rule. Record nothing."""
         for check in (*self._periodic_checks(ad), *(_of_job(ad, "hold", "OnExitHold") if exited else ())):
             if is_true(evaluate(check.rule.value, ad, now=now)):
                 return check.action, check.rule
@@ -134,12 +130,12 @@ class JobPolicy:
         return ("requeue", rule) if exited and not number(evaluate(rule.value, ad, now=now), 1) else None
 
     def quiet_steps(self, host: Host, ad: Ad, step_s: float) -> int | None:
-        """After how many steps of time `periodic` is worth asking again, if the ad stays as it is."""
+        """Return how many steps of `step_s` pass before `periodic` can decide otherwise on this ad."""
         values = [check.rule.value for check in self._periodic_checks(ad)]
         return quiet_steps(values, ad, NO_AD, host.kernel.now + host.offset_s, step_s)
 
     def at_exit(self, host: Host, job: str, ad: Ad) -> Decision | None:
-        """None if the job is to complete, as it also does if a periodic removal is due."""
+        """Decide on a job that has exited. None means that it completes, as after a periodic removal."""
         if ad["JobStatus"] == codes.REMOVED:
             return None
         checks = [check for check in self._periodic_checks(ad) if check.action != "vacate"]
@@ -153,6 +149,7 @@ class JobPolicy:
 
 
 def _told(rule: Rule, result: str) -> str:
+    """Return HTCondor's default reason for an action that the rule caused."""
     if rule.name.isupper():
         name = "_".join(rule.name.split("_")[:3])
         return f"The system macro {name} expression '{ads.unparse(rule.value)}' evaluated to {result}"

@@ -1,7 +1,7 @@
-"""The schedd's two files, which the schedd writes and an observer can read.
+"""The formats of the queue log and the history, which the schedd writes and an observer can read.
 
 A record of the queue log is one transaction: (next cluster, {job id: attributes, or None if destroyed}).
-Within the attributes, None deletes one. A record of the history is one job's last ad.
+An attribute whose value is None is deleted. A record of the history is one job's last ad.
 """
 
 from typing import Any
@@ -39,7 +39,7 @@ def job_id(ad: Ad) -> str:
 
 
 def submitter_of(ad: Ad) -> str:
-    """Who is charged for the job."""
+    """Return the submitter to whom the negotiator charges the job: its accounting group, or else its user."""
     user: str = ad["User"]
     group = attribute(ad, "AccountingGroup")
     named = isinstance(group, str) and not is_expr(group)

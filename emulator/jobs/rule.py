@@ -1,17 +1,13 @@
-"""Asking a policy expression, and telling the journal what came of it."""
+"""A policy expression with its name and origin, so that the journal can say which one made a daemon act."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from .. import journal
 from ..classads import ads
 from ..classads.ads import Ad, Value
 from ..classads.analysis import values_seen
 from ..classads.evaluation import Special, evaluate, references
-
-if TYPE_CHECKING:
-    from ..world.host import Host
+from ..world.host import Host
 
 
 class Rule(NamedTuple):
@@ -20,7 +16,7 @@ class Rule(NamedTuple):
     origin: str = ""
 
     def ask(self, host: Host, my: Ad, target: Ad, job: str) -> Any:
-        """HTCondor passes over undefined and error in silence; the journal hears of each cause once."""
+        """Evaluate the rule. HTCondor ignores undefined and error; the journal records each cause once."""
         result = evaluate(self.value, my, target, host.time())
         if type(result) is Special and self.value != ads.UNDEFINED_VALUE:
             missing = [found.name for found in references(self.value, my, target) if found.value is None]
@@ -34,7 +30,7 @@ class Rule(NamedTuple):
         return result
 
     def record(self, host: Host, my: Ad, target: Ad, job: str, slot: str = "") -> None:
-        """The rule made a daemon act."""
+        """Record that the rule made a daemon act, with the values that it saw."""
         values = values_seen(self.value, my, target, host.time())
         text = ads.unparse(self.value)
         host.journal.add(

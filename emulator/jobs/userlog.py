@@ -15,7 +15,7 @@ _UNITS = {"Memory": "MB", "Disk": "KB", "Gpus": "Average", "TimeExecute": "s", "
 
 
 def format_event(event: JobEvent) -> str:
-    """One whole event, with the line of dots that ends it."""
+    """Return the text of one event, with the line of dots that ends it."""
     cluster, proc = map(int, event.job.rpartition("#")[2].split("."))
     stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time))
     # A line break in a reason, which a user's policy can write, would end the event for a reader.
@@ -122,7 +122,7 @@ def _bytes(data: dict[str, Any], span: str = "Run", prefix: str = "") -> list[st
 
 
 def _resources(usage: dict[str, Any]) -> list[str]:
-    """The table of usage, request and allocation. Readers find its columns by the heading's."""
+    """Return the table of usage, request and allocation. Parsers locate the columns from its heading."""
     rows = dict(usage.get("resources", {}))
     if not rows:
         return []

@@ -1,6 +1,6 @@
 """From a submit file's commands to job ads, as condor_submit makes them for vanilla and container jobs.
 
-Nothing here touches a file or the clock: what depends on those, the command adds.
+Nothing here reads a file or the clock. The condor_submit command adds the attributes that need them.
 """
 
 from .build import Site, build_group, difference

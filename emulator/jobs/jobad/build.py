@@ -1,4 +1,4 @@
-"""One job's ad from its commands, and a group's ads from one such ad."""
+"""Builds a job's ad from its submit commands, and the ads of a group of jobs that have the same commands."""
 
 import re
 import signal
@@ -29,12 +29,12 @@ from .refusals import check_commands
 from .requirements import requirements
 
 _CLUSTER, _PROCESS = "$(Cluster)", "$(Process)"
-# A job's number in these changes only some text of the ad, so one ad can serve as the pattern for all.
+# $(Process) in these commands changes only strings of the ad, so one ad serves as the pattern for all jobs.
 _PATTERN_COMMANDS = (
     "arguments", "batch_name", "description", "error", "initialdir", "input", "log", "output", "shell",
     "transfer_input_files", "transfer_output_files", "transfer_output_remaps",
 )  # fmt: skip
-# So does one in a user's own attribute, unless the Requirements may follow from it.
+# The same holds for a user's own attribute, unless condor_submit may derive the Requirements from it.
 _OWN_ATTRIBUTE = re.compile(
     r"my\.(?!requ|gpus|cuda|docker|container|.*transfer|want|preserve|success|joblease).*", re.I
 )
@@ -76,7 +76,7 @@ class Site:
 
 
 def build_group(group: JobGroup, site: Site, cluster: int = 1, first_proc: int = 0) -> tuple[Ad, list[Ad]]:
-    """The first job's ad, and for each job what differs from it. Raises SubmitError."""
+    """Return the first job's ad, and for each job what differs from it. Raises SubmitError."""
     written = {key: text.replace(_CLUSTER, str(cluster)) for key, text in group.commands.items()}
     numbers = [str(proc) for proc in range(first_proc, first_proc + group.count)]
     varying = {key: text for key, text in written.items() if _PROCESS in text}
@@ -215,7 +215,7 @@ def _retries(commands: Commands, config: Config) -> Ad:
 
 
 def _alternative(text: str) -> str:
-    """As an operand of ||, than which only the conditional binds less tightly."""
+    """Make the text an operand of ||. Only a conditional binds less tightly, and so needs brackets."""
     return f"({text})" if re.search(r"(?<!=)\?", text) else text
 
 

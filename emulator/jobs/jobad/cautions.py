@@ -29,11 +29,11 @@ _OVERRIDDEN = (
 
 class Caution(NamedTuple):
     command: str
-    text: str  # the real tool's, less its "WARNING: "
+    text: str  # as condor_submit prints it, without the "WARNING: "
 
 
 def cautions(commands: Commands, config: Config) -> Iterator[str]:
-    """The model's own, on what it leaves out, and then the real tool's."""
+    """Yield poolemu's warnings about commands that it does not model, and then condor_submit's own."""
     for key, text in commands.written.items():
         if feature := left_out(key, text):
             yield f"{key} may not act as in a real pool: poolemu does not model {feature}"

@@ -13,17 +13,17 @@ Kind = Literal["text", "expr", "int", "bool", "size"]
 
 
 class SubmitError(Exception):
-    """condor_submit refuses the file. The text is the real tool's, less its "ERROR: "."""
+    """condor_submit refuses the file. The message is the real tool's, without the "ERROR: "."""
 
     def __init__(self, text: str, command: str = "", wrapped: bool = False) -> None:
         super().__init__(text)
         self.wrapped = wrapped  # the real tool prints it as a paragraph of its own
-        self.command = command  # the one at fault, if it is one
+        self.command = command  # the submit command at fault, if a single one is
 
 
 class Command(NamedTuple):
     kind: Kind
-    attribute: str = ""  # the command may also be spelt as this
+    attribute: str = ""  # the job attribute that it sets; also accepted as the command's name
     spellings: tuple[str, ...] = ()
 
 
@@ -131,32 +131,32 @@ LEAST_LEASE_S = 20
 
 
 def canonical(key: str) -> str | None:
-    """The name in COMMANDS of a command in any spelling; None if it is not there."""
+    """Return the name under which COMMANDS lists a command, given any of its spellings, or None."""
     return _CANONICAL.get(key.lower())
 
 
 def custom_resource(key: str) -> str | None:
-    """The resource that `request_NAME` asks for, unless it is one of the standard four."""
+    """Return the resource that `request_NAME` asks for, or None for CPUs, memory, disk and GPUs."""
     if key in COMMANDS or key in _MISTAKEN_REQUESTS or not re.fullmatch(r"request_[^\W_]\w+", key):
         return None
     return key.removeprefix("request_")
 
 
 def kind_of(key: str) -> Kind | None:
-    """What a command's value must be, or None if the command is not modelled."""
+    """Return the kind of value that a command takes, or None if the command is not modelled."""
     if name := canonical(key):
         return COMMANDS[name].kind
     return "expr" if key.lower().startswith(("my.", "+")) or custom_resource(key.lower()) else None
 
 
 def first_size(text: str) -> str:
-    """Of a request that lists larger sizes for later tries, as in "1 GB, 4 GB"."""
+    """Return the first size of a request that lists larger ones for retries, such as "1 GB, 4 GB"."""
     first = text.partition(",")[0].strip()
     return first if _SIZE.fullmatch(first) else text
 
 
 def size_in(text: str, unit: int) -> int | None:
-    """A size such as "2 GB" as a number of `unit` bytes, which is also the unit of a bare number."""
+    """Convert a size such as "2 GB" to units of `unit` bytes. A bare number is already in that unit."""
     if not (size := _SIZE.fullmatch(text)):
         return None
     scale = 1024 ** ("kmgt".index(size[2].lower()) + 1) if size[2] else unit
@@ -177,7 +177,7 @@ def unquoted(text: str) -> str:
 
 
 class Commands:
-    """One job's commands under their first spellings. An empty value is as good as none."""
+    """One job's commands, by their names in COMMANDS. A command with an empty value counts as unset."""
 
     def __init__(self, written: Mapping[str, str]) -> None:
         self.written = written
@@ -207,7 +207,7 @@ class Commands:
         return int(self._constant(name, "an integer")) if name in self else unset
 
     def value(self, name: str) -> Value:
-        """The value of one of the PLAIN commands."""
+        """Return the value of one of the PLAIN commands."""
         kind, attribute, _ = PLAIN[name]
         if kind == "expr":
             return expression(attribute, self.text(name), name)

@@ -14,14 +14,14 @@ _PULLED = ("docker://", "oras://")  # by the machine's container runtime
 
 
 def _kind(image: str) -> tuple[str, str]:
-    """The job's attribute for this kind of image, and the machine's."""
+    """Return the job attribute that asks for this kind of image, and the machine attribute that offers it."""
     if image.startswith("docker:"):
         return "WantDockerImage", "HasDockerURL"
     return ("WantSIF", "HasSIF") if image.endswith(".sif") else ("WantSandboxImage", "HasSandboxImage")
 
 
 def image(commands: Commands, universe: str) -> Ad:
-    """Empty for a job that runs in no container."""
+    """Return the attributes that name the job's image. There are none for a job without a container."""
     docker, other = (unquoted(commands.text(name)).strip() for name in ("docker_image", "container_image"))
     if universe == "docker":
         if other:
@@ -45,7 +45,7 @@ def image(commands: Commands, universe: str) -> Ad:
 
 
 def delivery(ad: Ad, config: Config) -> Ad:
-    """An image that the machine neither pulls nor shares travels with the job's input files."""
+    """Return how the image reaches the machine: pulled, on a shared file system, or as an input file."""
     if "WantContainer" not in ad:
         return {}
     path = ad.get("ContainerImage", "")
@@ -67,7 +67,7 @@ def delivery(ad: Ad, config: Config) -> Ad:
 
 
 def clauses(ad: Ad) -> Iterator[str]:
-    """What the job's Requirements ask in place of an operating system."""
+    """Yield the clauses that a container job's Requirements have in place of the one on OpSys."""
     if ad.get("WantDocker") is True and "DockerImage" in ad:
         yield "TARGET.HasDocker"
         if ad.get("DockerNetworkType", "host") not in ("host", "none", "nat"):

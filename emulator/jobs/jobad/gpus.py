@@ -21,7 +21,7 @@ _VERSION = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?")
 
 
 def wishes(commands: Commands, config: Config) -> Ad:
-    """The attributes of those commands, which only a job that requests GPUs gets."""
+    """Return the attributes that GPU_COMMANDS set. Only a job that requests GPUs gets them."""
     ad: Ad = {}
     for name in GPU_COMMANDS:
         if not (text := commands.text(name)):
@@ -41,7 +41,7 @@ def wishes(commands: Commands, config: Config) -> Ad:
 
 
 def requirement(ad: Ad) -> Ad:
-    """RequireGPUs, with a clause for each bound on a property that it does not name itself."""
+    """Return RequireGPUs, extended by a clause for each gpus_* bound whose property it does not mention."""
     own = ad.get("RequireGPUs")
     named = {found.name.lower() for found in references(own, {})} if own is not None else set()
     clauses = [
@@ -59,7 +59,7 @@ def requirement(ad: Ad) -> Ad:
 
 
 def cuda_version(commands: Commands) -> Ad:
-    """HTCondor counts the minor version in units here, and in tens in gpus_minimum_runtime."""
+    """Return CUDAVersion. HTCondor turns 11.2 into 11002 here, but into 11020 in gpus_minimum_runtime."""
     if "cuda_version" not in commands:
         return {}
     if not (version := _VERSION.fullmatch(commands.text("cuda_version"))):

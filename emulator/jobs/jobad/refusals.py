@@ -1,4 +1,4 @@
-"""What condor_submit refuses in the commands from which the model builds nothing."""
+"""The errors that condor_submit reports for commands that the model otherwise ignores."""
 
 import itertools
 import re
@@ -9,8 +9,8 @@ from ...classads.evaluation import evaluate
 from .commands import Commands, SubmitError, expression, size_in
 from .words import split_quoted
 
-_Lookup = Callable[[str], str]  # a command's value, or nothing
-_Refusals = Iterator[tuple[str, str]]  # the command at fault, and what is said
+_Lookup = Callable[[str], str]  # gives a command's value, or an empty string
+_Refusals = Iterator[tuple[str, str]]  # the command at fault, and the message
 
 _BOOLEANS = """
     container_is_common copy_to_spool docker_override_entrypoint docker_send_credentials
@@ -35,7 +35,7 @@ _EXPRESSIONS = """
     buffer_block_size buffer_size deferral_time keep_claim_idle max_transfer_input_mb max_transfer_output_mb
     next_job_start_delay noop_job noop_job_exit_code noop_job_exit_signal stack_size want_graceful_removal
 """
-# The commands of which a universe needs one, and the refusal.
+# For each universe, the commands of which it needs at least one, and the error if it has none.
 _NEEDED = {
     "grid": ("grid_resource", "grid_resource attribute not defined for grid universe job"),
     "java": ("arguments arguments2", "In Java universe, you must specify the class name to run."),
@@ -53,7 +53,7 @@ def _number(text: str) -> float | None:
 
 
 def check_commands(commands: Commands) -> None:
-    """Raises SubmitError."""
+    """Raise SubmitError for the first command that condor_submit would refuse."""
     # Most commands may also be written without their underscores.
     by_letters = {key.replace("_", ""): text for key, text in commands.written.items()}
 

@@ -1,4 +1,4 @@
-"""The clauses that condor_submit adds to a job's Requirements, each unless the user's own cover it."""
+"""The clauses that condor_submit adds to a job's Requirements, unless the user's own already cover them."""
 
 from collections.abc import Iterator
 

@@ -4,7 +4,7 @@ import re
 
 from .commands import canonical, first_size
 
-# What these set changes no job's fate in a pool: mail, labels, extra log lines, encryption.
+# These commands do not affect what happens to a job: they concern mail, labels, log lines or encryption.
 _HARMLESS = """
     allow_arguments_v1 allow_environment_v1 batch_id copy_to_spool core_size dont_encrypt_input_files
     dont_encrypt_output_files email_attributes encrypt_input_files encrypt_output_files
@@ -74,7 +74,7 @@ _FAMILIES = {
     r"my\.(remove|hold)killsig": "signals for a removal or a hold",
     r"transform_body_\w+": "retries with larger requests",
 }
-# Commands that reach the job's ad, the values that no daemon acts on, and what those ask for.
+# Modelled commands, a pattern for those of their values that are not modelled, and the missing feature.
 _BY_VALUE = (
     ("universe", r"(?!(vanilla|5|container|docker)$)", "other universes"),
     ("transfer_input_files transfer_output_remaps input output error", r".*://", "transfers by URL"),
@@ -97,7 +97,7 @@ def is_harmless(key: str) -> bool:
 
 
 def left_out(key: str, value: str) -> str | None:
-    """The feature that this command asks for and the model lacks, if a real pool would act on it."""
+    """Return the unmodelled feature that the command asks for, or None."""
     key, name = key.lower(), canonical(key)
     if not value:
         return None

@@ -17,7 +17,7 @@ _QUOTED = re.compile(r"'((?:[^']|'')*)'")
 
 
 def split(text: str) -> list[str]:
-    """The words of the new syntax, where single quotes group and a doubled one stands for itself."""
+    """Split text in the new syntax, where single quotes group words and a doubled quote is a literal one."""
     if text.count("'") % 2:
         raise ValueError(f"Unbalanced quote starting here: {text[text.rindex(chr(39)) :]}")
     return [_QUOTED.sub(lambda part: part[1].replace("''", "'"), word) for word in _WORD.findall(text)]
@@ -43,7 +43,7 @@ def split_quoted(text: str) -> list[str]:
 
 
 def arguments_of(ad: Ad) -> list[str]:
-    """What a job's program is started with."""
+    """Return the arguments with which the job's program starts."""
     return split(ad["Arguments"]) if ad.get("Arguments") else str(ad.get("Args", "")).split()
 
 
