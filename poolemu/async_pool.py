@@ -62,7 +62,7 @@ class AsyncPool:
         return await self.run(f"condor_submit {name}", host=host, user=user)
 
     async def inject(self, fault: str, *, lasts: float | None = None, **fields: Any) -> None:
-        """Inject a fault now. Without `lasts`, a lasting fault stays in force until `finish`."""
+        """Inject a fault now. Without `lasts`, a lasting fault is in force until `finish`."""
         await self._running().play(Inject(self.now, fault, fields, lasts))
 
     async def wait(self, seconds: float) -> None:
@@ -144,9 +144,9 @@ async def open_async_pool(
     properties: Sequence[str] = (),
     seed: int | None = None,
 ) -> AsyncIterator[AsyncPool]:
-    """Open a pool for a test, with the arguments of its mark.
+    """Start a pool for one test. Relative paths start at `folder`, and traces go to `out`.
 
-    Relative paths start at `folder`, and traces are written to `out`.
+    The other arguments are those of the test's `poolemu` mark.
     """
     load_plugins()
     base = _scenario(folder, scenario, config, nodes)

@@ -62,7 +62,7 @@ class TraceFile(pytest.File):
 
 
 class TraceItem(pytest.Item):
-    """A trace or scenario as a test, which passes if no property breaks."""
+    """A trace or a scenario as a test, which passes if no property breaks."""
 
     def runtest(self) -> None:
         import attrs

@@ -1,4 +1,4 @@
-"""A trace holds config and jobs as they were. To try a fix, its steps are played on the present files."""
+"""Plays a trace's steps on the user's present files, to try a fix. The trace holds the files as they were."""
 
 import shlex
 import sys
@@ -18,7 +18,10 @@ from .terminal import plain
 
 
 def with_scenario(recorded: Scenario, present: Scenario) -> Scenario:
-    """The trace keeps its steps, its seed, its quirks, and which of the hosts and how many jobs it has."""
+    """Return the trace with the present scenario's hosts, programs, submit files and bounds.
+
+    The trace keeps its steps, seed and quirks, its choice of hosts, and its numbers of jobs.
+    """
     hosts = {host.name: host for host in present.hosts}
     for host in recorded.hosts:
         if host.name not in hosts:
@@ -33,7 +36,7 @@ def with_scenario(recorded: Scenario, present: Scenario) -> Scenario:
 
 
 def with_files(recorded: Scenario, config: Sequence[Path], submit: Sequence[Path]) -> Scenario:
-    """Every host reads `config` in place of what it had. A submit file replaces the one of its name."""
+    """Return the trace with `config` on every host, and each submit file in place of the one of its name."""
     with Sandbox() as sandbox:
         resolver = Resolver(sandbox, Path(), Linter())
         hosts = resolver.hosts([(host, config) for host in recorded.hosts]) if config else recorded.hosts

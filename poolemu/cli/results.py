@@ -1,4 +1,4 @@
-"""What `check` and `merge` share: replaying a campaign's traces, and handing over its results."""
+"""What `check` and `merge` share: replaying a campaign's traces, and printing its results."""
 
 import json
 import shlex
@@ -28,7 +28,7 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
     parts += [_emulator_fault(record, found, options) for found in faults]
     parts.append("\n".join(_conclusion(record, options)))
     options.say("\n\n".join(filter(None, parts)))
-    # After the summary, which a path that cannot be written must not cost the user.
+    # Files are written after the summary is printed, so that a failed write does not lose the summary.
     if options.out is not None:
         coverage = reports.CampaignCoverage(tally.examples, dict(tally.faults), dict(tally.properties))
         reports.write_campaign(options.out, coverage, failures)
@@ -41,7 +41,7 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
 
 
 def kept_so_far(record: Record) -> list[str]:
-    """For a campaign that did not reach its end."""
+    """Return a line on each trace that was saved, for a campaign that was interrupted."""
     return [
         f"Kept {record.paths[found.kind]} ({count(found.steps, 'step')})"
         for found in _of(record, "failure", "crash", "divergence")
@@ -53,7 +53,10 @@ def _of(record: Record, *verdicts: str) -> list[Finding]:
 
 
 def _replayed(record: Record, options: PlayOptions) -> list[tuple[reports.Report, Violation]]:
-    """Each trace is played from its file. One that does not repeat its run is no failure, but our fault."""
+    """Play each trace from its file, and return the reports of the failures.
+
+    A trace that does not repeat its run is recorded as a fault of the emulator instead.
+    """
     failures = []
     for found in _of(record, "failure", "known"):
         path = record.paths[found.kind]
@@ -72,7 +75,7 @@ def _replayed(record: Record, options: PlayOptions) -> list[tuple[reports.Report
 
 
 def _violation(outcome: Outcome, finding: Finding) -> Violation | None:
-    """The finding's own, since an earlier one of its property may be accepted."""
+    """Return the very violation of the finding, since an earlier one of its property may be accepted."""
     every = outcome.violations if finding.kind.verdict == "failure" else outcome.known
     alike = (violation for violation in every if violation.property == finding.kind.property)
     return max(alike, key=lambda violation: violation.message == finding.message, default=None)

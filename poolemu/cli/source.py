@@ -144,7 +144,10 @@ def _program(options: SourceOptions) -> Program:
 def load_source(
     scenario: str | None, options: SourceOptions, accepted: Accepted | None = None
 ) -> Scenario | None:
-    """None if neither names a pool. Its warnings go to standard error, less those that are `accepted`."""
+    """Return the scenario that is named, or that the options describe, or None if there is neither.
+
+    Its warnings go to standard error, except those that are `accepted`.
+    """
     given = [
         f"--{name.replace('_', '-')}"
         for name, value in attrs.asdict(options).items()
