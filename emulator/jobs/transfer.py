@@ -1,29 +1,30 @@
 """Which files travel between the submit host and a job's sandbox, and where they land.
 
-Each function does all that it can, and returns its failures beside that.
+A failure does not stop a transfer: each function moves the files that it can, and returns the errors.
 """
 
 import posixpath
-import re
 
+from .. import journal
 from ..classads.ads import Ad
 from ..codes import Hold
 from ..messages.claims import Reason
 from ..world.files import Content, Files, make_folders
+from ..world.host import Host
 from ..world.programs import NULL
+from .jobad.transfer import URL, listed, remaps
 
 STREAMS = {"Out": "_condor_stdout", "Err": "_condor_stderr"}
-_URL = re.compile(r"[a-z][\w+.-]*://", re.I)
-Bundle = dict[str, Content]  # by path in the sandbox; a folder's ends in a slash
+Bundle = dict[str, Content]  # by path in the sandbox; the path of a folder ends in a slash
 Failures = list[OSError]
 
 
 def _listed(ad: Ad, name: str) -> list[str]:
-    return [path.strip() for path in str(ad.get(name, "")).split(",") if path.strip()]
+    return listed(str(ad.get(name, "")))
 
 
 def travels(ad: Ad, stream: str) -> bool:
-    """Whether In, Out or Err is transferred, where files are."""
+    """Whether the stream In, Out or Err is transferred, for a job that uses file transfer."""
     return ad.get(stream, NULL) != NULL and ad.get("Transfer" + stream, True) is not False
 
 
@@ -47,18 +48,18 @@ def _pack(files: Files, path: str, name: str, uid: int, bundle: Bundle, failures
 
 
 def _name_in_transit(ad: Ad, path: str) -> str:
-    """A path that ends in a slash stands for the folder's contents."""
+    """Return the name that a file has on the other side. A final slash stands for a folder's contents."""
     keeps_path = ad.get("PreserveRelativePaths") is True and not path.startswith(("/", ".."))
     return posixpath.normpath(path) if keeps_path else posixpath.basename(path)
 
 
 def pack_input(files: Files, ad: Ad, uid: int) -> tuple[Bundle, Failures]:
-    """No URL is fetched: each arrives as an empty file."""
+    """Read the job's input on the submit host. A URL is not fetched, and arrives as an empty file."""
     bundle: Bundle = {}
     failures: Failures = []
     paths = _listed(ad, "TransferInput") + [ad["In"]] * travels(ad, "In")
     for path in [ad["Cmd"]] * (ad.get("TransferExecutable") is not False) + paths:
-        if _URL.match(path):
+        if URL.match(path):
             bundle[posixpath.basename(path.rstrip("/"))] = Content()
         else:
             _pack(files, posixpath.join(ad["Iwd"], path), _name_in_transit(ad, path), uid, bundle, failures)
@@ -68,7 +69,8 @@ def pack_input(files: Files, ad: Ad, uid: int) -> tuple[Bundle, Failures]:
 def pack_output(
     files: Files, ad: Ad, scratch: str, uid: int, inputs: Bundle, failed: bool
 ) -> tuple[Bundle, Failures]:
-    """The named files, or each new or changed one at the sandbox's top. Only the streams if it `failed`."""
+    """Read the job's output from its sandbox: the streams, and the files of transfer_output_files or else
+    each new or changed file at the top. A job that `failed` returns only its streams."""
     bundle: Bundle = {}
     failures: Failures = []
     for name in dict.fromkeys(sandbox_name(ad, stream) for stream in STREAMS if travels(ad, stream)):
@@ -90,13 +92,17 @@ def pack_output(
     return bundle, failures
 
 
-def unpack(files: Files, bundle: Bundle, folder: str, uid: int, remaps: dict[str, str]) -> Failures:
-    """A remap is of a file, or of a folder above it. What is remapped to a URL is taken to arrive."""
+def remapped(name: str, targets: dict[str, str]) -> str:
+    """Return where a file goes. A remap names either the file or the top folder of its path."""
+    top, slash, rest = name.partition("/")
+    return targets.get(name) or targets.get(top, top) + slash + rest
+
+
+def unpack(files: Files, bundle: Bundle, folder: str, uid: int, targets: dict[str, str]) -> Failures:
+    """Write the files into `folder`, or where `targets` remaps them. A URL is taken to receive its file."""
     failures = []
     for name, content in bundle.items():
-        top, slash, rest = name.partition("/")
-        target = remaps.get(name) or remaps.get(top, top) + slash + rest
-        if _URL.match(target):
+        if URL.match(target := remapped(name, targets)):
             continue
         path = posixpath.join(folder, target)
         try:
@@ -110,17 +116,22 @@ def unpack(files: Files, bundle: Bundle, folder: str, uid: int, remaps: dict[str
 
 
 def output_remaps(ad: Ad) -> dict[str, str]:
-    pairs = (remap.partition("=") for remap in str(ad.get("TransferOutputRemaps", "")).split(";"))
+    """Return the job's transfer_output_remaps, with those that take the streams to Out and Err."""
     streams = {name: ad[stream] for stream, name in STREAMS.items() if stream in ad}
-    return {name.strip(): target.strip() for name, _, target in pairs if target.strip()} | streams
+    return remaps(str(ad.get("TransferOutputRemaps", ""))) | streams
 
 
 def size_of(bundle: Bundle) -> int:
     return sum(content.size for content in bundle.values())
 
 
+def record_error(host: Host, job: str, path: str, error: OSError) -> None:
+    """Record in the journal that a file of the job could not be used on this host."""
+    host.journal.add(journal.FileFailed(host.kernel.now, host.name, job, path, error.errno or 0))
+
+
 def failure(failures: Failures, output: bool, sending: bool, submit_host: str, slot: str) -> Reason | None:
-    """The hold that follows, as told by the side that was sending or receiving."""
+    """Return the reason to hold a job for these failures, worded by the side that sent or received."""
     if not failures:
         return None
     first, sides = failures[0], (f"access point {submit_host}", f"execution point {slot}")

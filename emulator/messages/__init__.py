@@ -1,4 +1,4 @@
-"""Everything that processes say to one another, and its encoding."""
+"""The messages that processes send to one another, and their encoding as bytes."""
 
 import functools
 import operator

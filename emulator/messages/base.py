@@ -1,4 +1,4 @@
-"""What every message is made of."""
+"""The base class of all messages, and the address of a process."""
 
 from typing import Literal, NamedTuple
 
@@ -8,12 +8,13 @@ Shutdown = Literal["graceful", "fast", "peaceful"]
 
 
 class Message(msgspec.Struct, array_like=True, tag=True, gc=False):
-    """A message's tag is its name: HTCondor's own for a command, and ours for a reply, which has none.
+    """A message's tag is its name. A command has HTCondor's name, and a reply has one of poolemu's.
 
-    A command with a `password` field is sent in the security session of that claim id, if not empty.
+    If a command has a `password` field that is not empty, it is sent in the security session of that
+    claim id.
     """
 
 
 class Address(NamedTuple):
     host: str
-    service: str  # a daemon's kind, and after a # what tells one of that kind from another
+    service: str  # the kind of daemon, as in "schedd", or the kind and a label, as in "starter#slot1"

@@ -1,5 +1,8 @@
-"""Messages about a claim and the job that runs on it: schedd and shadow on one side, startd and starter on
-the other. A claim id is also the match password."""
+"""Messages about a claim and the job that runs on it.
+
+They pass between the schedd or the shadow on the submit host, and the startd or the starter on the execute
+host. A claim id also serves as the match password.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -7,17 +10,17 @@ from ..classads.ads import Ad, Value
 from .base import Address, Message
 from .content import Content
 
-# Of what a starter measures, the part that moves with the CPU clock.
+# The attributes of a starter's report that change whenever the job uses the CPU.
 CPU_USE = ("RemoteUserCpu", "CpusUsage")
 
 
 def startd_of(claim_id: str) -> Address:
-    """A claim id is its startd's host and service, and a number."""
+    """Return the startd's address, which is the first two words of a claim id."""
     return Address(*claim_id.split()[:2])
 
 
 class Reason(NamedTuple):
-    """Why a job stopped. Codes from 1 to 999 hold it; see `codes.holds`."""
+    """Why a job stopped. A code from 1 to 999 puts the job on hold; see `codes.holds`."""
 
     text: str
     code: int
@@ -39,7 +42,7 @@ class ClaimReply(Message, tag="REQUEST_CLAIM_REPLY"):
 
 
 class ReleaseClaim(Message, tag="RELEASE_CLAIM"):
-    """In either direction."""
+    """The schedd and the startd may each send this to end a claim."""
 
     claim_id: str
     password: str
@@ -101,9 +104,9 @@ class GetJobInfo(Message, tag="GET_JOB_INFO"):
 
 
 class JobInfo(Message, tag="GET_JOB_INFO_REPLY"):
-    """The job's ad came with the activation; this is what only the shadow knows."""
+    """What the starter needs to know of the submit host. The job's ad came with ACTIVATE_CLAIM."""
 
-    host: str  # its full name
+    host: str  # the submit host's full name
     uid_domain: str
     filesystem_domain: str
     uid: int
@@ -115,7 +118,7 @@ class FetchInput(Message, tag="FILETRANS_UPLOAD"):
 
 
 class InputFiles(Message, tag="FILETRANS_UPLOAD_DATA"):
-    files: dict[str, Content]  # by path in the sandbox; a folder's ends in a slash
+    files: dict[str, Content]  # by path in the sandbox; the path of a folder ends in a slash
     failure: Reason | None = None
 
 
@@ -138,14 +141,14 @@ class JobUpdate(Message, tag="REGISTER_JOB_INFO"):
 
     attributes: Ad
     suspended: bool
-    max_interval_s: int  # the next comes within this
+    max_interval_s: int  # the next report comes within this time
 
 
 class StarterError(Message, tag="ULOG"):
     """The starter gives up on the job."""
 
     reason: Reason
-    status: int | None = None  # the program's, if it ran to its end
+    status: int | None = None  # the program's exit status, if it ran to its end
 
 
 class JobExit(Message, tag="JOB_EXIT"):
@@ -163,7 +166,7 @@ class VacateClaims(Message, tag="VACATE_ALL_CLAIMS"):
     """Answered with ACK."""
 
     fast: bool = False
-    slot: str = ""  # a slot's Name; empty for all
+    slot: str = ""  # a slot's Name, or empty for all slots
 
 
 class DrainJobs(Message, tag="DRAIN_JOBS"):

@@ -4,7 +4,7 @@ import msgspec
 
 
 class Content(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A declared file has a size and no data, so that a gigabyte of input costs no memory."""
+    """A file that a scenario declares has a size but no data, so a gigabyte of input costs no memory."""
 
     data: bytes = b""
     size: int = 0

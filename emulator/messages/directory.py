@@ -18,19 +18,19 @@ def patch(ad: Ad, change: Ad) -> None:
 
 
 class UpdateStartdAd(Message, tag="UPDATE_STARTD_AD"):
-    """All of one startd's slots, on a connection that it keeps open.
+    """A startd advertises all its slots, on a connection that it keeps open.
 
     The first update on a connection has whole ads. Later ones have only what changed, with None for an
-    attribute that is gone, and refresh every slot of the startd, named or not.
+    attribute that is gone. Each update keeps all the startd's slots from expiring, even those that it omits.
     """
 
     slots: dict[str, Ad]  # by Name
-    claim_ids: dict[str, str]  # private: what a match with that slot is given; empty if there is none
+    claim_ids: dict[str, str]  # private: the claim id that a match with each slot gets, or empty
     gone: list[str]
 
 
 class InvalidateStartdAds(Message, tag="INVALIDATE_STARTD_ADS"):
-    """Forget every slot of the sender's host."""
+    """The collector is to forget every slot of the sender's host."""
 
 
 class UpdateScheddAd(Message, tag="UPDATE_SCHEDD_AD"):
@@ -42,7 +42,7 @@ class UpdateScheddAd(Message, tag="UPDATE_SCHEDD_AD"):
 
 
 class InvalidateScheddAds(Message, tag="INVALIDATE_SCHEDD_ADS"):
-    """Forget the schedd of the sender's host, and its submitters."""
+    """The collector is to forget the schedd of the sender's host, and its submitters."""
 
 
 class UpdateMasterAd(Message, tag="UPDATE_MASTER_AD"):
@@ -50,7 +50,7 @@ class UpdateMasterAd(Message, tag="UPDATE_MASTER_AD"):
 
 
 class InvalidateMasterAds(Message, tag="INVALIDATE_MASTER_ADS"):
-    """Forget the master of the sender's host."""
+    """The collector is to forget the master of the sender's host."""
 
 
 class QueryAds(Message, tag="QUERY_ADS"):
@@ -67,20 +67,20 @@ class QueryChanges(Message, tag="QUERY_STARTD_PVT_ADS"):
 
 
 class Changes(Message, tag="QUERY_STARTD_PVT_ADS_REPLY"):
-    """What changed since the last answer, if that was on this connection; otherwise everything.
+    """The ads that changed since the last answer on this connection. The first answer has every ad.
 
-    `gone` comes first: a slot that is in both was replaced by a whole ad.
+    Apply `gone` before `slots`: a slot that is in both was replaced by a whole ad.
     """
 
     gone: list[str]
     slots: dict[str, Ad]  # as in UPDATE_STARTD_AD
     claim_ids: dict[str, str]
-    submitters: dict[str, list[Ad]] | None  # all of them by their schedd's host, or None if as before
-    whole: bool = False  # forget all that came before
+    submitters: dict[str, list[Ad]] | None  # every submitter by its schedd's host, or None if unchanged
+    whole: bool = False  # if true, the receiver forgets all earlier answers
 
 
 class Reschedule(Message, tag="RESCHEDULE"):
-    """To the negotiator: start a cycle as soon as its limits allow. To a schedd: ask the negotiator so."""
+    """Asks the negotiator to start a cycle as soon as its limits allow. A schedd passes it on."""
 
 
 class Negotiate(Message, tag="NEGOTIATE"):
@@ -150,4 +150,4 @@ class Restart(Message, tag="RESTART"):
 
 
 class Reconfig(Message, tag="DC_RECONFIG_FULL"):
-    """To the master, which passes it on."""
+    """Asks the master to have all its daemons read their config again."""

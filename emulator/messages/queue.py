@@ -1,4 +1,4 @@
-"""Messages between the schedd and its clients: commands and shadows. A job id is "cluster.proc"."""
+"""Messages between the schedd and its clients, which are commands and shadows. A job id is "cluster.proc"."""
 
 from typing import Literal
 
@@ -61,8 +61,11 @@ class ActOnJobs(Message, tag="ACT_ON_JOBS"):
 
 
 class ActOnJobsResult(Message, tag="ACT_ON_JOBS_RESULT"):
-    """What would happen. A job that is named only by cluster, owner or constraint, and whose status does
-    not suit the action, is left out. If nothing would succeed, the exchange ends here."""
+    """What the action would do to each job.
+
+    A job that is named only by cluster, owner or constraint, and whose status does not suit the action,
+    is left out. If nothing would succeed, the exchange ends here.
+    """
 
     results: dict[str, ActionResult]
 
@@ -78,7 +81,7 @@ class ActOnJobsDone(Message, tag="ACT_ON_JOBS_DONE"):
 class EditJobs(Message, tag="SET_ATTRIBUTE"):
     selection: Selection
     attributes: Ad
-    forward: bool = False  # to the shadows of those that run
+    forward: bool = False  # whether the shadows of running jobs get the change too
 
 
 class JobsEdited(Message, tag="SET_ATTRIBUTE_REPLY"):
@@ -87,7 +90,7 @@ class JobsEdited(Message, tag="SET_ATTRIBUTE_REPLY"):
 
 
 class UpdateJob(Message, tag="QMGMT_WRITE_CMD"):
-    """From a shadow: the attributes that it has changed."""
+    """A shadow sends the attributes of its job that it has changed."""
 
     job: str
     attributes: Ad

@@ -1,5 +1,8 @@
-"""When the shadow asks its job's periodic policy: at each report of the starter, and every
-PERIODIC_EXPR_INTERVAL after the last. Polls whose answer is known are left out."""
+"""The shadow's polls of its job's periodic policy.
+
+The shadow evaluates the policy at each report of the starter, and every PERIODIC_EXPR_INTERVAL after the
+last report. The emulator skips the polls whose answer cannot have changed.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,13 +13,13 @@ from ...classads.foresight import until_poll_s
 from ...jobs.policy import Decision, JobPolicy
 from ...messages.claims import CPU_USE
 from ...world.process import NO_TIMER, Process
-from .run import Run
+from .run import RunAccounts
 
 _CPU_USE = (*CPU_USE, "CumulativeRemoteUserCpu")
 
 
 class Polls:
-    def __init__(self, shadow: Process, run: Run, obey: Callable[[Decision], Any]) -> None:
+    def __init__(self, shadow: Process, run: RunAccounts, obey: Callable[[Decision], Any]) -> None:
         self._shadow, self._run, self._obey = shadow, run, obey
         self._policy = shadow.config.derived(JobPolicy)
         self._interval_s = shadow.config.int("PERIODIC_EXPR_INTERVAL")
@@ -36,13 +39,13 @@ class Polls:
         return self._interval_s > 0 and self._policy.concerns(self._run.ad)
 
     def forget(self) -> None:
-        """The ad or the clock has changed."""
+        """Stop skipping polls, because the ad or the clock has changed."""
         self._quiet_until, self._reads_cpu = -math.inf, None
         if self._matter():
             self._plan_next()
 
     def cpu_moved(self) -> None:
-        """The job's CPU time has changed, and nothing else."""
+        """Only the job's CPU time has changed: stop skipping polls if the policy reads it."""
         if self._reads_cpu is None:
             ad = self._run.ad
             reached = (found for _, rule in self._policy.rules(ad) for found in references(rule.value, ad))

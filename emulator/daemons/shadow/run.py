@@ -1,4 +1,5 @@
-"""The shadow's copy of the job's ad, with what it has yet to tell the schedd, and the user log's events."""
+"""The accounts of one run: the shadow's copy of the job's ad, the changes that the schedd has yet to hear
+of, and the events of the user log."""
 
 from typing import Any
 
@@ -10,7 +11,7 @@ from ...messages.claims import CPU_USE, Reason
 from ...world.host import Host
 
 
-class Run:
+class RunAccounts:
     def __init__(self, host: Host, job: str, ad: Ad) -> None:
         self._host, self.job, self.ad = host, job, ad
         self.slot: str = ad["RemoteHost"]
@@ -32,12 +33,12 @@ class Run:
         log_event(self._host, self.job, self.ad, code, data)
 
     def for_policy(self) -> Ad:
-        """The queue learns a run's length when it ends, but the policy sees it grow."""
+        """Return the ad as the job's policy sees it, with a RemoteWallClockTime that includes this run."""
         since = number(self.ad.get("ShadowBday"))
         return {**self.ad, "RemoteWallClockTime": f"{MARK}{self._ran_before_s} + time() - {since})/"}
 
     def set_reason(self, kind: str, reason: Reason) -> None:
-        """`kind` is Hold or Vacate."""
+        """Set HoldReason or VacateReason, as `kind` says, with its code and subcode."""
         names = (f"{kind}Reason", f"{kind}ReasonCode", f"{kind}ReasonSubCode")
         self.set(**dict(zip(names, (string(reason.text), int(reason.code), reason.subcode), strict=True)))
 
@@ -59,7 +60,7 @@ class Run:
         )
 
     def measured(self, attributes: Ad) -> bool:
-        """Take in what the starter measured. True if there is news other than of its CPU."""
+        """Take in what the starter measured. Return True if anything but the use of CPU has changed."""
         news = {name: value for name, value in attributes.items() if self.ad.get(name) != value}
         if (more_s := news.get("RemoteUserCpu", 0) - number(self.ad.get("RemoteUserCpu"))) > 0:
             self.add("CumulativeRemoteUserCpu", more_s)

@@ -18,17 +18,18 @@ def full_path(folder: str, path: str) -> str:
 
 
 def listed(text: str) -> list[str]:
-    """The names in a list of files, which only commas separate."""
+    """Split a list of files. Only commas separate the names, which may contain spaces."""
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def remaps(text: str) -> dict[str, str]:
+    """Parse transfer_output_remaps, which has the form "name = target; name = target"."""
     pairs = (remap.partition("=") for remap in text.split(";"))
     return {name.strip(): target.strip() for name, _, target in pairs if target.strip()}
 
 
 def paths(commands: Commands, cwd: str, in_container: bool = False) -> Ad:
-    """The executable is found from where the command runs, and all else from the job's initial folder."""
+    """Return the job's paths. The executable is relative to `cwd`, and all others to initialdir."""
     iwd = full_path(cwd, commands.text("initialdir")) if "initialdir" in commands else cwd
     ad: Ad = {"Iwd": iwd}
     if "shell" in commands:

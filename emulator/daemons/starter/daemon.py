@@ -1,0 +1,271 @@
+"""The starter runs one job on one slot as the right user, and brings the job's files in and out.
+
+A starter that is cut off from its shadow keeps the job, and the job's result, until the lease runs out. Like
+the recorded version, it does not exit by itself when it has failed to start the program.
+
+Left out: what a container changes for its job, hooks, chirp, deferral, checkpoints and disk limits.
+"""
+
+import math
+import signal
+from typing import Any, ClassVar
+
+from ... import codes, journal
+from ...classads.ads import Ad
+from ...codes import Hold
+from ...jobs.account import SubmitSide, account_for
+from ...messages import Address, Message, claims
+from ...messages.claims import Reason
+from ...world.host import Host
+from ...world.network import Connection
+from ...world.process import NO_TIMER, Process
+from ...world.programs import Launch
+from ..core import states
+from ..core.daemon import Daemon
+from .link import ShadowLink
+from .monitor import Monitor
+from .sandbox import Sandbox
+
+INPUT_TRANSFER_S = 1  # as in the recordings, whatever the size of the input
+CLEANUP_S = 1 / 64
+
+PREPARING, RUNNING, SUSPENDED, STUCK = "Preparing", "Running", "Suspended", "Stuck"
+VACATING, HOLDING = "Vacating", "Holding"
+TRANSFERRING, REPORTING, LEAVING = "Transferring", "Reporting", "Leaving"
+_PARTED = (STUCK, HOLDING, LEAVING)  # the starter has said its last word to the shadow
+
+
+class Starter(Daemon):
+    kind = "starter"
+    parts: ClassVar[dict[str, type]] = {"link": ShadowLink}
+    sandbox: Sandbox
+
+    def __init__(
+        self, host: Host, label: str, parent: Process, shadow: Connection, ad: Ad, slot: Ad, claim_id: str
+    ) -> None:
+        super().__init__(host, label, parent)
+        self.ad, self._slot, self._claim_id = ad, slot, claim_id
+        self.job = host.names.job_name(ad)
+        self.state = PREPARING
+        self.link = ShadowLink(self, shadow)
+        self.monitor = Monitor(self)
+        self._status = 0  # the program's exit code, or minus its signal, once it has ended
+        self._evicted = self._hurried = False
+        self._reason: Reason | None = None  # for the eviction
+        self._unreadable: Reason | None = None  # why some of the output could not be sent
+        self._timer = NO_TIMER
+
+    @property
+    def address(self) -> Address:
+        return Address(self.host.name, f"starter#{self.label}")
+
+    def move(self, new: str) -> None:
+        if new != self.state:
+            states.check_move(states.STARTER_MOVES, f"the starter of {self.job}", self.state, new)
+            self.state = new
+
+    def start(self) -> None:
+        self.link.listen()
+        self.link.send(claims.GetJobInfo())
+
+    def died(self) -> None:
+        self._timer.cancel()
+        self.link.close()
+        self.monitor.close()
+        if hasattr(self, "sandbox"):
+            self.sandbox.remove()
+
+    def parent_died(self) -> None:
+        self.kill()
+
+    def hear(self, connection: Connection, message: Message) -> None:
+        """Take the shadow's answer to the starter's last call."""
+        match message:
+            case claims.JobInfo() if self.state == PREPARING:
+                self._prepare(message)
+            case claims.InputFiles() if self.state == PREPARING:
+                self._take_input(message)
+            case claims.OutputReceived() if self.state == TRANSFERRING:
+                self._output_taken(message.failure)
+            case claims.JobExitReply() if self.state == REPORTING:
+                self.leave()
+
+    # Before the program starts
+
+    def _prepare(self, info: claims.JobInfo) -> None:
+        host = self.host
+        submit = SubmitSide(info.host, info.uid_domain, info.uid)
+        account = account_for(self.ad, submit, self.config, host.uid_domain, host.users, self.label)
+        if account.uid is None:
+            text = f'ERROR: Uid for "{account.user}" not found in passwd file and SOFT_UID_DOMAIN is False'
+            self.note(text, self.job)
+            host.journal.add(journal.AccountMissing(self.now, host.name, account.user, self.job))
+            self.fail(Reason("Starter failed to initialize", Hold.StarterError))
+            return
+        self.link.transfer_key = info.transfer_key
+        self.sandbox = Sandbox(host, self.ad, info, account.uid, (self.link.submit_host, self._slot["Name"]))
+        if problem := self.sandbox.create():
+            self.fail(problem)
+        elif self.sandbox.transfers:
+            self.link.send(claims.FetchInput(info.transfer_key))
+        else:
+            self._spawn()
+
+    def _take_input(self, message: claims.InputFiles) -> None:
+        if failure := self.sandbox.take_input(message):
+            self._timer = self.after(INPUT_TRANSFER_S, self.fail, failure)
+        else:
+            self._timer = self.after(INPUT_TRANSFER_S, self._spawn)
+
+    def _spawn(self) -> None:
+        sandbox = self.sandbox
+        if problem := sandbox.open_streams():
+            self.cannot_start(problem)
+            return
+        self.link.send(claims.BeginExecution(sandbox.scratch))
+        limited = self.config.text("CGROUP_MEMORY_LIMIT_POLICY").lower() in ("hard", "soft")
+        launch = Launch(
+            self.job, self.ad, self._slot, sandbox.executable(), sandbox.cwd, sandbox.scratch,
+            sandbox.stream("In"), sandbox.stream("Out"), sandbox.stream("Err"), sandbox.uid,
+            self._on_exit, self._slot["Memory"] if limited else math.inf,
+        )  # fmt: skip
+        try:
+            if not sandbox.transfers:
+                self.host.files.enter(sandbox.cwd, sandbox.uid)
+            self.monitor.launch(launch, sandbox.disk_kib())
+        except OSError as error:
+            sandbox.record_error(launch.executable, error)
+            text = f"Failed to execute '{launch.executable}': (errno={error.errno}: '{error.strerror}')"
+            self.cannot_start(Reason(text, Hold.FailedToCreateProcess, error.errno or 0))
+            return
+        self.move(SUSPENDED if self.monitor.suspended else RUNNING)
+
+    def cannot_start(self, reason: Reason) -> None:
+        self.report_error(reason)
+        self.move(STUCK)
+
+    def report_error(self, reason: Reason, status: int | None = None) -> None:
+        """Tell the shadow that the starter gives up on the job."""
+        self.note(reason.text, self.job)
+        self.link.send(claims.StarterError(reason, status))
+
+    def fail(self, reason: Reason, status: int | None = None) -> None:
+        self.report_error(reason, status)
+        self.leave()
+
+    # The startd's orders
+
+    def signalled(self, name: str, *args: Any) -> Any:
+        """The startd sends "suspend" with True or False, and "vacate" with `soft` and a reason."""
+        if name == "vacate":
+            self._vacate(*args)
+        else:
+            self._suspend(*args)
+
+    def _suspend(self, suspended: bool) -> None:
+        if self.state in (TRANSFERRING, REPORTING, LEAVING) or suspended == self.monitor.suspended:
+            return
+        self.monitor.suspend(suspended)
+        if self.state in (RUNNING, SUSPENDED):
+            self.move(SUSPENDED if suspended else RUNNING)
+
+    def _vacate(self, soft: bool, reason: Reason | None) -> None:
+        if self.state in (STUCK, LEAVING):
+            return
+        if self.state in (TRANSFERRING, REPORTING):
+            if not soft and not self.link.open:
+                self.leave()
+            return
+        already, self._evicted, self._hurried = self._evicted, True, not soft
+        self._reason = reason or self._reason
+        if self.state != HOLDING:
+            holds = reason is not None and codes.holds(reason.code, reason.subcode)
+            if reason is not None and holds:
+                self.report_error(reason)
+            self.move(HOLDING if holds else VACATING)
+        if not self.monitor.began:
+            self._timer.cancel()
+            self._reaped(-signal.SIGTERM, False)
+        elif not (soft and already):
+            named = signal.Signals.__members__.get(str(self.ad.get("KillSig")), signal.SIGTERM)
+            if self.monitor.suspended:
+                self.monitor.signal(signal.SIGCONT)
+            self.monitor.signal(named if soft else signal.SIGKILL)
+
+    # After the program ends
+
+    def _on_exit(self, status: int, out_of_memory: bool) -> None:
+        self.post(self._reaped, status, out_of_memory)
+
+    def _reaped(self, status: int, out_of_memory: bool) -> None:
+        if self.state == LEAVING:
+            return
+        self._status = status
+        self.monitor.ended()
+        if self.state == HOLDING or (self._hurried and not self.link.open):
+            self.monitor.announce_end()
+            self.leave()
+        elif out_of_memory and not self._evicted:
+            self.move(REPORTING)
+            self.link.until_done(self._report_out_of_memory)
+        elif self._returns_files():
+            self.move(TRANSFERRING)
+            self.link.until_done(self._send_output)
+        else:
+            self.move(REPORTING)
+            self.link.until_done(self._report_exit)
+
+    def _returns_files(self) -> bool:
+        return not self._evicted and self.sandbox.transfers
+
+    def _report_out_of_memory(self) -> None:
+        limit_mib = self.monitor.limit_mib
+        self.monitor.update_at_limit()
+        self.monitor.announce_end()
+        text = (
+            f"Job has gone over cgroup memory limit of {limit_mib} megabytes. Last measured usage: "
+            f"{limit_mib} megabytes.  Consider resubmitting with a higher request_memory."
+        )
+        self.fail(Reason(text, Hold.JobOutOfResources, codes.OUT_OF_MEMORY_SUBCODE))
+
+    def _send_output(self) -> None:
+        files, self._unreadable = self.sandbox.output(self._status)
+        self.link.send(claims.OutputFiles(self.link.transfer_key, files, self._unreadable))
+
+    def _output_taken(self, failure: Reason | None) -> None:
+        if failure := self._unreadable or failure:
+            self.monitor.announce_end()
+            self.fail(failure, self._status)
+        else:
+            self.move(REPORTING)
+            self.link.until_done(self._report_exit)
+
+    def _report_exit(self) -> None:
+        self.monitor.announce_end()
+        self.link.send(claims.JobExit(self._status, self.monitor.measure(), self._evicted, self._reason))
+
+    def leave(self, status: int = 0) -> None:
+        """Hang up on the shadow, clean up, and exit with `status`."""
+        self.move(LEAVING)
+        self.link.close()
+        self.monitor.stop_reporting()
+        self._timer.cancel()
+        self._timer = self.after(CLEANUP_S, self.exit, status)
+
+    # The lease
+
+    def knows_claim(self, claim_id: str) -> bool:
+        return claim_id == self._claim_id
+
+    def outlasts_shadow(self) -> bool:
+        """Whether the starter waits out the lease when it loses its shadow, instead of exiting."""
+        return self.monitor.began or self.state in _PARTED
+
+    def accepts_reconnect(self) -> bool:
+        return self.monitor.began and self.state not in _PARTED
+
+    def lease_expired(self) -> None:
+        self.note("No reconnect from shadow before the lease expired, aborting job execution!", self.job)
+        self.monitor.announce_end()
+        self.leave(codes.STARTER_LOST_SHADOW)
+        self.monitor.signal(signal.SIGKILL)
