@@ -39,6 +39,7 @@ def with_diagrams(text):
             diagram(states.JOB_MOVES, codes.STATUS_NAMES.get),
             diagram(states.SLOT_MOVES),
             diagram(states.CLAIM_MOVES),
+            diagram(states.STARTER_MOVES),
         ]
     )
     return _BLOCK.sub(lambda block: f"```mermaid\nstateDiagram-v2\n{next(drawn)}```", text)

@@ -26,7 +26,7 @@ class ExecFailureEvicts(Starter):
             f"The child exited with status {EXECFAILED} (EXECFAILED), which hides this: {reason.text}",
             self.job,
         )
-        self.shadow.send(
+        self.link.send(
             claims.JobExit(EXECFAILED, {}, True, Reason("Job was not checkpointed.", Hold.JobShouldRequeue))
         )
         self.leave()
@@ -35,7 +35,7 @@ class ExecFailureEvicts(Starter):
 class OutputFailureRequeues(Starter):
     def cannot_start(self, reason: Reason) -> None:
         if reason.code == Hold.UnableToOpenOutput:
-            self.shadow.send(claims.BeginExecution(self.scratch))
+            self.link.send(claims.BeginExecution(self.sandbox.scratch))
             self.fail(reason)
         else:
             super().cannot_start(reason)

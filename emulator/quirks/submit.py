@@ -2,6 +2,7 @@
 
 from ..codes import Hold
 from ..daemons.shadow import Shadow
+from ..daemons.shadow.link import StarterLink
 from ..messages import Address, claims, directory
 from ..world.network import BROKEN_PIPE
 from ..world.process import ConnectionLost
@@ -28,21 +29,26 @@ class JoinRevokesTransfers(Shadow):
             self.note(
                 f"{joined[0]} joined the pool during this run, which revoked its transfer key", self.run.job
             )
-            self.transfer_key += "+"
+            self.files.transfer_key += "+"
         super().take_output(message)
 
 
 class NoTerminateEvent(Shadow):
     def log_termination(self) -> None:
-        if self.starter is not None and self.starter.ended == BROKEN_PIPE:
+        if self.link.starter is not None and self.link.starter.ended == BROKEN_PIPE:
             self.note("Could not answer the starter's job-exit call", self.run.job)
         else:
             super().log_termination()
 
 
-class StaleLease(Shadow):
+class _LinkWithStaleLease(StarterLink):
     def renew_lease(self) -> None:
         pass
+
+
+class StaleLease(Shadow):
+    def new_link(self, startd: Address, claim_id: str) -> StarterLink:
+        return _LinkWithStaleLease(self, startd, claim_id)
 
 
 QUIRKS = {

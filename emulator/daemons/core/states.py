@@ -1,4 +1,4 @@
-"""Every move that a job, a slot and a schedd's claim can make, with its usual cause.
+"""Every move that a job, a slot, a schedd's claim and a starter can make, with its usual cause.
 
 The daemons check each of their moves here, and the manual's diagrams are drawn from these tables.
 """
@@ -74,6 +74,30 @@ CLAIM_MOVES: dict[str, dict[str, str]] = {
     "claimed": {"active": "a shadow starts", "gone": "no job fits"},
     "active": {"claimed": "the shadow exits", "gone": "the startd ends it"},
     "gone": {},
+}
+
+_EVICTED = {"Vacating": "the startd evicts the job", "Holding": "WANT_HOLD"}
+_PROGRAM_ENDED = {
+    "Transferring": "the program ends",
+    "Reporting": "it ends with no files to send",
+    "Leaving": "the lease expires",
+}
+STARTER_MOVES: dict[str, dict[str, str]] = {
+    "Preparing": {
+        "Running": "the program starts",
+        "Suspended": "it starts on a suspended slot",
+        "Stuck": "the program cannot start",
+        **_EVICTED,
+        "Leaving": "no account, sandbox, input or shadow",
+    },
+    "Running": {"Suspended": "SUSPEND", **_EVICTED, **_PROGRAM_ENDED},
+    "Suspended": {"Running": "CONTINUE", **_EVICTED, **_PROGRAM_ENDED},
+    "Vacating": {"Holding": "WANT_HOLD", "Reporting": "the program ends", "Leaving": "no shadow is left"},
+    "Holding": {"Leaving": "the program ends"},
+    "Stuck": {"Leaving": "the lease expires"},
+    "Transferring": {"Reporting": "the output arrives", "Leaving": "the transfer fails"},
+    "Reporting": {"Leaving": "the shadow answers"},
+    "Leaving": {},
 }
 
 
