@@ -201,8 +201,13 @@ class RealProgram:
         self._measured.cores = self._cpu_s / max(self._real_s, _LEAST_REAL_S)
 
     def memory_mib(self) -> float:
+        """Measure the program's memory. No cgroup holds a real program, so it is killed here if over."""
         self._measure()
-        return max(self._memory_mib, self._least_mib)
+        used_mib = max(self._memory_mib, self._least_mib)
+        if used_mib > self._launch.memory_limit_mib and self._measured.status is None:
+            self._measured.killed = True
+            self._end(-signal.SIGKILL, out_of_memory=True)
+        return used_mib
 
     def cores(self) -> float:
         """Return how many cores the program kept busy, as last measured."""
@@ -234,7 +239,7 @@ class RealProgram:
             self._real_s += real_now - self._real_since
         self._since, self._real_since = now if running else None, real_now
 
-    def _end(self, status: int) -> None:
+    def _end(self, status: int, out_of_memory: bool = False) -> None:
         host, launch, measured = self._host, self._launch, self._measured
         if measured.status is not None:
             return
@@ -244,9 +249,9 @@ class RealProgram:
         self._take_cpu(self._children.cpu_s.pop(self._process.pid, 0))
         measured.status = status
         measured.creates = tuple(name for name in self._sandbox_files() if name not in self._before)
-        host.journal.add(
-            journal.ProgramExited(
-                host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, {}
-            )
-        )
-        launch.on_exit(status)
+        exited = journal.ProgramExited(
+            host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, {},
+            out_of_memory,
+        )  # fmt: skip
+        host.journal.add(exited)
+        launch.on_exit(exited)

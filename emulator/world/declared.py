@@ -130,17 +130,9 @@ class DeclaredProgram:
     def _end(self, status: int, written: dict[str, bytes], out_of_memory: bool = False) -> None:
         self._ran_s, self._since, self._over = self._elapsed_s(), None, True
         host, launch = self._host, self._launch
-        host.journal.add(
-            journal.ProgramExited(
-                host.kernel.now,
-                host.name,
-                launch.job,
-                status,
-                launch.cwd,
-                launch.stdout,
-                launch.stderr,
-                written,
-                out_of_memory,
-            )
-        )
-        launch.on_exit(status)
+        exited = journal.ProgramExited(
+            host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, written,
+            out_of_memory,
+        )  # fmt: skip
+        host.journal.add(exited)
+        launch.on_exit(exited)

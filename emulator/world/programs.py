@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import attrs
 
+from .. import journal
 from ..classads.ads import Ad
 from ..spec import Program
 
@@ -28,7 +29,7 @@ class Launch:
     stdout: str
     stderr: str
     uid: int
-    on_exit: Callable[[int], None]  # with the exit code, or minus the signal
+    on_exit: Callable[[journal.ProgramExited], None]
     memory_limit_mib: float = math.inf  # past which the kernel kills the program
 
 

@@ -95,7 +95,11 @@ class Shadow(Process):
         match message:
             case claims.GetJobInfo():
                 info = claims.JobInfo(
-                    host.fqdn, host.uid_domain, host.filesystem_domain, self.files.uid, self.files.transfer_key
+                    host.fqdn,
+                    host.uid_domain,
+                    host.filesystem_domain,
+                    self.files.uid,
+                    self.files.transfer_key,
                 )
                 self.link.reply(info)
             case claims.FetchInput():

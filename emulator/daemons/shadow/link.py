@@ -120,7 +120,9 @@ class StarterLink:
             return self._shadow.give_up(Reason(text, Hold.ReconnectFailed))
         growth = self._shadow.config.float("RECONNECT_BACKOFF_FACTOR") ** min(self._attempts + 2, 32)
         delay_s = (
-            min(math.ceil(growth), self._shadow.config.interval("RECONNECT_BACKOFF_CEILING")) if self._attempts else 0
+            min(math.ceil(growth), self._shadow.config.interval("RECONNECT_BACKOFF_CEILING"))
+            if self._attempts
+            else 0
         )
         self._attempts += 1
         self._retry = self._shadow.after(min(delay_s, left_s), self._reconnect)
@@ -130,7 +132,9 @@ class StarterLink:
         run = self._run
         locate = claims.LocateStarter(self._claim_id, self._password, run.ad["GlobalJobId"])
         try:
-            starter = (await self._shadow.call(self._startd, locate, claims.StarterLocated, STARTD_TIMEOUT_S)).starter
+            starter = (
+                await self._shadow.call(self._startd, locate, claims.StarterLocated, STARTD_TIMEOUT_S)
+            ).starter
             if starter is None:
                 self.job_done = True
                 await self._shadow.give_up(Reason("Job not found at execution machine", Hold.ReconnectFailed))
@@ -160,7 +164,9 @@ class StarterLink:
             if attempt:
                 await self._shadow.sleep(DEACTIVATION_PAUSE_S)
             try:
-                reply = await self._shadow.call(self._startd, message, claims.DeactivateReply, STARTD_TIMEOUT_S)
+                reply = await self._shadow.call(
+                    self._startd, message, claims.DeactivateReply, STARTD_TIMEOUT_S
+                )
             except ConnectionLost as lost:
                 self._shadow.note(f"Could not send DEACTIVATE_CLAIM to the startd: {lost}", self._run.job)
                 continue

@@ -194,8 +194,8 @@ class Starter(Daemon):
 
     # After the program ends
 
-    def _on_exit(self, status: int, out_of_memory: bool) -> None:
-        self.post(self._reaped, status, out_of_memory)
+    def _on_exit(self, exited: journal.ProgramExited) -> None:
+        self.post(self._reaped, exited.status, exited.out_of_memory)
 
     def _reaped(self, status: int, out_of_memory: bool) -> None:
         if self.state == LEAVING:
