@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..emulator import journal, quirks
+from ..emulator.daemons.core import kinds
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from ..emulator.world.files import Access, Guard
@@ -72,9 +73,7 @@ class PermissionDenied(Fault, name="permission-denied"):
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
         commands = (
-            draws.fields(
-                host=draws.host_names(scenario, role), command=_commands_of(*draws.DAEMONS_BY_ROLE[role])
-            )
+            draws.fields(host=draws.host_names(scenario, role), command=_commands_of(*kinds.of_role(role)))
             for role in ("execute", "submit", "manager")
         )
         return draws.st().one_of(*commands, _places(scenario))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..emulator.daemons.core.kinds import KINDS, of_role
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from . import draws
@@ -14,12 +15,14 @@ from .base import Fault, hooked
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-Daemon = Literal["master", "collector", "negotiator", "schedd", "shadow", "startd", "starter"]
+    Daemon = str
+else:
+    Daemon = Literal[tuple(KINDS)]
 
 
 def _check_runs(host: str, daemon: str | None, scenario: PoolSpec) -> None:
     roles = next(spec.roles for spec in scenario.hosts if spec.name == host)
-    kinds = ["master", *(kind for role in roles for kind in draws.DAEMONS_BY_ROLE[role])]
+    kinds = ["master", *(kind for role in roles for kind in of_role(role))]
     if daemon not in (None, *kinds):
         raise ValueError(f"{host} runs no {daemon}; it runs: {', '.join(kinds)}")
 

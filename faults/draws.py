@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from ..emulator import messages
-from ..emulator.spec import HostSpec, PoolSpec
+from ..emulator.daemons.core.kinds import KINDS
+from ..emulator.spec import PoolSpec
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -13,11 +14,6 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 T = TypeVar("T")
-DAEMONS_BY_ROLE = {
-    "submit": ("schedd", "shadow"),
-    "execute": ("starter", "startd"),
-    "manager": ("negotiator", "collector"),
-}
 
 
 class _Strategies(Protocol):
@@ -63,18 +59,11 @@ def daemons(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
     """Draw a host and a daemon that it runs. All kinds of daemon are equally likely."""
     return st().one_of(
         *(
-            fields(host=host_names(scenario, role), daemon=[daemon])
-            for role, kinds in DAEMONS_BY_ROLE.items()
-            for daemon in kinds
+            fields(host=host_names(scenario, kind.role), daemon=[kind.name])
+            for kind in KINDS.values()
+            if kind.role is not None
         )
     )
-
-
-def standing_daemons(host: HostSpec) -> list[str]:
-    """Return the daemons that the host's master keeps running."""
-    return [
-        kind for role in host.roles for kind in DAEMONS_BY_ROLE[role] if kind not in ("shadow", "starter")
-    ]
 
 
 def _named(*prefixes: str) -> list[str]:

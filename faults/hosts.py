@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
+from ..emulator.daemons.core import kinds
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from . import draws
@@ -36,7 +37,7 @@ class NodeJoin(Fault, name="node-join"):
         elif not masters:
             self.took_effect(f"the master on {self.host} was started")
             host.spawn("master", None)
-        elif not all(host.find(daemon) for daemon in draws.standing_daemons(host.spec)):
+        elif not all(host.find(daemon) for daemon in kinds.standing_on(host.spec.roles)):
             self.took_effect(f"the daemons on {self.host} were turned on")
             masters[0].signal("on")
 

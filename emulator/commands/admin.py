@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from .. import codes
+from ..daemons.core.kinds import STANDING
 from ..messages import Message, Shutdown, claims, directory
 from .options import Arguments, Option
 from .tool import CommandBody, Contact, Failure, Tool
 
 _TARGETS = (Option("name", 1, 1), Option("pool", 2, 1), Option("all", 2))
-_DAEMONS = ("startd", "schedd", "collector", "negotiator")
 _WHICH = (
     Option("daemon", 2, 1),
     Option("subsystem", 2, 1, means="daemon"),
-    *(Option(daemon, 2) for daemon in _DAEMONS),
+    *(Option(daemon, 2) for daemon in STANDING),
 )
 _HOW = (Option("graceful", 1), Option("fast", 2), Option("peaceful", 2))
 _OPTIONS = {
@@ -53,9 +53,9 @@ def _send_to_each(
 
 def tell_master(argv: Sequence[str]) -> CommandBody:
     arguments = Arguments(argv, _OPTIONS[argv[0]])
-    daemon = arguments.text("daemon").lower() or arguments.last_of(*_DAEMONS)
-    if daemon and daemon not in _DAEMONS:
-        raise arguments.refuse(f"the daemon must be one of {', '.join(_DAEMONS)}, not {daemon!r}")
+    daemon = arguments.text("daemon").lower() or arguments.last_of(*STANDING)
+    if daemon and daemon not in STANDING:
+        raise arguments.refuse(f"the daemon must be one of {', '.join(STANDING)}, not {daemon!r}")
     speed = arguments.last_of("graceful", "fast", "peaceful")
     how: Shutdown = "fast" if speed == "fast" else "peaceful" if speed == "peaceful" else "graceful"
     suffix = {"graceful": "", "fast": "-Fast", "peaceful": "-Peacefully"}[how]

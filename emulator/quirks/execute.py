@@ -1,8 +1,9 @@
 """Old behaviours of the startd and the starter."""
 
 from ..codes import Hold
-from ..daemons.startd import Startd
+from ..daemons.startd.division import Division
 from ..daemons.startd.layout import SWAP, Resources
+from ..daemons.startd.slot import Slot
 from ..daemons.starter import Starter
 from ..messages import claims
 from ..messages.claims import Reason
@@ -11,10 +12,12 @@ from .quirk import Quirk
 EXECFAILED = 129
 
 
-class NegativeSwap(Startd):
-    def split(self, have: Resources, taken: Resources) -> tuple[Resources, Resources]:
-        kept, taken = super().split(have, taken)
-        return kept | {SWAP: -1}, taken | {SWAP: have[SWAP]}
+class NegativeSwap(Division):
+    def carve(self, parent: Slot, taken: Resources) -> Slot:
+        return super().carve(parent, taken | {SWAP: parent.resources[SWAP]})
+
+    def resize(self, parent: Slot, resources: Resources, step: int) -> None:
+        super().resize(parent, resources | {SWAP: -1} if step > 0 else resources, step)
 
 
 class ExecFailureEvicts(Starter):

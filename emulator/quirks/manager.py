@@ -8,7 +8,6 @@ from ..classads.ads import Ad
 from ..config.knobs import KNOBS
 from ..config.settings import Config
 from ..daemons.core.authorization import Authorizer
-from ..daemons.core.daemon import Daemon
 from ..daemons.negotiator import Negotiator
 from ..daemons.negotiator.accountant import Accountant
 from .quirk import Quirk
@@ -40,7 +39,7 @@ class AccountantLeak(Negotiator):
     accountant_type = _LeakyAccountant
 
 
-class _HostAuthorizer(Authorizer):
+class HostAllow(Authorizer):
     """Today's default lists did not exist, so they give way wherever an old list is set."""
 
     def daemon_falls_back_to_write(self) -> bool:
@@ -52,11 +51,6 @@ class _HostAuthorizer(Authorizer):
         if hosts := self.config.raw("HOST" + knob):
             return "HOST" + knob, f"{hosts} {chosen}"
         return knob, chosen if knob == "ALLOW_DAEMON" and self.config.raw("HOSTALLOW_WRITE") else text
-
-
-class HostAllow(Daemon):
-    def new_authorizer(self) -> Authorizer:
-        return _HostAuthorizer(self.config)
 
 
 QUIRKS = {

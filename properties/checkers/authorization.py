@@ -51,7 +51,7 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
             return  # the files have changed, and the daemon has not yet been told to read them again
         self._judged.add(key)
         retired = [name for name in host.settings if _RETIRED in name]
-        rules = daemon.new_authorizer()
+        rules = daemon.authorizer
         if retired:
             rules = type(rules)(_as_written(daemon.config, event.daemon))
         refusal = rules.refusal(

@@ -11,6 +11,7 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
+from ...emulator.daemons.core.kinds import KINDS
 from ...emulator.journal import JobName
 from ...emulator.pool import Pool
 from ...emulator.world.files import ROOT, Content, ModelFiles
@@ -21,7 +22,6 @@ from ..scenarios.scenario import Scenario, Violation
 from .loops import Loops
 
 DAY_S = 86400
-_PER_JOB_DAEMONS = ("shadow", "starter")
 
 
 def short_name(job: str, pool: Pool) -> str:
@@ -168,7 +168,7 @@ class Observer:
         self.clock_jump_s = max(self.clock_jump_s, *skews)
 
     def _on_daemon(self, event: journal.DaemonStarted | journal.DaemonExited) -> None:
-        if event.daemon not in _PER_JOB_DAEMONS:
+        if not KINDS[event.daemon].per_job:
             self.daemons_changed_at[event.host] = event.at
             if isinstance(event, journal.DaemonExited):
                 self.down[event.host, event.daemon] = event.status

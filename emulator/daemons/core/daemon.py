@@ -41,10 +41,10 @@ class Daemon(Process):
 
     parts: ClassVar[dict[str, type]] = {}
     commands: ClassVar[dict[type[Message], tuple[Callable[[Any], Any], Level]]] = {}
-    _authorizer: Authorizer | None = None
 
     def __init_subclass__(cls) -> None:
-        owners = {f"{attribute}.": part for attribute, part in cls.parts.items()} | {"": cls}
+        cls.parts = {"authorizer": Authorizer} | cls.parts
+        owners: dict[str, type] = {f"{name}.": part for name, part in cls.parts.items()} | {"": cls}
         cls.commands = {
             message: (operator.attrgetter(path + name), level)
             for path, owner in owners.items()
@@ -55,6 +55,7 @@ class Daemon(Process):
         self.host.listeners[self.address.service] = self
         self.host.journal.add(journal.DaemonStarted(self.now, self.host.name, self.kind, self.label))
         self._launched_at = self.now
+        self.authorizer: Authorizer = self.parts["authorizer"](self.config)
         super().launch()
 
     @property
@@ -75,11 +76,9 @@ class Daemon(Process):
         """Handle "reconfig", or "shutdown" with its `Shutdown` mode."""
         if signal == "shutdown":
             return self.shut_down(*args)
-        self.config, self._authorizer = self.host.config(self.kind), None
+        self.config = self.host.config(self.kind)
+        self.authorizer = self.parts["authorizer"](self.config)
         return self.reconfigure()
-
-    def new_authorizer(self) -> Authorizer:
-        return Authorizer(self.config)
 
     def knows_claim(self, claim_id: str) -> bool:
         """Whether the claim id is a match password that this daemon honours."""
@@ -98,14 +97,13 @@ class Daemon(Process):
             by_password = self.knows_claim(password)
         else:
             by_password = False
-        self._authorizer = self._authorizer or self.new_authorizer()
         # The daemons of one master share a security session, to which the lists do not apply.
         in_family = (
             peer.host is host.known_as
             and peer.service != "tool"
             and self.config.bool("SEC_USE_FAMILY_SESSION")
         )
-        listed = None if in_family else self._authorizer.check(level, peer.identity, peer.host, by_password)
+        listed = None if in_family else self.authorizer.check(level, peer.identity, peer.host, by_password)
         knob, refusal = listed or ("", None)
         name = messages.name_of(message)
         for guard in host.command_guards:

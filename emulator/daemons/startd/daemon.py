@@ -19,7 +19,6 @@ from .claiming import Claiming
 from .cron import Cron
 from .division import Division
 from .draining import Draining, evict
-from .layout import Resources
 from .machine import Machine
 from .slot import Slot
 from .slots import Slots
@@ -31,7 +30,12 @@ _SHUT_DOWN = Reason("Startd was shutdown", Hold.StartdShutdown)
 
 class Startd(Daemon):
     kind = "startd"
-    parts: ClassVar = {"_claiming": Claiming, "_starters": Starters, "_draining": Draining}
+    parts: ClassVar = {
+        "_division": Division,
+        "_claiming": Claiming,
+        "_starters": Starters,
+        "_draining": Draining,
+    }
 
     def launch(self) -> None:
         # A claim id reaches a later startd only if that has the same address: the same master's shared port.
@@ -42,7 +46,7 @@ class Startd(Daemon):
         self._slots = slots = Slots(machine, self._service)
         self.cron = Cron(machine, slots)
         self._updates = Updates(machine, slots)
-        self._division = Division(machine, slots, self.cron, self, self.split)
+        self._division: Division = self.parts["_division"](machine, slots, self.cron, self)
         self._claiming: Claiming = self.parts["_claiming"](machine, slots, self._division)
         self._starters: Starters = self.parts["_starters"](machine, slots, self._claiming)
         self._draining: Draining = self.parts["_draining"](machine, slots)
@@ -63,10 +67,6 @@ class Startd(Daemon):
     def slot_ads(self) -> list[Ad]:
         """The ads that the startd would send now."""
         return [slot.published() for slot in self._slots]
-
-    def split(self, have: Resources, taken: Resources) -> tuple[Resources, Resources]:
-        """Return what a partitionable slot keeps, and what its new dynamic slot gets."""
-        return {name: have[name] - taken[name] for name in have}, taken
 
     def knows_claim(self, claim_id: str) -> bool:
         return claim_id in self._slots.by_claim_id

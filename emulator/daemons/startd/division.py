@@ -1,7 +1,5 @@
 """Making and deleting slots: those that the config lays out, and the dynamic slots of a partitionable one."""
 
-from collections.abc import Callable
-
 from ... import journal
 from ...classads.ads import Ad
 from ..core import states
@@ -14,15 +12,11 @@ from .rules import Rules, machine_ad
 from .slot import Slot, SlotListener
 from .slots import Slots
 
-Split = Callable[[Resources, Resources], tuple[Resources, Resources]]
-
 
 class Division:
-    def __init__(
-        self, machine: Machine, slots: Slots, cron: Cron, listener: SlotListener, split: Split
-    ) -> None:
+    def __init__(self, machine: Machine, slots: Slots, cron: Cron, listener: SlotListener) -> None:
         self._machine, self._slots, self._cron = machine, slots, cron
-        self._listener, self._split = listener, split
+        self._listener = listener
 
     def divide(self) -> None:
         """Make the static and partitionable slots. Raises BadInput."""
@@ -72,10 +66,10 @@ class Division:
             "DSlotId": number,
             "ParentSlotId": parent.ad["SlotID"],
         }
-        kept, taken = self._split(parent.resources, taken)
+        kept = {name: have - taken[name] for name, have in parent.resources.items()}
         slot = self._add(f"{parent.label}_{number}", parent.rules, identity, taken, parent)
         self._cron.merge_into(slot)
-        self._resize(parent, kept, 1)
+        self.resize(parent, kept, 1)
         return slot
 
     def delete(self, slot: Slot) -> None:
@@ -86,11 +80,12 @@ class Division:
         del self._slots.by_label[slot.label]
         self.devices.take_back(slot)
         self._slots.by_claim_id.pop(slot.offer, None)
-        self._resize(
+        self.resize(
             parent, {name: have + slot.resources[name] for name, have in parent.resources.items()}, -1
         )
 
-    def _resize(self, parent: Slot, resources: Resources, step: int) -> None:
+    def resize(self, parent: Slot, resources: Resources, step: int) -> None:
+        """Set what a partitionable slot has left, now that it has `step` more dynamic slots."""
         parent.resources = resources
         parent.ad.update(
             resources, NumDynamicSlots=parent.ad.get("NumDynamicSlots", 0) + step, TotalSlots=len(self._slots)
