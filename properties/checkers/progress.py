@@ -56,6 +56,7 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
         self._policies: dict[str, dict[str, journal.PolicyFired]] = {}
         self._fired: dict[str, journal.PolicyFired] = {}  # the last policy that fired on each job
         self._releases: dict[str, str] = {}  # the name of the policy that last released each job
+        self._accounts: dict[str, journal.AccountMissing] = {}  # the last that each job found missing
         self._reported: set[str] = set()
 
     def on_event(self, event: journal.JobEvent) -> None:
@@ -68,6 +69,10 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
     def on_left(self, event: journal.JobLeft) -> None:
         for known_of_jobs in self._setbacks, self._slots, self._policies, self._fired, self._releases:
             known_of_jobs.pop(event.job, None)
+        self._accounts.pop(event.job, None)
+
+    def on_account(self, event: journal.AccountMissing) -> None:
+        self._accounts[event.job] = event
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         if event.job:
@@ -113,11 +118,17 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
         if policies:
             message += " It goes round by " + " and ".join(map(_quoted, policies)) + "."
         known, owner, home = "", ad["Owner"], schedd_of(job, pool)
-        strangers = [node for node in nodes if owner not in node.users and node.uid_domain == home.uid_domain]
-        if setback and setback.data.get("code") == codes.Hold.StarterError and strangers:
+        missing = self._accounts.get(job)
+        if setback and setback.data.get("code") == codes.Hold.StarterError and missing:
             known = "missing-account"
-            message += f" {owner} has no account on {strangers[0].name}, which is in the same UID_DOMAIN."
-            advice = f"Add the account on {strangers[0].name}, or set SOFT_UID_DOMAIN = True there."
+            message += f" {missing.user} has no account on {missing.host}"
+            advice = f"Add the account on {missing.host}"
+            if missing.user == owner:
+                message += ", which is in the same UID_DOMAIN."
+                advice += ", or set SOFT_UID_DOMAIN = True there."
+            else:
+                message += ", though jobs are to run as that user there."
+                advice += "."
         elif release := self._releases.get(job):
             advice = f"Cap {release}: add `&& NumHolds < 3`, and change what gets the job held."
         elif len(nodes) == 1 and sum("execute" in host.spec.roles for host in pool.hosts.values()) > 1:

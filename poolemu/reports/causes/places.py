@@ -9,6 +9,7 @@ from typing import NamedTuple
 import attrs
 
 from ...emulator import codes, journal
+from ...emulator.jobs.account import Account, SubmitSide, account_for
 from ...emulator.pool import Pool
 from ...emulator.world.files import ModelFiles
 from ...emulator.world.host import NOBODY, Host
@@ -52,7 +53,7 @@ def findings(record: Record, job: str) -> Iterator[Explanation]:
     if denials and not on_node:
         submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
         needs = _named_in(record, job, denials[-1].data["reason"])
-        yield from _denied(record, job, submit, owner, denials[-1].at, needs)
+        yield from _denied(record, job, submit, owner, submit.users.get(owner, NOBODY), denials[-1].at, needs)
 
 
 def _named_in(record: Record, job: str, text: str) -> Needs:
@@ -70,30 +71,34 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
     nodes = list(dict.fromkeys(host for _, host in false_starts))
     submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
     ours, theirs = (_domain(record, host, "UID_DOMAIN", at) for host in (submit, node))
-    config, domain = record.config(node, at, "starter"), ours.line.value.lower()
-    equal = domain == theirs.line.value.lower()
-    as_owner = equal and (config.bool("TRUST_UID_DOMAIN") or submit.fqdn.lower().endswith(domain))
     uid = submit.users.get(owner, NOBODY)
-    peers = [host for host in record.pool.hosts.values() if "execute" in host.spec.roles]
+    peers = _nodes(record)
     names = listing(host.name for host in nodes)
-    if as_owner and not config.bool("SOFT_UID_DOMAIN"):
-        (known,) = record.revisit([at], lambda pool: owner in pool.host(node.name).users)
-        if not known:
-            lacking = [host for host in peers if owner not in host.spec.users]
-            yield _missing_account(record, owner, uid, names, lacking, theirs)
-            return
+    account = _account(record, job, node, at, SubmitSide(submit.fqdn, ours.line.value, uid))
+    if account.uid is None and account.is_owner:
+        lacking = [host for host in peers if owner not in host.spec.users]
+        yield _missing_account(record, owner, uid, names, lacking, theirs)
+        return
+    if account.uid is None:
+        yield _missing_slot_user(record, account.user, names, nodes)
+        return
     evidence = " ".join(
         [event.data.get("reason", "") for event in record.of(journal.JobEvent, job) if event.at >= at]
     )
     needs = [*_named_in(record, job, evidence), (node.execute_dir, _ENTER)]
-    user = owner if as_owner else "nobody"
-    for denial in _denied(record, job, node, user, at, needs):
-        if as_owner:
+    runs_as = f"so the job runs as the user {account.user}, not as {owner}."
+    for denial in _denied(record, job, node, account.user, account.uid, at, needs):
+        if account.is_owner:
             yield denial
             continue
+        if account.why_not_owner in ("forbidden", "declined"):
+            cause, remedy, quotes = _refused_owner(record, job, node, at, account)
+            yield Explanation(f"{cause}, {runs_as} {denial.cause}", (remedy, *denial.remedies), quotes)
+            continue
         star = " (a * there is no wildcard)" if "*" in ours.line.value + theirs.line.value else ""
+        equal = account.why_not_owner == "untrusted-domain"
         mismatch = f"is not the end of the name {submit.fqdn}" if equal else "is not the submit host's"
-        cause = f"UID_DOMAIN on {names} {mismatch}{star}, so the job runs as the user nobody, not as {owner}."
+        cause = f"UID_DOMAIN on {names} {mismatch}{star}, {runs_as}"
         same = with_knobs(record, [*peers, submit], {"UID_DOMAIN": _common_domain(ours.line.value, submit)})
         strangers = [host.name for host in peers if owner not in host.spec.users]
         hosts = [
@@ -106,6 +111,45 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
         if node.execute_dir not in denial.cause:
             remedies.append(_transfer(record, job))
         yield Explanation(f"{cause} {denial.cause}", tuple(remedies), (ours, theirs))
+
+
+def _account(record: Record, job: str, node: Host, at: float, submit: SubmitSide) -> Account:
+    """Return the account that the starter chose when the job came to the node at that time."""
+    slot = next(event.slot for event in record.of(journal.SlotChanged, job) if event.at == at)
+    (users,) = record.revisit([at], lambda pool: dict(pool.host(node.name).users))
+    config, domain = record.config(node, at, "starter"), _domain(record, node, "UID_DOMAIN", at).line.value
+    return account_for(record.jobs[job], submit, config, domain, users, slot.partition("@")[0])
+
+
+def _refused_owner(
+    record: Record, job: str, node: Host, at: float, account: Account
+) -> tuple[str, Remedy, tuple[Quote, ...]]:
+    """Explain a job that may not run as its owner although the node trusts its UID_DOMAIN."""
+    if account.why_not_owner == "declined":
+        line = record.command(job, "RunAsOwner")
+        remedy = Remedy("Set run_as_owner = True.", with_commands(record, job, {"run_as_owner": "True"}))
+        return "The job has run_as_owner = False", remedy, (Quote(line),) if line else ()
+    knob = "STARTER_ALLOW_RUNAS_OWNER"
+    remedy = Remedy(f"Set {knob} = True on the nodes.", with_knobs(record, _nodes(record), {knob: "True"}))
+    return f"{knob} is false on {node.name}", remedy, (Quote(record.knob(node, knob, at), where=node.name),)
+
+
+def _nodes(record: Record) -> list[Host]:
+    return [host for host in record.pool.hosts.values() if "execute" in host.spec.roles]
+
+
+def _missing_slot_user(record: Record, user: str, names: str, nodes: list[Host]) -> Explanation:
+    cause = (
+        f"The job is to run as the slot's user {user}, who has no account on {names}, and so cannot start. "
+        "HTCondor does not hold such a job, but sends it out again."
+    )
+    uid = 1 + max(uid for host in record.pool.hosts.values() for uid in (999, *host.spec.users.values()))
+    hosts = tuple(
+        attrs.evolve(host.spec, users={user: uid} | host.spec.users) if host in nodes else host.spec
+        for host in record.pool.hosts.values()
+    )
+    add = Remedy(f"Add the account on {names}: useradd {user}.", attrs.evolve(record.scenario, hosts=hosts))
+    return Explanation(cause, (add,))
 
 
 def _common_domain(domain: str, submit: Host) -> str:
@@ -136,8 +180,8 @@ def _missing_account(
     return Explanation(cause, (add, soft) if lacking else (soft,), (domain,))
 
 
-def _barrier(pool: Pool, host: Host, user: str, needs: Needs) -> Barrier | None:
-    files, uid = host.files, host.users.get(user, NOBODY)
+def _barrier(pool: Pool, host: Host, uid: int, needs: Needs) -> Barrier | None:
+    files = host.files
     assert isinstance(files, ModelFiles)
     for target, wanted in needs:
         if wanted == _WRITE and not files.exists(target):
@@ -159,11 +203,14 @@ def _barrier(pool: Pool, host: Host, user: str, needs: Needs) -> Barrier | None:
 
 
 def _denied(
-    record: Record, job: str, host: Host, user: str, at: float, needs: Needs
+    record: Record, job: str, host: Host, user: str, uid: int, at: float, needs: Needs
 ) -> Iterator[Explanation]:
     names = [other.name for other in record.pool.hosts.values() if other.spec.roles == host.spec.roles]
     (barriers,) = record.revisit(
-        [at], lambda pool: {n: _barrier(pool, pool.host(n), user, needs) for n in names}
+        [at],
+        lambda pool: {
+            n: _barrier(pool, pool.host(n), pool.host(n).users.get(user, uid), needs) for n in names
+        },
     )
     if (barrier := barriers[host.name]) is None:
         return
