@@ -125,14 +125,6 @@ class DiskFull(Fault, name="disk-full"):
             yield
 
 
-def _misses_account(event: journal.Note | journal.CommandRun, host: str, user: str) -> bool:
-    if isinstance(event, journal.CommandRun):
-        return (event.host, event.user) == (host, user)
-    return event.host == host and (
-        f'Uid for "{user}"' in event.text or f"account of user {user}" in event.text
-    )
-
-
 class MissingAccount(Fault, name="missing-account"):
     """A user's account is gone from a node, as when its directory service is down."""
 
@@ -155,15 +147,15 @@ class MissingAccount(Fault, name="missing-account"):
         host = pool.host(self.host)
         uid = host.users.pop(self.user, None)
 
-        def notice(event: journal.Note | journal.CommandRun) -> None:
+        def notice(event: journal.AccountMissing | journal.CommandRun) -> None:
             if (
                 uid is not None
                 and self.user not in host.users
-                and _misses_account(event, self.host, self.user)
+                and (event.host, event.user) == (self.host, self.user)
             ):
                 self.took_effect(f"{self.host} found no account for {self.user}")
 
-        pool.journal.subscribe(journal.Note, notice)
+        pool.journal.subscribe(journal.AccountMissing, notice)
         pool.journal.subscribe(journal.CommandRun, notice)
         yield
         if uid is not None:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, ClassVar
 from ..emulator.journal import Event
 from ..faults.registry import malformed
 from .registry import PROPERTIES
-from .registry import judged as judged
 from .scenarios.scenario import Scenario, Violation
 
 if TYPE_CHECKING:

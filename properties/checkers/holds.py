@@ -34,9 +34,8 @@ class HoldsExplained(Property, name="holds-explained"):
     def on_macro(self, event: journal.MacroUnfilled) -> None:
         self._unfilled.add(event.job)
 
-    def on_note(self, event: journal.Note) -> None:
-        if event.daemon == "shadow" and event.text.startswith("Failed to update the job queue"):
-            self._untold.add(event.job)
+    def on_update_failed(self, event: journal.QueueUpdateFailed) -> None:
+        self._untold.add(event.job)
 
     def on_fault(self, event: FaultBegan) -> None:
         if event.fault == "force-hold":

@@ -49,6 +49,7 @@ class _Stay:
     end: float = math.inf
     lost: str = ""  # how the run was lost, if it was
     evicted: bool = False  # the machine ended the claim, and not because its lease ran out
+    expired: bool = False  # the machine ended the claim because its lease ran out
     exit: journal.ProgramExited | None = None
     reported: bool = False  # its starter exited with status 0
 
@@ -90,7 +91,11 @@ class LeaseHonoured(Property, name="lease-honoured"):
 
     def on_slot(self, event: journal.SlotChanged) -> None:
         if self._troubles and event.state.startswith("Preempting") and (stay := self._stays.get(event.job)):
-            stay.evicted |= event.reason != "" and "lease" not in event.reason.lower()
+            stay.evicted |= not stay.expired
+
+    def on_expiry(self, event: journal.ClaimExpired) -> None:
+        if stay := self._stays.get(event.job):
+            stay.expired = True
 
     def on_fault(self, event: FaultBegan) -> None:
         self._faults[event.number] = event

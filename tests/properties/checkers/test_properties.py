@@ -14,8 +14,8 @@ from poolemu.emulator.quirks import QUIRKS
 from poolemu.emulator.world.files import Content
 from poolemu.loading import load_scenario
 from poolemu.properties import PROPERTIES
-from poolemu.properties.base import judged
 from poolemu.properties.known import KNOWN
+from poolemu.properties.registry import judged
 from poolemu.properties.running import player
 from poolemu.properties.scenarios.loading import load_trace
 from poolemu.properties.scenarios.scenario import Bounds, Configure, Run

@@ -17,7 +17,7 @@ from poolemu.emulator.daemons.negotiator import Negotiator
 from poolemu.emulator.world.declared import DeclaredProgram
 from poolemu.faults import FAULTS
 from poolemu.loading import load_scenario
-from poolemu.properties.base import judged
+from poolemu.properties.registry import judged
 from poolemu.properties.running.player import play
 from poolemu.properties.scenarios.loading import load_trace
 from poolemu.properties.search import examples
