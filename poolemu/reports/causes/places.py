@@ -1,9 +1,11 @@
-"""Who a job runs as on a node, and where its files really are: accounts, domains, modes and mounts."""
+"""Explains file errors: which user a job runs as on a node, and where its files really are."""
 
+import errno
 import math
 import posixpath
 import shlex
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import attrs
@@ -49,16 +51,19 @@ def findings(record: Record, job: str) -> Iterator[Explanation]:
     ]
     on_node = list(_on_node(record, job, false_starts)) if false_starts else []
     yield from on_node
-    denials = [event for event in failures if "Permission denied" in event.data.get("reason", "")]
+    denials = [event for event in record.of(journal.FileFailed, job) if event.errno == errno.EACCES]
     if denials and not on_node:
         submit, owner = record.submit_host(job), record.jobs[job]["Owner"]
-        needs = _named_in(record, job, denials[-1].data["reason"])
+        needs = _needs_for(record, job, denials[-1:])
         yield from _denied(record, job, submit, owner, submit.users.get(owner, NOBODY), denials[-1].at, needs)
 
 
-def _named_in(record: Record, job: str, text: str) -> Needs:
+def _needs_for(record: Record, job: str, failures: list[journal.FileFailed]) -> Needs:
+    """Return the job's paths that failed, or that are folders above one that did, the deepest first."""
     paths = [(record.path(job, attribute), bits) for attribute, bits in _FILES.items()]
-    return sorted((need for need in paths if need[0] != NULL and need[0] in text), key=lambda n: -len(n[0]))
+    failed = [PurePosixPath(posixpath.normpath(event.path)) for event in failures]
+    needs = [need for need in paths if need[0] != NULL and any(p.is_relative_to(need[0]) for p in failed)]
+    return sorted(needs, key=lambda need: -len(need[0]))
 
 
 def _domain(record: Record, host: Host, knob: str, at: float) -> Quote:
@@ -82,10 +87,8 @@ def _on_node(record: Record, job: str, false_starts: list[tuple[float, Host]]) -
     if account.uid is None:
         yield _missing_slot_user(record, account.user, names, nodes)
         return
-    evidence = " ".join(
-        [event.data.get("reason", "") for event in record.of(journal.JobEvent, job) if event.at >= at]
-    )
-    needs = [*_named_in(record, job, evidence), (node.execute_dir, _ENTER)]
+    failed = [event for event in record.of(journal.FileFailed, job) if event.at >= at]
+    needs = [*_needs_for(record, job, failed), (node.execute_dir, _ENTER)]
     runs_as = f"so the job runs as the user {account.user}, not as {owner}."
     for denial in _denied(record, job, node, account.user, account.uid, at, needs):
         if account.is_owner:

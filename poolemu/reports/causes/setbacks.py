@@ -1,5 +1,6 @@
 """Holds, evictions and removals that no expression caused, read from the codes in the user log."""
 
+import errno
 import math
 import posixpath
 from collections import Counter
@@ -51,7 +52,7 @@ def findings(record: Record, job: str) -> Iterator[Explanation]:
         yield Explanation(
             f"The submit host lost touch with {short(event.data['slot'])}, and could not take the job up "
             f"again: {sentence(event.data['reason'])}",
-            quotes=(Quote(lease),) if lease and "lease" in event.data["reason"].lower() else (),
+            quotes=(Quote(lease),) if lease and record.of(journal.LeaseExpired, job) else (),
         )
     yield from _black_hole(record, job)
 
@@ -76,7 +77,7 @@ def as_logged(record: Record, job: str, broken: bool) -> Iterator[Explanation]:
         reason = reason_of(event.data.get("reason", "")) or "no reason is given"
         what = {codes.JOB_HELD: "was held", codes.EVICTED: "was evicted"}.get(event.code, "lost its shadow")
         cause = f"It {what} at {duration(event.at)}: {sentence(reason)}"
-        yield _with_paths(record, job, cause, reason)
+        yield _with_paths(record, job, cause, _failed_files(record, job, event))
     for end in () if broken or _requeued(record, job) else record.logged(job, codes.TERMINATED)[-1:]:
         if end.data["status"]:
             hosts = listing(event.host for event in record.of(journal.ProgramExited, job)[-1:])
@@ -87,12 +88,21 @@ def _requeued(record: Record, job: str) -> bool:
     return any(event.data.get("status") is not None for event in record.logged(job, *SETBACKS))
 
 
-def _with_paths(record: Record, job: str, cause: str, reason: str) -> Explanation:
+def _failed_files(record: Record, job: str, setback: journal.JobEvent) -> dict[str, int]:
+    """Return the errno of each file that failed in the try that this setback ended, by its path."""
+    moves = record.of(journal.JobStatusChanged, job)
+    since = max((move.at for move in moves if move.new == codes.RUNNING and move.at <= setback.at), default=0)
+    failures = record.of(journal.FileFailed, job)
+    return {
+        posixpath.normpath(event.path): event.errno for event in failures if since <= event.at <= setback.at
+    }
+
+
+def _with_paths(record: Record, job: str, cause: str, failed: dict[str, int]) -> Explanation:
     """Return the cause with quotes of the submit commands whose files were in the way."""
     lines = {record.path(job, name): line for name in _PATHS if (line := record.command(job, name))}
-    words = {word.strip("'\":,()") for word in reason.split()}
     for path, line in lines.items():
-        if path in words:
+        if path in failed:
             inside = [other for below, other in lines.items() if below.startswith(f"{path}/")]
             remedies = []
             if inside and line.name != "initialdir":
@@ -175,7 +185,7 @@ def submitted_on_hold(record: Record, job: str) -> Iterator[Explanation]:
 def _explain(record: Record, job: str, event: journal.JobEvent) -> Explanation | None:
     code = event.data.get("code", 0)
     held = event.code == codes.JOB_HELD
-    verb, reason = "held" if held else "evicted", event.data.get("reason", "")
+    verb = "held" if held else "evicted"
     if code in _BY_COMMAND and (command := _commanded(record, job, event)):
         cause = f"{command.user} ran `{clip(command.command, 80)}` at {duration(command.started_at)}"
         waiting = held and record.jobs[job]["JobStatus"] == codes.HELD
@@ -192,11 +202,13 @@ def _explain(record: Record, job: str, event: journal.JobEvent) -> Explanation |
         }
         remedy = Remedy(cure, attrs.evolve(record.scenario, programs=programs))
         return Explanation(f"{record.path(job, 'Cmd')} {fault}, so it cannot be started.", (remedy,))
-    if "No such file" in reason:
+    if absent := [
+        path for path, number in _failed_files(record, job, event).items() if number == errno.ENOENT
+    ]:
         for attribute in "TransferOutput", "TransferInput", "In", "Iwd", "Cmd":
             line = record.command(job, attribute)
             names = [name.strip() for name in line.value.split(",")] if line else []
-            if line and (missing := next((name for name in names if name in reason), "")):
+            if line and (missing := next((name for name in names if _is_named(absent[0], name)), "")):
                 maker = "Have the program write it" if attribute == "TransferOutput" else "Put it there"
                 remedy = Remedy(
                     f"{maker}, or correct {line.place}.", _with_file(record, job, attribute, missing)
@@ -206,6 +218,11 @@ def _explain(record: Record, job: str, event: journal.JobEvent) -> Explanation |
                 cause = f"The job needs {missing}, which does not exist on {host.name}, so it was {verb}."
                 return Explanation(cause, (remedy,), (Quote(line),))
     return None
+
+
+def _is_named(path: str, written: str) -> bool:
+    """Return whether the path is, or is under, a file or folder as a submit file gives it."""
+    return bool(written) and f"/{posixpath.normpath(written).strip('/')}/" in f"/{path}/"
 
 
 def _preempted(record: Record, job: str) -> Iterator[Explanation]:
