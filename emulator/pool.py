@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import random
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
@@ -25,6 +26,8 @@ from .world.transport import TRANSPORTS, MemoryTransport
 
 # The hosts boot this long before second 0, by when every slot is in the collector.
 WARM_UP_S = 5
+# With jitter they boot at moments spread over this long, which is the period of the slowest usual timer.
+_BOOT_SPREAD_S = 300
 _GC_THRESHOLDS = (50_000, 20, 100)
 
 
@@ -33,7 +36,8 @@ class Pool:
         self, spec: PoolSpec, nursery: trio.Nursery, transport: MemoryTransport, detailed: bool
     ) -> None:
         self.spec = spec
-        self.kernel = Kernel(nursery, spec.seed, -WARM_UP_S)
+        self.began_at = -WARM_UP_S - 2 * _BOOT_SPREAD_S * spec.jitter
+        self.kernel = Kernel(nursery, spec.seed, self.began_at)
         self.journal = Journal(detailed)
         self.network = Network(self.kernel, self.journal, transport)
         self.names = NameService(spec.hosts)
@@ -65,9 +69,16 @@ class Pool:
     async def start(self) -> None:
         """Boot the hosts that have joined, and run to second 0."""
         for host in sorted(self.hosts.values(), key=lambda host: host is not self.manager):
-            if host.spec.joined:
+            if host.spec.joined and self.spec.jitter:
+                self.kernel.call_at(self._boots_at(host), 0, host.boot)
+            elif host.spec.joined:
                 host.boot()
         await self.kernel.run_until(0)
+
+    def _boots_at(self, host: Host) -> float:
+        """Draw the moment of a host's boot, from which all its timers count. The manager comes up first."""
+        ticks = random.Random(f"{self.spec.seed} {host.name}").randrange(1, _BOOT_SPREAD_S * 1024)
+        return -WARM_UP_S - ticks / 1024 - _BOOT_SPREAD_S * (host is self.manager)
 
     def host(self, name: str) -> Host:
         """Return a host by its name in the scenario, or by its full name."""

@@ -105,3 +105,4 @@ class PoolSpec:
     assume_files: bool = False  # every file that a submit file names is taken to exist
     seed: int = 0
     epoch: int = DEFAULT_EPOCH
+    jitter: bool = False  # the seed also varies the phases of timers, and the order of equal slots

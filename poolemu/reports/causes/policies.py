@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from ...emulator import codes, journal
 from ...emulator.classads.evaluation import evaluate, number
-from ...emulator.pool import WARM_UP_S
 from ...emulator.world.host import Host
 from ..record import Record
 from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs, with_line
@@ -68,7 +67,7 @@ def _quote(record: Record, event: journal.PolicyFired) -> Quote:
     def told(value: str) -> str:
         """Show a Unix time as how long ago it was."""
         ago = record.scenario.epoch + event.at - int(value) if re.fullmatch(r"\d{10}", value) else -1
-        return f"{duration(ago)} ago" if 0 <= ago <= event.at + WARM_UP_S + 1 else clip(value, 60)
+        return f"{duration(ago)} ago" if 0 <= ago <= event.at - record.pool.began_at + 1 else clip(value, 60)
 
     saw = ", ".join(f"{name} = {told(value)}" for name, value in event.values.items())
     return Quote(record.policy(event), saw)
