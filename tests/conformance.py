@@ -1,4 +1,4 @@
-"""Comparing a run with a recording of real HTCondor, on three levels: outcome, timing and slot states."""
+"""Comparing a run with a recording of real HTCondor, in outcome, timing, slot states and output."""
 
 import json
 import re
@@ -79,6 +79,30 @@ def static_slots(result):
     return sorted(slot["states"] for slot in static if slot["states"])
 
 
+# Ports, dates, and what depends on the recording's machine or its exact timing.
+ACCIDENTS = (
+    r"(?<=\d)[:-]\d{4,5}\b|\w{3} \w{3} +\d+ [\d:]{8} \d{4}|(?<=500\.)\d+|(?<=TARGET.Disk = )\d+|\$Condor.*\$"
+)
+# The lines that docs/commands.md lists as known differences.
+DIFFERENCES = r"<none> .*\n|   To see why.*\n.*\n.*\n|   \d+ slots need .*\n|Last successful match for this.*"
+
+
+def timeless(output):
+    return re.sub(f"{ACCIDENTS}|{DIFFERENCES}", "", output + "\n").strip()
+
+
+def says_the_same(result, real):
+    """Whether each command printed what the real one did. The recorder kept only a long output's end."""
+    ended = [
+        (step, was["exit"], timeless(was["output"]))
+        for step, was in zip(result["steps"], real["steps"], strict=True)
+        if was and was["exit"] is not None and was["exit"] >= 0  # it killed one client with a signal
+    ]
+    return all(
+        (step["exit"], timeless(step["output"])[-len(said) :]) == (exit, said) for step, exit, said in ended
+    )
+
+
 def differences(result, real):
     """The levels on which they differ. A level is left out if the real runs disagreed on it."""
     unstable = ("jobs.times", "slots.states") if real.get("endless") else real["unstable"]
@@ -86,5 +110,6 @@ def differences(result, real):
         "outcome": "jobs.events" in unstable or outcome(result, real) == outcome(real, real),
         "timing": "jobs.times" in unstable or is_on_time(result, real),
         "slots": "slots.states" in unstable or static_slots(result) == static_slots(real),
+        "said": says_the_same(result, real),
     }
     return [level for level in agrees if not agrees[level]]

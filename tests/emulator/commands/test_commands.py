@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 from commanding import open_shell, small_pool
@@ -12,10 +11,6 @@ from poolemu.emulator import commands as tools
 from poolemu.emulator import messages
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.world.network import Fate
-from poolemu.loading import load_scenario
-from poolemu.properties.running.player import play
-
-CONFORMANCE = Path(__file__).parents[2] / "data" / "conformance"
 
 
 def spoil(shell, name, fate=Fate.CLOSE):
@@ -270,29 +265,3 @@ async def test_shell_commands_obey_owners_and_modes():
 def test_bad_usage_is_refused_with_its_cause(line, cause):
     with pytest.raises(BadInput, match=re.escape(cause)):
         tools.check_command(shlex.split(line))
-
-
-def recorded_steps(case):
-    return json.loads((CONFORMANCE / case / "observed.json").read_text())["steps"]
-
-
-# Ports, dates, and what depends on the recording's machine or its exact timing.
-ACCIDENTS = (
-    r"(?<=\d)[:-]\d{4,5}\b|\w{3} \w{3} +\d+ [\d:]{8} \d{4}|(?<=500\.)\d+|(?<=TARGET.Disk = )\d+|\$Condor.*\$"
-)
-# The lines that docs/commands.md lists as known differences.
-DIFFERENCES = r"<none> .*\n|   To see why.*\n.*\n.*\n|   \d+ slots need .*\n|Last successful match for this.*"
-
-
-def timeless(output):
-    return re.sub(f"{ACCIDENTS}|{DIFFERENCES}", "", output + "\n").strip()
-
-
-@pytest.mark.parametrize("case", sorted(path.name for path in CONFORMANCE.iterdir()))
-def test_commands_say_what_the_real_ones_said(case):
-    ours = play(load_scenario(CONFORMANCE / case / "scenario.toml"), "memory").steps
-    for step, real in zip(ours, recorded_steps(case), strict=True):
-        # The recorder killed one client with a signal, and kept only the end of a long output.
-        if real and real["exit"] is not None and real["exit"] >= 0:
-            said = timeless(real["output"])
-            assert (step.exit, timeless(step.output)[-len(said) :]) == (real["exit"], said)
