@@ -52,8 +52,7 @@ class Config:
         if knob is None:
             raise EmulatorError(f"{name} is read, but is not in the table of knobs")
         found = self.raw(name)
-        # An empty value unsets a list or a name; a number or an expression falls back to its default.
-        return found if found or (found is not None and knob.kind == "text") else knob.default
+        return knob.default if found is None else found or knob.when_emptied
 
     def list(self, name: str) -> builtins.list[str]:
         return re.findall(r"[^\s,]+", self.text(name))

@@ -3,15 +3,15 @@
 from .knob import Knob
 
 KNOBS = {
-    "START": Knob("expr", "True"),
-    "IS_OWNER": Knob("expr", "False"),
+    "START": Knob("expr", "True", fallback="True"),
+    "IS_OWNER": Knob("expr", "False", fallback="(START =?= False)"),
     "RANK": Knob("expr"),
-    "SUSPEND": Knob("expr", "False"),
-    "CONTINUE": Knob("expr", "True"),
-    "PREEMPT": Knob("expr", "False"),
-    "KILL": Knob("expr", "False"),
-    "WANT_SUSPEND": Knob("expr", "False"),
-    "WANT_VACATE": Knob("expr", "True"),
+    "SUSPEND": Knob("expr", "False", fallback="False"),
+    "CONTINUE": Knob("expr", "True", fallback="True"),
+    "PREEMPT": Knob("expr", "False", fallback="False"),
+    "KILL": Knob("expr", "False", fallback="False"),
+    "WANT_SUSPEND": Knob("expr", "False", fallback="False"),
+    "WANT_VACATE": Knob("expr", "True", fallback="True"),
     **{
         f"{name}_VANILLA": Knob("expr")
         for name in ("SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE")
@@ -19,9 +19,9 @@ KNOBS = {
     "WANT_HOLD": Knob("expr"),
     "WANT_HOLD_REASON": Knob("expr"),
     "WANT_HOLD_SUBCODE": Knob("expr"),
-    "MAXJOBRETIREMENTTIME": Knob("expr", "0"),
+    "MAXJOBRETIREMENTTIME": Knob("expr", "0", fallback="0"),
     "MACHINEMAXVACATETIME": Knob("expr", "10 * 60"),
-    "SLOT_WEIGHT": Knob("expr", "Cpus"),
+    "SLOT_WEIGHT": Knob("expr", "Cpus", fallback="Cpus"),
     "CLAIM_WORKLIFE": Knob("expr", "1200"),
     "MATCH_TIMEOUT": Knob("int", "120"),
     "KILLING_TIMEOUT": Knob("int", "30"),

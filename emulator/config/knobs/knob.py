@@ -9,6 +9,12 @@ from typing import Literal, NamedTuple
 class Knob(NamedTuple):
     kind: Literal["int", "float", "bool", "expr", "text"]
     default: str = ""  # empty where HTCondor has none, or where it depends on the host
+    fallback: str = ""  # for an expression: what its daemon uses if the knob is set to nothing
+
+    @property
+    def when_emptied(self) -> str:
+        """The value after `KNOB =`. Only a number or a truth value gets its default back."""
+        return self.fallback if self.kind in ("expr", "text") else self.default
 
 
 def lookup_in(table: dict[str, Knob]) -> Callable[[str], Knob | None]:

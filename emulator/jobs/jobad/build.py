@@ -113,7 +113,8 @@ def _build(commands: Commands, site: Site) -> Ad:
         raise SubmitError(f"I don't know about the '{commands.text('universe')}' universe.", "universe")
     check_commands(commands)
     ad = dict(_NEW_JOB)
-    ad["JobLeaseDuration"] = config.expr("JOB_DEFAULT_LEASE_DURATION")
+    if (lease := config.expr("JOB_DEFAULT_LEASE_DURATION")) is not None:
+        ad["JobLeaseDuration"] = lease
     forced_by_site = _add_submit_attrs(ad, config)
     image = containers.image(commands, universe)
     ad |= image | transfer.paths(commands, site.cwd, in_container=bool(image))
@@ -145,7 +146,7 @@ def _build(commands: Commands, site: Site) -> Ad:
             if not re.fullmatch(r"[A-Za-z_]\w*", key[3:]):
                 raise SubmitError(f"{key[3:]!r} is not a valid attribute name", key)
             ads.put(ad, key[3:], expression(key[3:], text or "undefined", key))
-    if type(ad["JobLeaseDuration"]) is int and 0 < ad["JobLeaseDuration"] < LEAST_LEASE_S:
+    if type(ad.get("JobLeaseDuration")) is int and 0 < ad["JobLeaseDuration"] < LEAST_LEASE_S:
         ad["JobLeaseDuration"] = LEAST_LEASE_S
     ad |= gpus.requirement(ad)
     if "Requirements" not in ad:
