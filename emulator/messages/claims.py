@@ -14,6 +14,10 @@ from .content import Content
 CPU_USE = ("RemoteUserCpu", "CpusUsage")
 
 
+# What the negotiator adds to a match. The schedd copies these into the job ad of its REQUEST_CLAIM.
+OF_GROUP = ("RemoteGroup", "RemoteNegotiatingGroup")
+
+
 def startd_of(claim_id: str) -> Address:
     """Return the startd's address, which is the first two words of a claim id."""
     return Address(*claim_id.split()[:2])
@@ -32,6 +36,7 @@ class RequestClaim(Message, tag="REQUEST_CLAIM"):
     password: str
     job: Ad
     alive_interval: int
+    victims: tuple[str, ...] = ()  # claim ids of the dynamic slots that must make room
 
 
 class ClaimReply(Message, tag="REQUEST_CLAIM_REPLY"):

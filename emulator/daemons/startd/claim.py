@@ -53,6 +53,7 @@ class Claim:
     ends_after_cleaning: bool = False
     closed_by_schedd: bool = False
     timer: Timer = NO_TIMER  # for the lease
+    group: Ad = attrs.Factory(dict)  # RemoteGroup and the like, from the match
 
     def user_attributes(self, prefix: str) -> Ad:
         """The slot attributes that name the claim's user. `prefix` is Remote or Preempting."""

@@ -17,6 +17,7 @@ from .slot import CLAIMED, DRAINING, IDLE, MATCHED, OWNER, UNCLAIMED, Slot
 from .slots import Slots
 
 _RELEASED = Reason("Schedd released the claim", Hold.StartdReleaseCommand)
+_MERGED = Reason("Preempted for a Priority user", Hold.StartdPreemptingClaimUserPrio)
 
 
 class Claiming:
@@ -38,7 +39,7 @@ class Claiming:
         slot = self._slots.by_claim_id.get(message.claim_id)
         if slot is None or slot.offer != message.claim_id:
             refusal = "the claim id is no longer valid"
-        elif refusal := self._grant(slot, connection, message):
+        elif refusal := self._make_room(message.victims) or self._grant(slot, connection, message):
             if slot.claim is not None or slot.state in (OWNER, DRAINING):
                 self._slots.make_offer(slot)
             elif slot.state in (UNCLAIMED, MATCHED):
@@ -47,6 +48,22 @@ class Claiming:
             job = self._machine.host.names.job_name(message.job)
             self._startd.note(f"Request to claim resource refused: {refusal}", job)
             connection.send(claims.ClaimReply(None), close=True)
+
+    def _make_room(self, victims: tuple[str, ...]) -> str:
+        """Kill the jobs of these dynamic slots and return "", or return the reason for refusing to.
+
+        The partitionable slot has their resources back at once, though their starters have yet to exit.
+        """
+        slots = [slot for claim_id in victims if (slot := self._slots.by_claim_id.get(claim_id))]
+        if len(slots) < len(victims):
+            return "a dynamic slot that it is to preempt is gone"
+        if any(slot.retirement_left_s() > 0 for slot in slots):
+            return "a dynamic slot that it is to preempt has retirement time left"
+        for slot in slots:
+            self._drop_preemptor(slot)
+            self._division.strip(slot)
+            slot.end_claim(_MERGED, "the partitionable slot needs its resources", soft=False)
+        return ""
 
     def _grant(self, slot: Slot, connection: Connection, message: claims.RequestClaim) -> str:
         """Grant the claim and return "", or return the reason for refusing it."""
@@ -63,6 +80,9 @@ class Claiming:
         claim = Claim(
             message.claim_id, job, Address(connection.remote.host.name, "schedd"), rank, lease, connection
         )
+        claim.group = {name: job[name] for name in claims.OF_GROUP if name in job}
+        if claim.group:
+            claim.group["RemoteAutoregroup"] = False  # HTCondor's negotiator never passes on the true value
         if slot.partitionable:
             return self._grant_part(slot, claim, view)
         if slot.claim is None:
@@ -174,6 +194,7 @@ class Claiming:
             if isinstance(limits := attribute(claim.ad, "ConcurrencyLimits", slot.ad, host.time()), str):
                 shown[f"{prefix.removeprefix('Remote')}ConcurrencyLimits"] = limits.lower()
             if prefix == "Remote":
+                shown |= claim.group
                 shown["AcceptedWhileDraining"] = claim.accepted_while_draining
                 shown["ClientMachine"] = shown["RemoteScheddName"] = host.names.find(claim.schedd.host).fqdn
         slot.advert.set_layer(prefix, shown)

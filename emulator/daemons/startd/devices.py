@@ -57,7 +57,7 @@ class Devices:
 
     def take_back(self, slot: Slot) -> None:
         if self._all and slot.parent is not None:
-            self._lent.difference_update(self._assigned.pop(slot))
+            self._lent.difference_update(self._assigned.pop(slot, ()))
             self._show(slot.parent)
 
     def _free(self, slot: Slot) -> list[int]:

@@ -84,6 +84,15 @@ class Division:
             parent, {name: have + slot.resources[name] for name, have in parent.resources.items()}, -1
         )
 
+    def strip(self, slot: Slot) -> None:
+        """Give a dynamic slot's resources back before it is deleted, and leave it none."""
+        parent, freed = slot.parent, slot.resources
+        assert parent is not None
+        self.devices.take_back(slot)
+        slot.resources = dict.fromkeys(freed, 0)
+        slot.ad.update(slot.resources)
+        self.resize(parent, {name: have + freed[name] for name, have in parent.resources.items()}, 0)
+
     def resize(self, parent: Slot, resources: Resources, step: int) -> None:
         """Set what a partitionable slot has left, now that it has `step` more dynamic slots."""
         parent.resources = resources
