@@ -12,11 +12,14 @@ from cyclopts import Parameter
 
 from .. import reports
 from ..emulator.codes import MODEL_VERSION
-from ..emulator.errors import EmulatorError
+from ..emulator.errors import BadInput, EmulatorError
+from ..properties.figures.table import Figures
 from ..properties.running.outcome import Outcome
 from ..properties.running.player import play
 from ..properties.scenarios.loading import save_trace
-from ..properties.scenarios.scenario import Scenario, Trace
+from ..properties.scenarios.scenario import Inject, Scenario, Trace
+from ..reports import figures
+from ..reports.terminal import layout
 from .status import BROKEN, HELD
 from .terminal import plain
 
@@ -79,6 +82,18 @@ def played(scenario: Scenario, options: PlayOptions) -> Outcome:
         ) from error
 
 
+def _figures_without_faults(outcome: Outcome) -> Figures | None:
+    """Play the run again without its faults. Return None if none took effect, or a step depends on one."""
+    scenario = outcome.scenario
+    if not outcome.coverage.faults.total():
+        return None
+    steps = tuple(step for step in scenario.steps if not isinstance(step, Inject))
+    try:
+        return play(attrs.evolve(scenario, steps=steps), "memory").figures
+    except BadInput:
+        return None
+
+
 def hand_over(
     outcome: Outcome, options: PlayOptions, trace: Path | None = None, about: str = "", **more: Any
 ) -> int:
@@ -96,10 +111,14 @@ def hand_over(
         first = {violation.property: violation for violation in reversed(outcome.violations)}
         failures = [(violation, report.account(violation)) for violation in first.values()]
         reports.write_junit(options.junit, reports.checked(report.record), failures)
+    calm = _figures_without_faults(outcome)
     if options.json:
+        more |= {"figures_without_faults": calm} if calm else {}
         more |= {"overview": report.lead_json()} | ({"trace": str(written)} if written else {})
         print(json.dumps(outcome.to_json() | more), flush=True)
     options.say(report.summary())
+    if table := layout(figures.sections(outcome.figures, calm)):
+        options.say(table)
     if options.out is not None:
         options.say(f"Report   {options.out / 'report.html'}")
     return BROKEN if outcome.violations else HELD

@@ -1,7 +1,7 @@
 """An account as labelled sections, and its layout on a terminal."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 WIDTH = 110
@@ -20,6 +20,13 @@ class Row(NamedTuple):
 class Section(NamedTuple):
     label: str
     rows: list[Row]
+
+
+def columns(table: Sequence[Sequence[str]]) -> list[Row]:
+    """Return a table's rows, with the first column aligned left and the others right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = [[name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])] for name, *cells in table]
+    return [Row("  ".join(cells).rstrip(), command=True) for cells in rows]
 
 
 def layout(sections: Iterable[Section]) -> str:

@@ -18,6 +18,7 @@ from ...emulator.world.files import ROOT, Content, ModelFiles
 from ...emulator.world.host import Host
 from ...emulator.world.programs import NULL
 from ...faults import FaultHealed, Injector
+from ..figures.meter import Meter
 from ..scenarios.scenario import Scenario, Violation
 from .loops import Loops
 
@@ -82,6 +83,7 @@ class Observer:
     def __init__(self, pool: Pool, scenario: Scenario, faults: Injector) -> None:
         self.pool, self.scenario, self.faults = pool, scenario, faults
         self.found: list[Violation] = []
+        self.meter = Meter(pool)
         self.waits: dict[str, Wait] = {}  # filled in when the drain ends
         self.ads: dict[str, Ad] = {}  # every job, as it was when it was queued or when it left
         self.runs: dict[tuple[str, str], RunningProgram] = {}  # by job and host

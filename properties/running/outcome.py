@@ -10,6 +10,7 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.pool import Pool
 from ...emulator.spec import DOMAIN
+from ..figures.table import Figures
 from ..scenarios.scenario import Scenario, Violation
 from .observer import peek, schedd_of, short_name, stream_path
 
@@ -73,6 +74,7 @@ class Outcome:
     steps: list[StepResult]
     looks: list[Snapshot]
     coverage: Coverage
+    figures: Figures
     waiting: dict[str, str]  # by job, as the journal names it: the reason that the pool states
     ads: dict[str, Ad]  # every job, as it was when it was queued or when it left
     unfinished: list[str] = attrs.Factory(list)  # jobs that were still on their way when the run stopped
@@ -89,6 +91,7 @@ class Outcome:
             "looks": [attrs.asdict(look) for look in self.looks],
             "jobs": self._jobs(),
             "slots": self._slots(),
+            "figures": self.figures,
             "coverage": {kind: dict(counts) for kind, counts in self.coverage._asdict().items()},
         }
 

@@ -161,6 +161,7 @@ class Player:
             steps=list(self.results),
             looks=[self._looks[number] for number in sorted(self._looks)],
             coverage=Coverage(Counter(self.faults.effects), checks),
+            figures=self._observer.meter.figures(),
             waiting={job: wait.reason for job, wait in self._observer.waits.items()},
             ads=self._observer.ads,
             unfinished=self._unfinished(until),
