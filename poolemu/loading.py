@@ -9,11 +9,14 @@ from .lint import Linter
 from .properties.scenarios import loading
 from .properties.scenarios.loading.sites import Nodes, Site
 from .properties.scenarios.scenario import Scenario
+from .properties.scenarios.workloads.plan import WorkloadPlan
 
 
-def load_scenario(name: str | Path) -> Scenario:
+def load_scenario(
+    name: str | Path, workload: WorkloadPlan | None = None, note: Callable[[str], object] = str
+) -> Scenario:
     """Load a scenario file or its folder, a bundled incident, or the scenario of a trace. Raises BadInput."""
-    return loading.load_scenario(name, Linter())
+    return loading.load_scenario(name, Linter(), workload, note)
 
 
 def site_scenario(

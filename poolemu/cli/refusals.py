@@ -52,6 +52,11 @@ def require_jobs(outcome: Outcome, of_every_file: bool) -> None:
 
     A scenario may hold a submit that is meant to fail, so without `of_every_file` one job is enough.
     """
+    if outcome.refused_jobs and not outcome.ads:
+        raise BadInput(
+            f"none of the workload's {outcome.refused_jobs:,} jobs was queued, so nothing was tested; "
+            f"the first condor_submit said: {outcome.first_refusal}"
+        )
     if outcome.ads and not of_every_file:
         return
     failures = []
@@ -71,7 +76,7 @@ def require_jobs(outcome: Outcome, of_every_file: bool) -> None:
 
 def with_a_job(scenario: Scenario) -> Scenario:
     """Return the scenario, with one plain job added if it submits none."""
-    if any(map(is_submit, scenario.steps)):
+    if scenario.workload or any(map(is_submit, scenario.steps)):
         return scenario
     from ..properties.search.jobs import PLAIN  # imported late, since Hypothesis is slow to load
 

@@ -21,6 +21,7 @@ from ..properties.scenarios.loading.sites import Site
 from ..properties.scenarios.scenario import Scenario
 from ..reports.wording import count
 from .terminal import plain
+from .workloads import WORKLOAD_OPTIONS, WorkloadOptions, plan_of
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _MOST_WARNINGS = 20
@@ -75,7 +76,7 @@ class PoolOptions(RoleOptions):
 
 @Parameter(name="*", group=_GROUP)
 @attrs.frozen(kw_only=True)
-class SourceOptions(PoolOptions):
+class SourceOptions(PoolOptions, WorkloadOptions):
     """
     Parameters
     ----------
@@ -113,6 +114,7 @@ def _site(options: SourceOptions) -> Site:
         tokens=options.daemon_identity,
         user=user,
         job_attributes=read_attributes("--job-attribute", options.job_attribute),
+        workload=plan_of(options),
     )
 
 
@@ -151,11 +153,11 @@ def load_source(
     given = [
         f"--{name.replace('_', '-')}"
         for name, value in attrs.asdict(options).items()
-        if value not in (None, (), [])
+        if value not in (None, (), []) and name not in WORKLOAD_OPTIONS
     ]
     if scenario is not None and given:
         raise BadInput(f"{given[0]} stands in place of a scenario; with {scenario}, say that in the scenario")
-    if scenario is None and not given:
+    if scenario is None and not given and not plan_of(options):
         return None
     if not options.submit and given[-1:] and given[-1].startswith(("--job-", "--user")):
         raise BadInput(f"{given[-1]} is about the jobs of --submit, so it needs --submit")
@@ -172,7 +174,7 @@ def load_source(
         )
         loaded = attrs.evolve(loaded, also_properties=("jobs-can-start",))
     else:
-        loaded = load_scenario(scenario)
+        loaded = load_scenario(scenario, plan_of(options), note)
     warnings = [one for one in loaded.warnings if not (accepted and accepted.covers(one))]
     for warning in warnings[:_MOST_WARNINGS]:
         print(f"warning: {plain(warning)}", file=sys.stderr)

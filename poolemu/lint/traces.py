@@ -45,6 +45,7 @@ def add_trace(linter: Reviewer, top: Node, scenario: Scenario) -> None:
             add_config(tables[host], specs[host])
         elif isinstance(step, Run) and (words := parts.words_of(step))[0] == "condor_qedit":
             linter.add_attributes(word.partition("=")[0] for word in words[1:])
+    linter.add_attributes(scenario.workload.attribute_names() if scenario.workload else ())
     for spec in scenario.hosts:
         linter.add_attributes(spec.attributes)
     for key, file in _members(top, "submits").items():

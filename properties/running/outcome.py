@@ -78,6 +78,8 @@ class Outcome:
     waiting: dict[str, str]  # by job, as the journal names it: the reason that the pool states
     ads: dict[str, Ad]  # every job, as it was when it was queued or when it left
     unfinished: list[str] = attrs.Factory(list)  # jobs that were still on their way when the run stopped
+    refused_jobs: int = 0  # jobs of the workload whose condor_submit failed
+    first_refusal: str = ""  # what the first such condor_submit printed
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -87,6 +89,7 @@ class Outcome:
             "known": [self._violation(violation) for violation in self.known],
             "waiting": {short_name(job, self.pool): reason for job, reason in self.waiting.items()},
             "unfinished": [short_name(job, self.pool) for job in self.unfinished],
+            "refused_jobs": self.refused_jobs,
             "steps": [attrs.asdict(step) for step in self.steps],
             "looks": [attrs.asdict(look) for look in self.looks],
             "jobs": self._jobs(),

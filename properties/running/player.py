@@ -23,6 +23,7 @@ from ..known import is_excused
 from ..plugins import blaming_plugins
 from ..registry import PROPERTIES, judged
 from ..scenarios.scenario import Configure, Inject, Look, Run, Scenario, Step, Violation
+from .arrivals import Arrivals
 from .drain import Drain
 from .observer import Observer
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
@@ -39,6 +40,7 @@ class Player:
         self.faults = faults.Injector(pool)
         self._observer = Observer(pool, scenario, self.faults)
         self._drain = Drain(self._observer)
+        self.arrivals = Arrivals(pool, scenario.workload)
         self._checkers = [PROPERTIES.find(name)() for name in judged(scenario)]
         for checker in self._checkers:
             checker._watch(self._observer)
@@ -143,7 +145,7 @@ class Player:
         """Stop at `until` and judge safety; or with None heal, drain and judge liveness too."""
         if until is None:
             await self._heal()
-            await self._drain.run(lambda: bool(self._chains))
+            await self._drain.run(lambda: bool(self._chains) or self.arrivals.pending)
         else:
             until = max(until, self.pool.now)
             await self._reach(until)
@@ -165,6 +167,8 @@ class Player:
             waiting={job: wait.reason for job, wait in self._observer.waits.items()},
             ads=self._observer.ads,
             unfinished=self._unfinished(until),
+            refused_jobs=self.arrivals.refused_jobs,
+            first_refusal=self.arrivals.first_refusal,
         )
 
     def _unfinished(self, until: float | None) -> list[str]:
@@ -188,7 +192,7 @@ class Player:
     async def _heal(self) -> None:
         pool = self.pool
         interval_s = pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
-        last_at = self._steps[-1].at if self._steps else 0
+        last_at = max(self._steps[-1].at if self._steps else 0, self.arrivals.ends_at)
         if pool.now > last_at + interval_s:
             # The caller advanced past the usual moment of healing. A step makes a replay wait as long.
             last_at = (await self.play(Look(pool.now))).at
@@ -214,6 +218,7 @@ async def open_player(
             player = Player(scenario, pool)
             with contextlib.closing(player.faults):
                 await pool.start()
+                player.arrivals.start()
                 yield player
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from ...emulator.spec import PoolSpec
+from .workload import Workload
 
 
 @attrs.frozen
@@ -85,6 +86,7 @@ class Bounds:
 class Scenario(PoolSpec):
     title: str = ""
     steps: tuple[Step, ...] = ()  # in order of `at`
+    workload: Workload | None = None  # jobs that arrive over time, beside those that the steps submit
     until: float | None = None  # stop here and judge safety only
     bounds: Bounds = Bounds()
     properties: tuple[str, ...] = ()  # those to judge; none means all that are on by default

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -14,11 +15,13 @@ from ....emulator.errors import BadInput
 from ....emulator.spec import Submission
 from ....faults.registry import did_you_mean
 from ..scenario import Configure, Run, Scenario
+from ..workloads.plan import WorkloadPlan, with_workload
 from . import parts
 from .resolving import Resolver
 from .review import Reviewer
 from .toml import Node, read_toml
 from .traces import is_trace, read_trace
+from .workloads import PLAN_KEYS, read_plan
 
 _INCIDENTS = Path(__file__).parent.parent / "incidents"
 _FILE = "scenario.toml"
@@ -49,19 +52,31 @@ def _find(name: str | Path) -> Path:
     return path
 
 
-def load_scenario(name: str | Path, reviewer: Reviewer) -> Scenario:
+def load_scenario(
+    name: str | Path,
+    reviewer: Reviewer,
+    plan: WorkloadPlan | None = None,
+    note: Callable[[str], object] = str,
+) -> Scenario:
     """Load a scenario file, a folder that holds one, a bundled incident, or the scenario of a trace.
 
-    Raises BadInput.
+    A `plan` replaces the scenario's workload, and `note` is told what a history gave. Raises BadInput.
     """
     path = _find(name)
     with Sandbox() as sandbox:
         resolver = Resolver(sandbox, path.parent, reviewer)
-        scenario = read_scenario(path, resolver, path.name)
+        scenario = read_scenario(path, resolver, path.name, plan=plan, note=note)
         return attrs.evolve(scenario, warnings=scenario.warnings + resolver.warnings())
 
 
-def read_scenario(path: Path, resolver: Resolver, label: str, review_any_trace: bool = False) -> Scenario:
+def read_scenario(
+    path: Path,
+    resolver: Resolver,
+    label: str,
+    review_any_trace: bool = False,
+    plan: WorkloadPlan | None = None,
+    note: Callable[[str], object] = str,
+) -> Scenario:
     """Read a scenario or a trace. `label` names the file in the origins of the knobs that its steps set.
 
     A trace keeps the warnings that it was recorded with. It is reviewed afresh only if it was edited, or if
@@ -69,15 +84,22 @@ def read_scenario(path: Path, resolver: Resolver, label: str, review_any_trace: 
     """
     top = read_toml(path, str(path))
     if is_trace(top):
+        if plan:
+            raise BadInput(f"{path}: is a trace, which holds its own jobs; give a workload to a scenario")
         trace = read_trace(top)
         if not (trace.edited or review_any_trace):
             return trace.scenario
         resolver.reviewer.add_trace(top, trace.scenario)
         return attrs.evolve(trace.scenario, warnings=())  # the recorded ones may have been mended
     fields = [key for key in attrs.fields_dict(Scenario) if key not in _RESOLVED]
-    top.allow([*fields, "config", "format_version"])
+    top.allow([*fields, *PLAN_KEYS, "config", "format_version"])
     declared = parts.read_hosts(top, ["config"], _RESOLVED)
-    pool = parts.read_pool(top, [host for host, _ in declared], also=top.value)
+    pool = parts.read_pool(top, [host for host, _ in declared], also=top.value, workload=None)
+    own_plan = read_plan(top, path.parent)
+    if plan := plan or own_plan:
+        loaded = with_workload(pool, plan, resolver.reviewer, note, keep_epoch="epoch" in top)
+        pool = attrs.evolve(loaded, jitter=top.get("jitter", bool, True))
+        declared = [(host, node) for host, (_, node) in zip(pool.hosts, declared, strict=True)]
     planned = parts.read_steps(top, pool, _RESOLVED)
     resolver.reviewer.add_programs(pool.programs)
     folder = path.parent

@@ -24,6 +24,7 @@ from ....emulator.errors import BadInput
 from ....emulator.spec import HostSpec, Program, Role, Submission
 from ....emulator.world.names import full_name
 from ..scenario import Run, Scenario
+from ..workloads.plan import WorkloadPlan, disk_for_each_core, with_workload
 from .admission import admission_warnings, with_identities
 from .attributes import merged
 from .machines import read_machines
@@ -82,6 +83,7 @@ class Site:
     tokens: Sequence[str] = ()  # identities that the daemons may have, beside those of their methods
     user: str = USER
     job_attributes: Ad = attrs.Factory(dict)
+    workload: WorkloadPlan = attrs.Factory(WorkloadPlan)
 
 
 def _hosts(
@@ -187,6 +189,19 @@ def _with_mounts(hosts: tuple[HostSpec, ...], folders: tuple[str, ...]) -> tuple
     )
 
 
+def _with_enough_disk(scenario: Scenario, saved: Sequence[HostSpec]) -> Scenario:
+    """Give each made-up node whose disk was left open enough for the workload's jobs to fill its cores."""
+    assert scenario.workload is not None
+    per_core, real = disk_for_each_core(scenario.workload), {host.name for host in saved}
+
+    def enlarged(host: HostSpec) -> HostSpec:
+        left_open = "execute" in host.roles and host.name not in real and host.disk == _DEFAULT_NODES.disk
+        # The startd rounds each request up, so twice the sum leaves room to spare.
+        return attrs.evolve(host, disk=max(host.disk, 2 * per_core * host.cpus)) if left_open else host
+
+    return attrs.evolve(scenario, hosts=tuple(map(enlarged, scenario.hosts)))
+
+
 def site_scenario(
     reviewer: Reviewer,
     config: Sequence[Source],
@@ -208,7 +223,10 @@ def site_scenario(
         resolver = Resolver(sandbox, Path(), reviewer)
         reviewer.add_attributes(site.job_attributes)
         declared = _hosts(ConfigReader(sandbox, Path()), layout, nodes, saved, site)
-        hosts = resolver.hosts([(host, layout.of(host.roles)) for host in declared])
+        base = Scenario(hosts=tuple(declared))
+        if site.workload:
+            base = _with_enough_disk(with_workload(base, site.workload, reviewer, note), saved)
+        hosts = resolver.hosts([(host, layout.of(host.roles)) for host in base.hosts])
         hosts = with_identities(hosts, site.tokens)
         submits: dict[str, Submission] = {}
         steps = []
@@ -220,8 +238,10 @@ def site_scenario(
             submits[key] = with_job_attributes(jobs, site.job_attributes)
             steps.append(Run(0, f"condor_submit {key}"))
         own = [source for sources in site.role_config.values() for source in sources]
-        return Scenario(
-            title=", ".join(str(source) for source in (*config, *own, *submit) if isinstance(source, Path)),
+        named = (*config, *own, *submit, *site.workload.history)
+        return attrs.evolve(
+            base,
+            title=", ".join(str(source) for source in named if isinstance(source, Path)),
             hosts=_with_mounts(hosts, _shared_folders(submits.values())),
             programs={"*": program or Program()},
             submits=submits,

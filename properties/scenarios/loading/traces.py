@@ -27,6 +27,7 @@ from ....faults import FAULTS
 from ..scenario import Configure, Inject, Look, Step, Trace, Violation
 from . import parts
 from .toml import FORMAT_VERSION, Node, read_toml
+from .workloads import read_workload, workload_table
 
 Table = dict[str, Any]
 _HEADING = """\
@@ -122,7 +123,9 @@ def _lines(table: Table, header: str = "") -> Iterator[str]:
         if value and all(isinstance(item, dict) for item in (value if isinstance(value, list) else [value]))
     }
     for key, value in table.items():
-        if key not in nested:
+        if (header, key) == ("workload.", "arrivals"):
+            yield f"{key} = '''\n{value}'''\n"  # it holds only numbers and names, so nothing needs escaping
+        elif key not in nested:
             text = tomli_w.dumps({key: value}) if value != {} else f"{_key(key)} = {{}}\n"
             short = text.replace("[\n    ", "[").replace(",\n    ", ", ").replace(",\n]", "]")
             yield short if len(short) <= 100 else text
@@ -154,9 +157,10 @@ def dump_trace(trace: Trace) -> str:
         "violation": trace.violation and _plain(trace.violation),
         "steps": [_step_table(step) for step in scenario.steps] or None,
         "submits": {key: _submit_table(submission) for key, submission in scenario.submits.items()} or None,
-        **_plain(attrs.evolve(scenario, hosts=(), steps=(), submits={})),
+        **_plain(attrs.evolve(scenario, hosts=(), steps=(), submits={}, workload=None)),
         "hosts": _counted(hosts),
         **shared,
+        "workload": scenario.workload and workload_table(scenario.workload),
     }
     document = {key: value for key, value in document.items() if value is not None}
     return _HEADING + "".join(_lines(document | {"end": {"checksum": _checksum(document)}}))
@@ -245,7 +249,11 @@ def read_trace(top: Node) -> Trace:
     ]
     files = top["submits"].members() if "submits" in top else {}
     pool = parts.read_pool(
-        top, hosts, _OWN_KEYS, submits={key: _submission(node) for key, node in files.items()}
+        top,
+        hosts,
+        _OWN_KEYS,
+        submits={key: _submission(node) for key, node in files.items()},
+        workload=read_workload(top["workload"], hosts) if "workload" in top else None,
     )
     steps = tuple(_resolved(step, node, edited) for step, node in parts.read_steps(top, pool))
     violation = None
