@@ -8,6 +8,7 @@ are on.
 
 import math
 import sys
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from ..running.outcome import Outcome
 from ..scenarios.loading import dump_trace
 from ..scenarios.scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace, is_submit
 from . import jobs, moves
+from .bundles import draw_features
 from .drawing import Draw, chance, pick
 from .live import LiveRun
 from .moves import Move, Target
@@ -43,6 +45,7 @@ _MOMENTS: tuple[type[journal.Event], ...] = (
     journal.ProgramExited,
 )
 _WATCHED: tuple[type[journal.Event], ...] = (journal.JobQueued, journal.ProgramStarted, *_MOMENTS)
+_FEATURES_A_POOL = (0, 0, 1, 1, 2, 3)
 _CAPPED_RETRIES = 30
 _HORIZON_S = 90 * DAY_S
 
@@ -89,6 +92,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._live: LiveRun | None = None
         self._steps: list[Step] = []
         self._own_steps: tuple[Step, ...] = ()
+        self._cues: deque[Step] = deque()  # the steps of the pool's bundles that are still to be played
         self._swarm: list[tuple[str, st.SearchStrategy[dict[str, Any]]]] = []
         self._running: dict[str, journal.ProgramStarted] = {}
         self._folders: dict[str, str] = {}  # by job: where its output goes
@@ -127,7 +131,10 @@ class PoolMachine(RuleBasedStateMachine):
     def start_pool(self, data: st.DataObject) -> None:
         draw = data.draw
         self._base = base = self._draw_scenario(draw)
-        self._draw_swarm(draw, base)
+        # With no fault, every promise of the pool's features is due in full.
+        calm = bool(self._cues) and chance(draw, 30)
+        if not calm:
+            self._draw_swarm(draw, base)
         self._live = LiveRun(base, self.transport)
         for kind in _WATCHED:
             self.pool.journal.subscribe(kind, self._observe)
@@ -138,7 +145,8 @@ class PoolMachine(RuleBasedStateMachine):
                 self._advance(step.at)
                 self._play(step)
         conditions = [name for name in self._fault_names() if moves.is_condition(name)]
-        if conditions and chance(draw, 50):
+        self._advance(0)
+        if conditions and not calm and chance(draw, 50):
             self._submit_in_trouble(draw, pick(draw, conditions))
         else:
             self._submit(draw)
@@ -210,6 +218,8 @@ class PoolMachine(RuleBasedStateMachine):
         if self.scenario is None:
             base = draw(pools())
             submits = {f"job{number}.sub": jobs.submission(draw) for number in (1, 2, 3)}
+            base = draw_features(draw, attrs.evolve(base, submits=submits), pick(draw, _FEATURES_A_POOL))
+            submits, self._cues = base.submits, deque(filter(self._may_play, base.steps))
         else:
             base = self.scenario if isinstance(self.scenario, Scenario) else self._load(self.scenario)
             self._own_steps = base.steps
@@ -232,6 +242,9 @@ class PoolMachine(RuleBasedStateMachine):
             bounds=_hurried(self._bounds or base.bounds),
         )
         return drawn
+
+    def _may_play(self, step: Step) -> bool:
+        return not isinstance(step, Inject) or step.fault in self._fault_names()
 
     def _fault_names(self) -> list[str]:
         return sorted(FAULTS.find(name).name for name in self.faults or FAULTS)
@@ -347,6 +360,12 @@ class PoolMachine(RuleBasedStateMachine):
 
     def _advance(self, to: float) -> None:
         assert self._live is not None
+        awaited = self._awaited
+        while self._cues and self._cues[0].at <= to:
+            self._live.call(lambda player: player.advance(max(self.pool.now, self._cues[0].at)))
+            if self._awaited is not awaited:
+                return
+            self._play(self._cues.popleft())
         self._live.call(lambda player: player.advance(to))
 
     def _await(self, kind: type[journal.Event], longest_s: float) -> None:
@@ -367,6 +386,8 @@ class PoolMachine(RuleBasedStateMachine):
 
     def _conclude(self) -> None:
         assert self._live is not None
+        if self._cues and not self._live.player.violations:
+            self._advance(self._cues[-1].at)
         if self.pool.now > self._steps_end():
             self._play(Look(0))  # the drain begins after the last step, so a replay needs one here
         self.outcome = outcome = self._live.call(lambda player: player.finish(None))
