@@ -37,6 +37,8 @@ class Event(msgspec.Struct, tag=True, tag_field="event", gc=False):
     observable: ClassVar[bool] = False
     # What recurs while nothing happens. Subscribers get it; only a detailed journal keeps it.
     routine: ClassVar[bool] = False
+    # What only the properties need. Subscribers get it, and no journal keeps it.
+    transient: ClassVar[bool] = False
 
 
 class JobEvent(Event):
@@ -185,6 +187,32 @@ class ProgramStarted(Event):
     seconds: float | None  # what it will take, if that is declared
 
 
+class ProgramLaunched(Event):
+    """What a program found when it started. It follows each ProgramStarted. Do not change the ads."""
+
+    host: str
+    job: str
+    slot: str
+    ad: Ad
+    slot_ad: Ad
+    uid: int
+    cwd: str
+    scratch: str
+    stdin: str
+    memory_limit_mib: float
+    transient = True
+
+
+class ProgramSignalled(Event):
+    """A running program was sent a signal. If that ends it, its ProgramExited follows."""
+
+    host: str
+    job: str
+    slot: str
+    signal: int
+    transient = True
+
+
 class ProgramExited(Event):
     """The truth about a run: `written` is what the program wrote, by path on its own host."""
 
@@ -196,6 +224,7 @@ class ProgramExited(Event):
     stderr: str
     written: dict[str, bytes]
     out_of_memory: bool = False
+    slot: str = ""
 
 
 class FileFailed(Event):
@@ -381,7 +410,7 @@ class Journal:
         self.wants_commands |= issubclass(kind, CommandReceived)
 
     def add(self, event: Event) -> None:
-        if not event.routine or self._keeps(event):
+        if not event.transient and (not event.routine or self._keeps(event)):
             self.events.append(event)
         if event.observable:
             self._digest.update(_encode(event))

@@ -90,6 +90,7 @@ class PermissionDenied(Fault, name="permission-denied"):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         host = pool.host(self.host)
+        self._harms = ("network",) if self.path is None else ("files",)
         if self.path is None:
             hook = hooked(host.command_guards, self._refusal)
         else:
@@ -106,7 +107,7 @@ class PermissionDenied(Fault, name="permission-denied"):
         return "denied by the fault permission-denied"
 
 
-class DiskFull(Fault, name="disk-full"):
+class DiskFull(Fault, name="disk-full", harms=["files"]):
     """Every write under a path on a host fails for want of space."""
 
     host: str
@@ -125,7 +126,7 @@ class DiskFull(Fault, name="disk-full"):
             yield
 
 
-class MissingAccount(Fault, name="missing-account"):
+class MissingAccount(Fault, name="missing-account", harms=["files"]):
     """A user's account is gone from a node, as when its directory service is down."""
 
     host: str

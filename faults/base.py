@@ -6,12 +6,13 @@ import contextlib
 import dataclasses
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import msgspec
 import msgspec.inspect
 
+from ..emulator.daemons.core.kinds import KINDS
 from ..emulator.errors import BadInput
 from ..emulator.spec import PoolSpec
 from .draws import host_names, st
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 FAULTS: Registry[type[Fault]] = Registry("fault")
+# What a fault can harm. A daemon's name stands for its death, and "speed" for daemons that stop or are slow.
+HARMS = ("network", "speed", "clock", "files", "programs", *KINDS)
 _STEP_KEYS = ("at", "fault", "lasts", "run", "look", "configure")
 _INJECT = """\
     def inject(self, pool):
@@ -39,6 +42,7 @@ class Fault:
     """Subclass this with `name=`. Annotated attributes are the fields that a step gives.
 
     If `inject` is a generator the fault lasts: it is healed by resuming the generator.
+    `harms=` lists which of HARMS it does, by default all. Properties excuse only what those explain.
     """
 
     name: ClassVar[str]
@@ -46,8 +50,17 @@ class Fault:
     lasting: ClassVar[bool]
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _report: Callable[[str], None]
+    _harms: tuple[str, ...] = HARMS
+    _lingers_s = 0.0
+    _struck: tuple[str, ...] = ()  # the two hosts of the one message that it struck
 
-    def __init_subclass__(cls, name: str | None = None, abstract: bool = False) -> None:
+    def __init_subclass__(
+        cls, name: str | None = None, abstract: bool = False, harms: Sequence[str] | None = None
+    ) -> None:
+        if harms is not None:
+            if not set(harms) <= set(HARMS):
+                raise malformed(cls, "names a harm that there is not", f"    harms={list(HARMS)}")
+            cls._harms = tuple(harms)
         docstring = cls.__doc__
         dataclasses.dataclass(cls, kw_only=True, eq=False)
         cls.__doc__ = docstring

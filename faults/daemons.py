@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 else:
     Daemon = Literal[tuple(KINDS)]
 
+_BACKLOG = 16  # the pieces of work that a slow daemon may have begun when the fault heals
+
 
 def _check_runs(host: str, daemon: str | None, scenario: PoolSpec) -> None:
     roles = next(spec.roles for spec in scenario.hosts if spec.name == host)
@@ -44,6 +46,8 @@ class KillDaemon(Fault, name="kill-daemon"):
         check_message(self.message)
 
     def inject(self, pool: Pool) -> None:
+        self._harms = (self.daemon,)
+
         def kill(when: str) -> None:
             for process in pool.host(self.host).find(self.daemon)[:1]:
                 self.took_effect(f"the {self.daemon} on {self.host} was killed{when}")
@@ -52,7 +56,7 @@ class KillDaemon(Fault, name="kill-daemon"):
         strike(pool, self.message, self.nth, self.host, kill)
 
 
-class Pause(Fault, name="pause"):
+class Pause(Fault, name="pause", harms=["speed"]):
     """A host's daemons stop, as with SIGSTOP. Its jobs and its TCP stack go on."""
 
     host: str
@@ -65,7 +69,7 @@ class Pause(Fault, name="pause"):
             yield
 
 
-class SlowDaemon(Fault, name="slow-daemon"):
+class SlowDaemon(Fault, name="slow-daemon", harms=["speed"]):
     """Each command, and each job or ad that it touches, costs a daemon time."""
 
     host: str
@@ -80,6 +84,8 @@ class SlowDaemon(Fault, name="slow-daemon"):
         _check_runs(self.host, self.daemon, scenario)
 
     def inject(self, pool: Pool) -> Iterator[None]:
+        self._lingers_s = _BACKLOG * self.cost
+
         def cost_s(daemon: str, units: int) -> float:
             if self.daemon not in (None, daemon) or not units * self.cost:
                 return 0

@@ -19,6 +19,9 @@ class FaultTookEffect(Event):
     number: int
     fault: str
     what: str
+    harms: tuple[str, ...] = ()  # as in `Fault`
+    hosts: tuple[str, ...] = ()  # none means all
+    lingers_s: float = 0  # how long its effects may outlast it
 
 
 class FaultHealed(Event):

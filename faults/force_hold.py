@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED)
 
 
-class ForceHold(Fault, name="force-hold"):
+class ForceHold(Fault, name="force-hold", harms=[]):
     """A job, or each job of a cluster, is held once with a chosen code: now, or as soon as it is queued."""
 
     job: str  # "1.0", or "1" for the cluster

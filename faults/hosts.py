@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 
-class NodeJoin(Fault, name="node-join"):
+class NodeJoin(Fault, name="node-join", harms=[]):
     """A host that is absent, crashed or switched off comes into the pool."""
 
     host: str
@@ -42,7 +42,7 @@ class NodeJoin(Fault, name="node-join"):
             masters[0].signal("on")
 
 
-class NodeCrash(Fault, name="node-crash"):
+class NodeCrash(Fault, name="node-crash", harms=["network"]):
     """A host loses power, and whatever it had not synced to disk. It boots again when the fault heals."""
 
     host: str
@@ -76,7 +76,7 @@ class NodeCrash(Fault, name="node-crash"):
             host.boot()
 
 
-class ClockSkew(Fault, name="clock-skew"):
+class ClockSkew(Fault, name="clock-skew", harms=["clock"]):
     """A host's clock jumps ahead, or back if `seconds` is negative, and jumps again when it heals."""
 
     host: str
@@ -95,7 +95,7 @@ class ClockSkew(Fault, name="clock-skew"):
         host.clock_s -= self.seconds
 
 
-class OwnerReturns(Fault, name="owner-returns"):
+class OwnerReturns(Fault, name="owner-returns", harms=[]):
     """Somebody works at a machine: KeyboardIdle and ConsoleIdle are 0, and LoadAvg rises."""
 
     host: str

@@ -50,7 +50,13 @@ class Injector:
                 self.disturbed_at = self._pool.now
             self._effective.add(number)
             self.effects[fault.name] += 1
-            self._pool.journal.add(FaultTookEffect(self._pool.now, number, fault.name, what))
+            named = fault._struck or getattr(fault, "host", None) or ()
+            hosts = (named,) if isinstance(named, str) else tuple(named)
+            self._pool.journal.add(
+                FaultTookEffect(
+                    self._pool.now, number, fault.name, what, fault._harms, hosts, fault._lingers_s
+                )
+            )
 
     def _heal(self, number: int) -> None:
         lasting = self._lasting.pop(number, None)

@@ -33,27 +33,28 @@ class _OneMessage(Fault, abstract=True):
 
     def _arm(self, pool: Pool, fate: Fate, what: str) -> None:
         def fire(envelope: Envelope) -> Fate:
+            self._struck = envelope.source, envelope.destination
             self.took_effect(what.format(describe(envelope)))
             return fate
 
         arm(pool, self.message, self.nth, self.host, fire)
 
 
-class SocketClose(_OneMessage, name="socket-close"):
+class SocketClose(_OneMessage, name="socket-close", harms=["network"]):
     """The connection closes in place of the next message of a given name."""
 
     def inject(self, pool: Pool) -> None:
         self._arm(pool, Fate.CLOSE, "the connection closed in place of {}")
 
 
-class MessageLoss(_OneMessage, name="message-loss"):
+class MessageLoss(_OneMessage, name="message-loss", harms=["network"]):
     """The next message of a given name vanishes, and its connection falls silent without closing."""
 
     def inject(self, pool: Pool) -> None:
         self._arm(pool, Fate.LOSE, "{} was lost, and its connection fell silent")
 
 
-class Latency(Fault, name="latency"):
+class Latency(Fault, name="latency", harms=["network"]):
     """Messages arrive late: all of them, those of one name or one host, or only the nth."""
 
     seconds: Seconds = 1
@@ -73,7 +74,7 @@ class Latency(Fault, name="latency"):
         check_message(self.message)
 
     def inject(self, pool: Pool) -> Iterator[None]:
-        seen = 0
+        seen, self._lingers_s = 0, self.seconds
 
         def delay(envelope: Envelope) -> float | None:
             nonlocal seen
@@ -82,6 +83,7 @@ class Latency(Fault, name="latency"):
             seen += 1
             if self.nth not in (None, seen):
                 return None
+            self._struck = () if self.nth is None else (envelope.source, envelope.destination)
             self.took_effect(f"{describe(envelope)} was delayed by {self.seconds:g} s")
             return self.seconds
 
@@ -102,7 +104,7 @@ class Sides(NamedTuple):
         return self.leaves(one, other) or self.leaves(other, one)
 
 
-class Partition(Fault, name="partition"):
+class Partition(Fault, name="partition", harms=["network"]):
     """Every packet to and from a host is dropped; or only one way, or only between two sets of hosts."""
 
     host: str | list[str]

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Factor = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
-class ExecFailure(Fault, name="exec-failure"):
+class ExecFailure(Fault, name="exec-failure", harms=["programs"]):
     """No job's program can be started on a host: execve fails with the given error."""
 
     host: str
@@ -45,7 +45,7 @@ class ExecFailure(Fault, name="exec-failure"):
             yield
 
 
-class JobOveruse(Fault, name="job-overuse"):
+class JobOveruse(Fault, name="job-overuse", harms=["programs"]):
     """Jobs that start on a host use more memory than their slot has, or run longer than declared."""
 
     host: str

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from .. import journal, messages
 from ..config.settings import Config
@@ -42,6 +43,27 @@ class Envelope(NamedTuple):
     receiver: str
 
 
+M = TypeVar("M", bound=Message, covariant=True)
+
+
+class Sent(NamedTuple, Generic[M]):
+    """A message that a process has just sent, as a property overhears it. It may never arrive.
+
+    The message holds its sender's own ads: read them at once, and change nothing.
+    """
+
+    at: float
+    name: str
+    message: M
+    source: str  # host names
+    destination: str
+    sender: str  # "schedd", "shadow", "tool"...
+    receiver: str
+    label: str  # of a sender that is a shadow, its job's id; of a starter, its slot's, as in "slot1_2"
+    identity: str  # who the sender has authenticated as
+    line: int  # the same for all messages of one connection, in both directions
+
+
 Rule = Callable[[Envelope], Fate | float | None]  # a number delays the message by that many seconds
 Cut = Callable[[str, str], bool]  # whether packets from one host to another are dropped
 
@@ -62,6 +84,7 @@ class Holder(Protocol):
 
     kind: ClassVar[str]
     identity: str
+    label: str
     pid: int
     salt: int
     config: Config
@@ -96,7 +119,7 @@ class Connection:
         "heard_at",
         "host",
         "identity",
-        "network",
+        "line", "network",
         "on_close",
         "on_message",
         "owner",
@@ -126,6 +149,7 @@ class Connection:
         self.blocked: list[tuple[bytes | None, bool]] | None = None
         self.ready_at = self.heard_at = network.kernel.now
         self.wire: Wire | None = None
+        self.line = 0
 
     @property
     def open(self) -> bool:
@@ -167,12 +191,18 @@ class Network:
         self._transport = transport
         self._hosts: dict[str, Node] = {}
         self._rules: list[Rule] = []
+        self._listeners: dict[type[Message], list[Callable[[Sent[Any]], object]]] = {}
+        self._lines = itertools.count(1)
         self._cuts: list[Cut] = []
         self._waiting: dict[Connection, None] = {}  # ends whose frames stand behind a cut
         self._dialled: dict[Connection, None] = {}
 
     def attach(self, host: Node) -> None:
         self._hosts[host.name] = host
+
+    def overhear(self, kind: type[Message], listener: Callable[[Sent[Any]], object]) -> None:
+        """Call the listener with each message of that kind as it is sent. It must not act on the pool."""
+        self._listeners.setdefault(kind, []).append(listener)
 
     @contextlib.contextmanager
     def rule(self, rule: Rule) -> Iterator[None]:
@@ -223,6 +253,7 @@ class Network:
         far = Connection(self, self._hosts[host], service.partition("#")[0], 1)
         far.port = service
         near._peer, far._peer = far, near
+        near.line = far.line = next(self._lines)
         near.owner, near.identity = process, process.identity
         process.connections[near] = self._dialled[near] = None
         return near
@@ -230,6 +261,13 @@ class Network:
     def send(self, end: Connection, message: Message | None, last: bool) -> None:
         owner = end.owner
         salt = owner.salt if owner is not None else 0
+        if message is not None and (listeners := self._listeners.get(type(message))):
+            sent = Sent(
+                self.kernel.now, messages.name_of(message), message, end.host.name, end._peer.host.name,
+                end.service, end._peer.service, owner.label if owner else "", end.identity, end.line,
+            )  # fmt: skip
+            for listener in listeners:
+                listener(sent)
         if last:
             self._close(end)
         if end.ended:

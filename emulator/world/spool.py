@@ -25,6 +25,16 @@ class RecordFile:
     def __len__(self) -> int:
         return len(self._records)
 
+    @property
+    def is_synced(self) -> bool:
+        """Whether every record would survive a crash now."""
+        return not self._unsynced_at
+
+    def last(self) -> Any:
+        """Return the newest record, which must not be changed, or None if there is none."""
+        record = self._records[-1] if self._records else None
+        return msgspec.msgpack.decode(record) if isinstance(record, bytes) else record
+
     def _check_writable(self) -> None:
         for guard in self._guards:
             if number := guard("write", self.path):
