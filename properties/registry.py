@@ -26,9 +26,12 @@ class Choice(Protocol):
     def properties(self) -> Sequence[str]: ...
     @property
     def also_properties(self) -> Sequence[str]: ...
+    @property
+    def rules(self) -> Sequence[str]: ...
 
 
 PROPERTIES: Registry[type[Checker]] = Registry("property")
+SITE_RULES = "site-rules"  # judged wherever a scenario has rules
 
 
 def judged(scenario: Choice | None) -> tuple[str, ...]:
@@ -36,4 +39,5 @@ def judged(scenario: Choice | None) -> tuple[str, ...]:
     usual = tuple(name for name, kind in PROPERTIES.items() if kind._by_default)
     if scenario is None:
         return usual
-    return tuple(dict.fromkeys((*(scenario.properties or usual), *scenario.also_properties)))
+    own = [SITE_RULES] if scenario.rules else []
+    return tuple(dict.fromkeys((*(scenario.properties or usual), *scenario.also_properties, *own)))

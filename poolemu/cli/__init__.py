@@ -23,6 +23,7 @@ app = cyclopts.App(
 _MODULES = {
     "check": "check",
     "run": "running",
+    "diff": "diff",
     "replay": "replay",
     "why": "why",
     "lint": "lint",

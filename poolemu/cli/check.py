@@ -16,7 +16,10 @@ from rich.console import Console
 from .. import reports
 from ..emulator.errors import BadInput, EmulatorError
 from ..properties.accepted import AcceptedFailure, fewest
+from ..properties.figures.rules import parse_rule
 from ..properties.plugins import load_plugins
+from ..properties.registry import SITE_RULES
+from ..properties.running.outcome import Outcome
 from ..properties.scenarios.scenario import Bounds, Inject
 from ..properties.search import findings
 from ..properties.search import workers as places
@@ -30,6 +33,7 @@ from .outputs import reserve
 from .playing import DEFAULT_OUT, PlayOptions, Quirks, played
 from .refusals import require_jobs, require_policies_parse, with_a_job
 from .results import hand_over, kept_so_far
+from .rules import Rules, read_rules, with_rules
 from .source import SourceOptions, load_source
 from .status import BROKEN, HELD
 from .terminal import plain
@@ -48,6 +52,7 @@ def command(
     quirk: Quirks = (),
     fault: Names = (),
     property: Names = (),
+    rule: Rules = (),
     examples: int | None = None,
     duration: Annotated[str | None, Parameter(name="--for")] = None,
     seed: int = 0,
@@ -103,7 +108,10 @@ def command(
     bounds = bounds or BoundOptions()
     if loaded is not None:
         require_policies_parse(loaded)
-        loaded = attrs.evolve(loaded, bounds=bounds.over(loaded.bounds))
+        if property and SITE_RULES not in property:
+            loaded = attrs.evolve(loaded, rules=())
+        loaded = attrs.evolve(with_rules(loaded, rule), bounds=bounds.over(loaded.bounds))
+        loaded = with_a_job(loaded) if loaded.rules else loaded
     search = Search(
         scenario=loaded,
         quirks=_once(quirk),
@@ -113,14 +121,18 @@ def command(
         seed=seed,
         exhaustive=exhaustive,
         transport=options.transport,
+        rules=() if loaded else _rules_for_any_pool(rule),
     )
     if examples is None and duration is None and not exhaustive:
         examples = DEFAULT_EXAMPLES
     number = share.number if share and share.of > 1 else None
     reserve(out=options.out, junit=options.junit, default_out=DEFAULT_OUT, shard=number)
+    calm = loaded and _play_with_no_fault(search, options, strict=scenario is None)
+    if calm and calm.scenario.rules:
+        search = attrs.evolve(search, busy_s=calm.figures["all"]["makespan_s"])
     campaign = Campaign(search, options.out or DEFAULT_OUT, examples, seconds, share, file.accepted.failures)
     campaign.record.listed = options.out is not None or share is not None
-    no_fault = loaded and _play_with_no_fault(search, campaign, options, strict=scenario is None)
+    no_fault = calm and _tell_of(calm, search, campaign, options)
     place = places.local(workers) if scheduler is None else places.remote(scheduler, options.plugin)
     with _keeping_findings(campaign), place as chosen:
         _run_with_progress(campaign, chosen, seconds)
@@ -163,17 +175,29 @@ def _once(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
 
-def _play_with_no_fault(
-    search: Search, campaign: Campaign, options: PlayOptions, strict: bool
-) -> dict[str, Any]:
-    """Play the user's jobs with no fault, and print what became of them.
+def _rules_for_any_pool(texts: tuple[str, ...]) -> tuple[str, ...]:
+    rules = read_rules(texts)
+    for text in rules:
+        if any(reference.table != "all" for reference in parse_rule(text).reads):
+            raise BadInput(
+                f"the rule `{text}`: generated pools differ in their users and hosts, so it may only name "
+                "all.FIGURE; or give a scenario, or --config and --submit"
+            )
+    return rules
 
-    With `strict`, a submit file that queues no job is bad input.
-    """
+
+def _play_with_no_fault(search: Search, options: PlayOptions, strict: bool) -> Outcome:
+    """Play the user's jobs with no fault. With `strict`, a submit file that queues no job is bad input."""
     written = search.as_written()
     calm = attrs.evolve(written, steps=tuple(step for step in written.steps if not isinstance(step, Inject)))
     outcome = played(with_a_job(calm), options)
     require_jobs(outcome, of_every_file=strict)
+    return outcome
+
+
+def _tell_of(outcome: Outcome, search: Search, campaign: Campaign, options: PlayOptions) -> dict[str, Any]:
+    """Print what became of the jobs with no fault, and return it for the JSON document."""
+    written = search.as_written()
     if outcome.scenario.steps != written.steps:  # otherwise the search plays this very run as example 0
         for finding in campaign.screened(findings.violations(outcome, 0)):
             campaign.record.offer(finding)

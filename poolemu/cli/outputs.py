@@ -26,6 +26,7 @@ def reserve(
     *,
     out: Path | None = None,
     junit: Path | None = None,
+    markdown: Path | None = None,
     inputs: Iterable[Path] = (),
     default_out: Path | None = None,
     shard: int | None = None,
@@ -41,8 +42,11 @@ def reserve(
         with contextlib.suppress(OSError):
             for entry in filter(Path.is_file, path.iterdir()):
                 atomic.note_input(entry)
-    if junit is not None:
-        atomic.check_file(junit, f"--junit {junit}")
+    single = {option: path for option, path in (("--junit", junit), ("--markdown", markdown)) if path}
+    for option, path in single.items():
+        atomic.check_file(path, f"{option} {path}")
+    if junit and markdown and atomic.real(junit) == atomic.real(markdown) and not junit.is_char_device():
+        raise BadInput(f"--markdown {markdown}: --junit writes there too; name another path")
     folder = out or default_out
     if folder is None:
         return
@@ -51,10 +55,10 @@ def reserve(
     files = replaced_files(folder) if out else []
     for path in files:
         atomic.check_file(path, f"{shown}: {path.relative_to(folder)}")
-    if junit is not None:
-        place, whole = atomic.real(junit), atomic.real(folder)
-        if whole.is_relative_to(place) or (place in map(atomic.real, files) and not junit.is_char_device()):
-            raise BadInput(f"--junit {junit}: {shown} writes there too; name another path")
+    for option, path in single.items():
+        place, whole = atomic.real(path), atomic.real(folder)
+        if whole.is_relative_to(place) or (place in map(atomic.real, files) and not path.is_char_device()):
+            raise BadInput(f"{option} {path}: {shown} writes there too; name another path")
     if out is not None:
         _lock_folder(out, shard, shown)
 

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 from .. import reports
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import BadInput, EmulatorError
+from ..properties.figures.rules import parse_rule
 from ..properties.figures.table import Figures
 from ..properties.running.outcome import Outcome
 from ..properties.running.player import play
@@ -20,6 +21,7 @@ from ..properties.scenarios.loading import save_trace
 from ..properties.scenarios.scenario import Inject, Scenario, Trace
 from ..reports import figures
 from ..reports.terminal import layout
+from .bounds import seconds_in
 from .status import BROKEN, HELD
 from .terminal import plain
 
@@ -30,6 +32,9 @@ Quirks = Annotated[
 ]
 NoQuirks = Annotated[bool, Parameter(help="Switch off the old behaviours that the file names.")]
 Seed = Annotated[int | None, Parameter(help="Decides ties and random draws, in place of the scenario's.")]
+StopAt = Annotated[
+    str | None, Parameter(help="Stop after this long, such as 12h, and not when all jobs have ended.")
+]
 Plugins = Annotated[
     tuple[Path, ...],
     Parameter(help="A Python file of faults and properties; may be repeated.", show_default=False),
@@ -71,10 +76,14 @@ def varied(
     )
 
 
-def played(scenario: Scenario, options: PlayOptions) -> Outcome:
+def stopping_at(scenario: Scenario, time: str | None) -> Scenario:
+    return scenario if time is None else attrs.evolve(scenario, until=seconds_in("--stop-at", time))
+
+
+def played(scenario: Scenario, options: PlayOptions, for_report: bool = True) -> Outcome:
     """Play the scenario. If the emulator itself fails, save a trace that reproduces that."""
     try:
-        return play(scenario, options.transport, detailed=options.out is not None)
+        return play(scenario, options.transport, detailed=for_report and options.out is not None)
     except EmulatorError as error:
         path = save_trace(Trace(scenario, MODEL_VERSION, None), options.out or DEFAULT_OUT, "emulator-fault")
         raise EmulatorError(
@@ -83,15 +92,21 @@ def played(scenario: Scenario, options: PlayOptions) -> Outcome:
 
 
 def _figures_without_faults(outcome: Outcome) -> Figures | None:
-    """Play the run again without its faults. Return None if none took effect, or a step depends on one."""
+    """Play the run again without its faults. Return None if it has none, or a step depends on one.
+
+    A run with faults takes a user without jobs for a row of zeros, so a rule's names are checked here.
+    """
     scenario = outcome.scenario
-    if not outcome.coverage.faults.total():
+    if not any(isinstance(step, Inject) for step in scenario.steps):
         return None
     steps = tuple(step for step in scenario.steps if not isinstance(step, Inject))
     try:
-        return play(attrs.evolve(scenario, steps=steps), "memory").figures
+        calm = play(attrs.evolve(scenario, steps=steps, rules=()), "memory").figures
     except BadInput:
         return None
+    for text in () if scenario.generated else scenario.rules:
+        parse_rule(text).require_meaning(calm, outcome.figures)
+    return calm
 
 
 def hand_over(
@@ -101,17 +116,18 @@ def hand_over(
 
     `trace` is a file that already holds this run, and `about` is the property that it was recorded for.
     """
-    written = None
+    written, calm = None, _figures_without_faults(outcome)
     if options.out is not None:
         written = trace = reports.save_run(outcome, options.out, about)
     report = reports.Report(outcome, trace, options.plugin, about)
     if options.out is not None:
         report.write(options.out)
     if options.junit is not None:
-        first = {violation.property: violation for violation in reversed(outcome.violations)}
+        first = {violation.promise(): violation for violation in reversed(outcome.violations)}
         failures = [(violation, report.account(violation)) for violation in first.values()]
-        reports.write_junit(options.junit, reports.checked(report.record), failures)
-    calm = _figures_without_faults(outcome)
+        reports.write_junit(
+            options.junit, reports.checked(report.record), failures, rules=outcome.scenario.rules
+        )
     if options.json:
         more |= {"figures_without_faults": calm} if calm else {}
         more |= {"overview": report.lead_json()} | ({"trace": str(written)} if written else {})

@@ -13,6 +13,7 @@ from .amending import with_files, with_scenario
 from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, hand_over, played, varied
 from .refusals import require_jobs, require_policies_parse
+from .rules import Rules, with_rules
 from .source import SourceOptions, load_source
 from .status import EMULATOR_FAULT
 
@@ -27,6 +28,7 @@ def command(
     config: Files = (),
     submit: Files = (),
     no_quirks: NoQuirks = False,
+    rule: Rules = (),
     options: PlayOptions | None = None,
 ) -> int:
     """Play a trace again, explain what broke, and say whether the run is the recorded one.
@@ -55,6 +57,7 @@ def command(
     elif config or submit:
         amended = with_files(amended, config, submit)
     chosen = varied(amended, no_quirks) if no_quirks else amended
+    chosen = with_rules(chosen, rule)
     if recorded.edited or amended != recorded.scenario:
         require_policies_parse(amended)
     reserve(out=options.out, junit=options.junit)
@@ -62,7 +65,7 @@ def command(
     if submit:
         require_jobs(outcome, of_every_file=False)
     same_file = trace if chosen == recorded.scenario else None
-    about = recorded.violation.property if recorded.violation else ""
+    about = recorded.violation.promise() if recorded.violation else ""
     status = hand_over(outcome, options, same_file, about, recorded_digest=recorded.digest)
 
     digest = f"Digest   {outcome.digest[:12]}"

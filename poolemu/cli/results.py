@@ -34,7 +34,7 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
         reports.write_campaign(options.out, coverage, failures)
     if options.junit is not None:
         errors = [(Violation(found.kind.file_stem(), 0, found.message), found.message) for found in faults]
-        reports.write_junit(options.junit, tally.properties, accounts + errors, record.accepted)
+        reports.write_junit(options.junit, tally.properties, accounts + errors, record.accepted, record.rules)
     if options.json:
         print(json.dumps(_to_json(record) | more))
     return EMULATOR_FAULT if faults else BROKEN if failures else HELD

@@ -6,8 +6,9 @@ from ..emulator.errors import BadInput
 from ..properties.plugins import load_plugins
 from .bounds import BoundOptions
 from .outputs import reserve
-from .playing import NoQuirks, PlayOptions, Quirks, Seed, hand_over, played, varied
+from .playing import NoQuirks, PlayOptions, Quirks, Seed, StopAt, hand_over, played, stopping_at, varied
 from .refusals import require_jobs, require_policies_parse, with_a_job
+from .rules import Rules, with_rules
 from .source import SourceOptions, load_source
 
 
@@ -19,6 +20,8 @@ def command(
     quirk: Quirks = (),
     no_quirks: NoQuirks = False,
     seed: Seed = None,
+    rule: Rules = (),
+    stop_at: StopAt = None,
     bounds: BoundOptions | None = None,
     options: PlayOptions | None = None,
 ) -> int:
@@ -35,7 +38,8 @@ def command(
     if loaded is None:
         raise BadInput("nothing to run: name a scenario or an incident, or give --config and --submit")
     require_policies_parse(loaded)
-    loaded = attrs.evolve(loaded, bounds=(bounds or BoundOptions()).over(loaded.bounds))
+    loaded = attrs.evolve(with_rules(loaded, rule), bounds=(bounds or BoundOptions()).over(loaded.bounds))
+    loaded = stopping_at(loaded, stop_at)
     if scenario is None:
         loaded = with_a_job(loaded)
     reserve(out=options.out, junit=options.junit)

@@ -22,7 +22,10 @@ def write_campaign(
     if not failures:
         held = Section("OK", [Row(f"No property broke in {count(campaign.examples, 'example')}.")])
         write_page(folder / "report.html", None, [held], None, "", campaign)
-    names = [violation.property for _, violation in failures]
+    # Several rules may break, and each one's trace has a name of its own.
+    names = [
+        report.trace.stem if found.rule and report.trace else found.property for report, found in failures
+    ]
     for number, (report, violation) in enumerate(failures):
         here, up = (folder / names[number], "../") if number else (folder, "")
         links = [

@@ -9,6 +9,7 @@ from ..emulator.atomic import write_atomically
 from ..emulator.config.languages.findings import Finding
 from ..emulator.text import plain
 from ..lint.report import Report, place
+from ..properties.registry import SITE_RULES
 from ..properties.scenarios.scenario import Violation
 
 
@@ -17,22 +18,25 @@ def write_junit(
     checked: Mapping[str, int],
     failures: Sequence[tuple[Violation, str]],
     accepted: Collection[str] = (),
+    rules: Sequence[str] = (),
 ) -> None:
-    """Write one test for each property. Each failure comes with its account.
+    """Write one test for each property and each of the site's `rules`. Each failure comes with its account.
 
     `checked` says how often each judged property had something to check. One with 0 is skipped, not passed.
     So are the `accepted` properties, which broke in a way that the site has accepted.
     """
     suite = ElementTree.Element("testsuite", name="poolemu", errors="0")
-    first = {violation.property: (violation, account) for violation, account in reversed(failures)}
-    for name in sorted({*checked, *first}):
-        case = ElementTree.SubElement(suite, "testcase", classname="poolemu", name=name)
+    first = {violation.promise(): (violation, account) for violation, account in reversed(failures)}
+    tests = {name: name for name in checked if name != SITE_RULES or not rules}
+    tests |= {Violation(SITE_RULES, 0, "", rule=rule).promise(): SITE_RULES for rule in rules}
+    for name in sorted({*tests, *first}):
+        case = ElementTree.SubElement(suite, "testcase", classname="poolemu", name=plain(name))
         if name in first:
             violation, account = first[name]
             ElementTree.SubElement(case, "failure", message=plain(violation.message)).text = plain(account)
-        elif name in accepted:
+        elif tests[name] in accepted:
             ElementTree.SubElement(case, "skipped", message="broken, as accepted")
-        elif not checked[name]:
+        elif not checked[tests[name]]:
             ElementTree.SubElement(case, "skipped", message="unexercised: it had nothing to check")
     _write(path, suite)
 

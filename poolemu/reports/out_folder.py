@@ -8,7 +8,16 @@ from ..emulator.atomic import real
 
 # This file lists what the last run wrote, so that the next run removes those files and no others.
 INVENTORY = ".poolemu-files.json"
-_ALWAYS = (INVENTORY, "report.html", "journal.jsonl", "jobs.ads", "slots.ads", "campaign.json")
+_ALWAYS = (
+    INVENTORY,
+    "report.html",
+    "journal.jsonl",
+    "jobs.ads",
+    "slots.ads",
+    "campaign.json",
+    "diff.json",
+    "diff.md",
+)
 
 
 def earlier_files(folder: Path) -> list[str]:

@@ -65,7 +65,7 @@ def headline(outcome: Outcome, about: str = "") -> Violation | None:
     """Return the violation to explain: one of the property `about` if there is one, and preferably one that
     names a job, since that means most to a user.
     """
-    return min(outcome.violations, key=lambda found: (found.property != about, not found.jobs), default=None)
+    return min(outcome.violations, key=lambda found: (found.promise() != about, not found.jobs), default=None)
 
 
 class Span(NamedTuple):

@@ -97,7 +97,7 @@ class Report:
             )
             lead = [self._all_held(), self.overview.stop(), self.overview.notes()]
             return [*lead, *explained, *self._warnings(), *self._replay()]
-        alike = [other for other in self.outcome.violations if other.property == violation.property]
+        alike = [other for other in self.outcome.violations if other.promise() == violation.promise()]
         jobs = {job for other in alike for job in other.jobs} - set(violation.jobs)
         least = "at least " * (len(alike) >= MAX_VIOLATIONS_OF_A_KIND)
         more = f" The same befell {least}{count(len(jobs), 'other job')}." if jobs else ""
@@ -169,14 +169,16 @@ class Report:
         return worst if worst and trouble(worst) else ""
 
     def _also(self, violation: Violation) -> Section:
-        others = {found.property: found for found in reversed(self.outcome.violations)}
+        others = {found.promise(): found for found in reversed(self.outcome.violations)}
         rows = []
         for name, other in reversed(others.items()):
-            if name != violation.property:
+            if name != violation.promise():
                 quirks = needed_quirks(self.record, self._trials, name, "")
                 needed = listing(f"the quirk {quirk}" for quirk in quirks if quirks[quirk])
                 because = f", by {needed}" if needed else ""
-                rows.append(Row(f"{name} broke at {duration(other.at)}{because}: {sentence(other.message)}"))
+                rows.append(
+                    Row(f"{other.property} broke at {duration(other.at)}{because}: {sentence(other.message)}")
+                )
         return Section("Also", rows)
 
     def _warnings(self) -> list[Section]:

@@ -107,7 +107,7 @@ class Trials:
             return None
         if job in after.outcome.unfinished and after.outcome.seconds < self._trouble_s(job):
             return None  # it stopped too soon to show anything
-        still = [violation.property for violation in (*after.outcome.violations, *after.outcome.known)]
+        still = [violation.promise() for violation in (*after.outcome.violations, *after.outcome.known)]
         if broken:
             cured = broken not in still
             text = f"{broken} holds, though {listing(still)} broke" if still else "nothing broke"

@@ -1,3 +1,3 @@
 """The bundled properties. Each watches the journal and the hosts' files, and none acts on the pool."""
 
-from . import actions, authorization, commands, holds, leases, output, progress, queue, slots  # noqa: F401
+from . import actions, authorization, commands, holds, leases, output, progress, queue, site_rules, slots  # noqa: F401

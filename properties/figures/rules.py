@@ -59,6 +59,11 @@ class Rule(NamedTuple):
         """Return the figures that the rule read, in words."""
         return ", ".join(f"{reference.text} is {reference.value(figures):.10g}" for reference in self.reads)
 
+    def has_meaning(self, figures: Figures) -> bool:
+        """Return whether the figures have every row that the rule names, and make it true or false."""
+        result = self._result([reference.value(figures) for reference in self.reads])
+        return isinstance(result, bool) and all(one.key_in(figures) is not None for one in self.reads)
+
     def require_meaning(self, *runs: Figures) -> None:
         """Raise BadInput if no run has a row that the rule names, or in none it is true or false."""
         for reference in self.reads:

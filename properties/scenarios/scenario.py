@@ -91,6 +91,7 @@ class Scenario(PoolSpec):
     bounds: Bounds = Bounds()
     properties: tuple[str, ...] = ()  # those to judge; none means all that are on by default
     also_properties: tuple[str, ...] = ()  # to judge besides those
+    rules: tuple[str, ...] = ()  # the site's own promises about the figures
     generated: bool = False  # the search made up the hosts, so the user cannot mend them
     from_options: bool = False  # options built the pool, so advice names options
     warnings: tuple[str, ...] = ()  # settings that are not modelled
@@ -105,6 +106,11 @@ class Violation:
     hosts: tuple[str, ...] = ()
     advice: str = ""  # what to change
     known: str = ""  # the name of the known behaviour, if HTCondor does this by design
+    rule: str = ""  # the site's rule, if that is what broke
+
+    def promise(self) -> str:
+        """Return the name of what broke: the property, with the rule if there is one."""
+        return f"{self.property}: {self.rule}" if self.rule else self.property
 
 
 @attrs.frozen

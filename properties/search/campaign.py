@@ -21,7 +21,7 @@ from ...emulator import quirks
 from ...emulator.codes import MODEL_VERSION
 from ...faults import FAULTS
 from ..accepted import AcceptedFailure
-from ..registry import PROPERTIES, judged
+from ..registry import PROPERTIES, SITE_RULES, judged
 from . import exhaustive
 from .examples import Example, Search, Tally, explore, reduce
 from .findings import Finding, FindingKind, unaccepted
@@ -55,7 +55,8 @@ class Campaign:
         own = search.scenario
         quirks.daemon_types(search.quirks)
         faults = search.faults or (exhaustive.DEFAULT_FAULTS if search.exhaustive else tuple(FAULTS))
-        properties = search.properties or judged(own)
+        rules = own.rules if own else search.rules
+        properties = (*(search.properties or judged(own)), *[SITE_RULES] * bool(rules))
         tally = Tally(
             faults=Counter({FAULTS.find(name).name: 0 for name in faults}),
             properties=Counter({PROPERTIES.find(name).name: 0 for name in properties}),
@@ -67,7 +68,7 @@ class Campaign:
         self._end = min(filter(None, (examples, self.possible)), default=None)
         what = MODEL_VERSION, attrs.evolve(search, seed=0, transport=""), sorted(faults), sorted(properties)
         fingerprint = hashlib.sha256(repr(what).encode()).hexdigest()[:16]
-        self.record = Record(folder, fingerprint, search.seed, tally, self._shard)
+        self.record = Record(folder, fingerprint, search.seed, tally, self._shard, rules=rules)
         self._accepted = tuple(accepted)
         self.failures: set[AcceptedFailure] = set()  # every failure seen, in the form of --accept's entries
         self._playing: dict[_Batch, None] = {}

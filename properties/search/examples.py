@@ -17,8 +17,10 @@ from hypothesis.stateful import get_state_machine_test
 
 from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
+from ...faults import FAULTS
 from ..accepted import AcceptedFailure
 from ..base import PropertyBroken
+from ..registry import SITE_RULES
 from ..running.outcome import Outcome
 from ..running.player import play
 from ..scenarios.scenario import Bounds, Inject, Scenario, Trace
@@ -26,6 +28,7 @@ from . import findings
 from .findings import Finding, FindingKind
 from .machine import RULES_AN_EXAMPLE, PoolMachine
 from .shrinking import Spent, shrink
+from .whole_workload import shrink_faults, with_faults
 
 RERUN_EVERY = 20
 # The random bytes given to Hypothesis for one example: about ten times what it reads.
@@ -53,6 +56,8 @@ class Search:
     seed: int = 0
     exhaustive: bool = False
     transport: str = "loopback"
+    rules: tuple[str, ...] = ()  # the site's rules, for pools that are drawn; a scenario has its own
+    busy_s: float = 0  # how long the scenario's jobs take with no fault
 
     def as_written(self, *first: Inject) -> Scenario:
         """The user's scenario with its own steps, less the faults that the search leaves out."""
@@ -70,6 +75,12 @@ class Search:
             properties=self.properties or scenario.properties,
             also_properties=() if self.properties else scenario.also_properties,
         )
+
+    def keeps_workload(self, number: int) -> bool:
+        """Return whether this example is for the scenario's rules: every other one, or all if only they
+        count."""
+        has_rules = self.scenario is not None and bool(self.scenario.rules)
+        return has_rules and (number % 2 == 1 or self.properties == (SITE_RULES,))
 
 
 @attrs.define
@@ -101,8 +112,15 @@ def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Fi
     for number, fault in examples:
         if search.scenario is not None and (number == 0 or fault is not None):
             result = _play(search.as_written(*filter(None, [fault])), search.transport, number)
+        elif search.keeps_workload(number):
+            names, seed = search.faults or tuple(FAULTS), f"{search.seed} {number}"
+            result = _play(
+                with_faults(search.as_written(), names, search.busy_s, seed), search.transport, number
+            )
         else:
             result = _drawer().play(search, number)
+            if search.rules and isinstance(result, Outcome):
+                result = _play(attrs.evolve(result.scenario, rules=search.rules), search.transport, number)
         if isinstance(result, Finding):
             found.append(result)
         elif result is not None:
@@ -191,7 +209,10 @@ def reduce(finding: Finding, accepted: Sequence[AcceptedFailure] = ()) -> Findin
             return True
         return False
 
-    shrink(trace.scenario, still_fails)
+    if kind.property == SITE_RULES and not trace.scenario.generated:
+        shrink_faults(trace.scenario, still_fails)
+    else:
+        shrink(trace.scenario, still_fails)
     return attrs.evolve(best, shrunk=True)
 
 

@@ -21,7 +21,7 @@ class FindingKind(NamedTuple):
 
     verdict: Literal["failure", "known", "crash", "divergence"]
     property: str = ""
-    cause: str = ""  # the kind of known behaviour, or where the emulator raised
+    cause: str = ""  # the site's rule, the kind of known behaviour, or where the emulator raised
 
     def file_stem(self) -> str:
         return {"failure": self.property, "known": f"known-{self.cause}"}.get(self.verdict, EMULATOR_FAULT)
@@ -51,16 +51,20 @@ def observed(outcome: Outcome) -> tuple[str, ...]:
     return tuple(repr(event) for event in outcome.pool.journal.events if event.observable)
 
 
+def _failure(violation: Violation) -> FindingKind:
+    return FindingKind("failure", violation.property, violation.rule)
+
+
 def violations(outcome: Outcome, example: int) -> Iterator[Finding]:
     """Yield a finding for the first violation of each kind in the run."""
     kinds = {}
     for violation in reversed(outcome.violations):
-        kinds[FindingKind("failure", violation.property)] = violation
+        kinds[_failure(violation)] = violation
     for violation in reversed(outcome.known):
         kinds[FindingKind("known", violation.property, violation.known)] = violation
     for kind, violation in kinds.items():
         trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)
-        alike = tuple(one for one in outcome.violations if FindingKind("failure", one.property) == kind)
+        alike = tuple(one for one in outcome.violations if _failure(one) == kind)
         yield Finding(kind, example, trace, violation.message, observed(outcome), alike=alike)
 
 

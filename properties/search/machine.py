@@ -235,6 +235,7 @@ class PoolMachine(RuleBasedStateMachine):
             submits=submits,
             steps=(),
             until=None,
+            rules=(),  # they are about the whole workload: see whole_workload.py
             seed=pick(draw, range(1000)),
             quirks=tuple(dict.fromkeys((*base.quirks, *self.quirks))),
             properties=tuple(self.properties) or base.properties,

@@ -54,6 +54,7 @@ class _File(msgspec.Struct):
     properties: dict[str, _Count]
     findings: list[_Entry]
     accepted: dict[str, _Count] = {}
+    rules: tuple[str, ...] = ()
 
 
 @attrs.define
@@ -70,6 +71,7 @@ class Record:
     findings: dict[FindingKind, Finding] = attrs.Factory(dict)
     paths: dict[FindingKind, Path] = attrs.Factory(dict)
     accepted: Counter[str] = attrs.Factory(Counter)  # how many accepted failures each property had
+    rules: tuple[str, ...] = ()  # the site's own
     _drafts: list[Path] = attrs.Factory(list)  # traces that this record wrote, and so may remove
 
     def offer(self, finding: Finding) -> None:
@@ -97,7 +99,7 @@ class Record:
             ]
             counts = attrs.asdict(self.tally, recurse=False)
             file = _File(1, self.search, self.seed, self.shard, self.finished, **counts, findings=entries)
-            file.accepted = self.accepted
+            file.accepted, file.rules = self.accepted, self.rules
             name = "campaign.json" if self.shard.of == 1 else f"campaign-{self.shard.number}.json"
             write_atomically(self.folder / name, msgspec.json.format(msgspec.json.encode(file)))
         for path in [path for path in self._drafts if path not in self.paths.values()]:
@@ -125,6 +127,7 @@ def _read(path: Path) -> Record:
     tally = Tally(file.examples, file.reruns, file.seconds, file.messages, *coverage)
     record = Record(path.parent, file.search, file.seed, tally, file.shard, finished=file.finished)
     record.accepted.update(file.accepted)
+    record.rules = file.rules
     for entry in file.findings:
         if not re.fullmatch(r"[a-z0-9-]+", entry.kind.file_stem()):
             raise BadInput(f"{path}: damaged: {entry.kind.file_stem()!r} is not the name of a finding")
@@ -150,7 +153,7 @@ def merged(records: list[Record], folder: Path) -> Record:
                 f"{earlier.folder} and {record.folder} both hold shard {record.shard} of seed {record.seed}, "
                 "which would count twice"
             )
-    whole = Record(folder, first.search, first.seed, Tally(), listed=False)
+    whole = Record(folder, first.search, first.seed, Tally(), listed=False, rules=first.rules)
     for record in records:
         whole.tally.add(record.tally)
         whole.accepted.update(record.accepted)

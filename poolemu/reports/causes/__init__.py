@@ -30,8 +30,10 @@ class Diagnosis(NamedTuple):
 
 def diagnose(record: Record, trials: Trials, job: str, violation: Violation | None) -> Diagnosis:
     """Explain the violation, or with none the job's trouble. `job` is empty if the violation names no job."""
-    broken = violation.property if violation else ""
-    findings = _evidence(record, job, broken)
+    broken = violation.promise() if violation else ""
+    # An ordinary wait or a hold that was asked for can break a site's rule, though no other property.
+    strict = "" if violation and violation.rule else broken
+    findings = _evidence(record, job, strict)
     evident = any(not finding.suspect for finding in findings)
 
     # Quirks and faults are tried before any advice, so that the budget of trials cannot hide a cause.
@@ -45,7 +47,7 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
         if trials.verdict(finding.remedies[0].variant, broken, job):
             findings.append(finding)
 
-    advice = Adviser(trials, broken, job, lambda after: _evidence(after, job, broken)).advise(findings)
+    advice = Adviser(trials, broken, job, lambda after: _evidence(after, job, strict)).advise(findings)
     changes = advice.changes
     if violation and violation.advice and not (evident and advice.tried):
         changes.append(f"{sentence(violation.advice)} Not tried.")

@@ -18,6 +18,7 @@ from ....emulator.quirks import QUIRKS
 from ....emulator.spec import FileSpec, HostSpec, Program
 from ....emulator.world.names import full_name
 from ....faults.registry import did_you_mean
+from ...figures.rules import parse_rule
 from ...registry import PROPERTIES
 from ..scenario import Configure, Inject, Look, Run, Scenario, Step
 from .toml import Node
@@ -194,6 +195,9 @@ def read_pool(top: Node, hosts: list[HostSpec], also: Iterable[str], **given: An
     for node in top.entries("properties"):
         with node.blamed():
             PROPERTIES.find(node.value)
+    for node in top.entries("rules"):
+        with node.blamed():
+            parse_rule(node.value)
     for node in top.entries("quirks"):
         if node.value not in QUIRKS:
             raise node.refuse(f"there is no quirk {node.value!r}; {did_you_mean(node.value, QUIRKS)}")
