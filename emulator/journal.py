@@ -70,6 +70,50 @@ class ClusterGranted(Event):
     arguments: str  # condor_submit's, which name the submission in the pool's spec
 
 
+class ClusterEvent(Event):
+    """An event of the user log about a job factory. `job` has the proc -1, and `data` holds, by `code`:
+
+    035 address, jobs (all it will make). 036 jobs (made), items, complete. 037 reason, code. 038 reason.
+    """
+
+    job: str
+    code: int
+    time: int
+    log: str
+    data: dict[str, Any]
+    observable = True
+
+
+class JobTransformed(Event):
+    """A transform changed a job's ad: a JOB_TRANSFORM_* as it was queued, or its own TransformOnEvict."""
+
+    job: str
+    name: str
+    origin: str
+    changed: Ad
+    was: Ad  # the earlier values of those attributes that it had
+
+
+class SubmitRefused(Event):
+    """A submit requirement, a transform or a limit kept a cluster's jobs out of the queue."""
+
+    host: str
+    cluster: int
+    user: str
+    knob: str
+    origin: str
+    reason: str
+
+
+class CoolDownBegan(Event):
+    """The schedd will not start the job for this long."""
+
+    job: str
+    seconds: int
+    knob: str
+    origin: str
+
+
 class JobQueued(Event):
     """The schedd committed a new job."""
 

@@ -29,6 +29,7 @@ _OPTIONS = (
     Option("batch-name", 1, 1),
     Option("disable", 2),
     Option("dry-run", 3, 1),
+    Option("factory", 2),
     Option("file", 1, 1),
     Option("name", 1, 1),
     Option("pool", 1, 1),
@@ -108,6 +109,19 @@ def _build(
     return groups
 
 
+def _make_factory(
+    tool: Tool, arguments: Arguments, submission: Submission, groups: list[tuple[Ad, list[Ad]]]
+) -> bool:
+    """Mark the jobs for late materialization, if the file, an option or the config asks for that."""
+    commands, shared = Commands(submission[0].commands), groups[0][0]
+    by_default = shared["TotalSubmitProcs"] > 1 and tool.config.bool("SUBMIT_FACTORY_JOBS_BY_DEFAULT")
+    if not (by_default or "factory" in arguments or "max_materialize" in commands or "max_idle" in commands):
+        return False
+    for shared, _ in groups:
+        shared["JobMaterializeLimit"] = commands.integer("max_materialize", 2**31 - 1)
+    return True
+
+
 def _refusal(error: jobad.SubmitError, group: JobGroup) -> Failure:
     """Return the real tool's error message, followed by the file and line, which the real tool omits."""
     text = f"ERROR: {error}"
@@ -173,13 +187,21 @@ def condor_submit(argv: Sequence[str]) -> CommandBody:
         cluster = granted.cluster
         tool.host.journal.add(journal.ClusterGranted(tool.now, host.name, cluster, shlex.join(argv[1:])))
         groups = _build(tool, arguments, submission, cluster)
+        is_factory = granted.takes_factories and _make_factory(tool, arguments, submission, groups)
+        dots = "" if style or is_factory else "." * min(count, granted.room)
+        if count > granted.room and not is_factory:
+            tool.write(dots)
+            raise Failure(f"\nERROR: Failed to create proc\n{granted.past_room}")
         if style != "terse":
-            tool.write("." * count * (not style) + "\n")
+            tool.write(dots + "\n")
         connection.send(queue.CommitJobs(groups))
         schedd = Contact(host, "schedd", "\nERROR: Failed to commit job submission into the queue.")
         committed = await tool.reply(schedd, connection, queue.Committed)
         if committed.error:
             raise Failure(f"{schedd.complaint}\nERROR: {committed.error}")
+        if committed.warning:
+            heading = "Committed job submission into the queue with the following warning(s):"
+            tool.warn(f"WARNING: {heading}\nWARNING: {committed.warning}\n")
         if style == "terse":
             tool.write(f"{cluster}.0 - {cluster}.{count - 1}\n")
         elif style == "verbose":

@@ -8,15 +8,15 @@ from typing import Any
 
 from .. import codes
 from ..classads.ads import unparse
-from ..journal import JobEvent
+from ..journal import ClusterEvent, JobEvent, JobName
 from ..text import plain
 
 _UNITS = {"Memory": "MB", "Disk": "KB", "Gpus": "Average", "TimeExecute": "s", "TimeSlotBusy": "s"}
 
 
-def format_event(event: JobEvent) -> str:
+def format_event(event: JobEvent | ClusterEvent) -> str:
     """Return the text of one event, with the line of dots that ends it."""
-    cluster, proc = map(int, event.job.rpartition("#")[2].split("."))
+    cluster, proc = map(int, JobName.parse(event.job).id.split("."))
     stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(event.time))
     # A line break in a reason, which a user's policy can write, would end the event for a reader.
     body = "\n".join(" ".join(line.splitlines()) for line in _body(event.code, event.data))
@@ -28,7 +28,28 @@ def _body(code: int, data: dict[str, Any]) -> list[str]:
     numbers = f"Code {data.get('code', 0)} Subcode {data.get('subcode', 0)}"
     match code:
         case codes.SUBMIT:
-            return [f"Job submitted from host: {data['address']}"]
+            warned = "    WARNING: Committed job submission into the queue with the following warning(s): "
+            warning = [warned + data["warning"]] if "warning" in data else []
+            return [f"Job submitted from host: {data['address']}", *warning]
+        case codes.CLUSTER_SUBMIT:
+            return [f"Cluster submitted from host: {data['address']}"]
+        case codes.CLUSTER_REMOVE:
+            state = "Complete" if data["complete"] else "Incomplete"
+            return [
+                "Cluster removed",
+                f"\tMaterialized {data['jobs']} jobs from {data['items']} items.\t{state}",
+            ]
+        case codes.FACTORY_PAUSED:
+            return [
+                "Job Materialization Paused",
+                f"\t{reason}",
+                "\tPauseCode 1",
+                f"\tHoldCode {data['code']}",
+            ]
+        case codes.FACTORY_RESUMED:
+            return ["Job Materialization Resumed", f"\t{reason}"]
+        case codes.EXECUTE if not data["scratch"]:
+            return [f"Job executing on host: {data['address']}"]
         case codes.EXECUTE:
             slot = {"CondorScratchDir": data["scratch"], **data["resources"]}
             return [

@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 
 from ..jobs.userlog import format_event
-from ..journal import JobEvent
+from ..journal import ClusterEvent, JobEvent
 from ..messages.content import Content
 from ..world.files import Access, ModelFiles, fail
 from ..world.host import EXECUTE
@@ -100,7 +100,7 @@ class LiveFiles(ModelFiles):
     def append_log(self, path: str, uid: int, event: object) -> None:
         if not self._is_real(path, uid):
             return super().append_log(path, uid, event)
-        assert isinstance(event, JobEvent)
+        assert isinstance(event, JobEvent | ClusterEvent)
         # Programs that read a user log take its times to be local time.
         local = msgspec.structs.replace(event, time=event.time + time.localtime(event.time).tm_gmtoff)
         return self._append(path, os.fsencode(format_event(local)))

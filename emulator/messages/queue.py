@@ -7,7 +7,7 @@ import msgspec
 from ..classads.ads import Ad, Value
 from .base import Message
 
-Action = Literal["hold", "release", "remove", "remove-x", "vacate", "vacate-fast"]
+Action = Literal["hold", "release", "remove", "remove-x", "vacate", "vacate-fast", "suspend", "continue"]
 ActionResult = Literal[
     "success", "not-found", "bad-status", "already-done", "permission-denied", "limit-exceeded"
 ]
@@ -28,12 +28,16 @@ class NewCluster(Message, tag="NEW_CLUSTER"):
 class ClusterGranted(Message, tag="NEW_CLUSTER_REPLY"):
     cluster: int
     error: str = ""
+    room: int = 2**31  # how many jobs the cluster may have, unless it is a factory
+    past_room: str = ""  # the error for one more
+    takes_factories: bool = True
 
 
 class CommitJobs(Message, tag="COMMIT_TRANSACTION"):
     """For each group, the ad that its jobs share, and for each job what differs from it.
 
-    The schedd numbers the jobs in order, and sets ClusterId, ProcId, GlobalJobId, Owner and User.
+    The schedd numbers the jobs in order, and sets ClusterId, ProcId, GlobalJobId, Owner and User. If the
+    first shared ad has JobMaterializeLimit, the jobs go to a factory, which also heeds JobMaterializeMaxIdle.
     """
 
     groups: list[tuple[Ad, list[Ad]]]
@@ -41,6 +45,7 @@ class CommitJobs(Message, tag="COMMIT_TRANSACTION"):
 
 class Committed(Message, tag="COMMIT_TRANSACTION_REPLY"):
     error: str = ""
+    warning: str = ""  # from submit requirements
 
 
 class QueryJobs(Message, tag="QUERY_JOB_ADS"):

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from ..emulator import journal
+from ..emulator import codes, journal
 from ..emulator.atomic import remove_output, write_atomically
 from ..emulator.classads.ads import long_form
 from ..emulator.codes import MODEL_VERSION
@@ -66,7 +66,11 @@ def _contents(record: Record) -> Iterator[tuple[str, bytes]]:
             if content := host.files.peek(path):
                 yield _place("files", host.name, path), content.data
     logs: defaultdict[str, list[str]] = defaultdict(list)
-    for event in record.of(journal.JobEvent):
+    events: list[journal.JobEvent | journal.ClusterEvent] = [
+        *record.of(journal.ClusterEvent),
+        *record.of(journal.JobEvent),
+    ]
+    for event in sorted(events, key=lambda event: (event.at, event.code == codes.CLUSTER_REMOVE)):
         name, text = journal.JobName.parse(event.job).host, format_event(event)
         logs[_place("logs", name, "EventLog")].append(text)
         if event.log:

@@ -21,7 +21,7 @@ from ...atomic import note_input
 from ...errors import BadInput
 from ...spec import DOMAIN
 from .. import knobs
-from . import backups, macros
+from . import backups, macros, unexpanded
 from .document import ASKED, OURS, Document, exists, is_file, refuse_command, unparsable
 from .findings import Finding
 from .folders import Part, dangling, gives_no_file
@@ -393,7 +393,13 @@ class ConfigReader:
         derived = [name for name in _changed(defaults, values) if name not in defaults or knobs.lookup(name)]
         names = [name for name in {**origins, **dict.fromkeys(derived)} if not name.startswith(OURS)]
         kept = [name for name in names if name not in _DISARMED]
-        return {name: values.get(name, "") for name in kept}, origins, set(live)
+
+        def read_with(extra: str) -> dict[str, str]:
+            document.load(subsystem=subsystem, extra=extra)
+            return document.knobs()
+
+        written = unexpanded.transforms((document.statements[index] for index in live), values, read_with)
+        return {name: values.get(name, "") for name in kept} | written, origins, set(live)
 
 
 def _changed(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The schedd's side of condor_hold, condor_release, condor_rm and condor_vacate_job.
+"""The schedd's side of condor_hold, condor_release, condor_rm, condor_vacate_job and their kin.
 
 The schedd says what it would do, and commits it as one transaction once the client agrees. It does nothing
 else while it waits.
@@ -11,12 +11,14 @@ from ...classads.ads import Ad
 from ...classads.evaluation import number
 from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
 from ...config.settings import Config
+from ...jobs.universes import runs_on_submit_host
 from ...messages import queue
 from ...messages.claims import Reason
 from ...world.network import Connection
 from ...world.process import ConnectionLost, Process
 from ..core.daemon import command
 from . import changes
+from .factories import Factories, Factory
 from .lifecycle import Lifecycle
 from .permissions import CLIENT_TIMEOUT_S, is_super_user, may_change, user_of
 from .queue import JobQueue
@@ -29,6 +31,8 @@ _SUITS: dict[queue.Action, tuple[int, ...]] = {
     "remove-x": (REMOVED,),
     "vacate": (RUNNING,),
     "vacate-fast": (RUNNING,),
+    "suspend": (RUNNING,),
+    "continue": (SUSPENDED,),
 }
 _CHANGE_STATUS = ("hold", "release", "remove")
 
@@ -56,17 +60,27 @@ def _result(config: Config, user: str, action: queue.Action, ad: Ad) -> queue.Ac
 
 
 class Actions:
-    def __init__(self, schedd: Process, queue: JobQueue, lifecycle: Lifecycle) -> None:
-        self._schedd, self._queue, self._lifecycle = schedd, queue, lifecycle
+    def __init__(self, schedd: Process, queue: JobQueue, lifecycle: Lifecycle, factories: Factories) -> None:
+        self._schedd, self._queue, self._lifecycle, self._factories = schedd, queue, lifecycle, factories
 
     def _judge(self, user: str, message: queue.ActOnJobs) -> dict[str, queue.ActionResult]:
         named = dict.fromkeys(job for job in message.selection.ids if "." in job)
         results: dict[str, queue.ActionResult] = dict.fromkeys(named, "not-found")
         for job in self._queue.select(message.selection):
             ad = self._queue.jobs[job]
-            if job in named or ad["JobStatus"] in _SUITS[message.action]:
+            cannot = message.action == "suspend" and runs_on_submit_host(ad)
+            if job in named or (ad["JobStatus"] in _SUITS[message.action] and not cannot):
                 results[job] = _result(self._schedd.config, user, message.action, ad)
         return results
+
+    def _factories_for(self, user: str, message: queue.ActOnJobs) -> list[Factory]:
+        """Return the factories on which the action works. Naming a single job leaves its factory alone."""
+        selected = (
+            self._factories.select(message.selection)
+            if message.action in (*_CHANGE_STATUS, "remove-x")
+            else []
+        )
+        return [factory for factory in selected if may_change(self._schedd.config, user, factory.cluster)]
 
     def open_transaction(self, accepted: StatusChange) -> dict[str, Ad]:
         """Return each job's changes, which are committed when the client agrees."""
@@ -82,11 +96,13 @@ class Actions:
         user, action = user_of(connection), message.action
         results = self._judge(user, message)
         jobs = [job for job, result in results.items() if result == "success"]
+        factories = self._factories_for(user, message)
+        results |= {f"{factory.cluster['ClusterId']}.-1": "success" for factory in factories}
         connection.on_message = None
-        if not jobs:
+        if not jobs and not factories:
             connection.send(queue.ActOnJobsResult(results), close=True)
             return
-        serial = host.serial() if action in _CHANGE_STATUS else 0
+        serial = host.serial() if jobs and action in _CHANGE_STATUS else 0
         if serial:
             names = list(map(self._queue.name, jobs))
             host.journal.add(journal.ActionBegun(schedd.now, host.name, serial, action, names))
@@ -98,7 +114,9 @@ class Actions:
             await schedd.receive(connection, queue.ActOnJobsOk, CLIENT_TIMEOUT_S)
         except ConnectionLost:
             schedd.note("actOnJobs: couldn't send results to client: aborting")
-            jobs, transaction = [], {}
+            jobs, factories, transaction = [], [], {}
+        for factory in factories:
+            self._factories.act(factory, action, reason.text)
         if transaction:
             self._queue.commit(transaction, action=serial)
         if serial:

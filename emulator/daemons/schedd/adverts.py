@@ -6,10 +6,12 @@ evicted job therefore waits for the next update, unless one of its submitter's c
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from ... import codes
 from ...classads.ads import Ad
 from ...codes import HELD, IDLE, RUNNING, SUSPENDED
+from ...jobs.universes import ON_SUBMIT_HOST
 from ...messages import Address, directory
 from ...world.network import Connection
 from ...world.process import NO_TIMER
@@ -26,8 +28,9 @@ def _tally(prefix: str, counts: Counter[int]) -> dict[str, int]:
 
 
 class Adverts:
-    def __init__(self, schedd: Daemon, queue: JobQueue) -> None:
-        self._schedd, self._queue = schedd, queue
+    def __init__(self, schedd: Daemon, queue: JobQueue, on_count: Callable[[], None]) -> None:
+        """`on_count` is called at each update, which is when HTCondor's schedd walks its queue."""
+        self._schedd, self._queue, self._on_count = schedd, queue, on_count
         self._started_at = schedd.time()
         self._sent_at = -math.inf
         self._timer = NO_TIMER
@@ -53,7 +56,8 @@ class Adverts:
     def _by_submitter(self) -> dict[str, Counter[int]]:
         by_submitter: defaultdict[str, Counter[int]] = defaultdict(Counter)
         for (_, submitter), counts in self._queue.counts.items():
-            by_submitter[submitter] += counts
+            if isinstance(submitter, str):
+                by_submitter[submitter] += counts
         return by_submitter
 
     def _ad(self, my_type: str, name: str) -> Ad:
@@ -61,8 +65,19 @@ class Adverts:
         common = {"Machine": host.fqdn, "MyAddress": host.sinful, "CondorVersion": codes.CONDOR_VERSION}
         return {**common, "MyType": my_type, "Name": name}
 
+    def _local_totals(self) -> Ad:
+        totals = {
+            f"Total{name}Jobs{state}": 0 for name in ON_SUBMIT_HOST.values() for state in ("Idle", "Running")
+        }
+        for (_, universe), counts in self._queue.counts.items():
+            if isinstance(universe, int):
+                totals[f"Total{ON_SUBMIT_HOST[universe]}JobsIdle"] += counts[IDLE]
+                totals[f"Total{ON_SUBMIT_HOST[universe]}JobsRunning"] += counts[RUNNING]
+        return totals
+
     def schedd_ad(self) -> Ad:
         return self._ad("Scheduler", self._schedd.host.fqdn) | {
+            **self._local_totals(),
             "DaemonStartTime": self._started_at,
             "MaxJobsRunning": self._schedd.config.int("MAX_JOBS_RUNNING"),
             "TotalJobAds": len(self._queue.jobs),
@@ -84,6 +99,8 @@ class Adverts:
                 schedd.tell(Address(schedd.collector.host, "negotiator"), directory.Reschedule())
         self._sent_at = schedd.now
         self._timer = schedd.after(schedd.config.interval("SCHEDD_INTERVAL"), self.send)
+        self._queue.left_since_count.clear()
+        self._on_count()
 
     def withdraw(self) -> None:
         self._schedd.tell(self._schedd.collector, directory.InvalidateScheddAds())

@@ -8,6 +8,7 @@ from ...classads.ads import MARK, Ad
 from ...classads.evaluation import Special, attribute, number
 from ...codes import Hold
 from ...config.settings import Config
+from ...jobs.universes import SCHEDULER
 from ...messages.claims import Reason
 
 _HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
@@ -16,7 +17,7 @@ _CLAIM = ("ClaimId", "RemoteHost", "RemoteSlotID", "StartdIpAddr", "ShadowBday")
 _ROUNDED = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize")
 
 
-def _more(ad: Ad, name: str) -> Ad:
+def one_more(ad: Ad, name: str) -> Ad:
     return {name: int(number(ad.get(name))) + 1}
 
 
@@ -29,9 +30,9 @@ def counted(ad: Ad, what: str, code: int) -> Ad:
     counts = attribute(ad, f"Num{what}ByReason")
     counts = dict(counts) if isinstance(counts, dict) else {}
     name = next((reason.name for reason in Hold if reason == code), Hold.Unspecified.name)
-    counts |= _more(counts, name)
+    counts |= one_more(counts, name)
     nested = "; ".join(f"{name} = {count}" for name, count in counts.items())
-    return {**_more(ad, f"Num{what}"), f"Num{what}ByReason": f"{MARK}[ {nested} ])/"}
+    return {**one_more(ad, f"Num{what}"), f"Num{what}ByReason": f"{MARK}[ {nested} ])/"}
 
 
 def status(ad: Ad, new: int, now: int) -> Ad:
@@ -67,11 +68,16 @@ def reason_in(ad: Ad, kind: str) -> Reason:
 
 
 def shadow_started(ad: Ad, now: int) -> Ad:
-    return {"ShadowBday": now, "CurrentHosts": 1, **_more(ad, "NumShadowStarts"), **_more(ad, "JobRunCount")}
+    return {
+        "ShadowBday": now,
+        "CurrentHosts": 1,
+        **one_more(ad, "NumShadowStarts"),
+        **one_more(ad, "JobRunCount"),
+    }
 
 
 def started(ad: Ad, slot: Ad, claim_id: str, config: Config, now: int) -> Ad:
-    change = status(ad, codes.RUNNING, now) | shadow_started(ad, now) | _more(ad, "NumJobMatches")
+    change = status(ad, codes.RUNNING, now) | shadow_started(ad, now) | one_more(ad, "NumJobMatches")
     change.update(
         ClaimId=claim_id,
         RemoteHost=slot["Name"],
@@ -91,6 +97,14 @@ def started(ad: Ad, slot: Ad, claim_id: str, config: Config, now: int) -> Ad:
     if "AssignedGPUs" in slot or "AssignedGPUs" in ad:
         change["AssignedGPUs"] = slot.get("AssignedGPUs")
     return change | _machine_attrs(ad, slot, config, now)
+
+
+def started_locally(ad: Ad, now: int) -> Ad:
+    """A job of the scheduler or the local universe starts. Only the latter's starter counts as a shadow."""
+    change = status(ad, codes.RUNNING, now) | shadow_started(ad, now) | {"JobCurrentStartDate": now}
+    if ad["JobUniverse"] == SCHEDULER:
+        del change["NumShadowStarts"]
+    return change | {"JobStartDate": ad.get("JobStartDate", now)}
 
 
 def _machine_attrs(ad: Ad, slot: Ad, config: Config, now: int) -> Ad:
@@ -116,7 +130,7 @@ def stopped(ad: Ad, now: int) -> Ad:
     weight = number(ad.get("MachineAttrSlotWeight0"), 1)
     return _deleted(ad, _CLAIM) | {
         "CurrentHosts": 0,
-        "LastRemoteHost": ad.get("RemoteHost", ""),
+        **({"LastRemoteHost": ad["RemoteHost"]} if "RemoteHost" in ad else {}),
         "LastRemoteWallClockTime": seconds,
         "RemoteWallClockTime": number(ad.get("RemoteWallClockTime")) + seconds,
         "CumulativeSlotTime": number(ad.get("CumulativeSlotTime")) + weight * seconds,

@@ -1,6 +1,7 @@
 """The schedd's claims: requesting them, running one job after another on each, and releasing them."""
 
 import functools
+import math
 
 import attrs
 
@@ -18,7 +19,8 @@ from . import changes
 from .idle import IdleJobs
 from .lifecycle import Lifecycle
 from .queue import JobQueue
-from .shadows import Shadows
+from .shadows import Shadows, has_lease
+from .throttle import StartThrottle
 
 
 @attrs.define(eq=False)
@@ -29,6 +31,7 @@ class Claim:
     slot: Ad | None  # None after a reconnect; such a claim is released when its job ends
     job: str = ""
     state: str = "requested"
+    shadow_until: float = -math.inf  # until when the shadow of its last job would take the next one
 
     def move(self, state: str) -> None:
         states.check_move(states.CLAIM_MOVES, f"the claim on {self.startd.host}", self.state, state)
@@ -37,10 +40,17 @@ class Claim:
 
 class Claims:
     def __init__(
-        self, schedd: Process, queue: JobQueue, idle: IdleJobs, lifecycle: Lifecycle, shadows: Shadows
+        self,
+        schedd: Process,
+        queue: JobQueue,
+        idle: IdleJobs,
+        lifecycle: Lifecycle,
+        shadows: Shadows,
+        throttle: StartThrottle,
     ) -> None:
         self._schedd, self._queue, self._idle = schedd, queue, idle
         self._lifecycle, self._shadows = lifecycle, shadows
+        self._throttle = throttle
         self.by_id: dict[str, Claim] = {}
         self.of_job: dict[str, Claim] = {}  # from the request until the job's shadow exits
         self.closed = False  # the schedd is shutting down, and starts no more jobs
@@ -172,7 +182,24 @@ class Claims:
 
     def _activate(self, claim: Claim, reconnect: bool) -> None:
         claim.move("active")
+        self._shadows.expect(claim.job)
+        if self._schedd.now < claim.shadow_until:
+            # HTCondor reuses the shadow, so no start delay applies.
+            self._shadows.spawn(claim.job, claim.startd, reconnect)
+        else:
+            self._throttle.add(functools.partial(self._spawn, claim, reconnect))
+
+    def _spawn(self, claim: Claim, reconnect: bool) -> bool:
+        """Start the shadow of a job whose turn has come. Return False if the job is no longer to run."""
+        schedd, ad = self._schedd, self._queue.jobs.get(claim.job)
+        runs = ad is not None and ad["JobStatus"] in (codes.RUNNING, codes.SUSPENDED)
+        if ad is None or not runs or (reconnect and not has_lease(ad, schedd.time())):
+            self.shadow_exited(claim.job, 0)
+            return False
         self._shadows.spawn(claim.job, claim.startd, reconnect)
+        self._throttle.started(ad, claim.slot or {})
+        claim.shadow_until = schedd.now + schedd.config.int("SHADOW_WORKLIFE")
+        return True
 
     def shadow_exited(self, job: str, status: int) -> None:
         """Release the job's claim or give it the next job, as the shadow's exit status calls for."""
@@ -180,6 +207,8 @@ class Claims:
         self._unbind(claim)
         if claim.state == "active":
             claim.move("claimed")
+        if status != codes.JOB_EXITED:
+            claim.shadow_until = -math.inf
         if status in (codes.JOB_SHOULD_REQUEUE, codes.JOB_NOT_STARTED, codes.JOB_SHOULD_HOLD):
             self.release(claim)
         elif status == codes.JOB_EXITED_AND_CLAIM_CLOSING:

@@ -3,8 +3,7 @@
 This module builds the parts, recovers the queue at the start, and shuts down. Jobs that have a lease keep
 running while the schedd is down, whether it was killed or stopped.
 
-Left out: flocking, transforms and submit requirements, late materialization, spooling, the transfer queue,
-start delays, cool-downs, and every universe but vanilla.
+Left out: flocking, spooling, the transfer queue, and the grid, java, parallel and vm universes.
 """
 
 from typing import ClassVar
@@ -12,22 +11,28 @@ from typing import ClassVar
 from ... import journal
 from ...classads.evaluation import number
 from ...codes import COMPLETED, IDLE, REMOVED, RUNNING, SUSPENDED
+from ...jobs.universes import cool_down_left_s, runs_on_submit_host
 from ...messages import Shutdown
 from ...messages.claims import Reason
-from ...world.process import Process
+from ...world.process import NO_TIMER, Process, Timer
 from ..core.daemon import Daemon
 from . import changes
 from .actions import Actions
+from .admission import Admission
 from .adverts import Adverts
 from .claims import Claims
+from .factories import Factories
 from .idle import IdleJobs
+from .intake import Intake
 from .lifecycle import Lifecycle
+from .local import LocalJobs
 from .negotiation import Negotiation
 from .periodic import PeriodicPolicy
 from .queue import JobQueue
 from .requests import Requests
 from .shadows import Shadows, has_lease
 from .submissions import Submissions
+from .throttle import StartThrottle
 
 
 class Schedd(Daemon):
@@ -37,7 +42,12 @@ class Schedd(Daemon):
         "adverts": Adverts,
         "lifecycle": Lifecycle,
         "periodic": PeriodicPolicy,
+        "throttle": StartThrottle,
         "shadows": Shadows,
+        "local": LocalJobs,
+        "admission": Admission,
+        "intake": Intake,
+        "factories": Factories,
         "claims": Claims,
         "negotiation": Negotiation,
         "submissions": Submissions,
@@ -49,17 +59,28 @@ class Schedd(Daemon):
         """Each part is given only the parts that are built before it."""
         parts = self.parts
         self._stopping: Shutdown | None = None
+        self._cool_downs: dict[str, Timer] = {}  # by job
         self.queue: JobQueue = parts["queue"](self, self._job_changed)
         self.idle = IdleJobs(self.queue.jobs)
-        self.adverts: Adverts = parts["adverts"](self, self.queue)
+        self.adverts: Adverts = parts["adverts"](self, self.queue, self._jobs_counted)
         self.lifecycle: Lifecycle = parts["lifecycle"](self, self.queue, self.adverts)
         self.periodic: PeriodicPolicy = parts["periodic"](self, self.queue, self.lifecycle)
+        self.throttle: StartThrottle = parts["throttle"](self)
         self.shadows: Shadows = parts["shadows"](self, self.queue, self.lifecycle)
-        self.claims: Claims = parts["claims"](self, self.queue, self.idle, self.lifecycle, self.shadows)
+        self.claims: Claims = parts["claims"](
+            self, self.queue, self.idle, self.lifecycle, self.shadows, self.throttle
+        )
+        self.local: LocalJobs = parts["local"](
+            self, self.queue, self.adverts, self.lifecycle, self.throttle, self._exit_if_stopped
+        )
         self.negotiation: Negotiation = parts["negotiation"](self, self.queue, self.idle, self.claims)
-        self.submissions: Submissions = parts["submissions"](self, self.queue, self.adverts)
-        self.requests: Requests = parts["requests"](self, self.queue, self.shadows)
-        self.actions: Actions = parts["actions"](self, self.queue, self.lifecycle)
+        self.admission: Admission = parts["admission"](self, self.queue, self.adverts)
+        self.intake: Intake = parts["intake"](self, self.queue)
+        entry = self.queue, self.adverts, self.admission, self.intake
+        self.factories: Factories = parts["factories"](self, *entry)
+        self.submissions: Submissions = parts["submissions"](self, *entry, self.factories)
+        self.requests: Requests = parts["requests"](self, self.queue, self.shadows, self.factories)
+        self.actions: Actions = parts["actions"](self, self.queue, self.lifecycle, self.factories)
         super().launch()
 
     def start(self) -> None:
@@ -67,18 +88,19 @@ class Schedd(Daemon):
         self.host.journal.add(journal.QueueRecovered(self.now, self.host.name, statuses))
         for job in statuses:
             self._recover(job)
+        self.factories.plan_all()
         self.adverts.send()
 
     def _recover(self, job: str) -> None:
         """Take over a job from the queue log: reconnect to it if it may still run, and otherwise stop it."""
         ad, now = self.queue.jobs[job], self.time()
-        if has_lease(ad, now):
+        if has_lease(ad, now) and "ClaimId" in ad:
             self.claims.reconnect(job)
             return
         running = ad["JobStatus"] in (RUNNING, SUSPENDED)
-        if running:
+        if running and "ClaimId" in ad:
             self.note("The job's lease ran out while no schedd was running", self.queue.name(job))
-        if "ClaimId" in ad:
+        if running or "ClaimId" in ad:
             change = changes.stopped(ad, int(number(ad.get("LastJobLeaseRenewal"), now)))
             self.queue.commit({job: change | (changes.status(ad, IDLE, now) if running else {})})
         self._job_changed(job)
@@ -87,18 +109,37 @@ class Schedd(Daemon):
 
     def _job_changed(self, job: str) -> None:
         ad = self.queue.jobs.get(job)
-        if ad is not None and ad["JobStatus"] == IDLE and job not in self.claims.of_job:
-            self.idle.put(job)
-        else:
-            self.idle.discard(job)
+        self.idle.discard(job)
+        self.local.idle.pop(job, None)
+        self._cool_downs.pop(job, NO_TIMER).cancel()
+        busy = job in self.claims.of_job or job in self.local.runs
+        if ad is not None and ad["JobStatus"] == IDLE and not busy:
+            if left_s := cool_down_left_s(ad, self.time()):
+                self._cool_downs[job] = self.after(left_s, self._job_changed, job)
+            elif runs_on_submit_host(ad):
+                self.local.idle[job] = None
+            else:
+                self.idle.put(job)
         self.periodic.plan(job)
+        if self.factories.by_cluster:
+            self.factories.job_changed(job)
+
+    def _jobs_counted(self) -> None:
+        self.local.start_idle()
+        self.factories.restart_empty()
 
     def reconfigure(self) -> None:
         self.periodic.reconfigure()
+        self.throttle.reconfigure()
         self.adverts.send_soon()
 
     def surroundings_changed(self) -> None:
         self.periodic.plan_all()
+        for job in list(self._cool_downs):
+            self._job_changed(job)
+
+    def died(self) -> None:
+        self.local.kill_all()
 
     def knows_claim(self, claim_id: str) -> bool:
         return claim_id in self.claims.by_id
@@ -112,13 +153,13 @@ class Schedd(Daemon):
 
     def shut_down(self, how: Shutdown) -> None:
         """Vacate the jobs to which the next schedd could not reconnect, unless the stop is peaceful."""
-        self._stopping, self.claims.closed = how, True
-        for job in self.shadows.without_lease() if how != "peaceful" else ():
+        self._stopping, self.claims.closed, self.local.closed = how, True, True
+        for job in [*self.shadows.without_lease(), *self.local.runs] if how != "peaceful" else ():
             self.lifecycle.follow_up(job, "vacate" if how == "graceful" else "vacate-fast")
         self._exit_if_stopped()
 
     def _exit_if_stopped(self) -> None:
-        if self._stopping is None:
+        if self._stopping is None or (self.local.runs and self._stopping != "fast"):
             return
         if not (self.shadows.of_job if self._stopping == "peaceful" else self.shadows.without_lease()):
             self.claims.release_unused()

@@ -1,13 +1,16 @@
 """What the schedd does once a job is held, released, removed or completed, whatever its universe."""
 
+import contextlib
 from typing import Protocol
 
-from ... import codes
+from ... import codes, journal
+from ...classads import ads
 from ...classads.ads import Ad
-from ...classads.evaluation import attribute, is_true
+from ...classads.evaluation import attribute, evaluate, is_true, number
 from ...codes import HELD, IDLE, REMOVED
+from ...jobs.rule import Rule
 from ...messages.claims import Reason
-from ...messages.queue import Action
+from ...messages.queue import Action, Selection
 from ...world.process import Process
 from . import changes
 from .adverts import Adverts
@@ -16,6 +19,10 @@ from .queue import JobQueue
 
 class Execution(Protocol):
     """What carries out a running job on the schedd's side, such as its shadow."""
+
+    @property
+    def has_shadow(self) -> bool:
+        """Whether a shadow applies the job's periodic expressions, so that the schedd need not."""
 
     def obey(self, action: Action, ad: Ad) -> None:
         """Pass on an action that the queue has already recorded in the ad."""
@@ -80,10 +87,47 @@ class Lifecycle:
     def retire(self, job: str) -> None:
         """Move a completed or removed job to the history, unless its leave_in_queue is true."""
         ad, now = self._queue.jobs[job], self._schedd.time()
-        stays = ad["LeaveJobInQueue"] is not False and is_true(attribute(ad, "LeaveJobInQueue", now=now))
-        if "JobFinishedHookDone" not in ad:
+        stays = ad.get("LeaveJobInQueue", False) is not False and is_true(
+            attribute(ad, "LeaveJobInQueue", now=now)
+        )
+        if first_time := "JobFinishedHookDone" not in ad:
             ad["JobFinishedHookDone"] = now
             if stays:
                 self._queue.commit({job: {"JobFinishedHookDone": now}})
         if not stays:
             self._queue.destroy(job)
+        if first_time and "OtherJobRemoveRequirements" in ad:
+            self._schedd.post(self._remove_others, job, attribute(ad, "OtherJobRemoveRequirements", now=now))
+
+    def _remove_others(self, ended: str, constraint: object) -> None:
+        """Remove the jobs that depend on one that has ended, as the nodes of a DAG do on DAGMan."""
+        try:
+            selection = Selection(constraint=ads.expr(constraint) if isinstance(constraint, str) else False)
+        except ads.ExpressionError:
+            return
+        rule = Rule("OtherJobRemoveRequirements", selection.constraint)
+        reason = f"removed because <{rule.name} = {constraint}> fired when job ({ended}) was removed"
+        for job in list(self._queue.select(selection)):
+            if job != ended and self._queue.jobs[job]["JobStatus"] != REMOVED:
+                rule.record(self._schedd.host, self._queue.jobs[job], {}, self._queue.name(job))
+                self.remove(job, reason)
+
+    def cool_down(self, job: str, seconds: int, knob: str) -> Ad:
+        """Return the change that keeps the job from starting for that long."""
+        schedd, ad = self._schedd, self._queue.jobs[job]
+        if seconds <= 0:
+            return {}
+        origin = schedd.config.origin(knob)
+        schedd.host.journal.add(
+            journal.CoolDownBegan(schedd.now, self._queue.name(job), seconds, knob, origin)
+        )
+        return changes.one_more(ad, "NumJobCoolDowns") | {"JobCoolDownExpiration": schedd.time() + seconds}
+
+    def cool_down_after_vacate(self, job: str) -> Ad:
+        """Apply SYSTEM_ON_VACATE_COOL_DOWN. HTCondor lengthens a short one to SYSTEM_COOLDOWN_DURATION."""
+        config, knob = self._schedd.config, "SYSTEM_ON_VACATE_COOL_DOWN"
+        with contextlib.suppress(ads.ExpressionError):
+            rule = ads.expr(config.text(knob) or "0")
+            if (seconds := int(number(evaluate(rule, self._queue.jobs[job], now=self._schedd.time())))) > 0:
+                return self.cool_down(job, max(seconds, config.int("SYSTEM_COOLDOWN_DURATION")), knob)
+        return {}

@@ -2,6 +2,7 @@
 
 from ...codes import COMPLETED, REMOVED, RUNNING, SUSPENDED
 from ...jobs.policy import JobPolicy
+from ...jobs.universes import runs_on_submit_host
 from ...world.process import Process
 from .lifecycle import Lifecycle
 from .queue import JobQueue
@@ -27,7 +28,7 @@ class PeriodicPolicy:
     def plan(self, job: str) -> None:
         """Have the next sweep examine a job that has changed, if any expression can act on it."""
         ad = self._queue.jobs.get(job)
-        if ad is None or ad["JobStatus"] in (RUNNING, SUSPENDED):
+        if ad is None or (ad["JobStatus"] in (RUNNING, SUSPENDED) and not runs_on_submit_host(ad)):
             self._sweep.forget(job)
         elif ad["JobStatus"] == REMOVED or self._policy.concerns(ad) or ad["LeaveJobInQueue"] is not False:
             self._sweep.soon(job)
@@ -35,7 +36,8 @@ class PeriodicPolicy:
     def examine(self, job: str) -> int | None:
         """Apply the policy. Return after how many sweeps to look again, or None to wait for a change."""
         host, lifecycle = self._schedd.host, self._lifecycle
-        if job in lifecycle.executions:
+        execution = lifecycle.executions.get(job)
+        if execution is not None and execution.has_shadow:
             return None
         ad = self._queue.jobs[job]
         if decision := self._policy.periodic(host, self._queue.name(job), ad):
@@ -43,11 +45,13 @@ class PeriodicPolicy:
                 lifecycle.hold(job, decision.reason)
             elif decision.action == "release":
                 lifecycle.release(job, decision.reason.text)
+            elif decision.action == "vacate":
+                lifecycle.follow_up(job, "vacate")
             else:
                 lifecycle.remove(job, decision.reason.text)
             return None
         if ad["JobStatus"] in (COMPLETED, REMOVED):
-            return self.examine_ended(job)
+            return self.examine_ended(job) if execution is None else None
         return self._policy.quiet_steps(host, ad, self._sweep.interval_s)
 
     def examine_ended(self, job: str) -> int | None:

@@ -11,6 +11,7 @@ from ...classads.evaluation import evaluate, is_true
 from ...jobs import queue_log
 from ...jobs.joblog import log_event
 from ...jobs.queue_log import Changes, submitter_of
+from ...jobs.universes import runs_on_submit_host
 from ...messages.queue import Selection
 from ...world.process import Fatal, Process
 from ..core import states
@@ -24,12 +25,13 @@ def public(ad: Ad) -> Ad:
 
 
 def selects(selection: Selection, ad: Ad, now: int) -> bool:
+    """Whether the selection includes a job, or a factory, whose cluster ad has no ProcId."""
     named = (
         not (selection.ids or selection.owners)
         or str(ad["ClusterId"]) in selection.ids
         or ad["Owner"] in selection.owners
         or ad["User"] in selection.owners
-        or queue_log.job_id(ad) in selection.ids
+        or ("ProcId" in ad and queue_log.job_id(ad) in selection.ids)
     )
     return named and is_true(evaluate(selection.constraint, ad, now=now))
 
@@ -41,8 +43,10 @@ class JobQueue:
         self._host = host = schedd.host
         self._log, self.history = host.records(queue_log.QUEUE_LOG), host.records(queue_log.HISTORY)
         self.next_cluster, self.jobs = queue_log.replay(self._log.read())
-        # The number of jobs in each status, by user and submitter.
-        self.counts: defaultdict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+        # The number of jobs in each status, by user and submitter. A job that runs on the submit host has
+        # the number of its universe in place of a submitter, since the negotiator never hears of it.
+        self.counts: defaultdict[tuple[str, str | int], Counter[int]] = defaultdict(Counter)
+        self.left_since_count: Counter[str] = Counter()  # by user, since the schedd last advertised itself
         for ad in self.jobs.values():
             self._count(ad, 1)
 
@@ -55,7 +59,13 @@ class JobQueue:
         log_event(self._host, self.name(job), self.jobs[job], code, data)
 
     def _count(self, ad: Ad, step: int) -> None:
-        self.counts[ad["User"], submitter_of(ad)][ad["JobStatus"]] += step
+        charged = ad["JobUniverse"] if runs_on_submit_host(ad) else submitter_of(ad)
+        self.counts[ad["User"], charged][ad["JobStatus"]] += step
+
+    def counted_for(self, user: str) -> int:
+        """Return what counts against MAX_JOBS_PER_OWNER. A job that has left counts until the next advert."""
+        present = sum(counts.total() for (owner, _), counts in self.counts.items() if owner == user)
+        return present + self.left_since_count[user]
 
     def totals(self) -> dict[str, dict[int, int]]:
         totals: defaultdict[str, Counter[int]] = defaultdict(Counter)
@@ -124,5 +134,6 @@ class JobQueue:
             )
         self.write({job: None}, True)
         self._count(self.jobs.pop(job), -1)
+        self.left_since_count[ad["User"]] += 1
         self._host.journal.add(journal.JobLeft(self._host.kernel.now, self.name(job), ad))
         self.changed(job)

@@ -6,22 +6,15 @@ from ...messages import queue
 from ...world.network import Connection
 from ...world.process import Process
 from ..core.daemon import command
-from .permissions import may_change, user_of
+from .factories import Factories
+from .permissions import may_change, may_edit, user_of
 from .queue import JobQueue, public, selects
 from .shadows import Shadows
 
-_PROTECTED = frozenset(
-    """
-    claimid clusterid globaljobid jobstatus lastjobleaserenewal mytype owner procid provisionedresources
-    remotehost startdipaddr targettype user
-    """.split()
-)
-_PATHS = "Cmd Iwd In Out Err UserLog TransferInput TransferOutput TransferOutputRemaps".split()
-
 
 class Requests:
-    def __init__(self, schedd: Process, queue: JobQueue, shadows: Shadows) -> None:
-        self._schedd, self._queue, self._shadows = schedd, queue, shadows
+    def __init__(self, schedd: Process, queue: JobQueue, shadows: Shadows, factories: Factories) -> None:
+        self._schedd, self._queue, self._shadows, self._factories = schedd, queue, shadows, factories
 
     @command(queue.QueryJobs, "READ")
     async def _query(self, connection: Connection, message: queue.QueryJobs) -> None:
@@ -37,11 +30,13 @@ class Requests:
     async def _edit(self, connection: Connection, message: queue.EditJobs) -> None:
         jobs, error = self._queue.jobs, ""
         selected = list(self._queue.select(message.selection))
-        own = [job for job in selected if may_change(self._schedd.config, user_of(connection), jobs[job])]
+        config, user = self._schedd.config, user_of(connection)
+        own = [job for job in selected if may_change(config, user, jobs[job])]
+        factories = [
+            one for one in self._factories.select(message.selection) if may_change(config, user, one.cluster)
+        ]
         for name, value in message.attributes.items():
-            if name.lower() in _PROTECTED or (
-                name in _PATHS and (type(value) is not str or ads.is_expr(value))
-            ):
+            if not may_edit(config, user, name, value):
                 error = f'Update of attribute "{name}" is not allowed.'
             elif selected and not own:
                 error = f'Failed to set attribute "{name}": permission denied.'
@@ -53,4 +48,6 @@ class Requests:
             for job in own if message.forward else ():
                 if shadow := self._shadows.of_job.get(job):
                     shadow.signal("edited", change[job])
-        connection.send(queue.JobsEdited(0 if error else len(own), error), close=True)
+        for factory in factories if not error else ():
+            self._factories.edit(factory, message.attributes)
+        connection.send(queue.JobsEdited(0 if error else len(own) or len(factories), error), close=True)

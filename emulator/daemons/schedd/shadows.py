@@ -1,12 +1,10 @@
 """The schedd's shadows: starting them, signalling them, and recording what they report and how they exit."""
 
-from typing import NamedTuple
-
-from ... import codes
+from ... import codes, journal
 from ...classads.ads import Ad
 from ...classads.evaluation import attribute, number
 from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
-from ...jobs import expansion
+from ...jobs import expansion, transforms
 from ...jobs.assumed import assume
 from ...messages import Address, queue
 from ...messages.claims import Reason
@@ -15,6 +13,7 @@ from ...world.process import NO_TIMER, Process
 from ..core.daemon import command
 from . import changes
 from .lifecycle import Lifecycle
+from .permissions import is_editable
 from .queue import JobQueue
 
 
@@ -26,31 +25,18 @@ def has_lease(ad: Ad, now: int) -> bool:
     )
 
 
-def _after_exit(ad: Ad, status: int, now: int) -> Ad:
-    """Return the change of the job's status that its shadow's exit status calls for."""
-    old = ad["JobStatus"]
-    if status in (codes.JOB_EXITED, codes.JOB_EXITED_AND_CLAIM_CLOSING) and old != HELD:
-        return changes.status(ad, COMPLETED, now) | {"CompletionDate": now}
-    vacated = changes.reason_in(ad, "Vacate")
-    change = changes.counted(ad, "Vacates", vacated.code) if vacated.code else {}
-    if old not in (RUNNING, SUSPENDED):
-        return change
-    if status == codes.JOB_SHOULD_REMOVE:
-        return change | changes.status(ad, REMOVED, now)
-    if status == codes.JOB_SHOULD_HOLD:
-        return change | changes.held(ad, changes.reason_in(ad, "Hold"), now)
-    if status == codes.JOB_SHOULD_REQUEUE and codes.holds(vacated.code, vacated.subcode):
-        return change | changes.held(ad, vacated, now)
-    return change | changes.status(ad, IDLE, now)
-
-
-class _Signaller(NamedTuple):
+class _Signaller:
     """Turns actions on a job into signals to its shadow."""
 
-    shadow: Process
+    has_shadow = True
+    shadow: Process | None = None  # None while the job waits for JOB_START_DELAY
 
     def obey(self, action: queue.Action, ad: Ad) -> None:
-        if action == "remove-x":
+        if self.shadow is None:
+            return
+        if action in ("suspend", "continue"):
+            self.shadow.signal("suspend", action == "suspend")
+        elif action == "remove-x":
             self.shadow.kill()
         elif action == "hold":
             self.shadow.signal("kill", changes.reason_in(ad, "Hold"))
@@ -68,7 +54,12 @@ class Shadows:
     def __init__(self, schedd: Process, queue: JobQueue, lifecycle: Lifecycle) -> None:
         self._schedd, self._queue, self._lifecycle = schedd, queue, lifecycle
         self.of_job: dict[str, Process] = {}
+        self._signallers: dict[str, _Signaller] = {}
         self._renewal = NO_TIMER
+
+    def expect(self, job: str) -> None:
+        """The job counts as running, and its shadow is about to start."""
+        self._lifecycle.executions[job] = self._signallers[job] = _Signaller()
 
     def spawn(self, job: str, startd: Address, reconnect: bool) -> None:
         schedd, host, ad = self._schedd, self._schedd.host, self._queue.jobs[job]
@@ -78,17 +69,57 @@ class Shadows:
         self.of_job[job] = host.spawn(
             "shadow", schedd, job, ad=ad | filled, startd=startd, reconnect=reconnect
         )
-        self._lifecycle.executions[job] = _Signaller(self.of_job[job])
+        self._signallers[job].shadow = self.of_job[job]
         period_s = self._renewal_period_s(ad)
         if not self._renewal.pending or self._renewal.due > schedd.now + period_s:
             self._renewal.cancel()
             self._renewal = schedd.after(period_s, self._renew_leases)
 
     def exited(self, job: str, status: int) -> None:
-        del self.of_job[job], self._lifecycle.executions[job]
+        """Act on a shadow's exit status. A job that never got its shadow has the status 0."""
+        self.of_job.pop(job, None)
+        del self._signallers[job], self._lifecycle.executions[job]
         if ad := self._queue.jobs.get(job):
             now = self._schedd.time()
-            self._lifecycle.stopped(job, changes.stopped(ad, now) | _after_exit(ad, status, now))
+            self._lifecycle.stopped(job, changes.stopped(ad, now) | self._after_exit(job, ad, status, now))
+
+    def _after_exit(self, job: str, ad: Ad, status: int, now: int) -> Ad:
+        """Return the change of the job's status that its shadow's exit status calls for."""
+        old = ad["JobStatus"]
+        if status in (codes.JOB_EXITED, codes.JOB_EXITED_AND_CLAIM_CLOSING) and old != HELD:
+            return changes.status(ad, COMPLETED, now) | {"CompletionDate": now}
+        vacated = changes.reason_in(ad, "Vacate")
+        change = changes.counted(ad, "Vacates", vacated.code) if vacated.code else {}
+        if old not in (RUNNING, SUSPENDED):
+            return change
+        if status == codes.JOB_SHOULD_REMOVE:
+            return change | changes.status(ad, REMOVED, now)
+        hold = changes.reason_in(ad, "Hold") if status == codes.JOB_SHOULD_HOLD else None
+        if status == codes.JOB_SHOULD_REQUEUE and codes.holds(vacated.code, vacated.subcode):
+            hold = vacated
+        retried = False
+        if hold is not None and "TransformOnEvict" in ad:
+            transformed, retried = self._transform_on_evict(job, ad, now)
+            change |= transformed
+        vacate = not retried and status in (codes.JOB_SHOULD_REQUEUE, codes.JOB_NOT_STARTED)
+        # A job that cools down is not held, whatever the reason for which it stopped.
+        if vacate and (cool_down := self._lifecycle.cool_down_after_vacate(job)):
+            return change | cool_down | changes.status(ad, IDLE, now)
+        if hold is None or retried:
+            return change | changes.status(ad, IDLE, now)
+        return change | changes.held(ad, hold, now)
+
+    def _transform_on_evict(self, job: str, ad: Ad, now: int) -> tuple[Ad, bool]:
+        schedd = self._schedd
+        change, retried = transforms.on_evict(transforms.Macros(schedd.config, dict(ad), now))
+        change = {name: value for name, value in change.items() if is_editable(name, value)}
+        if change:
+            was = {name: ad[name] for name in change if name in ad}
+            name = self._queue.name(job)
+            schedd.host.journal.add(
+                journal.JobTransformed(schedd.now, name, "TransformOnEvict", "", change, was)
+            )
+        return change, retried
 
     def without_lease(self) -> list[str]:
         """Return the jobs with a shadow to which a later schedd could not reconnect."""

@@ -12,7 +12,8 @@ from ...classads.ads import Ad
 from ...classads.evaluation import evaluate, references
 from ...config.settings import Config
 from ...spec import JobGroup
-from . import containers, gpus, transfer, words
+from ..universes import LOCAL, SCHEDULER, VANILLA, runs_on_submit_host
+from . import containers, gpus, retries, transfer, words
 from .commands import (
     COMMANDS,
     LEAST_LEASE_S,
@@ -38,7 +39,15 @@ _PATTERN_COMMANDS = (
 _OWN_ATTRIBUTE = re.compile(
     r"my\.(?!requ|gpus|cuda|docker|container|.*transfer|want|preserve|success|joblease).*", re.I
 )
-_OTHER_UNIVERSES = ("container", "docker", "grid", "java", "local", "parallel", "scheduler", "vm")
+_OTHER_UNIVERSES = ("container", "docker", "grid", "java", "parallel", "vm")
+_UNIVERSES = {
+    "vanilla": VANILLA,
+    "5": VANILLA,
+    "local": LOCAL,
+    "12": LOCAL,
+    "scheduler": SCHEDULER,
+    "7": SCHEDULER,
+}
 _COUNTERS = """
     CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime CumulativeSuspensionTime
     CurrentHosts ExitStatus JobNotification JobPrio JobSubmitMethod LastSuspensionTime NumCkpts
@@ -109,12 +118,16 @@ def _build(commands: Commands, site: Site) -> Ad:
     universe = commands.text("universe", "vanilla").lower()
     if universe == "standard":
         raise SubmitError("'Standard' is not a supported universe.", "universe")
-    if universe not in ("vanilla", "5", *_OTHER_UNIVERSES):
+    if universe not in (*_UNIVERSES, *_OTHER_UNIVERSES):
         raise SubmitError(f"I don't know about the '{commands.text('universe')}' universe.", "universe")
     check_commands(commands)
     ad = dict(_NEW_JOB)
     if (lease := config.expr("JOB_DEFAULT_LEASE_DURATION")) is not None:
         ad["JobLeaseDuration"] = lease
+    ad["JobUniverse"] = _UNIVERSES.get(universe, VANILLA)
+    if runs_on_submit_host(ad):
+        ad.pop("JobLeaseDuration", None)
+        ad["KillSig"] = "SIGTERM"
     forced_by_site = _add_submit_attrs(ad, config)
     image = containers.image(commands, universe)
     ad |= image | transfer.paths(commands, site.cwd, in_container=bool(image))
@@ -131,6 +144,7 @@ def _build(commands: Commands, site: Site) -> Ad:
     ad |= _retries(commands, config) | _limits(commands) | _signals(commands)
     ad["Rank"] = expression("Rank", _rank(commands, config), "rank")
     _add_requests(ad, commands, config)
+    ad |= retries.on_evict(commands, ad, config)
     ad |= containers.delivery(ad, config) | gpus.cuda_version(commands)
     if "RequestGPUs" in ad:
         ad |= gpus.wishes(commands, config)

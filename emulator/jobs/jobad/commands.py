@@ -44,7 +44,9 @@ PLAIN = {
     "job_max_vacate_time": Command("expr", "JobMaxVacateTime"),
     "kill_sig_timeout": Command("int", "KillSigTimeout"),
     "leave_in_queue": Command("expr", "LeaveJobInQueue"),
+    "max_idle": Command("int", "JobMaterializeMaxIdle", ("materialize_max_idle",)),
     "max_job_retirement_time": Command("expr", "MaxJobRetirementTime"),
+    "next_job_start_delay": Command("expr", "NextJobStartDelay"),
     "on_exit_hold": Command("expr", "OnExitHold"),
     "on_exit_hold_reason": Command("expr", "OnExitHoldReason"),
     "on_exit_hold_subcode": Command("expr", "OnExitHoldSubCode"),
@@ -87,8 +89,10 @@ COMMANDS = {
     "input": Command("text", spellings=("stdin",)),
     "kill_sig": Command("text", "KillSig"),
     "log": Command("text", "UserLog"),
+    "max_materialize": Command("int", "JobMaterializeLimit"),
     "max_retries": Command("int", "JobMaxRetries"),
     "nice_user": Command("bool", "NiceUser"),
+    "on_evict_checks": Command("text", "TransformOnEvict"),
     "output": Command("text", spellings=("stdout",)),
     "rank": Command("expr", spellings=("preferences",)),
     "remove_kill_sig": Command("text", "RemoveKillSig"),
@@ -98,6 +102,10 @@ COMMANDS = {
     "request_memory": Command("size", "RequestMemory"),
     "require_gpus": Command("expr", "RequireGPUs"),
     "requirements": Command("expr"),
+    "retry_request_disk": Command("text"),
+    "retry_request_memory": Command("text"),
+    "retry_request_memory_increase": Command("size"),
+    "retry_request_memory_max": Command("size"),
     "retry_until": Command("expr"),
     "shell": Command("text"),
     "should_transfer_files": Command("text", "ShouldTransferFiles"),
@@ -146,6 +154,8 @@ def kind_of(key: str) -> Kind | None:
     """Return the kind of value that a command takes, or None if the command is not modelled."""
     if name := canonical(key):
         return COMMANDS[name].kind
+    if key.lower().startswith("transform_body_"):
+        return "text"
     return "expr" if key.lower().startswith(("my.", "+")) or custom_resource(key.lower()) else None
 
 

@@ -6,6 +6,7 @@ from ...classads import ads
 from ...classads.ads import Ad, Value
 from ...classads.evaluation import UNDEFINED, attribute, references
 from ...config.settings import Config
+from ..universes import runs_on_submit_host
 from . import containers
 from .commands import SubmitError, expression
 from .transfer import URL, listed, remaps
@@ -16,7 +17,8 @@ _SAME_FILES = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 
 
 def requirements(written: str, ad: Ad, config: Config, arch: str, opsys: str) -> Value:
-    appended = config.text("APPEND_REQ_VANILLA") or config.text("APPEND_REQUIREMENTS")
+    appended = config.text("APPEND_REQ_VANILLA") * (not runs_on_submit_host(ad))
+    appended = appended or config.text("APPEND_REQUIREMENTS")
     clauses = [f"({text})" for text in (written, appended) if text]
     own = " && ".join(clauses)
     reached = references(expression("Requirements", own or "true", "requirements"), {"RequestMemory": 0})
@@ -34,7 +36,8 @@ def requirements(written: str, ad: Ad, config: Config, arch: str, opsys: str) ->
     clauses += _resources(ad, named)
     any_resource = config.bool("SUBMIT_GENERATE_CUSTOM_RESOURCE_REQUIREMENTS")
     clauses += _custom_resources(ad, named, any_resource)
-    clauses += _files(ad, named)
+    if not runs_on_submit_host(ad):
+        clauses += _files(ad, named)
     if ad.get("WantFTOnCheckpoint") is True and "hasselfcheckpointtransfers" not in named:
         clauses.append("TARGET.HasSelfCheckpointTransfers")
     if type(ad.get("CUDAVersion")) is int:

@@ -2,7 +2,7 @@
 
 import re
 
-from .commands import canonical, first_size
+from .commands import canonical
 
 # These commands do not affect what happens to a job: they concern mail, labels, log lines or encryption.
 _HARMLESS = """
@@ -31,13 +31,8 @@ _LEFT_OUT = {
     """,
     "deferred starts": """
         cron_day_of_month cron_day_of_week cron_hour cron_minute cron_month cron_prep_time cron_window
-        deferral_prep_time deferral_time deferral_window next_job_start_delay
+        deferral_prep_time deferral_time deferral_window
     """,
-    "retries with larger requests": """
-        on_evict_checks retry_request_disk retry_request_memory retry_request_memory_increase
-        retry_request_memory_max
-    """,
-    "late materialization": "materialize_max_idle max_idle max_materialize",
     "checkpoint files": "checkpoint_destination erase_output_and_error_on_restart transfer_checkpoint_files",
     "these options of file transfer": """
         max_transfer_input_mb max_transfer_output_mb output_destination output_directory
@@ -69,14 +64,12 @@ _FAMILIES = {
     r"require_\w\w+": "the properties of custom resources",
     r"my\.(pre|post)(cmd|args|arguments|env|environment)": "programs that run before or after the job",
     r"my\.(pre|post)jobprio[12]": "these priorities of a job",
-    r"my\.otherjobremoverequirements": "DAGMan",
     r"my\.spoolonevict": "transfers at an eviction",
     r"my\.(remove|hold)killsig": "signals for a removal or a hold",
-    r"transform_body_\w+": "retries with larger requests",
 }
 # Modelled commands, a pattern for those of their values that are not modelled, and the missing feature.
 _BY_VALUE = (
-    ("universe", r"(?!(vanilla|5|container|docker)$)", "other universes"),
+    ("universe", r"(?!(vanilla|5|container|docker|local|scheduler|7|12)$)", "other universes"),
     ("transfer_input_files transfer_output_remaps input output error", r".*://", "transfers by URL"),
     (
         "stream_input stream_output stream_error",
@@ -101,8 +94,6 @@ def left_out(key: str, value: str) -> str | None:
     key, name = key.lower(), canonical(key)
     if not value:
         return None
-    if name in ("request_memory", "request_disk") and first_size(value) != value:
-        return "retries with larger requests"
     if name:
         asked = (
             feature
