@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import typing
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..emulator.journal import Event
+from ..emulator.messages import Message
+from ..emulator.world.network import Sent
 from ..faults.registry import malformed
 from .registry import PROPERTIES
 from .scenarios.scenario import Scenario, Violation
@@ -37,14 +41,18 @@ class Property:
     summary: ClassVar[str]
     liveness: ClassVar[bool]
     _by_default: ClassVar[bool] = True  # if false, it is judged only where it is asked for
-    _handlers: ClassVar[dict[str, type[Event]]]
+    _handlers: ClassVar[dict[str, Any]]  # by method: a class of events, or `Sent` of some messages
 
     pool: Pool
     scenario: Scenario
     _observer: Observer
     _checks = 0
 
-    def __init_subclass__(cls, name: str | None = None, liveness: bool = False) -> None:
+    def __init_subclass__(
+        cls, name: str | None = None, liveness: bool = False, by_default: bool | None = None
+    ) -> None:
+        if by_default is not None:
+            cls._by_default = by_default
         cls._handlers = {method: _event_of(cls, method) for method in dir(cls) if method.startswith("on_")}
         if not cls._handlers and cls.finish is Property.finish:
             raise malformed(cls, "has no on_* method and no finish method", _HANDLER.format("on_job_event"))
@@ -61,7 +69,18 @@ class Property:
         self.pool, self.scenario, self._observer = observer.pool, observer.scenario, observer
         self._failures: Counter[str] = Counter()
         for method, kind in self._handlers.items():
-            self.pool.journal.subscribe(kind, getattr(self, method))
+            if isinstance(kind, type) and issubclass(kind, Event):
+                self.pool.journal.subscribe(kind, getattr(self, method))
+            else:
+                named = typing.get_args(kind)
+                for message in (typing.get_args(named[0]) or named) if named else Message.__subclasses__():
+                    self.pool.network.overhear(message, getattr(self, method))
+
+    # A cached property, so that a plugin may have an attribute of its own by this name.
+    @functools.cached_property
+    def observer(self) -> Observer:
+        """What anybody who watches the pool knows of the run so far."""
+        return self._observer
 
     def finish(self) -> None:
         """Called once, when the run is over."""
@@ -82,9 +101,19 @@ class Property:
         """
         self._checks += 1
         if not holds:
-            self._fail(message, jobs, hosts, advice)
+            Property.fail(self, message, jobs, hosts, advice)
 
-    def _fail(
+    def checked(self, count: int = 1) -> None:
+        """Count checks that held. With `fail`, it saves making a message that is seldom needed."""
+        self._checks += count
+
+    def exempt(self, trouble: object) -> bool:
+        """Call on a lapse, with the trouble that explains it or None. Return whether there is one."""
+        if trouble:
+            self._observer.exemptions[self.name] += 1
+        return bool(trouble)
+
+    def fail(
         self,
         message: str,
         jobs: Iterable[str] = (),
@@ -101,6 +130,8 @@ class Property:
             where = tuple(dict.fromkeys(hosts))
             self._observer.found.append(Violation(self.name, at, message, tuple(jobs), where, advice, known))
 
+    _fail = fail
+
 
 def _is_plain(function: object, parameters: int) -> bool:
     """Whether it is an ordinary function. A generator or a coroutine would never run, and so never fail."""
@@ -111,7 +142,7 @@ def _is_plain(function: object, parameters: int) -> bool:
     )
 
 
-def _event_of(checker: type[Property], method: str) -> type[Event]:
+def _event_of(checker: type[Property], method: str) -> Any:
     function = getattr(checker, method)
     if not _is_plain(function, 2):
         raise malformed(
@@ -121,6 +152,7 @@ def _event_of(checker: type[Property], method: str) -> type[Event]:
         kind = list(inspect.signature(function, eval_str=True).parameters.values())[1].annotation
     except (NameError, AttributeError):
         kind = None
-    if not (isinstance(kind, type) and issubclass(kind, Event) and kind is not Event):
+    is_event = isinstance(kind, type) and issubclass(kind, Event) and kind is not Event
+    if not (is_event or (typing.get_origin(kind) or kind) is Sent):
         raise malformed(checker, f"does not say which events {method} takes", _HANDLER.format(method))
     return kind

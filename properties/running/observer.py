@@ -5,6 +5,7 @@ What it keeps does not depend on which properties are judged, so choosing proper
 
 import math
 import posixpath
+from collections import Counter
 from typing import NamedTuple
 
 import attrs
@@ -21,6 +22,9 @@ from ...faults import FaultHealed, Injector
 from ..figures.meter import Meter
 from ..scenarios.scenario import Scenario, Violation
 from .loops import Loops
+from .orders import Orders
+from .placements import Placements
+from .troubles import Troubles
 
 DAY_S = 86400
 
@@ -83,6 +87,9 @@ class Observer:
     def __init__(self, pool: Pool, scenario: Scenario, faults: Injector) -> None:
         self.pool, self.scenario, self.faults = pool, scenario, faults
         self.found: list[Violation] = []
+        self.exemptions: Counter[str] = Counter()  # the lapses that a trouble explained, by property
+        self.troubles, self.placements = Troubles(pool), Placements(pool)
+        self.orders = Orders(pool, self.placements)
         self.meter = Meter(pool)
         self.waits: dict[str, Wait] = {}  # filled in when the drain ends
         self.ads: dict[str, Ad] = {}  # every job, as it was when it was queued or when it left
@@ -118,6 +125,15 @@ class Observer:
         """Return the job's ad as it is now, or as it was last seen if its schedd is down or it has left."""
         host, number = JobName.parse(job)
         return (self.pool.queue(self.pool.hosts[host]) or {}).get(number) or self.ads[job]
+
+    def queued(self, job: str) -> Ad | None:
+        """Return the job's ad as condor_q would show it now, or None if it would not."""
+        host, number = JobName.parse(job)
+        return (self.pool.queue(self.pool.hosts[host]) or {}).get(number)
+
+    def name(self, job: str) -> str:
+        """Return a job's name as a message should give it."""
+        return short_name(job, self.pool)
 
     def _on_queued(self, event: journal.JobQueued) -> None:
         self.ads[event.job], self.progress_at = event.ad, event.at

@@ -78,6 +78,7 @@ class Outcome:
     waiting: dict[str, str]  # by job, as the journal names it: the reason that the pool states
     ads: dict[str, Ad]  # every job, as it was when it was queued or when it left
     unfinished: list[str] = attrs.Factory(list)  # jobs that were still on their way when the run stopped
+    exemptions: Counter[str] = attrs.Factory(Counter)  # by property: the lapses that a fault explained
     refused_jobs: int = 0  # jobs of the workload whose condor_submit failed
     first_refusal: str = ""  # what the first such condor_submit printed
 
@@ -96,6 +97,7 @@ class Outcome:
             "slots": self._slots(),
             "figures": self.figures,
             "coverage": {kind: dict(counts) for kind, counts in self.coverage._asdict().items()},
+            "exemptions": dict(self.exemptions),
         }
 
     def _violation(self, violation: Violation) -> dict[str, Any]:

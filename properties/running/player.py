@@ -167,6 +167,7 @@ class Player:
             waiting={job: wait.reason for job, wait in self._observer.waits.items()},
             ads=self._observer.ads,
             unfinished=self._unfinished(until),
+            exemptions=self._observer.exemptions,
             refused_jobs=self.arrivals.refused_jobs,
             first_refusal=self.arrivals.first_refusal,
         )

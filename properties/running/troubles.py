@@ -1,0 +1,102 @@
+"""What has hampered the pool, where and when. A property excuses a lapse only if a trouble can explain it."""
+
+import math
+from collections.abc import Collection
+
+import attrs
+
+from ...emulator import journal
+from ...emulator.daemons.core.kinds import KINDS
+from ...emulator.pool import Pool
+from ...faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
+from ...faults.network import Partition, Sides
+
+# The harms that can delay or lose what daemons tell each other.
+DELAYS = frozenset({"network", "speed"})
+# Those that can also upset a running job.
+OF_A_RUN = DELAYS | {"clock", "master", "schedd", "shadow", "startd", "starter"}
+# A daemon that waits for a lost message is blocked for up to this long after the trouble.
+BLOCKED_S = 65
+
+
+@attrs.define
+class Trouble:
+    """A fault that took effect, or the time that a daemon was down. `harms` are as in `faults.HARMS`."""
+
+    name: str
+    harms: tuple[str, ...]
+    hosts: tuple[str, ...]  # none means all
+    start: float
+    end: float = math.inf
+    cut: Sides | None = None
+
+    def touches(self, hosts: Collection[str]) -> bool:
+        if self.cut is not None:
+            return not (self.cut.inside.isdisjoint(hosts) or self.cut.outside.isdisjoint(hosts))
+        return not self.hosts or any(host in hosts for host in self.hosts)
+
+
+class Troubles:
+    def __init__(self, pool: Pool) -> None:
+        self.all: list[Trouble] = []
+        self.configured_at: dict[str, float] = {}  # by host: when its config files last changed
+        self._pool = pool
+        self._begun: dict[int, FaultBegan] = {}
+        self._lasting: dict[int, tuple[Trouble, float]] = {}  # by the fault's number, with how it lingers
+        self._down: dict[tuple[str, str], Trouble] = {}
+        subscribe = pool.journal.subscribe
+        subscribe(FaultBegan, lambda event: self._begun.update({event.number: event}))
+        subscribe(FaultTookEffect, self._on_effect)
+        subscribe(FaultHealed, self._on_healed)
+        subscribe(journal.DaemonExited, self._on_exit)
+        subscribe(journal.DaemonStarted, self._on_start)
+        subscribe(journal.HostChanged, self._on_host)
+
+    def find(self, hosts: Collection[str], since: float, harms: Collection[str] = OF_A_RUN) -> Trouble | None:
+        """Return a trouble that did one of these harms among these hosts, between `since` and now."""
+        for trouble in reversed(self.all):
+            if trouble.end >= since and trouble.touches(hosts) and any(h in harms for h in trouble.harms):
+                return trouble
+        return None
+
+    def calm_since(self, hosts: Collection[str], harms: Collection[str] = OF_A_RUN) -> float:
+        """Return when the last such trouble ended, which is infinity while one is in force."""
+        fitting = (one for one in self.all if one.touches(hosts) and any(harm in harms for harm in one.harms))
+        return max((trouble.end for trouble in fitting), default=-math.inf)
+
+    def config_in_doubt(self, host: str) -> bool:
+        """Whether the host's daemons may not yet have read its config files as they now are."""
+        if (at := self.configured_at.get(host)) is None:
+            return False
+        return self._pool.now < at + 1 or self.find([host], at - BLOCKED_S, DELAYS | {"master"}) is not None
+
+    def _on_effect(self, event: FaultTookEffect) -> None:
+        began, kind = self._begun.get(event.number), FAULTS[event.fault]
+        trouble = Trouble(event.fault, event.harms, event.hosts, event.at)
+        if began is not None and kind is Partition:
+            trouble.start, trouble.cut = began.at, Partition(**began.fields).sides(self._pool)
+        if began is not None and kind.lasting:
+            self._lasting[event.number] = trouble, event.lingers_s
+        else:
+            trouble.end = event.at + event.lingers_s
+        self.all.append(trouble)
+
+    def _on_healed(self, event: FaultHealed) -> None:
+        self._begun.pop(event.number, None)
+        if event.number in self._lasting:
+            trouble, lingers_s = self._lasting.pop(event.number)
+            trouble.end = event.at + lingers_s
+
+    def _on_exit(self, event: journal.DaemonExited) -> None:
+        if not KINDS[event.daemon].per_job:
+            trouble = Trouble(f"the {event.daemon} was down", (event.daemon,), (event.host,), event.at)
+            self._down[event.host, event.daemon] = trouble
+            self.all.append(trouble)
+
+    def _on_start(self, event: journal.DaemonStarted) -> None:
+        if self._down and (trouble := self._down.pop((event.host, event.daemon), None)):
+            trouble.end = event.at
+
+    def _on_host(self, event: journal.HostChanged) -> None:
+        if event.change == "configured":
+            self.configured_at[event.host] = event.at
