@@ -229,6 +229,7 @@ class ProgramStarted(Event):
     job: str
     uid: int
     seconds: float | None  # what it will take, if that is declared
+    resumed_s: float = 0  # the seconds of work that it takes over from a checkpoint
 
 
 class ProgramLaunched(Event):
@@ -268,6 +269,7 @@ class ProgramExited(Event):
     stderr: str
     written: dict[str, bytes]
     out_of_memory: bool = False
+    checkpoint: bool = False  # it exited to have its work so far saved
     slot: str = ""
 
 

@@ -146,7 +146,8 @@ class Meter:
             return
         if job.started_at is None:
             job.started_at = event.at
-        self._lose(job, keep_s=0)
+        self._lose(job, keep_s=event.resumed_s)
+        job.saved_s = event.resumed_s
         host, number_ = journal.JobName.parse(event.job)
         ad: Ad = (self._pool.queue(self._pool.hosts[host]) or {}).get(number_, {})
         request = number(attribute(ad, "RequestCpus"), job.slot_cores)
@@ -160,6 +161,8 @@ class Meter:
         if running := self._running.pop((event.job, event.host), None):
             job, work = running
             self._count_work(job, work, event.at)
+            if event.checkpoint and not work.lost:
+                job.saved_s = sum(part.seconds for part in job.work)
 
     def _count_work(self, job: _Job, work: _Work, until: float) -> None:
         """Add what a program has done since it last started or went on, and stop its clock."""
