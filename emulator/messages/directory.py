@@ -103,6 +103,7 @@ class Permission(Message, tag="PERMISSION_AND_AD"):
     autocluster: int
     slot: Ad
     claim_id: str
+    victims: tuple[str, ...] = ()  # claim ids of the dynamic slots that must make room
 
 
 class Rejected(Message, tag="REJECTED_WITH_REASON"):
@@ -127,6 +128,27 @@ class SetPriorityFactor(Message, tag="SET_PRIORITYFACTOR"):
 
     submitter: str
     factor: float
+
+
+class SetPriority(Message, tag="SET_PRIORITY"):
+    """Sets a submitter's real priority. Answered with ACK."""
+
+    submitter: str
+    priority: float
+
+
+class SetFloor(Message, tag="SET_FLOOR"):
+    """Answered with ACK."""
+
+    submitter: str
+    floor: int
+
+
+class SetCeiling(Message, tag="SET_CEILING"):
+    """A ceiling of -1 is none. Answered with ACK."""
+
+    submitter: str
+    ceiling: int
 
 
 class Acknowledged(Message, tag="ACK"):

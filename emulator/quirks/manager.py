@@ -8,12 +8,11 @@ from ..classads.ads import Ad
 from ..config.knobs import KNOBS
 from ..config.settings import Config
 from ..daemons.core.authorization import Authorizer
-from ..daemons.negotiator import Negotiator
 from ..daemons.negotiator.accountant import Accountant
 from .quirk import Quirk
 
 
-class _LeakyAccountant(Accountant):
+class AccountantLeak(Accountant):
     """It knows no slot weights: the pool's size is its number of slot ads, and a claim's end refunds 1."""
 
     def __init__(self, config: Config, *saved: Any) -> None:
@@ -33,10 +32,6 @@ class _LeakyAccountant(Accountant):
         super().recount(claims)
         for submitter, weight in self._never_refunded.items():
             self.account(submitter).weight += weight
-
-
-class AccountantLeak(Negotiator):
-    accountant_type = _LeakyAccountant
 
 
 class HostAllow(Authorizer):

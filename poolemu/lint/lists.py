@@ -128,10 +128,7 @@ def _groups(view: View, used: set[str]) -> Iterator[Finding]:
     for knob in filter(view.is_written, view.names):
         found = _GROUP_KNOB.fullmatch(knob)
         if found and not catalog.is_exact(knob) and knob not in used and found[1] not in listed:
-            # A priority factor holds for any accounting group, with a quota or without.
-            needs_listing = not knob.startswith("GROUP_PRIO_FACTOR_")
-            if needs_listing or catalog.nearest(found[1], listed):
-                yield _not_listed(view, knob, "GROUP_NAMES", found[1])
+            yield _not_listed(view, knob, "GROUP_NAMES", found[1])
     for key, name in listed.items() if view.is_written("GROUP_NAMES") else ():
         parent = name.rpartition(".")[0]
         borrows = (

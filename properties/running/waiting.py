@@ -8,8 +8,10 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad, expr, is_expr
 from ...emulator.classads.analysis import Analysis, Rejection, analyse
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, references
+from ...emulator.daemons.negotiator.events import Restraint, SubmittersHeldBack
 from ...emulator.daemons.negotiator.limits import Limits
 from ...emulator.daemons.startd.rules import REQUIREMENTS
+from ...emulator.jobs.queue_log import submitter_of
 from .observer import Observer, Wait, host_of, schedd_of
 
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED, codes.TRANSFERRING_OUTPUT)
@@ -92,7 +94,7 @@ class Survey:
                 return self._stranded("the queue says that it runs, but its program runs nowhere", schedd)
             host, run = self._runs[job]
             return Wait(f"still running on {host}" if run.suspended_at is None else f"suspended on {host}")
-        kind = (schedd, ad.get("User"), *references(self._significant, ad))
+        kind = (schedd, ad.get("User"), ad.get("AccountingGroup"), *references(self._significant, ad))
         if kind not in self._by_kind:
             self._by_kind[kind] = self._idle(job, schedd, ad)
         return self._by_kind[kind]
@@ -173,7 +175,17 @@ class Survey:
         submitter = {"Name": ad.get("User", ""), "ScheddName": pool.hosts[schedd].fqdn}
         if served is not None and not is_true(evaluate(served, submitter, now=now)):
             return "NEGOTIATOR_SUBMITTER_CONSTRAINT leaves out its owner"
+        if held := self._held_back.get(submitter_of(ad)):
+            if not held.group:
+                return f"behind the ceiling of {submitter_of(ad)}, which is {held.most}"
+            return f"behind the quota of the group {held.group}, which allows it {held.most}"
         return ""
+
+    @functools.cached_property
+    def _held_back(self) -> dict[str, Restraint]:
+        """The submitters for whom the last negotiation cycle found no room in a quota or under a ceiling."""
+        events = (event for event in reversed(self.pool.journal.events) if type(event) is SubmittersHeldBack)
+        return next((event.submitters for event in events), {})
 
     @functools.cached_property
     def _denials(self) -> list[journal.CommandReceived]:

@@ -98,8 +98,8 @@ def test_a_trace_can_be_played_on_the_mended_files(trace, tmp_path, mended):
 
 
 def test_a_mended_file_is_warned_of_like_any_other(trace, tmp_path):
-    site(tmp_path, "GROUP_NAMES = physics")
-    assert "GROUP_NAMES" in poolemu("replay", trace, "--config", tmp_path / "site.conf").err
+    site(tmp_path, "FLOCK_TO = other.example.org")
+    assert "FLOCK_TO" in poolemu("replay", trace, "--config", tmp_path / "site.conf").err
 
 
 def test_a_submit_file_that_the_trace_never_used_is_refused(trace, tmp_path):

@@ -53,8 +53,8 @@ MEMORY = $INT(DETECTED_MEMORY)                  | modelled
 MATLAB_LIMIT = 3                                | modelled
 SPARE_THING = 3                                 | harmless
 MAX_JOB_HOURS = 3                               | harmless unused
-GROUP_NAMES = physics                           | not-modelled not-modelled not-defined : group quotas
-GROUP_QUOTA_physics.hep = 3                     | not-modelled not-modelled not-listed
+GROUP_NAMES = physics                           | modelled not-defined
+GROUP_QUOTA_physics.hep = 3                     | modelled not-listed
 JOB_TRANSFORM_NAMES = Limit                     | not-modelled not-modelled not-defined : transforms
 FLOCK_TO = other.example.org                    | not-modelled not-modelled : flocking
 SLOT_TYPE_2_BACKFILL = True                     | not-modelled not-modelled
@@ -64,7 +64,7 @@ CLASSAD_USER_LIBS = /opt/ours.so                | not-modelled not-modelled
 DAEMON_LIST = MASTER DEFRAG                     | not-modelled not-modelled : DEFRAG
 use FEATURE : Remote_Config                     | harmless
 use FEATURE : PelicanRetryPolicy                | not-modelled not-modelled : it sets JOB_TRANSFORM
-NEGOTIATOR_DEPTH_FIRST = FALSE                  | harmless
+NEGOTIATOR_CROSS_SLOT_PRIOS = FALSE                 | harmless
 LOG = /var/log/condor                           | harmless
 """
 SUBMIT = """

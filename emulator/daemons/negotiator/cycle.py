@@ -1,40 +1,114 @@
 """One negotiation cycle. It brings the accountant up to date, and joins sharing to placing."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ...classads.ads import Ad
+from ...classads.evaluation import number
+from ...config.groups import Group
 from . import sharing
 from .accountant import Accountant
+from .events import GroupShare, Restraint
 from .matching import Policy, allows
 from .placing import Placer
-from .sharing import Group, Submitter, Turn
-from .slots import Slots
+from .rounds import Rounds
+from .sharing import Pie, Submitter, Supply, Turn
 
 
 class Cycle:
     def __init__(
         self,
         policy: Policy,
-        slots: Slots,
+        placer: Placer,
         accountant: Accountant,
-        matched_limits: Mapping[str, str],
+        rounds: Rounds,
+        ads: Mapping[str, Sequence[Ad]],
         now: int,
     ) -> None:
-        self._policy, self._accountant, self._now = policy, accountant, now
-        self.placer = Placer(policy, slots, accountant, matched_limits, now)
+        """`ads` are the submitter ads, by their schedd's host."""
+        self._policy, self._offers, self._accountant = policy, placer.offers, accountant
+        self._rounds, self._now = rounds, now
         accountant.age(now)
-        accountant.recount(self.placer.claims())
-
-    def turns(self, ads: Mapping[str, Sequence[Ad]]) -> Iterator[Turn]:
-        """`ads` are the submitter ads, by their schedd's host. Play each turn before asking for the next."""
-        policy = self._policy
-        submitters = [
-            Submitter(ad["Name"], host, ad["IdleJobs"], ad["LastHeardFrom"])
+        accountant.recount(
+            (kind.user, kind.weight, len(kind.members))
+            for kind in self._offers.kinds
+            if kind.user and not (policy.discounts_suspended and kind.ad.get("Activity") == "Suspended")
+        )
+        self._claimed = {group: accountant.group_usage(group) for group in rounds.shares}
+        self._submitters = [
+            Submitter(ad["Name"], host, ad["IdleJobs"], ad["LastHeardFrom"], self._demand(ad))
             for host in ads
             for ad in ads[host]
-            if ad["IdleJobs"] + (ad["RunningJobs"] if policy.preempts else 0) > 0
-            and allows(policy.submitter_constraint, ad, {}, self._now)
+            if ad["IdleJobs"] + ad["RunningJobs"] > 0 and allows(policy.submitter_constraint, ad, {}, now)
         ]
-        if any(submitter.idle for submitter in submitters):
-            root = Group("<none>", submitters)
-            yield from sharing.turns(root, self.placer.supply(), self._accountant, policy)
+        self._supply = self._measure()
+
+    def _demand(self, ad: Ad) -> float:
+        prefix = "Weighted" if self._policy.weighs_demand else ""
+        return sum(number(ad.get(prefix + name), ad[name]) for name in ("IdleJobs", "RunningJobs"))
+
+    def _measure(self) -> Supply:
+        offers, cost = self._offers, self._accountant.cost
+        counted = [
+            kind for kind in offers.kinds if allows(self._policy.size_constraint, kind.ad, {}, self._now)
+        ]
+        size = for_quotas = sum(cost(kind.weight) * len(kind.members) for kind in counted)
+        if not self._policy.weighs_slots:
+            for_quotas = sum(
+                len(kind.members) * (number(kind.ad.get("Cpus"), 1) if kind.partitionable else 1)
+                for kind in counted
+            )
+        smallest = min((cost(kind.weight) for kind in offers.kinds), default=math.inf)
+        on_offer = sum(len(kind.members) for kind in offers.kinds if offers.on_offer(kind))
+        return Supply(size, for_quotas, smallest, lambda: len(offers.taken) >= on_offer)
+
+    def turns(self) -> Iterator[Turn]:
+        """Play each turn before asking for the next."""
+        pie, groups = Pie(self._supply, self._accountant, self._policy), self._rounds.groups
+        # With preemption, a submitter that only runs jobs still has its share in the first spin.
+        sharers = [one for one in self._submitters if one.idle or self._policy.preempts]
+        if not groups.defined:
+            yield from sharing.turns(pie, sharers)
+            return
+        demand = dict.fromkeys(groups.all, 0.0)
+        members: dict[Group, list[Submitter]] = {group: [] for group in groups.all}
+        for submitter in self._submitters:
+            demand[groups.of(submitter.name)] += submitter.demand
+        for submitter in sharers:
+            members[groups.of(submitter.name)].append(submitter)
+        # With autoregroup, a group's submitters get another chance at the end, as if they had no group.
+        members[groups.root] += [
+            one for group in groups.all[1:] if group.autoregroup for one in members[group]
+        ]
+        for group, allowance in self._rounds.allowances(self._supply.for_quotas, demand, self._now):
+            regrouped = group is groups.root and group.autoregroup
+            part = pie._replace(group=None if regrouped else group, allowance=allowance)
+            yield from sharing.turns(part, members[group])
+
+    def group_shares(self) -> dict[str, GroupShare]:
+        """Each group's figures, once the turns are over. Empty in a pool without groups."""
+        allowed = self._rounds.allowed
+        return {
+            group.name: GroupShare(
+                share.quota, share.subtree_quota, share.demand, allowed[group], self._claimed[group]
+            )
+            for group, share in self._rounds.shares.items()
+            if group in allowed
+        }
+
+    def held_back(self) -> dict[str, Restraint]:
+        """The submitters with idle jobs whose ceiling or group quota now leaves them no room."""
+        accountant, rounds, smallest = self._accountant, self._rounds, self._supply.smallest
+        found = {}
+        for name in (
+            submitter.name for submitter in self._submitters if submitter.idle and self._offers.kinds
+        ):
+            group = rounds.groups.of(name)
+            if sharing.below_ceiling(accountant, name, smallest) <= 0:
+                found[name] = Restraint("", accountant.account(name).ceiling)
+            elif rounds.groups.defined and not group.autoregroup:
+                allowed, usage = rounds.allowed[group], accountant.group_usage(group)
+                no_room = allowed <= usage or (usage > 0 and allowed - usage < smallest)
+                if no_room and rounds.shares[group].demand > allowed:
+                    found[name] = Restraint(group.name, allowed)
+        return found

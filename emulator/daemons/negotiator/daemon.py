@@ -4,8 +4,7 @@ A cycle starts NEGOTIATOR_INTERVAL after the last one did, or sooner if a schedd
 NEGOTIATOR_CYCLE_DELAY of the last one's end or NEGOTIATOR_MIN_INTERVAL of its start. A partitionable slot is
 matched once a cycle. The negotiator blocks while it waits for a peer.
 
-Left out: group quotas, floors and ceilings, consumption policies, preemption of several dynamic slots for
-one job, flocking, and offline ads.
+Left out: leases on floors and ceilings, consumption policies, flocking, and offline ads.
 """
 
 import math
@@ -13,33 +12,38 @@ from collections import Counter
 from typing import ClassVar
 
 from ... import codes, journal
-from ...classads.ads import Ad, string
+from ...classads.ads import Ad
 from ...messages import Address, claims, directory
 from ...world.network import Connection
 from ...world.process import NO_TIMER, ConnectionLost
 from ..core.daemon import Daemon, command
-from .accountant import Accountant
+from .accountant import MIN_PRIORITY, Accountant
 from .cycle import Cycle
+from .events import CeilingSet, GroupShare, GroupsShared, Restraint, SubmittersHeldBack
 from .matching import Policy, Way
-from .placing import Match
+from .placing import Match, Placer, Refusal
+from .rounds import Rounds
 from .sharing import Turn
 from .slots import Slots
+from .standing import Standing
 
 ACCOUNTANT_LOG = "Accountantnew.log"
 
 
 class Negotiator(Daemon):
     kind = "negotiator"
-    accountant_type: ClassVar[type[Accountant]] = Accountant
+    parts: ClassVar[dict[str, type]] = {"_accountant": Accountant}
 
     def start(self) -> None:
         self._log = self.host.records(ACCOUNTANT_LOG)
-        self._accountant = self.accountant_type(self.config, *self._log.read())
-        self._slots = Slots()
+        self._accountant: Accountant = self.parts["_accountant"](self.config, *self._log.read())
+        self._slots = Slots(self.host.tie_order)
         self._submitters: dict[str, list[Ad]] = {}
         self._queries: Connection | None = None
         self._matched_limits: dict[str, str] = {}  # concurrency limits, by slot in the Matched state
-        self._rejections: dict[str, str] = {}  # of the last cycle, by job
+        self._rejections: dict[str, Refusal] = {}  # of the last cycle, by job
+        self._shares: dict[str, GroupShare] = {}  # of the last cycle, as is the next
+        self._held_back: dict[str, Restraint] | None = None
         self._last_start = self._last_end = -math.inf
         self._asked = False
         self._timer = NO_TIMER
@@ -49,6 +53,7 @@ class Negotiator(Daemon):
     def reconfigure(self) -> None:
         self._accountant.config = self.config
         self._policy = Policy(self.config)
+        self._rounds = Rounds(self.config, self._accountant)
         self._slots.reset(self._policy.of_kinds, self._policy.of_slots)
 
     def _save(self) -> None:
@@ -68,11 +73,31 @@ class Negotiator(Daemon):
 
     @command(directory.GetPriorities, "READ")
     def _get_priorities(self, connection: Connection, message: directory.GetPriorities) -> None:
-        connection.send(directory.Ads(self._accountant.report()), close=True)
+        connection.send(directory.Ads(self._accountant.report(self._rounds.quota_ad)), close=True)
 
     @command(directory.SetPriorityFactor, "ADMINISTRATOR")
     def _set_priority_factor(self, connection: Connection, message: directory.SetPriorityFactor) -> None:
         self._accountant.set_factor(message.submitter, message.factor)
+        self._acknowledge(connection)
+
+    @command(directory.SetPriority, "ADMINISTRATOR")
+    def _set_priority(self, connection: Connection, message: directory.SetPriority) -> None:
+        self._accountant.account(message.submitter).priority = max(MIN_PRIORITY, message.priority)
+        self._acknowledge(connection)
+
+    @command(directory.SetFloor, "ADMINISTRATOR")
+    def _set_floor(self, connection: Connection, message: directory.SetFloor) -> None:
+        self._accountant.account(message.submitter).floor = message.floor
+        self._acknowledge(connection)
+
+    @command(directory.SetCeiling, "ADMINISTRATOR")
+    def _set_ceiling(self, connection: Connection, message: directory.SetCeiling) -> None:
+        self._accountant.account(message.submitter).ceiling = message.ceiling
+        self._acknowledge(connection)
+        if self.alive:
+            self.host.journal.add(CeilingSet(self.now, self.host.name, message.submitter, message.ceiling))
+
+    def _acknowledge(self, connection: Connection) -> None:
         self._save()
         connection.send(directory.Acknowledged(), close=True)
 
@@ -97,19 +122,24 @@ class Negotiator(Daemon):
             self.note(f"Aborting negotiation cycle: couldn't fetch ads: {error}")
             self._wake_in(interval_s)
             return
-        cycle = Cycle(self._policy, self._slots, self._accountant, self._matched_limits, self.time())
-        rejections: dict[str, tuple[str, str]] = {}
+        policy, accountant, now = self._policy, self._accountant, self.time()
+        last_quotas = {name: float(share.quota) for name, share in self._shares.items()}
+        standing = Standing(accountant, self._rounds, last_quotas)
+        placer = Placer(policy, self._slots, accountant, standing, self._matched_limits, now)
+        cycle = Cycle(policy, placer, accountant, self._rounds, self._submitters, now)
+        rejections: dict[str, tuple[str, Refusal]] = {}
         spent_s: Counter[object] = Counter()
-        for turn in cycle.turns(self._submitters):
+        for turn in cycle.turns():
             submitter, began = turn.submitter, math.floor(self.now)
             if (
                 began - second < config.int("NEGOTIATOR_MAX_TIME_PER_CYCLE")
                 and spent_s[submitter.host] < config.int("NEGOTIATOR_MAX_TIME_PER_SCHEDD")
                 and spent_s[submitter] < config.int("NEGOTIATOR_MAX_TIME_PER_SUBMITTER")
             ):
-                await self._play(cycle, turn, rejections)
+                await self._play(placer, turn, rejections)
                 spent_s.update(dict.fromkeys((submitter.host, submitter), math.floor(self.now) - began))
-        self._record(started_at, len(cycle.placer.taken), rejections)
+        self._record_shares(cycle)
+        self._record(started_at, len(placer.offers.taken), rejections)
         self._last_start, self._last_end = second, math.floor(self.now)
         self._wake_in(max(delay_s, interval_s - (self._last_end - second)))
         self._save()
@@ -133,7 +163,7 @@ class Negotiator(Daemon):
         }
         await self.work(len(ads))
 
-    async def _play(self, cycle: Cycle, turn: Turn, rejections: dict[str, tuple[str, str]]) -> None:
+    async def _play(self, placer: Placer, turn: Turn, rejections: dict[str, tuple[str, Refusal]]) -> None:
         submitter, timeout_s = turn.submitter, self.config.interval("NEGOTIATOR_TIMEOUT")
         schedd = self.connect(Address(submitter.host, "schedd"))
         schedd.send(directory.Negotiate(submitter.name, self._slots.significant()))
@@ -145,13 +175,15 @@ class Negotiator(Daemon):
         await self.work(len(answer.requests))
         for autocluster, count, ad in answer.requests:
             job = self.host.names.job_name(ad)
-            found, reason = cycle.placer.place(turn, ad, count)
+            found, reason = placer.place(turn, ad, count)
             for match in found:
                 self._grant(schedd, autocluster, match)
                 preempts = "" if match.way is Way.FREE else match.way.name.lower()
-                self.host.journal.add(journal.Matched(self.now, job, submitter.name, match.slot, preempts))
+                self.host.journal.add(
+                    journal.Matched(self.now, job, submitter.name, match.slot["Name"], preempts)
+                )
             if reason:
-                schedd.send(directory.Rejected(autocluster, reason))
+                schedd.send(directory.Rejected(autocluster, reason.text))
             if found:
                 rejections.pop(job, None)
             elif reason:
@@ -161,19 +193,28 @@ class Negotiator(Daemon):
         await self.sleep(min(schedd.ready_at - self.now, timeout_s))
 
     def _grant(self, schedd: Connection, autocluster: int, match: Match) -> None:
-        slot, claim_id = self._slots.ads[match.slot], self._slots.claim_ids[match.slot]
+        name, claim_ids = match.slot["Name"], self._slots.claim_ids
         if match.limits:
-            slot = {**slot, "MatchedConcurrencyLimits": string(match.limits)}
-            self._matched_limits[match.slot] = match.limits
+            self._matched_limits[name] = match.limits
         if self.config.bool("NEGOTIATOR_INFORM_STARTD"):
-            self.tell(claims.startd_of(claim_id), directory.MatchInfo(claim_id))
-        schedd.send(directory.Permission(autocluster, slot, claim_id))
+            self.tell(claims.startd_of(claim_ids[name]), directory.MatchInfo(claim_ids[name]))
+        victims = tuple(claim_ids.get(victim, "") for victim in match.victims)
+        schedd.send(directory.Permission(autocluster, match.slot, claim_ids[name], victims))
 
-    def _record(self, started_at: float, matches: int, rejections: dict[str, tuple[str, str]]) -> None:
+    def _record_shares(self, cycle: Cycle) -> None:
+        shares, held_back, add = cycle.group_shares(), cycle.held_back(), self.host.journal.add
+        if shares != self._shares:
+            add(GroupsShared(self.now, self.host.name, shares))
+        if held_back != self._held_back:
+            add(SubmittersHeldBack(self.now, self.host.name, held_back))
+        self._shares, self._held_back = shares, held_back
+
+    def _record(self, started_at: float, matches: int, rejections: dict[str, tuple[str, Refusal]]) -> None:
         add = self.host.journal.add
         for job, (submitter, reason) in rejections.items():
             if self._rejections.get(job) != reason:
-                add(journal.MatchRejected(self.now, job, submitter, reason))
+                add(journal.MatchRejected(self.now, job, submitter, *reason))
         self._rejections = {job: reason for job, (_, reason) in rejections.items()}
-        usage = {name: self._accountant.usage(name) for name in self._accountant.accounts}
+        accounts = self._accountant.accounts.items()
+        usage = {name: account.weight for name, account in accounts}
         add(journal.CycleEnded(self.now, self.host.name, started_at, matches, usage))

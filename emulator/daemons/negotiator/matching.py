@@ -38,11 +38,19 @@ class Policy:
         self.preemption_rank = config.expr("PREEMPTION_RANK")
         self.slot_constraint = config.expr("NEGOTIATOR_SLOT_CONSTRAINT")
         self.size_constraint = config.expr("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")
+        if self.size_constraint is None:
+            self.size_constraint = config.expr("GROUP_DYNAMIC_MACH_CONSTRAINT")
         self.submitter_constraint = config.expr("NEGOTIATOR_SUBMITTER_CONSTRAINT")
         self.preempts = config.bool("NEGOTIATOR_CONSIDER_PREEMPTION")
         self.preempts_early = config.bool("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION")
         self.discounts_suspended = config.bool("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES")
         self.ignores_priorities = config.bool("NEGOTIATOR_IGNORE_USER_PRIORITIES")
+        self.merges = self.preempts and config.bool("ALLOW_PSLOT_PREEMPTION")
+        self.depth_first = config.bool("NEGOTIATOR_DEPTH_FIRST")
+        self.stable_requirements = config.bool("PREEMPTION_REQUIREMENTS_STABLE")
+        self.stable_rank = config.bool("PREEMPTION_RANK_STABLE")
+        self.weighs_slots = config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS")
+        self.weighs_demand = config.bool("NEGOTIATOR_USE_WEIGHTED_DEMAND")
         self._of_pairs = _set(self.pre_job_rank, self.post_job_rank, self.preemption_requirements)
         self.of_kinds = self._of_pairs + _set(self.slot_constraint, self.size_constraint)
         self.of_slots = _set(self.preemption_rank)
@@ -74,6 +82,10 @@ class Policy:
             way = Way.PRIORITY
         else:
             return None
+        return self.verdict(way, job, slot, now)
+
+    def verdict(self, way: Way, job: Ad, slot: Ad, now: int) -> Verdict:
+        """Rank a slot that the job can have in this way."""
         ranks = (
             rank(self.pre_job_rank, slot, job, now),
             number(attribute(job, "Rank", slot, now)),

@@ -5,7 +5,7 @@ every watched attribute. A job that matches one slot therefore matches all of th
 cycle grows with the number of kinds. When a job refers to a new attribute, the slots are sorted again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ...classads.ads import Ad, Value, is_expr
@@ -16,7 +16,7 @@ _HOLDER = ("PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "Re
 _LIMITS = ("ConcurrencyLimits", "PreemptingConcurrencyLimits")
 _ALWAYS_WATCHED = (
     *_HOLDER, *_LIMITS, "State", "Activity", "Requirements", "Rank", "CurrentRank", "PreemptingRank",
-    "SlotWeight", "PartitionableSlot",
+    "SlotWeight", "PartitionableSlot", "DynamicSlot", "Cpus",
 )  # fmt: skip
 _RETIREMENT = "RetirementTimeRemaining"
 # An attribute that a slot refers to and lacks is taken for an attribute of jobs, unless it is one of these.
@@ -24,7 +24,8 @@ _NOT_OF_JOBS = frozenset(
     """
     dslotid dynamicslot jobcurrentstartdate jobstate kflops lastheardfrom machinelastmatchtime mips offline
     partitionableslot remoteowner remoteuser remoteuserfloor remoteuserprio remoteuserresourcesinuse slotid
-    submitteruserprio submitteruserresourcesinuse submittorprio totaljobruntime
+    submitteruserprio submitteruserresourcesinuse submittorprio totaljobruntime remotegroupresourcesinuse
+    submittergroupresourcesinuse
     """.split()
 )
 
@@ -35,7 +36,17 @@ def _first(ad: Ad, names: Sequence[str]) -> str:
     return next((ad[name] for name in names if isinstance(ad.get(name), str)), "")
 
 
-def _retires(ad: Ad) -> bool:
+def holder_of(ad: Ad) -> str:
+    """The submitter that a new match with the slot would displace, or "" if there is none."""
+    return _first(ad, _HOLDER)
+
+
+def weight_of(ad: Ad, now: int) -> float:
+    weight = number(attribute(ad, "SlotWeight", now=now), 1)
+    return weight if weight >= 0 else 1
+
+
+def retires(ad: Ad) -> bool:
     return number(ad.get(_RETIREMENT)) > 0
 
 
@@ -49,15 +60,17 @@ class Kind:
         self.verdicts: dict[Key, Any] = {}  # by the kind of job
         self.claimed = ad.get("State") in ("Claimed", "Preempting")
         self.user = _first(ad, _HOLDER[2:]) if self.claimed else ""  # the submitter that is charged
-        self.holder = _first(ad, _HOLDER)  # the submitter that a new match would displace
+        self.holder = holder_of(ad)
         self.limits = ",".join(ad[name] for name in _LIMITS if isinstance(ad.get(name), str))
-        self.retires = _retires(ad)
-        weight = number(attribute(ad, "SlotWeight", now=now), 1)
-        self.weight = weight if weight >= 0 else 1
+        self.retires = retires(ad)
+        self.weight = weight_of(ad, now)
+        self.partitionable = ad.get("PartitionableSlot") is True
+        self.full = self.partitionable and ad.get("Cpus") == 0  # WithinResourceLimits refuses every job
 
 
 class Slots:
-    def __init__(self) -> None:
+    def __init__(self, tie_order: Callable[[str], Any]) -> None:
+        self.tie_order = tie_order  # gives the key that orders slots which rank alike, from a slot's name
         self.ads: dict[str, Ad] = {}
         self.claim_ids: dict[str, str] = {}
         self._spellings: dict[str, str] = {}  # every attribute that any slot has had, with its lower case
@@ -115,7 +128,7 @@ class Slots:
             ad = self.ads[name]
             values = tuple(map(ad.get, self._columns))
             # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
-            key = (_retires(ad), values, tuple(map(type, values)))
+            key = (retires(ad), values, tuple(map(type, values)))
             kind = self._kinds.get(key)
             if kind is None:
                 if self._study(ad):

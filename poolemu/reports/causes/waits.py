@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from ..record import Record, Span
 from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs, with_step
 from ..wording import count, duration, job_id, listing
 from .clauses import mismatches, share
+from .quotas import restraint
 
 _MOST_MOMENTS = 10
 _MOST_REASONS = 4
@@ -169,7 +169,7 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Explanation]:
         if event.submitter == _submitter(scene.ad) and event.at <= scene.at
     ]
     reason = next(reversed([event for event in rejections if event.job == job] or rejections), None)
-    limit = re.match(r"concurrency limit ([^\s,]+)", reason.reason) if reason else None
+    limit = reason.limits[0] if reason and reason.limits else ""
     if scene.silent:
         yield Explanation(f"{when} the {listing(scene.silent)} did not answer, so no match could be made.")
     elif not analysis.total:
@@ -179,15 +179,17 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Explanation]:
     elif constraints := _constraints(record, scene):
         yield from constraints
     elif limit and (uses := record.command(job, "ConcurrencyLimits")):
-        line = record.knob(manager, f"{limit[1].upper()}_LIMIT", scene.at, "negotiator")
+        line = record.knob(manager, f"{limit.upper()}_LIMIT", scene.at, "negotiator")
         if not line.value:
             line = record.knob(manager, "CONCURRENCY_LIMIT_DEFAULT", scene.at, "negotiator")
         raised = with_knobs(record, [manager], {line.name: "1000000"})
         yield Explanation(
-            f"{when} the concurrency limit {limit[1]} had no room for the job, whatever slots were free.",
+            f"{when} the concurrency limit {limit} had no room for the job, whatever slots were free.",
             (Remedy(f"If more such jobs may run at once, raise {line.place}.", raised),),
             (Quote(uses), Quote(line)),
         )
+    elif held_back := restraint(record, _submitter(scene.ad), scene.at):
+        yield held_back
     elif scene.running >= record.config(submit, scene.at, "schedd").int("MAX_JOBS_RUNNING"):
         line = record.knob(submit, "MAX_JOBS_RUNNING", scene.at, "schedd")
         yield Explanation(
