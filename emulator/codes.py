@@ -51,6 +51,7 @@ class Hold(enum.IntEnum):
     TransferInputError = 13
     IwdError = 14
     SubmittedOnHold = 15
+    SpoolingInput = 16
     StartdHeldJob = 21
     UnableToInitUserLog = 22
     FailedToAccessUserAccount = 23

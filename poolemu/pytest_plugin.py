@@ -39,7 +39,7 @@ async def pool(request: pytest.FixtureRequest, tmp_path: Path) -> AsyncIterator[
 
 @pytest.fixture
 def live_pool() -> Iterator[LivePool]:
-    """For a synchronous test: a pool in real time, with its condor_* commands first on PATH."""
+    """For a synchronous test: a pool in real time, for the condor_* commands on PATH and the bindings."""
     from .live import LivePool
 
     with LivePool() as opened:

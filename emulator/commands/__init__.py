@@ -5,13 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from ..errors import BadInput
 from ..spec import Submission
 from ..world.host import Host
-from . import actions, admin, history, queue, shell, status, submit, userprio
+from . import actions, admin, finished_ads, history, queue, shell, spooling, status, submit, userprio
 from .tool import Command, CommandBody, CommandResult, Tool
 
 __all__ = ["COMMANDS", "CommandResult", "check_command", "start_command"]
 
+
+def _condor_submit(argv: Sequence[str]) -> CommandBody:
+    return finished_ads.submit_ads(argv) if finished_ads.OPTION in argv[1:2] else submit.condor_submit(argv)
+
+
 COMMANDS: dict[str, Command] = {
-    "condor_submit": submit.condor_submit,
+    "condor_submit": _condor_submit,
+    "condor_transfer_data": spooling.condor_transfer_data,
+    "condor_reschedule": actions.condor_reschedule,
     "condor_q": queue.condor_q,
     "condor_history": history.condor_history,
     "condor_status": status.condor_status,
@@ -26,6 +33,7 @@ COMMANDS: dict[str, Command] = {
     "touch": shell.touch,
     "chmod": shell.chmod,
     "useradd": shell.useradd,
+    "spool_input": spooling.spool_input,
 }
 
 

@@ -150,6 +150,19 @@ async def _has_jobs(tool: Tool, schedd: Contact) -> bool:
     return any(count for counts in answer.totals.values() for count in counts.values())
 
 
+def condor_reschedule(argv: Sequence[str]) -> CommandBody:
+    arguments = Arguments(argv, _WHERE[1:])
+    arguments.no_words()
+
+    async def run(tool: Tool) -> None:
+        host = tool.schedd_host(arguments)
+        tool.tell(Address(host.name, "schedd"), directory.Reschedule())
+        whom = f"schedd {host.fqdn}" if "name" in arguments else "local schedd"
+        tool.write(f'Sent "Reschedule" command to {whom}\n')
+
+    return run
+
+
 def condor_qedit(argv: Sequence[str]) -> CommandBody:
     # A negative number is a value, not an option.
     spaced = [f" {word}" if re.match(r"-[0-9.]", word) else word for word in argv]

@@ -81,7 +81,7 @@ class Tool(Process):
         self.argv, self.user, self.cwd = argv, user, cwd
         self.submission, self.environment = submission, environment
         self.identity = f"{user}@{host.uid_domain}"
-        self.timeout_s = TIMEOUT_S * max(1, self.config.int("TOOL_TIMEOUT_MULTIPLIER"))
+        self.timeout_s: float | None = TIMEOUT_S * max(1, self.config.int("TOOL_TIMEOUT_MULTIPLIER"))
         self._command, self._on_done = command, on_done
         self._started_at = self.now
         self._stdout: list[str] = []

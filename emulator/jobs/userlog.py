@@ -26,13 +26,14 @@ def format_event(event: JobEvent | ClusterEvent) -> str:
 def _body(code: int, data: dict[str, Any]) -> list[str]:
     reason = data.get("reason", "")
     numbers = f"Code {data.get('code', 0)} Subcode {data.get('subcode', 0)}"
+    notes = [f"    {data['notes']}"] if "notes" in data else []
     match code:
         case codes.SUBMIT:
             warned = "    WARNING: Committed job submission into the queue with the following warning(s): "
             warning = [warned + data["warning"]] if "warning" in data else []
-            return [f"Job submitted from host: {data['address']}", *warning]
+            return [f"Job submitted from host: {data['address']}", *notes, *warning]
         case codes.CLUSTER_SUBMIT:
-            return [f"Cluster submitted from host: {data['address']}"]
+            return [f"Cluster submitted from host: {data['address']}", *notes]
         case codes.CLUSTER_REMOVE:
             state = "Complete" if data["complete"] else "Incomplete"
             return [

@@ -22,7 +22,9 @@ from ..journal import ClusterEvent, JobEvent
 from ..messages.content import Content
 from ..world.files import Access, ModelFiles, fail
 from ..world.host import EXECUTE
+from ..world.spool import SPOOL
 
+SPOOL_IN_SCRATCH = "/spool"  # the real folders of spooled jobs are here, below the host's scratch folder
 MAX_TRANSFER_BYTES = 1 << 30  # a transferred file is held in memory
 Witness = Callable[[Access, str], None]  # told of each real path outside scratch, just before it is used
 
@@ -48,7 +50,11 @@ class LiveFiles(ModelFiles):
         if "\0" in path:
             raise fail(errno.EINVAL, path)
         if is_within(path, self._scratch):
-            self._guard(access, EXECUTE + posixpath.normpath(path).removeprefix(self._scratch))
+            inside = posixpath.normpath(path).removeprefix(self._scratch)
+            in_spool = is_within(inside, SPOOL_IN_SCRATCH)
+            self._guard(
+                access, SPOOL + inside.removeprefix(SPOOL_IN_SCRATCH) if in_spool else EXECUTE + inside
+            )
         else:
             self._witness(access, path)
             self._guard(access, path)

@@ -6,6 +6,7 @@ import msgspec
 
 from ..classads.ads import Ad, Value
 from .base import Message
+from .content import Content
 
 Action = Literal["hold", "release", "remove", "remove-x", "vacate", "vacate-fast", "suspend", "continue"]
 ActionResult = Literal[
@@ -22,7 +23,10 @@ class Selection(msgspec.Struct, frozen=True, array_like=True):
 
 
 class NewCluster(Message, tag="NEW_CLUSTER"):
-    """Opens a submit. The schedd then waits for COMMIT_TRANSACTION on the same connection."""
+    """Opens a submit. The schedd then waits for COMMIT_TRANSACTION on the same connection.
+
+    Before that, the client may ask for more clusters. Each group's shared ad then has its ClusterId.
+    """
 
 
 class ClusterGranted(Message, tag="NEW_CLUSTER_REPLY"):
@@ -73,6 +77,7 @@ class ActOnJobsResult(Message, tag="ACT_ON_JOBS_RESULT"):
     """
 
     results: dict[str, ActionResult]
+    queued: int = 0  # how many jobs the queue holds
 
 
 class ActOnJobsOk(Message, tag="ACT_ON_JOBS_OK"):
@@ -92,6 +97,32 @@ class EditJobs(Message, tag="SET_ATTRIBUTE"):
 class JobsEdited(Message, tag="SET_ATTRIBUTE_REPLY"):
     count: int
     error: str = ""
+
+
+class SpoolJobFiles(Message, tag="SPOOL_JOB_FILES"):
+    """The input files of jobs that are held until it arrives. Unless `complete`, the jobs are removed."""
+
+    files: dict[str, dict[str, Content]]  # by job, then by name
+    complete: bool = True
+
+
+class JobFilesSpooled(Message, tag="SPOOL_JOB_FILES_REPLY"):
+    error: str = ""
+
+
+class TransferData(Message, tag="TRANSFER_DATA"):
+    """Asks for the output that spooled jobs have left in the spool."""
+
+    selection: Selection
+
+
+class JobSandboxes(Message, tag="TRANSFER_DATA_REPLY"):
+    jobs: list[tuple[Ad, dict[str, Content]]]
+    error: str = ""
+
+
+class TransferDataOk(Message, tag="TRANSFER_DATA_OK"):
+    """The client has written every file, so the jobs that have ended may leave the queue."""
 
 
 class UpdateJob(Message, tag="QMGMT_WRITE_CMD"):

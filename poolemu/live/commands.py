@@ -29,8 +29,8 @@ from .short_faults import parse_fault
 # On a machine that has HTCondor, these would otherwise reach its real pool.
 _MISSING = """
     condor_advertise condor_config_val condor_continue condor_dagman condor_fetchlog condor_now condor_ping
-    condor_prio condor_qusers condor_reschedule condor_run condor_ssh_to_job condor_submit_dag condor_suspend
-    condor_tail condor_transfer_data condor_watch_q condor_who
+    condor_prio condor_qusers condor_run condor_ssh_to_job condor_submit_dag condor_suspend
+    condor_tail condor_watch_q condor_who
 """
 _MODELLED = [name for name in commands.COMMANDS if name.startswith("condor_")]
 NAMES = list(dict.fromkeys([*_MODELLED, "condor_wait", FAULT_COMMAND, *_MISSING.split()]))

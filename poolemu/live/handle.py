@@ -11,14 +11,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..emulator.classads.bindings import BLANK_CONFIG
 from ..emulator.errors import BadInput, EmulatorError
+from ..emulator.live.gateway import overrides_in
 
 FAULT_COMMAND = "poolemu-fault"
 _HOLDER = 'printf "%s\\0%s\\0" "${PATH%%:*}" "$CONDOR_CONFIG"; exec >/dev/null; read _ || true'
 
 
 class LivePool:
-    """Inside a `with` block, the pool runs and its commands are first on this process's PATH.
+    """Inside a `with` block, the pool runs, and both this process's PATH and its bindings lead to it.
 
     The arguments are those of `poolemu exec`.
     """
@@ -65,11 +67,15 @@ class LivePool:
                 raise EmulatorError("the live pool ended as it started")
             told += more
         self._commands, config, _ = os.fsdecode(told).split("\0")
-        self._saved = {name: os.environ.get(name) for name in ("PATH", "CONDOR_CONFIG")}
+        self._saved: dict[str, str | None] = {name: os.environ.pop(name) for name in overrides_in(os.environ)}
+        self._saved |= {name: os.environ.get(name) for name in ("PATH", "CONDOR_CONFIG")}
         os.environ.update(PATH=os.pathsep.join([self._commands, *os.get_exec_path()]), CONDOR_CONFIG=config)
+        _reload_bindings()
         return self
 
     def __exit__(self, *_: object) -> None:
+        os.environ["CONDOR_CONFIG"] = self._saved["CONDOR_CONFIG"] or str(BLANK_CONFIG)
+        _reload_bindings()
         for name, value in self._saved.items():
             if value is None:
                 os.environ.pop(name, None)
@@ -112,6 +118,13 @@ class LivePool:
         result = self.run(FAULT_COMMAND, *words)
         if result.returncode:
             raise BadInput(result.stderr.strip())
+
+
+def _reload_bindings() -> None:
+    """Have bindings that are already imported read the config that CONDOR_CONFIG now names."""
+    for name in "htcondor2", "htcondor":
+        if reload := getattr(sys.modules.get(name), "reload_config", None):
+            reload()
 
 
 def _several(values: Sequence[object]) -> Sequence[object]:

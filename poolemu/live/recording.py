@@ -16,6 +16,8 @@ from pathlib import Path
 
 import attrs
 
+from ..emulator.commands import check_command
+from ..emulator.errors import BadInput
 from ..emulator.live.disk import is_utf8
 from ..emulator.live.programs import Measurement
 from ..emulator.spec import FileSpec, HostSpec, Program, Submission, Variant
@@ -44,6 +46,16 @@ class Recording:
                 argv = [argv[0], f"revision={len(self._submits)}", *argv[1:]]
             self._submits[shlex.join(argv[1:])] = submission
         self.steps.append(Run(at, shlex.join(argv), None, self._user, cwd))
+
+    def exchange(self, at: float, argv: Sequence[str]) -> None:
+        """Record a real client's exchange with a daemon, as the command that sends the same messages."""
+        with contextlib.suppress(BadInput):  # no command line can hold a string that ends in a backslash
+            check_command(argv)
+            self.command(at, argv, "/", None)
+
+    def submitted(self, argv: Sequence[str], submission: Submission) -> None:
+        """Record the jobs of such an exchange, which are known only after it has begun."""
+        self._submits[shlex.join(argv[1:])] = submission
 
     def healed(self, at: float) -> None:
         """Record a heal: each lasting fault with no `lasts` gets one that ends at this second."""

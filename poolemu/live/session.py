@@ -3,9 +3,11 @@
 import contextlib
 import errno
 import functools
+import itertools
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -14,14 +16,15 @@ from pathlib import Path
 import attrs
 import trio
 
-from ..emulator.classads import bindings
 from ..emulator.config.languages.sandbox import Sandbox
 from ..emulator.errors import BadInput
 from ..emulator.live import server
 from ..emulator.live.children import Children
 from ..emulator.live.clock import PacedClock
-from ..emulator.live.disk import LiveFiles
+from ..emulator.live.disk import SPOOL_IN_SCRATCH, LiveFiles
+from ..emulator.live.gateway import Backend, Gateway, overrides_in
 from ..emulator.live.programs import LiveLauncher
+from ..emulator.text import plain
 from ..emulator.world.files import ModelFiles
 from ..properties.running.player import Player, open_player
 from ..properties.scenarios.scenario import Scenario
@@ -31,6 +34,7 @@ from .recording import Recording
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 GRACE_S = 5  # real seconds for which the pool still answers a command that was asked to stop
+_MOST_REFUSALS = 50
 
 
 class CannotRun(BadInput):
@@ -52,6 +56,7 @@ class Session:
         self._player: Player | None = None
         self._interrupted_by = 0
         self._status = 0
+        self.refusals: list[str] = []  # of requests that came over the wire protocol
 
     def recorded(self) -> Scenario:
         """Return the run so far as a scenario. This also works after the emulator has crashed."""
@@ -66,7 +71,7 @@ class Session:
             self._children,
             self._sandbox,
         ):
-            # With no sockets between the daemons, the pool has no port at all.
+            # With no sockets between the daemons, the gateway's port is the only one.
             async with open_player(self._scenario, "memory") as player:
                 self._player = player
                 try:
@@ -84,13 +89,39 @@ class Session:
         commands = Commands(player, clock, self._sandbox, self._recording, self._user)
         for step in self._scenario.steps:
             commands.schedule(step)
-        environment = os.environ | {
+        with Gateway(self._backend(player, clock), folder) as gateway:
+            await self._run_command(argv, folder, gateway, commands, signals)
+
+    def _backend(self, player: Player, clock: PacedClock) -> Backend:
+        recording = self._recording
+        return Backend(
+            player.pool.submit_hosts[0], self._user, clock, self._sandbox, itertools.count(1),
+            recording.exchange, recording.submitted, self._refused,
+        )  # fmt: skip
+
+    def _refused(self, reason: str) -> None:
+        """Say once why a request was refused, since most clients show only that it failed."""
+        if reason not in self.refusals and len(self.refusals) < _MOST_REFUSALS:
+            self.refusals.append(reason)
+            with contextlib.suppress(OSError):
+                print(f"poolemu: {plain(reason)}", file=sys.stderr)
+
+    async def _run_command(
+        self,
+        argv: Sequence[str],
+        folder: Path,
+        gateway: Gateway,
+        commands: Commands,
+        signals: AsyncIterator[int],
+    ) -> None:
+        clock, overrides = commands.clock, overrides_in(os.environ)
+        environment = {name: value for name, value in os.environ.items() if name not in overrides} | {
             "PATH": os.pathsep.join([str(server.install_commands(folder, NAMES)), *os.get_exec_path()]),
-            # HTCondor's own library and tools are to find no real pool.
-            "CONDOR_CONFIG": str(bindings.BLANK_CONFIG),
+            "CONDOR_CONFIG": str(gateway.config),
         }
         async with trio.open_nursery() as nursery:
             await nursery.start(server.serve, folder, commands.answer)
+            nursery.start_soon(gateway.serve)
 
             def ended(status: int) -> None:
                 self._status = shell_status(status)
@@ -117,6 +148,7 @@ class Session:
             scratch.mkdir()
             assert isinstance(host.files, ModelFiles)
             host.execute_dir, host.launcher = str(scratch), launcher
+            host.spool_dir = f"{scratch}{SPOOL_IN_SCRATCH}"
             host.files = LiveFiles(
                 host.files, uid, str(scratch), functools.partial(recording.witness, host.name)
             )

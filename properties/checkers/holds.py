@@ -7,6 +7,7 @@ from ...faults import FaultBegan
 from ..base import Property
 from ..running.observer import schedd_of, short_name
 
+_AT_SUBMIT = (Hold.SubmittedOnHold, Hold.SpoolingInput)
 _BY_POLICY = (Hold.JobPolicy, Hold.SystemPolicy, Hold.StartdHeldJob)
 _BEFORE_THE_START = (
     Hold.FailedToCreateProcess, Hold.UnableToOpenOutput, Hold.UnableToOpenInput, Hold.TransferInputError,
@@ -45,7 +46,7 @@ class HoldsExplained(Property, name="holds-explained"):
         ad: Ad = event.ad
         if ad["JobStatus"] == codes.HELD:
             code = ad.get("HoldReasonCode", 0)
-            misfit = "" if code == Hold.SubmittedOnHold else "it was submitted on hold"
+            misfit = "" if code in _AT_SUBMIT else "it was submitted on hold"
             self._judge(event.job, code, ad.get("HoldReason", ""), misfit)
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
@@ -65,7 +66,7 @@ class HoldsExplained(Property, name="holds-explained"):
             return "" if code == Hold.UserRequest else "a user held it"
         if code == Hold.UserRequest:
             return "no user held it"
-        if code not in _CODES or code == Hold.SubmittedOnHold:
+        if code not in _CODES or code in _AT_SUBMIT:
             return "nothing that befell it has that code"
         if code in _BY_POLICY and event.job not in self._policed:
             return "no policy fired"

@@ -238,7 +238,8 @@ def test_only_the_user_who_started_the_pool_can_reach_it(monkeypatch):
                 [socket] = Path(public).glob("*/socket")
                 assert stat.S_IMODE(socket.parent.stat().st_mode) == 0o700
                 [server] = [p for p in psutil.Process().children() if "exec" in p.cmdline()]
-                assert server.net_connections("inet") == []
+                [(address, _)] = {found.laddr for found in server.net_connections("inet")}
+                assert address == "127.0.0.1"
                 if os.getuid() == 0:
                     # Only root can act as another account.
                     assert connects_as(0, socket)

@@ -22,6 +22,7 @@ from .factories import Factories, Factory
 from .lifecycle import Lifecycle
 from .permissions import CLIENT_TIMEOUT_S, is_super_user, may_change, user_of
 from .queue import JobQueue
+from .spooling import awaits_input
 
 # The statuses on which each action works.
 _SUITS: dict[queue.Action, tuple[int, ...]] = {
@@ -48,6 +49,8 @@ class StatusChange(NamedTuple):
 
 def _result(config: Config, user: str, action: queue.Action, ad: Ad) -> queue.ActionResult:
     status = ad["JobStatus"]
+    if awaits_input(ad) and action in ("hold", "release"):
+        return "already-done" if action == "hold" else "bad-status"
     held_by_user = status == HELD and ad.get("HoldReasonCode") == Hold.UserRequest
     if (action == "hold" and held_by_user) or (action == "remove" and status == REMOVED):
         return "already-done"
@@ -100,7 +103,7 @@ class Actions:
         results |= {f"{factory.cluster['ClusterId']}.-1": "success" for factory in factories}
         connection.on_message = None
         if not jobs and not factories:
-            connection.send(queue.ActOnJobsResult(results), close=True)
+            connection.send(queue.ActOnJobsResult(results, len(self._queue.jobs)), close=True)
             return
         serial = host.serial() if jobs and action in _CHANGE_STATUS else 0
         if serial:
@@ -109,7 +112,7 @@ class Actions:
         await schedd.work(len(jobs))
         reason = Reason(f"{message.reason} (by user {user})", Hold.UserRequest, message.subcode)
         transaction = self.open_transaction(StatusChange(serial, action, jobs, reason)) if serial else {}
-        connection.send(queue.ActOnJobsResult(results))
+        connection.send(queue.ActOnJobsResult(results, len(self._queue.jobs)))
         try:
             await schedd.receive(connection, queue.ActOnJobsOk, CLIENT_TIMEOUT_S)
         except ConnectionLost:

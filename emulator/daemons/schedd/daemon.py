@@ -3,7 +3,7 @@
 This module builds the parts, recovers the queue at the start, and shuts down. Jobs that have a lease keep
 running while the schedd is down, whether it was killed or stopped.
 
-Left out: flocking, spooling, the transfer queue, and the grid, java, parallel and vm universes.
+Left out: flocking, the transfer queue, and the grid, java, parallel and vm universes.
 """
 
 from typing import ClassVar
@@ -31,6 +31,7 @@ from .periodic import PeriodicPolicy
 from .queue import JobQueue
 from .requests import Requests
 from .shadows import Shadows, has_lease
+from .spooling import Spooling
 from .submissions import Submissions
 from .throttle import StartThrottle
 
@@ -53,6 +54,7 @@ class Schedd(Daemon):
         "submissions": Submissions,
         "requests": Requests,
         "actions": Actions,
+        "spooling": Spooling,
     }
 
     def launch(self) -> None:
@@ -81,6 +83,7 @@ class Schedd(Daemon):
         self.submissions: Submissions = parts["submissions"](self, *entry, self.factories)
         self.requests: Requests = parts["requests"](self, self.queue, self.shadows, self.factories)
         self.actions: Actions = parts["actions"](self, self.queue, self.lifecycle, self.factories)
+        self.spooling: Spooling = parts["spooling"](self, self.queue, self.lifecycle, self.adverts)
         super().launch()
 
     def start(self) -> None:
@@ -121,6 +124,7 @@ class Schedd(Daemon):
             else:
                 self.idle.put(job)
         self.periodic.plan(job)
+        self.spooling.job_changed(job)
         if self.factories.by_cluster:
             self.factories.job_changed(job)
 

@@ -9,6 +9,7 @@ from ...world.process import Process
 from . import changes
 from .admission import Admitted, Refused
 from .queue import JobQueue
+from .spooling import awaits_input, move_to_spool
 
 Groups = list[tuple[Ad, list[Ad]]]  # as in CommitJobs
 
@@ -36,7 +37,9 @@ class Intake:
         """Queue the jobs in one transaction, and log their submit events."""
         host = self._schedd.host
         for ad, _, records in admitted:
-            if ad["JobStatus"] == HELD:
+            if awaits_input(ad):
+                move_to_spool(host, ad)
+            elif ad["JobStatus"] == HELD:
                 ad |= changes.counted({}, "Holds", Hold.SubmittedOnHold)
             for record in records:
                 host.journal.add(record)

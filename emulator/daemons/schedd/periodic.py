@@ -6,6 +6,7 @@ from ...jobs.universes import runs_on_submit_host
 from ...world.process import Process
 from .lifecycle import Lifecycle
 from .queue import JobQueue
+from .spooling import awaits_input
 from .sweep import Sweep
 
 
@@ -40,6 +41,8 @@ class PeriodicPolicy:
         if execution is not None and execution.has_shadow:
             return None
         ad = self._queue.jobs[job]
+        if awaits_input(ad):
+            return None
         if decision := self._policy.periodic(host, self._queue.name(job), ad):
             if decision.action == "hold":
                 lifecycle.hold(job, decision.reason)

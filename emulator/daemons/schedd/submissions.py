@@ -1,6 +1,6 @@
 """The schedd's side of a submit. While the transaction is open, the schedd does nothing else."""
 
-from ...messages import queue
+from ...messages import Message, queue
 from ...world.network import Connection
 from ...world.process import ConnectionLost, Process
 from ..core.daemon import command
@@ -41,45 +41,77 @@ class Submissions:
         return rooms[knob], knob
 
     @command(queue.NewCluster, "WRITE")
-    async def _submit(self, connection: Connection, message: queue.NewCluster) -> None:
+    async def _submit(self, connection: Connection, message: Message) -> None:
         schedd, user = self._schedd, user_of(connection)
-        cluster = max(self._queue.next_cluster, schedd.config.int("SCHEDD_CLUSTER_INITIAL_VALUE"))
-        room, knob = self._room(user)
-        if not room and knob == "MAX_JOBS_SUBMITTED":
-            connection.send(queue.ClusterGranted(0, _over(knob)), close=True)
-            return
-        self._queue.next_cluster = cluster + 1
         connection.on_message = None
-        factories = schedd.config.bool("SCHEDD_ALLOW_LATE_MATERIALIZE")
-        connection.send(queue.ClusterGranted(cluster, "", room, _over(knob), factories))
+        clusters: list[int] = []
+        while not isinstance(message, queue.CommitJobs):
+            granted = self._grant(user)
+            connection.send(granted, close=bool(granted.error))
+            if granted.error:
+                return
+            clusters.append(granted.cluster)
+            try:
+                message = await schedd.receive(connection, Message, CLIENT_TIMEOUT_S)
+            except ConnectionLost as lost:
+                schedd.note(f"The submit of cluster {granted.cluster} was aborted: {lost}")
+                return
         try:
-            groups = (await schedd.receive(connection, queue.CommitJobs, CLIENT_TIMEOUT_S)).groups
-        except ConnectionLost as lost:
-            schedd.note(f"The submit of cluster {cluster} was aborted: {lost}")
-            return
-        try:
-            warnings = await self._commit(cluster, user, groups)
+            warnings = await self._commit(user, _by_cluster(clusters, message.groups))
         except Refused as refusal:
-            self._intake.record_refusal(cluster, user, refusal)
+            self._intake.record_refusal(clusters[0], user, refusal)
             connection.send(queue.Committed(str(refusal)), close=True)
             return
         connection.send(queue.Committed(warning=warning_text(warnings)), close=True)
         self._adverts.ask_for_negotiation()
 
-    async def _commit(self, cluster: int, user: str, groups: Groups) -> list[str]:
-        """Queue a cluster's jobs, or start its factory. Return the warnings, or raise Refused."""
-        schedd, count = self._schedd, sum(len(jobs) for _, jobs in groups)
-        if not count:
-            return []
-        if "JobMaterializeLimit" in groups[0][0] and schedd.config.bool("SCHEDD_ALLOW_LATE_MATERIALIZE"):
-            return self._factories.create(cluster, user, groups)
+    def _grant(self, user: str) -> queue.ClusterGranted:
+        config = self._schedd.config
+        cluster = max(self._queue.next_cluster, config.int("SCHEDD_CLUSTER_INITIAL_VALUE"))
+        room, knob = self._room(user)
+        if not room and knob == "MAX_JOBS_SUBMITTED":
+            return queue.ClusterGranted(0, _over(knob))
+        self._queue.next_cluster = cluster + 1
+        return queue.ClusterGranted(
+            cluster, "", room, _over(knob), config.bool("SCHEDD_ALLOW_LATE_MATERIALIZE")
+        )
+
+    async def _commit(self, user: str, clusters: dict[int, Groups]) -> list[str]:
+        """Queue each cluster's jobs, or start its factory. Return the warnings, or raise Refused."""
+        schedd = self._schedd
+        allowed = schedd.config.bool("SCHEDD_ALLOW_LATE_MATERIALIZE")
+        late = [
+            cluster
+            for cluster, groups in clusters.items()
+            if allowed and "JobMaterializeLimit" in groups[0][0]
+        ]
+        plain = {cluster: groups for cluster, groups in clusters.items() if cluster not in late}
+        count = sum(len(jobs) for groups in plain.values() for _, jobs in groups)
         room, knob = self._room(user)
         if count > room:
             raise Refused(_over(knob), knob)
-        await schedd.work(count)
-        written = (shared | own for shared, jobs in groups for own in jobs)
-        new = [new_ad(schedd.host, user, cluster, proc, ad) for proc, ad in enumerate(written)]
-        first = dict(new[0])
-        admitted = [self._admission.admit(ad, first) for ad in new]
-        self._intake.enqueue(admitted)
-        return [warning for one in admitted for warning in one.warnings]
+        if count:
+            await schedd.work(count)
+        admitted = []
+        for cluster, groups in plain.items():
+            written = (shared | own for shared, jobs in groups for own in jobs)
+            new = [new_ad(schedd.host, user, cluster, proc, ad) for proc, ad in enumerate(written)]
+            first = dict(new[0])
+            admitted += [self._admission.admit(ad, first) for ad in new]
+        warnings = [
+            text for cluster in late for text in self._factories.create(cluster, user, clusters[cluster])
+        ]
+        if admitted:
+            self._intake.enqueue(admitted)
+        return warnings + [text for one in admitted for text in one.warnings]
+
+
+def _by_cluster(clusters: list[int], groups: Groups) -> dict[int, Groups]:
+    """Sort out the groups that have jobs. In a transaction of several clusters, each names its own."""
+    found: dict[int, Groups] = {}
+    for shared, jobs in groups:
+        if jobs:
+            found.setdefault(shared["ClusterId"] if len(clusters) > 1 else clusters[0], []).append(
+                (shared, jobs)
+            )
+    return found

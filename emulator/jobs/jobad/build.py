@@ -54,7 +54,7 @@ _COUNTERS = """
     NumJobCompletions NumJobStarts NumRestarts NumSystemHolds TotalSuspensions
 """
 _TIMES = "CumulativeRemoteSysCpu CumulativeRemoteUserCpu RemoteSysCpu RemoteUserCpu RemoteWallClockTime"
-_NEW_JOB: Ad = {
+NEW_JOB: Ad = {
     **dict.fromkeys(_COUNTERS.split(), 0),
     **dict.fromkeys(_TIMES.split(), 0.0),
     "CondorPlatform": codes.CONDOR_PLATFORM,
@@ -121,7 +121,7 @@ def _build(commands: Commands, site: Site) -> Ad:
     if universe not in (*_UNIVERSES, *_OTHER_UNIVERSES):
         raise SubmitError(f"I don't know about the '{commands.text('universe')}' universe.", "universe")
     check_commands(commands)
-    ad = dict(_NEW_JOB)
+    ad = dict(NEW_JOB)
     if (lease := config.expr("JOB_DEFAULT_LEASE_DURATION")) is not None:
         ad["JobLeaseDuration"] = lease
     ad["JobUniverse"] = _UNIVERSES.get(universe, VANILLA)
