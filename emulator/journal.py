@@ -355,6 +355,7 @@ class CycleEnded(Event):
     started_at: float
     matches: int
     usage: dict[str, float]
+    priorities: dict[str, tuple[float, float]] = {}  # the real priority and the factor that the cycle used
     routine = True
 
 

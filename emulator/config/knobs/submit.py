@@ -10,6 +10,8 @@ KNOBS = {
     "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION": Knob("bool", "true"),
     "SCHEDD_INTERVAL": Knob("int", "300"),
     "SCHEDD_MIN_INTERVAL": Knob("int", "5"),
+    "SCHEDD_SLOT_WEIGHT": Knob("expr"),
+    "SCHEDD_USE_SLOT_WEIGHT": Knob("bool", "true"),
     "ALIVE_INTERVAL": Knob("int", "300"),
     "REQUEST_CLAIM_TIMEOUT": Knob("int", "1800"),
     "MAX_JOBS_RUNNING": Knob("int", "10000"),

@@ -217,4 +217,5 @@ class Negotiator(Daemon):
         self._rejections = {job: reason for job, (_, reason) in rejections.items()}
         accounts = self._accountant.accounts.items()
         usage = {name: account.weight for name, account in accounts}
-        add(journal.CycleEnded(self.now, self.host.name, started_at, matches, usage))
+        priorities = {name: (account.priority, account.factor) for name, account in accounts}
+        add(journal.CycleEnded(self.now, self.host.name, started_at, matches, usage, priorities))

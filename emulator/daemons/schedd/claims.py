@@ -105,7 +105,9 @@ class Claims:
             self._lifecycle.hold(job, claims.Reason(str(error), codes.Hold.Unspecified))
             return None
 
-    def request(self, claim_id: str, slot: Ad, submitter: str, job: str) -> None:
+    def request(
+        self, claim_id: str, slot: Ad, submitter: str, job: str, victims: tuple[str, ...] = ()
+    ) -> None:
         schedd = self._schedd
         if claim_id in self.by_id or (matched := self._match_attributes(job, slot)) is None:
             return
@@ -115,8 +117,9 @@ class Claims:
         ad, config = self._queue.jobs[job], schedd.config
         if matched:
             ad = ad | expansion.expanded(ad | matched)
+        ad = ad | {name: slot[name] for name in claims.OF_GROUP if name in slot}
         message = claims.RequestClaim(
-            claim_id, self._password(claim_id), ad, config.interval("ALIVE_INTERVAL")
+            claim_id, self._password(claim_id), ad, config.interval("ALIVE_INTERVAL"), victims
         )
         timeout_s = config.interval("REQUEST_CLAIM_TIMEOUT")
         schedd.ask(startd, message, timeout_s, functools.partial(self._answered, claim))

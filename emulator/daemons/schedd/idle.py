@@ -84,6 +84,10 @@ class IdleJobs:
         groups = [group for group in self._by_key.values() if group.submitter == submitter]
         return sorted(groups, key=lambda group: (-group.priority, group.first()))
 
+    def all(self) -> list[Autocluster]:
+        self._sort()
+        return list(self._by_key.values())
+
     def first_of(self, group: Autocluster) -> str | None:
         """Return the group's oldest job, or None if the group is empty or the jobs were sorted again."""
         return group.first()[2] if self._by_key.get(group.key) is group else None

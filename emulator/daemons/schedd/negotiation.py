@@ -35,7 +35,7 @@ class Negotiation:
         if isinstance(message, directory.Permission) and claims.room() > 0:
             job = idle.first_of(asked[message.autocluster]) or claims.job_for(message.slot, submitter)
             if job is not None:
-                claims.request(message.claim_id, message.slot, submitter, job)
+                claims.request(message.claim_id, message.slot, submitter, job, message.victims)
         elif isinstance(message, directory.Rejected) and (job := idle.first_of(asked[message.autocluster])):
             self._queue.jobs[job].update(
                 LastRejMatchReason=message.reason,
