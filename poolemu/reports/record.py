@@ -179,7 +179,9 @@ class Record:
 
     def program(self, job: str) -> Program:
         programs = self.scenario.programs
-        return programs.get(posixpath.basename(self.path(job, "Cmd")), programs.get("*", Program()))
+        declared = programs.get(posixpath.basename(self.path(job, "Cmd")), programs.get("*", Program()))
+        workload = self.scenario.workload
+        return workload.program(self.jobs[job], declared) if workload else declared
 
     def config(self, host: Host, at: float, daemon: str = "master") -> Config:
         """Return the host's config as it stood at that second."""

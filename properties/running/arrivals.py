@@ -64,7 +64,7 @@ class Arrivals:
         if isinstance(host.files, ModelFiles) and not host.files.exists(path := f"{home}/{EXECUTABLE}"):
             host.files.install(path, host.users[arrival.user], 0o755, Content(size=Program().size))
         self._next, self._running = number + 1, self._running + 1
-        argv = ["condor_submit", "-terse", f"arrival-{number}.sub"]
+        argv = ["condor_submit", "-terse", "workload.sub"]
         ended = functools.partial(self._ended, len(arrival.jobs))
         commands.start_command(host, argv, arrival.user, home, ended, self._workload.submission(number))
         self._schedule()

@@ -8,7 +8,7 @@ import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 import msgspec
@@ -81,6 +81,19 @@ class Workload:
             groups.append(JobGroup(commands, sum(1 for _ in alike)))
         return tuple(groups)
 
+    def excerpt(self, first: int, most: int, longest_gap_s: float) -> "Workload":
+        """Return up to `most` jobs from arrival `first` on, moved to second 0 and with long pauses cut."""
+        arrivals: list[Arrival] = []
+        for number in range(first, len(self.arrivals)):
+            if most <= 0:
+                break
+            arrival = self.arrivals[number]
+            gap_s = min(longest_gap_s, arrival.at - self.arrivals[number - 1].at)
+            at = round(arrivals[-1].at + gap_s, 3) if arrivals else 0.0
+            arrivals.append(Arrival(at, arrival.user, arrival.jobs[:most], arrival.host))
+            most -= len(arrival.jobs)
+        return assembled(self.kinds, arrivals)
+
     def arrival_of(self, ad: Ad) -> int | None:
         """Return the number of the arrival that submitted the job, or None if it is not of this workload."""
         number = ad.get(ARRIVAL_ATTRIBUTE)
@@ -120,7 +133,7 @@ class Kinds:
         return self._numbers[kind]
 
 
-def assembled(kinds: Kinds, arrivals: list[Arrival]) -> Workload:
+def assembled(kinds: Sequence[Commands], arrivals: Iterable[Arrival]) -> Workload:
     """Return the arrivals as a workload, in order of time, with only the kinds that they use.
 
     Kinds are numbered anew in order of use, so that the order of the input files leaves no mark.
@@ -134,4 +147,4 @@ def assembled(kinds: Kinds, arrivals: list[Arrival]) -> Workload:
         msgspec.structs.replace(arrival, jobs=tuple(map(renumbered, arrival.jobs)))
         for arrival in sorted(arrivals, key=lambda arrival: arrival.at)
     )
-    return Workload(tuple(kinds.all[old] for old in numbers), ordered)
+    return Workload(tuple(kinds[old] for old in numbers), ordered)

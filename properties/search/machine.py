@@ -30,7 +30,7 @@ from ..running.observer import DAY_S, schedd_of
 from ..running.outcome import Outcome
 from ..scenarios.loading import dump_trace
 from ..scenarios.scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace, is_submit
-from . import jobs, moves
+from . import excerpts, jobs, moves
 from .bundles import draw_features
 from .drawing import Draw, chance, pick
 from .live import LiveRun
@@ -225,7 +225,11 @@ class PoolMachine(RuleBasedStateMachine):
             self._own_steps = base.steps
             most = pick(draw, (2, 1, 4, 8, 16))
             submits = {name: jobs.first_jobs(whole, most) for name, whole in base.submits.items()}
-            if not any(map(is_submit, base.steps)):
+            if base.workload is not None:
+                base, again = excerpts.with_an_excerpt(draw, base, most)
+                submits |= {excerpts.SUBMIT_FILE: base.submits[excerpts.SUBMIT_FILE]}
+                self._own_steps += (again,)
+            elif not any(map(is_submit, base.steps)):
                 base = attrs.evolve(
                     base, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **base.programs}
                 )

@@ -18,6 +18,7 @@ import attrs
 
 from ...emulator.spec import HostSpec, JobGroup, Program
 from ..scenarios.scenario import Inject, Run, Scenario, Step, is_submit
+from ..scenarios.workload import assembled
 from .jobs import PLAIN
 
 T = TypeVar("T")
@@ -51,7 +52,14 @@ class _Shrinker:
         self._tried: set[str] = set()
 
     def reduce(self) -> None:
-        passes = [self._steps, self._job_counts, self._times, self._pairs_of_steps, self._step_details]
+        passes = [
+            self._steps,
+            self._arrivals,
+            self._job_counts,
+            self._times,
+            self._pairs_of_steps,
+            self._step_details,
+        ]
         if self.best.generated:
             passes[1:1] = [self._hosts]
             passes += [self._submit_commands, self._settings, self._host_details, self._programs]
@@ -84,6 +92,15 @@ class _Shrinker:
 
     def _steps(self) -> None:
         self._drop(self.best.steps, lambda steps: self._try(steps=tuple(steps)))
+
+    def _arrivals(self) -> None:
+        """Drop arrivals of a workload, unless rules judge it whole. A step may submit the first one again."""
+        if (workload := self.best.workload) and not self.best.rules:
+            first = workload.arrivals[:1]
+            self._drop(
+                workload.arrivals[1:],
+                lambda kept: self._try(workload=assembled(workload.kinds, (*first, *kept))),
+            )
 
     def _pairs_of_steps(self) -> None:
         """Drop steps that cannot be dropped one at a time.

@@ -3,16 +3,18 @@
 import datetime
 import itertools
 import math
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ....emulator.errors import BadInput
 from ..workload import MAX_WORKLOAD_JOBS, Arrival, Job, Kinds
-from .recorded import GUESSES, Guess, Identity, Interpreter, Omission, Replayed
+from .recorded import GROUP_COMMANDS, GUESSES, Guess, Identity, Interpreter, Omission, Replayed
 from .records import read_records
 
+_MOST_NAMED = 10
 _Fate = Replayed | Omission
 _Cluster = dict[int, _Fate]  # by ProcId
 
@@ -133,15 +135,32 @@ def read_history(
         names = ", ".join(map(str, paths))
         raise BadInput(f"{names}: there is no job to replay; {left_out if reasons else 'no records'}")
     epoch = dated[0][0]
-    jobs, users = sum(len(one[2]) for one in dated), len({one[1] for one in dated})
+    total, users = sum(len(one[2]) for one in dated), len({one[1] for one in dated})
     notes.append(
-        f"history: {counted(jobs, 'job')} of {counted(users, 'user')}, submitted from {_date(epoch)} to "
+        f"history: {counted(total, 'job')} of {counted(users, 'user')}, submitted from {_date(epoch)} to "
         f"{_date(dated[-1][0])} UTC; {left_out}"
     )
     notes += (
         f"history: {guessed[guess]:,} of the jobs {text}" for guess, text in GUESSES.items() if guessed[guess]
     )
-    return History([Arrival(float(queued - epoch), *rest) for queued, *rest in dated], epoch, notes)  # type: ignore[arg-type]
+    arrivals = [Arrival(float(at - epoch), owner, jobs, schedd) for at, owner, jobs, schedd in dated]
+    return History(arrivals, epoch, [*notes, *_remarks(arrivals, kinds)])
+
+
+def _remarks(arrivals: Sequence[Arrival], kinds: Kinds) -> Iterator[str]:
+    """Name the custom attributes that are replayed, and the users and groups that are spelt nearly alike."""
+    used = {job.kind for arrival in arrivals for job in arrival.jobs}
+    commands = {command for kind in used for command in kinds.all[kind]}
+    groups = {text.strip('"') for key, text in commands if key in GROUP_COMMANDS}
+    if custom := sorted({key[3:] for key, _ in commands if key[:3] == "my." and key not in GROUP_COMMANDS}):
+        more = f" and {len(custom) - _MOST_NAMED} more" if custom[_MOST_NAMED:] else ""
+        yield f"history: the jobs keep the attributes {', '.join(custom[:_MOST_NAMED])}{more}"
+    for names in {arrival.user for arrival in arrivals}, groups:
+        seen: dict[str, str] = {}
+        for name in sorted(names):
+            bare = unicodedata.normalize("NFKC", name).casefold().strip(" .")
+            if (other := seen.setdefault(bare, name)) != name:
+                yield f"history: {other!r} and {name!r} are spelt nearly alike, and each is replayed as it is"
 
 
 def counted(count: int, noun: str) -> str:

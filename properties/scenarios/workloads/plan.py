@@ -79,7 +79,7 @@ def with_workload(
         repeats[name] += 1
     if sum(len(arrival.jobs) for arrival in arrivals) * plan.load > MAX_WORKLOAD_JOBS:
         raise BadInput(f"the workload has more than the limit of {MAX_WORKLOAD_JOBS:,} jobs")
-    workload = assembled(kinds, arrivals if plan.load == 1 else scaled(arrivals, plan.load))
+    workload = assembled(kinds.all, arrivals if plan.load == 1 else scaled(arrivals, plan.load))
     if not workload.arrivals:
         raise BadInput(f"the workload has no job, at a load of {plan.load:g}")
     if plan.made_up or plan.load != 1:

@@ -7,6 +7,7 @@ import math
 import re
 import signal
 import tomllib
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from ..workload import ARRIVAL_ATTRIBUTE, Job, Kinds
 from .records import Record
 
 ACCOUNT = re.compile(r"\w[\w.-]*", re.A)
+GROUP_COMMANDS = ("accounting_group", "my.AcctGroup", "my.AccountingGroup")
 _VANILLA = 5  # container and docker jobs have this universe too
 _DATES = range(10**8, 2**33)  # 1973 to 2242: a QDate outside is in some other unit
 _LONGEST_S = 10**9
@@ -107,7 +109,9 @@ class _Fields:
         pending = [name]
         for needed in pending:
             if ads.find(ad, needed) is None and (written := self.written(needed)) is not None:
-                ads.put(ad, needed, written)
+                # A tool that rewrote the JSON may have made 3000 into 3000.0, which divides differently.
+                is_size = type(written) is float and needed.lower().endswith("size") and not written % 1
+                ads.put(ad, needed, int(written) if is_size else written)
                 pending += (found.name for found in references(written, {}))
         result = attribute(ad, name)
         return None if result is UNDEFINED else result
@@ -134,7 +138,7 @@ class _Fields:
             return str(self.record.raw[self._names[name.lower()]])  # an account may be named 0123
         if not isinstance(value, str):
             raise self._wrong(name, "text in quotes")
-        return value
+        return unicodedata.normalize("NFC", value.strip())
 
     def request(self, resource: str) -> int | None:
         """Return a request, rounded up. One that needs a slot to be evaluated is what the last slot gave."""

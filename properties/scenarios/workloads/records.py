@@ -197,6 +197,8 @@ def _table_records(file: str, lines: Iterator[tuple[int, str]]) -> Iterator[Reco
         raise BadInput(
             f"{file}:{number}: is neither a job's record nor a header with a column QDate; {_FORMS}"
         )
+    if odd := [name for name in names if name and not _NAME.fullmatch(name)]:
+        raise BadInput(f"{file}:{number}: the heading {odd[0][:60]!r} is not the name of an attribute")
     for number, line in lines:
         try:
             row = names if _is_filler(line) else cells(line)
@@ -209,7 +211,7 @@ def _table_records(file: str, lines: Iterator[tuple[int, str]]) -> Iterator[Reco
                 f"{file}:{number}: has {len(row)} values under {len(names)} headings; if the file is whole, "
                 "a value is empty or holds a space, so write it with -af:ht or -jsonl"
             )
-        raw = {name: cell for name, cell in zip(names, row, strict=True) if cell and _NAME.fullmatch(name)}
+        raw = {name: cell for name, cell in zip(names, row, strict=True) if cell and name}
         if job := re.fullmatch(r"(\d+)\.(\d+)", raw.get("ID", "")):  # the column that -af:j adds
             del raw["ID"]
             raw = {"ClusterId": job[1], "ProcId": job[2]} | raw
