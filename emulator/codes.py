@@ -57,6 +57,7 @@ class Hold(enum.IntEnum):
     FailedToAccessUserAccount = 23
     SystemPolicy = 26
     JobOutOfResources = 34
+    FailedToCheckpoint = 36
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
     JobPolicyVacate = 1000
@@ -78,6 +79,7 @@ class Hold(enum.IntEnum):
     ScheddVacate = 1022
     JobRemoved = 1023
     ScratchDirError = 1024
+    SuccessfulCheckpoint = 1025
     ActivationRefusedNoMatch = 1027
     ActivationRefusedStillCleaning = 1028
     ActivationRefusedNotIdle = 1032
@@ -85,6 +87,7 @@ class Hold(enum.IntEnum):
     ActivationRefusedClaimNotFound = 1034
 
 
+SCHEDD_RESTARTED = "Local schedd and job shadow died, schedd now running again"  # a reason of event 022
 TRY_AGAIN_SUBCODE = -1000
 OUT_OF_MEMORY_SUBCODE = 102
 

@@ -230,6 +230,7 @@ class ProgramStarted(Event):
     uid: int
     seconds: float | None  # what it will take, if that is declared
     resumed_s: float = 0  # the seconds of work that it takes over from a checkpoint
+    restart: bool = False  # its starter runs it again after a checkpoint, in the same sandbox
 
 
 class ProgramLaunched(Event):
@@ -271,6 +272,21 @@ class ProgramExited(Event):
     out_of_memory: bool = False
     checkpoint: bool = False  # it exited to have its work so far saved
     slot: str = ""
+
+
+class CheckpointCommitted(Event):
+    """The submit host stored these files from the job's sandbox on `host`, for the job's next start."""
+
+    host: str
+    job: str
+    files: list[str]
+
+
+class LeaseAwaited(Event):
+    """A shadow could not have the startd stop its job, and does nothing until the lease has run out."""
+
+    job: str
+    seconds: float
 
 
 class FileFailed(Event):

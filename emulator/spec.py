@@ -59,6 +59,7 @@ class Variant:
     format: Format | None = None
     ignores_sigterm: bool | None = None
     cpu: float | None = None
+    checkpoint_every: float | None = None
 
 
 @attrs.frozen
@@ -78,6 +79,7 @@ class Program:
     size: int = 100  # bytes of the executable
     variants: tuple[Variant, ...] = ()
     cpu: float | None = None  # the cores that it keeps busy; by default those that its job requests
+    checkpoint_every: float = 0  # seconds of work after which it writes the file `progress` and exits with 85
 
 
 @attrs.frozen

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from ..classads.ads import Ad
+from ..classads.evaluation import NO_AD, evaluate
 from ..config.settings import Config
 from ..world.host import NOBODY
 
@@ -18,6 +19,7 @@ class SubmitSide(NamedTuple):
     fqdn: str
     uid_domain: str
     uid: int  # of the job's owner
+    is_local: bool = False  # it is the execute host itself
 
 
 class Account(NamedTuple):
@@ -30,12 +32,25 @@ class Account(NamedTuple):
         return self.why_not_owner is None
 
 
+def allows_owner(job: Ad, config: Config) -> bool | None:
+    """Evaluate STARTER_ALLOW_RUNAS_OWNER, with the job as TARGET. None means that it gives no truth value."""
+    rule = config.expr("STARTER_ALLOW_RUNAS_OWNER")
+    result = True if rule is None else evaluate(rule, NO_AD, job)
+    return bool(result) if isinstance(result, int | float) else None
+
+
+def _is_trusted(submit: SubmitSide, config: Config) -> bool:
+    if config.bool("TRUST_UID_DOMAIN") or (submit.is_local and config.bool("TRUST_LOCAL_UID_DOMAIN")):
+        return True
+    return f".{submit.fqdn}".lower().endswith("." + submit.uid_domain.lower().removeprefix("."))
+
+
 def _why_not_owner(job: Ad, submit: SubmitSide, config: Config, uid_domain: str) -> WhyNotOwner | None:
     if submit.uid_domain.lower() != uid_domain.lower():
         return "other-domain"
-    if not (config.bool("TRUST_UID_DOMAIN") or submit.fqdn.lower().endswith(uid_domain.lower())):
+    if not _is_trusted(submit, config):
         return "untrusted-domain"
-    if not config.bool("STARTER_ALLOW_RUNAS_OWNER"):
+    if not allows_owner(job, config):
         return "forbidden"
     return "declined" if job.get("RunAsOwner") is False else None
 
@@ -48,5 +63,6 @@ def account_for(
         user, fallback = job["Owner"], submit.uid if config.bool("SOFT_UID_DOMAIN") else None
     else:
         user = config.raw(f"{slot}_USER") or config.text("NOBODY_SLOT_USER") or "nobody"
+        user = "nobody" if user == "root" else user
         fallback = NOBODY if user == "nobody" else None
     return Account(user, users.get(user, fallback), why)

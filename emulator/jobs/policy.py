@@ -32,7 +32,8 @@ _DURATIONS = (
         "execute",
         Hold.JobExecuteExceeded,
         "JobCurrentStartExecutingDate =!= undefined && JobCurrentStartExecutingDate >= ShadowBday && "
-        "time() - JobCurrentStartExecutingDate > AllowedExecuteDuration",
+        "time() - JobCurrentStartExecutingDate > AllowedExecuteDuration && "
+        "(TransferOutFinished =?= undefined || time() - TransferOutFinished > AllowedExecuteDuration)",
     ),
 )
 _TIMER_PASSED = f"{MARK}TimerRemove >= 0 && TimerRemove < time())/"

@@ -67,20 +67,23 @@ def pack_input(files: Files, ad: Ad, uid: int) -> tuple[Bundle, Failures]:
 
 
 def pack_output(
-    files: Files, ad: Ad, scratch: str, uid: int, inputs: Bundle, failed: bool
+    files: Files, ad: Ad, scratch: str, uid: int, inputs: Bundle, listing: str | None
 ) -> tuple[Bundle, Failures]:
-    """Read the job's output from its sandbox: the streams, and the files of transfer_output_files or else
-    each new or changed file at the top. A job that `failed` returns only its streams."""
+    """Read the job's output from its sandbox: the streams, and the files that its attribute `listing` names.
+
+    If the job lacks that attribute, each file at the top that differs from `inputs` is read. With no
+    `listing`, only the streams are.
+    """
     bundle: Bundle = {}
     failures: Failures = []
     for name in dict.fromkeys(sandbox_name(ad, stream) for stream in STREAMS if travels(ad, stream)):
         bundle[name] = Content()
         if files.exists(path := f"{scratch}/{name}"):
             _pack(files, path, name, uid, bundle, failures)
-    if failed:
+    if listing is None:
         return bundle, failures
-    if "TransferOutput" in ad:
-        for path in _listed(ad, "TransferOutput"):
+    if listing in ad:
+        for path in _listed(ad, listing):
             _pack(files, posixpath.join(scratch, path), _name_in_transit(ad, path), uid, bundle, failures)
         return bundle, failures
     own = (posixpath.basename(ad["Cmd"]), ".job.ad", ".machine.ad", *bundle)

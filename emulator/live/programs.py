@@ -133,7 +133,12 @@ class RealProgram:
         host.world.attempts[launch.job] += 1
         self._since: float | None = host.kernel.now
         self._real_since, self._real_s, self._cpu_s = time.monotonic(), 0.0, 0.0
-        host.journal.add(journal.ProgramStarted(host.kernel.now, host.name, launch.job, launch.uid, None))
+        host.journal.add(
+            journal.ProgramStarted(
+                host.kernel.now, host.name, launch.job, launch.uid, None, restart=launch.restart
+            )
+        )
+        host.journal.add(launch.launched(host.kernel.now, host.name))
 
     def _start(self) -> None:
         files, launch = self._files, self._launch
@@ -144,10 +149,11 @@ class RealProgram:
             )
         with contextlib.ExitStack() as stack:
             streams = []
+            writing = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if launch.appends else os.O_TRUNC)
             for path, flags in (
                 (launch.stdin, os.O_RDONLY),
-                (self._streamed(launch.stdout, "Out"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND),
-                (self._streamed(launch.stderr, "Err"), os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND),
+                (self._streamed(launch.stdout, "Out"), writing),
+                (self._streamed(launch.stderr, "Err"), writing),
             ):
                 streams.append(os.open(NULL, os.O_RDWR) if path == NULL else files.open(path, flags))
                 stack.callback(os.close, streams[-1])
@@ -221,6 +227,7 @@ class RealProgram:
     def signal(self, number: int) -> None:
         if self._measured.status is not None:
             return
+        self._host.journal.add(self._launch.signalled(self._host.kernel.now, self._host.name, number))
         if number == signal.SIGKILL:
             self._measured.killed = True
             self._end(-number)
@@ -251,7 +258,8 @@ class RealProgram:
         measured.creates = tuple(name for name in self._sandbox_files() if name not in self._before)
         exited = journal.ProgramExited(
             host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, {},
-            out_of_memory,
+            out_of_memory, slot=launch.slot,
+            checkpoint=status == launch.checkpoint_status and not out_of_memory,
         )  # fmt: skip
         host.journal.add(exited)
         launch.on_exit(exited)

@@ -81,6 +81,13 @@ class DeactivateClaim(Message, tag="DEACTIVATE_CLAIM"):
     how: Literal["graceful", "forcibly", "job-done"]
 
 
+class ReactivateClaimCheck(Message, tag="REACTIVATE_CLAIM_CHECK"):
+    """After a checkpoint, the starter asks whether the claim is closing. Answered as DEACTIVATE_CLAIM is."""
+
+    claim_id: str
+    password: str
+
+
 class DeactivateReply(Message, tag="DEACTIVATE_CLAIM_REPLY"):
     closing: bool
 
@@ -125,12 +132,21 @@ class FetchInput(Message, tag="FILETRANS_UPLOAD"):
 class InputFiles(Message, tag="FILETRANS_UPLOAD_DATA"):
     files: dict[str, Content]  # by path in the sandbox; the path of a folder ends in a slash
     failure: Reason | None = None
+    spooled: tuple[str, ...] = ()  # those of the files that come from a checkpoint
 
 
 class OutputFiles(Message, tag="FILETRANS_DOWNLOAD"):
     transfer_key: str
     files: dict[str, Content]
     failure: Reason | None = None
+    to_spool: bool = False  # the files are a checkpoint, and the job will run again
+
+
+class CheckpointTaken(Message, tag="EVENT_NOTIFICATION"):
+    """The starter has uploaded the checkpoint of a program that ran for `seconds` and exited so."""
+
+    status: int
+    seconds: int
 
 
 class OutputReceived(Message, tag="FILETRANS_DOWNLOAD_ACK"):

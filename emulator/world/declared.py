@@ -1,5 +1,6 @@
 """Running a declared program: it takes virtual time, and no real process is started."""
 
+import contextlib
 import errno
 import math
 import posixpath
@@ -13,7 +14,7 @@ from ..classads.evaluation import attribute, number
 from ..spec import Program
 from .files import ROOT, Content, ModelFiles, fail, make_folders
 from .host import Host
-from .programs import NULL, Launch
+from .programs import CHECKPOINT_EXIT_CODE, NULL, PROGRESS_FILE, Launch
 
 _EXEC_ERRORS = {"no-shebang": errno.ENOEXEC, "bad-format": errno.ENOEXEC, "missing-interpreter": errno.ENOENT}
 
@@ -42,42 +43,63 @@ class DeclaredProgram:
                 host.files.install(launch.executable, ROOT, 0o755, Content())
             host.files.check_executable(launch.executable, launch.uid)
         attempts = host.world.attempts
-        program = host.world.programs.find(launch.ad, host.name, attempts[launch.job] + 1)
+        attempt = attempts[launch.job]
+        # A program that checkpoints by `checkpoint_every` goes on with the same attempt when it is restarted.
+        if not (launch.restart and host.world.programs.find(launch.ad, host.name, attempt).checkpoint_every):
+            attempt += 1
+        program = host.world.programs.find(launch.ad, host.name, attempt)
         for change in host.program_filters:
             program = change(launch, program)
         if program.format != "script":
             raise fail(_EXEC_ERRORS[program.format], launch.executable)
         if assumed and isinstance(named := launch.ad.get("TransferOutput"), str):
             program = attrs.evolve(program, creates=(*program.creates, *filter(None, named.split(","))))
-        attempts[launch.job] += 1
+        attempts[launch.job] = attempt
         self._program, self._cores = program, _cores_of(program, launch)
         self._ran_s = 0.0
         self._since: float | None = None
         self._stretch = 0
         self._over = False
-        now = host.kernel.now
-        host.journal.add(journal.ProgramStarted(now, host.name, launch.job, launch.uid, program.seconds))
+        self._progress_path = posixpath.join(launch.cwd, PROGRESS_FILE)
+        self._resumed_s = self._saved_work_s() if program.checkpoint_every else 0
+        left_s = program.seconds - self._resumed_s
+        self._checkpoints = 0 < program.checkpoint_every < left_s - 1e-6
+        self._seconds = program.checkpoint_every if self._checkpoints else left_s
+        host.journal.add(
+            journal.ProgramStarted(
+                host.kernel.now, host.name, launch.job, launch.uid, self._seconds,
+                resumed_s=self._resumed_s, restart=launch.restart,
+            )
+        )  # fmt: skip
+        host.journal.add(launch.launched(host.kernel.now, host.name))
         self._run()
+
+    def _saved_work_s(self) -> float:
+        """Return the seconds of work that the progress file records, or 0 if there is no such file."""
+        with contextlib.suppress(OSError, ValueError):
+            saved_s = float(self._host.files.read(self._progress_path, self._launch.uid).data)
+            return max(0, min(self._program.seconds, saved_s))
+        return 0
 
     def _run(self) -> None:
         kernel = self._host.kernel
         self._since = kernel.now
         self._stretch += 1
-        ends_at = kernel.now + min(self._program.seconds, self._outgrows_limit_s()) - self._ran_s
+        ends_at = kernel.now + min(self._seconds, self._outgrows_limit_s()) - self._ran_s
         kernel.call_at(ends_at, kernel.salt(self._launch.job), self._finish, self._stretch)
 
     def _outgrows_limit_s(self) -> float:
         program, limit_mib = self._program, self._launch.memory_limit_mib
-        return program.memory_ramp * limit_mib / program.memory if program.memory > limit_mib else math.inf
+        if program.memory <= limit_mib:
+            return math.inf
+        return max(0, program.memory_ramp * limit_mib / program.memory - self._resumed_s)
 
     def _elapsed_s(self) -> float:
         return self._ran_s + (0 if self._since is None else self._host.kernel.now - self._since)
 
     def memory_mib(self) -> float:
-        program = self._program
-        return program.memory * (
-            min(1, self._elapsed_s() / program.memory_ramp) if program.memory_ramp else 1
-        )
+        program, worked_s = self._program, self._resumed_s + self._elapsed_s()
+        return program.memory * (min(1, worked_s / program.memory_ramp) if program.memory_ramp else 1)
 
     def cores(self) -> float:
         return self._cores
@@ -88,6 +110,7 @@ class DeclaredProgram:
     def signal(self, number: int) -> None:
         if self._over:
             return
+        self._host.journal.add(self._launch.signalled(self._host.kernel.now, self._host.name, number))
         if number == signal.SIGSTOP:
             self._ran_s, self._since = self._elapsed_s(), None
         elif number == signal.SIGCONT:
@@ -100,7 +123,7 @@ class DeclaredProgram:
         if self._over or stretch != self._stretch or self._since is None:
             return
         host, launch, program = self._host, self._launch, self._program
-        if self._outgrows_limit_s() <= program.seconds:
+        if self._outgrows_limit_s() <= self._seconds:
             self._end(-signal.SIGKILL, {}, out_of_memory=True)
             return
         texts = [(launch.stdout, program.stdout), (launch.stderr, program.stderr)]
@@ -109,6 +132,9 @@ class DeclaredProgram:
         texts += [(posixpath.join(launch.cwd, self._fill(name)), name + "\n") for name in program.creates]
         written = {}
         status = -program.signal or program.exit_code
+        if self._checkpoints:
+            texts = [(self._progress_path, f"{self._resumed_s + self._seconds}\n")]
+            status = CHECKPOINT_EXIT_CODE
         for path, text in texts:
             if path != NULL:
                 data = self._fill(text).encode()
@@ -118,7 +144,7 @@ class DeclaredProgram:
                         host.files.write(path, Content.of(data), launch.uid)
                         written[path] = data
                 except OSError:
-                    status = status or 1
+                    status = 1 if self._checkpoints else status or 1
         self._end(status, written)
 
     def _fill(self, text: str) -> str:
@@ -132,7 +158,8 @@ class DeclaredProgram:
         host, launch = self._host, self._launch
         exited = journal.ProgramExited(
             host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, written,
-            out_of_memory,
+            out_of_memory, slot=launch.slot,
+            checkpoint=status == launch.checkpoint_status and not out_of_memory,
         )  # fmt: skip
         host.journal.add(exited)
         launch.on_exit(exited)

@@ -142,6 +142,9 @@ class Host:
             self._records[name] = RecordFile(name, self.files.guards, lambda: self.kernel.now)
         return self._records[name]
 
+    def delete_records(self, name: str) -> None:
+        self._records.pop(name, None)
+
     def cost_s(self, daemon: str, units: int) -> float:
         return sum(cost(daemon, units) for cost in self.work_costs)
 

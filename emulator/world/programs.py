@@ -12,6 +12,7 @@ from ..classads.ads import Ad
 from ..spec import Program
 
 NULL = "/dev/null"
+PROGRESS_FILE, CHECKPOINT_EXIT_CODE = "progress", 85  # of a declared program that has `checkpoint_every`
 _SELECTORS = ("cluster", "proc", "attempt", "host")
 
 
@@ -31,6 +32,22 @@ class Launch:
     uid: int
     on_exit: Callable[[journal.ProgramExited], None]
     memory_limit_mib: float = math.inf  # past which the kernel kills the program
+    checkpoint_status: int | None = None  # with which the program asks to be checkpointed and restarted
+    restart: bool = False  # the starter runs the program again after a checkpoint, in the same sandbox
+    appends: bool = False  # standard output and error keep what they hold
+
+    @property
+    def slot(self) -> str:
+        return str(self.slot_ad["Name"])
+
+    def launched(self, at: float, host: str) -> journal.ProgramLaunched:
+        return journal.ProgramLaunched(
+            at, host, self.job, self.slot, self.ad, self.slot_ad, self.uid, self.cwd, self.scratch,
+            self.stdin, self.memory_limit_mib,
+        )  # fmt: skip
+
+    def signalled(self, at: float, host: str, number: int) -> journal.ProgramSignalled:
+        return journal.ProgramSignalled(at, host, self.job, self.slot, number)
 
 
 class Running(Protocol):

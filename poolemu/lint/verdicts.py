@@ -26,7 +26,6 @@ _HARMLESS_VALUES = {
     ("SLOTWEIGHT", "cpus"): "has its default value",
 }
 _UNMODELLED_VALUES = {
-    ("CGROUP_MEMORY_LIMIT_POLICY", "custom"): "memory limits that are expressions",
     ("HISTORY", ""): "a schedd that keeps no history",
 }
 _ALL_SLOTS = 256  # more than a machine with a keyboard has

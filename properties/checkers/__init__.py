@@ -1,3 +1,15 @@
 """The bundled properties. Each watches the journal and the hosts' files, and none acts on the pool."""
 
-from . import actions, authorization, commands, holds, leases, output, progress, queue, site_rules, slots  # noqa: F401
+from . import (  # noqa: F401
+    actions,
+    authorization,
+    checkpoints,
+    commands,
+    holds,
+    leases,
+    output,
+    progress,
+    queue,
+    site_rules,
+    slots,
+)

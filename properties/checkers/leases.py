@@ -86,7 +86,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
             self._end(event, "")
 
     def on_exit(self, event: journal.ProgramExited) -> None:
-        if (stay := self._stays.get(event.job)) and stay.exit is None:
+        if (stay := self._stays.get(event.job)) and stay.exit is None and not event.checkpoint:
             stay.exit = event
 
     def on_slot(self, event: journal.SlotChanged) -> None:

@@ -66,6 +66,8 @@ class OutputReturned(Property, name="output-returned"):
         self._writers = defaultdict(lambda: defaultdict(dict))  # by submit host and path, then by cluster
 
     def on_exit(self, event: journal.ProgramExited) -> None:
+        if event.checkpoint:
+            return
         self._unread.append(event)
         runs = self._runs.get(event.job)
         self._runs[event.job] = [event, *(run for run in runs if run.host != event.host)] if runs else [event]

@@ -93,6 +93,17 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
             else:
                 self._held_for_ever(job, loops.releases[job], loops.tries[job])
 
+    def on_start(self, event: journal.ProgramStarted) -> None:
+        job, loops = event.job, self._observer.loops
+        if event.restart and job in loops.endless and job not in self._reported:
+            self._reported.add(job)
+            message = (
+                f"Job {short_name(job, self.pool)} exited with its checkpoint_exit_code and was restarted "
+                f"{loops.restarts[job]:,} times, without getting any further."
+            )
+            advice = "Choose a checkpoint_exit_code that the program does not also use when it is done."
+            self._fail(message, [job], [event.host], advice)
+
     def _held_for_ever(self, job: str, holds: int, tries: int) -> None:
         self._reported.add(job)
         started = f"was sent out only {tries} time{'s' * (tries > 1)}" if tries else "never started"

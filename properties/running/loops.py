@@ -27,8 +27,27 @@ class Loops:
         self._rounds: dict[str, Rounds] = {}
         self._allowed: dict[str, int] = {}
         self._forecasts: Counter[str] = Counter()
+        self.restarts: Counter[str] = Counter()  # after checkpoints that saved no further work
+        self._resumed_s: dict[str, tuple[float, float]] = {}  # at the last start, and the most at any
+
+    def program_started(self, event: journal.ProgramStarted) -> None:
+        """A start that resumes from further on than any before it is no retry, and begins the count anew."""
+        job = event.job
+        if event.seconds is None or not (event.restart or event.resumed_s):
+            return
+        last_s, most_s = self._resumed_s.get(job, (0, 0))
+        if event.resumed_s > most_s:
+            self.forget(job)
+        elif event.restart and event.resumed_s == last_s:
+            self.restarts[job] += 1
+            if self.restarts[job] > self._bounds.capped_retries:
+                self.endless.add(job)
+                self.abandoned[job] = event.at
+        self._resumed_s[job] = event.resumed_s, max(most_s, event.resumed_s)
 
     def forget(self, job: str) -> None:
+        self.restarts.pop(job, None)
+        self._resumed_s.pop(job, None)
         for known in self.tries, self.releases, self.capped, self.abandoned, self._rounds, self._allowed:
             known.pop(job, None)
         self.endless.discard(job)

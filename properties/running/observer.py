@@ -165,6 +165,7 @@ class Observer:
         self.matches[event.job] = self.matches.get(event.job, (0, 0))[0] + 1, event.at
 
     def _on_start(self, event: journal.ProgramStarted) -> None:
+        self.loops.program_started(event)
         self.runs[event.job, event.host] = RunningProgram(
             event.at + (math.inf if event.seconds is None else event.seconds)
         )

@@ -78,6 +78,7 @@ CLAIM_MOVES: dict[str, dict[str, str]] = {
 
 _EVICTED = {"Vacating": "the startd evicts the job", "Holding": "WANT_HOLD"}
 _PROGRAM_ENDED = {
+    "Checkpointing": "checkpoint_exit_code",
     "Transferring": "the program ends",
     "Reporting": "it ends with no files to send",
     "Leaving": "the lease expires",
@@ -92,7 +93,17 @@ STARTER_MOVES: dict[str, dict[str, str]] = {
     },
     "Running": {"Suspended": "SUSPEND", **_EVICTED, **_PROGRAM_ENDED},
     "Suspended": {"Running": "CONTINUE", **_EVICTED, **_PROGRAM_ENDED},
-    "Vacating": {"Holding": "WANT_HOLD", "Reporting": "the program ends", "Leaving": "no shadow is left"},
+    "Checkpointing": {
+        "Running": "the program restarts",
+        "Suspended": "it restarts on a suspended slot",
+        "Leaving": "the upload fails or the claim is closing",
+    },
+    "Vacating": {
+        "Holding": "WANT_HOLD",
+        "Transferring": "ON_EXIT_OR_EVICT",
+        "Reporting": "the program ends",
+        "Leaving": "no shadow is left",
+    },
     "Holding": {"Leaving": "the program ends"},
     "Stuck": {"Leaving": "the lease expires"},
     "Transferring": {"Reporting": "the output arrives", "Leaving": "the transfer fails"},

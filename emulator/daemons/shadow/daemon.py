@@ -1,12 +1,13 @@
 """Each running job has a shadow on the submit host. The shadow serves the job's files, applies its policy,
 writes its user log, and tells the schedd by its exit status what is to become of the job.
 
-The queue hears of a run's progress only every SHADOW_QUEUE_UPDATE_INTERVAL and at the run's end, so what a
-shadow knows is lost when it is killed.
+The queue hears of a run at its start, at a suspension, a checkpoint, a reconnect and its end, and otherwise
+every SHADOW_QUEUE_UPDATE_INTERVAL. What a shadow has not yet told is lost when it is killed.
 
-Left out: checkpoints, remote I/O, e-mail, and the reuse of a shadow for the claim's next job.
+Left out: remote I/O, e-mail, and the reuse of a shadow for the claim's next job.
 """
 
+import math
 from typing import Any
 
 from ... import codes, journal
@@ -23,6 +24,7 @@ from .polls import Polls
 from .run import RunAccounts
 from .updates import QueueUpdates
 
+EXIT_WAIT_S = 20  # how long a shadow that has evicted its job waits for the starter
 _UNSPECIFIED = Reason("Unspecified job interruption", Hold.JobShouldRequeue)
 _VERDICTS = {
     "hold": codes.JOB_SHOULD_HOLD,
@@ -43,13 +45,14 @@ class Shadow(Process):
         self.run = RunAccounts(host, str(journal.JobName(host.name, label)), ad)
         self.files = FileServer(self, self.run)
         self.link = self.new_link(startd, claim_id)
-        self._updates = QueueUpdates(self, self.run)
+        self.updates = QueueUpdates(self, self.run)
         self._polls: Polls | None = None  # from the job's start until something has decided its end
         self._recovering = reconnect  # true after a restart of the schedd, until the starter is found
         self._verdict = 0  # the shadow's exit status, once something has decided it
         self._reason: Reason | None = None
-        self._began = False
-        self._graceful = True
+        self._began = self._suspended = False
+        self._ordered = False  # the schedd has told the shadow to stop the job, and does so only once
+        self._evicted = False  # event 004 is logged, and the shadow only waits for the starter to go
 
     def new_link(self, startd: Address, claim_id: str) -> StarterLink:
         return StarterLink(self, startd, claim_id)
@@ -64,7 +67,7 @@ class Shadow(Process):
     def died(self) -> None:
         self.link.stop()
         self._stop_polling()
-        self._updates.stop()
+        self.updates.stop()
 
     async def start(self) -> None:
         if problem := self.files.become_owner():
@@ -75,9 +78,7 @@ class Shadow(Process):
             self.log_termination()
             self.exit(codes.JOB_EXITED)
         elif self._recovering:
-            self._start_timers()
-            why = "Local schedd and job shadow died, schedd now running again"
-            if (giving_up := self.link.disconnected(why)) is not None:
+            if (giving_up := self.link.disconnected(codes.SCHEDD_RESTARTED)) is not None:
                 await giving_up
         elif refusal := await self.link.activate():
             self.note(f"Request to run on {self.run.slot} was REFUSED: {refusal.text}", self.run.job)
@@ -85,7 +86,7 @@ class Shadow(Process):
             await self._leave(codes.JOB_NOT_STARTED)
 
     async def _leave(self, status: int) -> None:
-        await self._updates.send()
+        await self.updates.send()
         self.exit(status)
 
     # The starter's calls
@@ -111,8 +112,9 @@ class Shadow(Process):
             case claims.OutputFiles():
                 return self.take_output(message)
             case claims.JobExit():
-                self.job_exited(message)
-                self.link.reply(claims.JobExitReply())
+                return self._answer_exit(message)
+            case claims.CheckpointTaken():
+                return self._checkpointed(message)
             case claims.StarterError():
                 return self.starter_failed(message)
             case _:
@@ -122,22 +124,23 @@ class Shadow(Process):
     def take_output(self, message: claims.OutputFiles) -> Any:
         self.link.reply(self.files.take_output(message))
 
-    def _begin(self, scratch: str) -> Any:
+    async def _begin(self, scratch: str) -> None:
         self.run.began(scratch)
+        await self.updates.send()
+        self.run.add("NumJobStarts")
         self._start_timers()
-        return None if self.config.bool("SHADOW_LAZY_QUEUE_UPDATE") else self._updates.send()
+        if not self.config.bool("SHADOW_LAZY_QUEUE_UPDATE"):
+            await self.updates.send()
 
     def _start_timers(self) -> None:
         self._began = True
-        self._updates.start()
+        self.updates.start()
         if not self._verdict:
             self._polls = Polls(self, self.run, self._obey)
 
     def _updated(self, message: claims.JobUpdate) -> Any:
-        self.link.expect_update_within(message.max_interval_s)
-        if not self._began:
-            self._start_timers()
-        toggled = message.suspended != (self.run.ad["JobStatus"] == codes.SUSPENDED)
+        self.link.expect_update_within(math.inf if message.suspended else message.max_interval_s)
+        toggled, self._suspended = message.suspended != self._suspended, message.suspended
         if self.run.measured(message.attributes) or toggled:
             self.surroundings_changed()
         elif self._polls is not None:
@@ -146,7 +149,23 @@ class Shadow(Process):
             return self._ask_policy()
         self.run.suspended(message.suspended)
         self.post(self._ask_policy)
-        return self._updates.send()
+        return self.updates.send()
+
+    def _note_transfer(self) -> None:
+        """allowed_execute_duration counts from the last transfer of output or of a checkpoint."""
+        if self.files.returned_at is not None:
+            self.run.set(TransferOutFinished=self.files.returned_at)
+
+    async def _checkpointed(self, message: claims.CheckpointTaken) -> None:
+        self._note_transfer()
+        self.run.checkpointed(message.status, message.seconds)
+        self.surroundings_changed()
+        await self.updates.send(durable=False)
+
+    async def _answer_exit(self, message: claims.JobExit) -> None:
+        self.job_exited(message)
+        await self.updates.send()
+        self.link.reply(claims.JobExitReply())
 
     def job_exited(self, message: claims.JobExit) -> None:
         self.link.job_done = True
@@ -156,7 +175,8 @@ class Shadow(Process):
             if self._polls is not None and (decision := self._polls.decision()):
                 self._adopt(decision)
             self.run.add("NumJobCompletions")
-            self.run.set_exit_status(message.status)
+        self._note_transfer()
+        self.run.set_exit_status(message.status)
         self._decide(codes.JOB_SHOULD_REQUEUE if message.evicted else codes.JOB_EXITED, message.reason)
 
     async def starter_failed(self, message: claims.StarterError) -> None:
@@ -167,7 +187,9 @@ class Shadow(Process):
         run.log(codes.REMOTE_ERROR, slot=run.slot, reason=text, code=code, subcode=subcode)
         if code not in (Hold.TransferInputError, Hold.TransferOutputError):
             text = f"Error from {run.slot}: {text}"
-        self._decide(codes.JOB_SHOULD_REQUEUE, Reason(text, code, subcode))
+        # The starter's error overrides the job's policy. A reason that the schedd gave is kept.
+        self._verdict = 0
+        self._decide(codes.JOB_SHOULD_REQUEUE, self._reason if self._ordered else Reason(text, code, subcode))
         await self._evict()
 
     # Policy and the schedd's orders
@@ -198,7 +220,7 @@ class Shadow(Process):
         else:
             await self._stop(self._removes_gracefully())
             if self.alive:
-                await self._updates.send()
+                await self.updates.send()
 
     def signalled(self, signal: str, *args: Any) -> Any:
         """The schedd sends "edited" with the new attributes, "kill" with a reason (for a hold or a removal),
@@ -207,19 +229,21 @@ class Shadow(Process):
             self.run.ad.update(args[0])
             self.surroundings_changed()
             return self._ask_policy()
-        if self.link.job_done:
+        if self.link.job_done or self._ordered:
             return None
+        self._ordered = True
         if signal == "vacate":
             self._decide(codes.JOB_SHOULD_REQUEUE, args[0])
-            return self._stop(args[1])
+            return self._stop(graceful=True) if args[1] else self._evict(fast=True)
         self._decide(codes.JOB_KILLED, args[0])
-        self._graceful = self._removes_gracefully()
-        return None if self.link.starter is None else self._stop(self._graceful)
+        return self._stop(self._removes_gracefully()) if self.link.connected else None
 
     async def reconnected(self) -> None:
         self._recovering = False
+        if not self._began:
+            self._start_timers()
         if self._verdict:
-            await self._stop(self._graceful)
+            await self._stop(self._removes_gracefully())
 
     def _removes_gracefully(self) -> bool:
         return self.run.ad.get("WantGracefulRemoval", self.config.bool("GRACEFULLY_REMOVE_JOBS")) is not False
@@ -227,18 +251,23 @@ class Shadow(Process):
     def _decide(self, verdict: int, reason: Reason | None) -> None:
         if not self._verdict:
             self._verdict, self._reason = verdict, reason
+            self._suspended = False  # the program is continued to take its signal, with no event 011
             self._stop_polling()
 
     async def _stop(self, graceful: bool) -> None:
-        """Ask the startd to stop the job. If the startd cannot be told, hang up on the starter, so that the
-        end of the lease stops the job."""
-        self._graceful = graceful
-        if await self.link.deactivate(graceful):
+        """Ask the startd to stop the job.
+
+        If the startd is out of reach, or does not answer because it is already evicting the job, the shadow
+        hangs up on the starter and sleeps until the end of the lease has stopped the job.
+        """
+        link = self.link
+        if await link.deactivate(graceful) or link.job_done:
             return
-        if self.link.starter is not None and (ending := self.link.hang_up(self.link.starter)) is not None:
+        if link.connected and (ending := link.hang_up()) is not None:
             await ending
-        else:
-            await self.sleep(self.link.lease_left_s())
+        elif left_s := link.lease_left_s():
+            self.host.journal.add(journal.LeaseAwaited(self.now, self.run.job, left_s))
+            await self.sleep(left_s)
 
     # Endings
 
@@ -253,7 +282,7 @@ class Shadow(Process):
             await self._evict()
 
     async def wind_up(self) -> None:
-        """The starter has reported the job's end and hung up: apply the job's exit policy."""
+        """The starter has hung up as expected. If the job ran to its end, apply its exit policy."""
         run, policy = self.run, self.config.derived(JobPolicy)
         if self._verdict != codes.JOB_EXITED:
             await self._evict()
@@ -274,13 +303,18 @@ class Shadow(Process):
             )
             await self._leave(codes.JOB_SHOULD_REQUEUE)
 
-    async def _evict(self) -> None:
+    async def _evict(self, fast: bool = False) -> None:
+        if self._evicted:
+            self.exit(self._verdict)
+            return
         run, reason = self.run, self._reason or _UNSPECIFIED
         run.set_reason("Vacate", reason)
         run.set(LastVacateTime=self.time())
-        await self._updates.send()
-        if not await self.link.deactivate(self._removes_gracefully()) and not self.link.job_done:
-            await self.sleep(self.link.lease_left_s())
+        await self.updates.send()
+        await self._stop(not fast and self._removes_gracefully())
+        if not self.alive:
+            return
+        self._evicted = True
         if self._verdict in _LOGS_EVICTION:
             run.log(
                 codes.EVICTED,
@@ -289,7 +323,10 @@ class Shadow(Process):
                 subcode=reason.subcode,
                 usage=run.usage(),
             )
-        self.exit(self._verdict)
+        if self.link.connected and not self.link.job_done:
+            self.after(EXIT_WAIT_S, self.exit, self._verdict)
+        else:
+            self.exit(self._verdict)
 
     async def _terminate(self) -> None:
         self.run.set(TerminationPending=True)
@@ -297,7 +334,7 @@ class Shadow(Process):
         for attempt in range(1 + self.config.int("SHADOW_MAX_JOB_CLEANUP_RETRIES")):
             if attempt:
                 await self.sleep(self.config.int("SHADOW_JOB_CLEANUP_RETRY_DELAY"))
-            if await self._updates.send():
+            if await self.updates.send():
                 self.log_termination()
                 self.exit(codes.JOB_EXITED_AND_CLAIM_CLOSING if self.link.claim_closing else codes.JOB_EXITED)
                 return

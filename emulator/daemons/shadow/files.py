@@ -2,7 +2,7 @@
 
 from ... import codes, journal
 from ...codes import Hold
-from ...jobs import transfer
+from ...jobs import checkpoints, transfer
 from ...messages.claims import InputFiles, OutputFiles, OutputReceived, Reason
 from ...world.process import Process
 from .run import RunAccounts
@@ -13,6 +13,7 @@ class FileServer:
         self._shadow, self._host, self._run = shadow, shadow.host, run
         self.transfer_key = f"{shadow.label}#{run.ad['NumShadowStarts']}"
         self.uid = -1
+        self.returned_at: int | None = None  # when files last came from the starter
 
     def become_owner(self) -> Reason | None:
         """Check the owner's account, the job's folder and its user log. Return the reason for a hold."""
@@ -48,8 +49,10 @@ class FileServer:
         run.log(codes.FILE_TRANSFER, text="Finished transferring input files")
         if failure := self._failure(failures, output=False):
             return InputFiles({}, failure)
+        spooled = checkpoints.stored(self._host, run.ad)
+        files |= spooled
         run.transferred(received=transfer.size_of(files))
-        return InputFiles(files)
+        return InputFiles(files, spooled=tuple(spooled))
 
     def take_output(self, message: OutputFiles) -> OutputReceived:
         run, host = self._run, self._host
@@ -58,9 +61,23 @@ class FileServer:
             self._shadow.note(text, run.job)
             return OutputReceived(Reason(text, Hold.TransferOutputError, codes.TRY_AGAIN_SUBCODE))
         run.log(codes.FILE_TRANSFER, text="Started transferring output files")
-        remaps = transfer.output_remaps(run.ad)
-        failures = transfer.unpack(host.files, message.files, run.ad["Iwd"], self.uid, remaps)
+        if message.to_spool:
+            failures = [] if message.failure else self._commit(message.files)
+        else:
+            remaps = transfer.output_remaps(run.ad)
+            failures = transfer.unpack(host.files, message.files, run.ad["Iwd"], self.uid, remaps)
+        self.returned_at = host.time()
         if not failures:
             run.transferred(sent=transfer.size_of(message.files))
         run.log(codes.FILE_TRANSFER, text="Finished transferring output files")
         return OutputReceived(self._failure(failures, output=True))
+
+    def _commit(self, files: transfer.Bundle) -> transfer.Failures:
+        host, run = self._host, self._run
+        try:
+            checkpoints.commit(host, run.ad, files)
+        except OSError as error:
+            return [error]
+        node = host.names.find(run.slot.partition("@")[2]).name
+        host.journal.add(journal.CheckpointCommitted(self._shadow.now, node, run.job, list(files)))
+        return []

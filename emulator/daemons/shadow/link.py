@@ -9,6 +9,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from ... import codes, journal
+from ...classads.ads import UNDEFINED_VALUE
 from ...classads.evaluation import attribute, number
 from ...codes import Hold
 from ...messages import Address, Message, claims
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from .daemon import Shadow
 
 STARTD_TIMEOUT_S = 20
-ACTIVATION_TRIES = 6
+ACTIVATION_TRIES, LONGEST_ACTIVATION_PAUSE_S = 7, 5
 DEACTIVATION_TRIES, DEACTIVATION_PAUSE_S = 3, 5
 MISSED_UPDATES = 3
 
@@ -43,6 +44,10 @@ class StarterLink:
         self._watchdog.cancel()
         self._retry.cancel()
 
+    @property
+    def connected(self) -> bool:
+        return self.starter is not None and not self.starter.closed
+
     def reply(self, message: Message) -> None:
         assert self.starter is not None
         self.starter.send(message)
@@ -61,7 +66,7 @@ class StarterLink:
                 return None
             connection.close()
             if reply.try_again and attempt < ACTIVATION_TRIES:
-                await self._shadow.sleep(attempt)
+                await self._shadow.sleep(min(attempt, LONGEST_ACTIVATION_PAUSE_S))
             else:
                 break
         return reply.refusal
@@ -69,7 +74,7 @@ class StarterLink:
     def _attach(self, connection: Connection) -> None:
         self.starter = connection
         self.renew_lease()
-        self._shadow.listen(connection, self._on_message, self.hang_up)
+        self._shadow.listen(connection, self._on_message, self._closed)
 
     def renew_lease(self) -> None:
         self.heard_at = self._shadow.now
@@ -87,17 +92,23 @@ class StarterLink:
     def _check_updates(self) -> Any:
         if self._shadow.now < self._silent_at:
             self._watchdog = self._shadow.after(self._silent_at - self._shadow.now, self._check_updates)
-        elif self.starter is not None:
+        elif self.connected and not self.job_done:
             self._shadow.note("Missed three updates from the starter: disconnecting", self._run.job)
-            return self.hang_up(self.starter)
+            return self.hang_up()
         return None
 
-    def hang_up(self, connection: Connection) -> Any:
-        """Close the connection to the starter, and reconnect unless the job is done."""
-        connection.close()
+    def _closed(self, connection: Connection) -> Any:
+        """The starter's end is gone. That is expected once the job is done or the claim is deactivated."""
+        if not (self.job_done or self._deactivated):
+            return self.hang_up()
         self._watchdog.cancel()
-        if self.job_done:
-            return self._shadow.wind_up()
+        return self._shadow.wind_up()
+
+    def hang_up(self) -> Any:
+        """Close the connection to the starter, and begin to reconnect."""
+        assert self.starter is not None
+        self.starter.close()
+        self._watchdog.cancel()
         self.starter = None
         if self._lease_s <= 0:
             return self._shadow.give_up(Reason("Reconnect is not supported", Hold.ReconnectFailed))
@@ -130,6 +141,9 @@ class StarterLink:
 
     async def _reconnect(self) -> None:
         run = self._run
+        run.set(JobCurrentReconnectAttempt=self._attempts)
+        run.add("TotalJobReconnectAttempts")
+        await self._shadow.updates.send()
         locate = claims.LocateStarter(self._claim_id, self._password, run.ad["GlobalJobId"])
         try:
             starter = (
@@ -146,6 +160,8 @@ class StarterLink:
             if (giving_up := self._plan_reconnect()) is not None:
                 await giving_up
             return
+        run.set(JobCurrentReconnectAttempt=UNDEFINED_VALUE)
+        await self._shadow.updates.send()
         run.add("NumJobReconnects")
         run.log(codes.RECONNECTED, slot=run.slot, address=run.ad["StartdIpAddr"])
         self._attach(connection)

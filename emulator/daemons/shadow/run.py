@@ -10,6 +10,8 @@ from ...jobs.joblog import log_event
 from ...messages.claims import CPU_USE, Reason
 from ...world.host import Host
 
+_CHECKPOINT_TIME = "JobLastCheckpointTime"  # the queue is never told of it
+
 
 class RunAccounts:
     def __init__(self, host: Host, job: str, ad: Ad) -> None:
@@ -52,7 +54,6 @@ class RunAccounts:
 
     def began(self, scratch: str) -> None:
         ad = self.ad
-        self.add("NumJobStarts")
         self.set(JobCurrentStartExecutingDate=self._host.time(), RemoteUserCpu=0.0)
         resources = {name: ad[f"{name}Provisioned"] for name in self._resources}
         self.log(
@@ -101,9 +102,18 @@ class RunAccounts:
             -number(ad.get("ExitSignal")) if ad["ExitBySignal"] is True else number(ad.get("ExitCode"))
         )
 
+    def checkpointed(self, status: int, seconds: int) -> None:
+        """Count the time up to a committed checkpoint as kept."""
+        self.set_exit_status(status)
+        self.set(CheckpointNumber=int(number(self.ad.get("CheckpointNumber"), -1)) + 1)
+        self.add("CommittedTime", seconds)
+        self.ad[_CHECKPOINT_TIME] = self._host.time()
+
     def commit_time(self) -> None:
+        """Count the rest of a completed run as kept."""
         now = self._host.time()
-        seconds = now - number(self.ad.get("JobCurrentStartDate"), now)
+        since = max(number(self.ad.get("JobCurrentStartDate"), now), number(self.ad.get(_CHECKPOINT_TIME)))
+        seconds = now - since
         self.add("CommittedTime", seconds)
         self.add("CommittedSlotTime", float(seconds * number(self.ad.get("MachineAttrSlotWeight0"), 1)))
 

@@ -16,6 +16,7 @@ from .machine import Machine
 from .slot import CLAIMED, DRAINING, IDLE, MATCHED, OWNER, UNCLAIMED, Slot
 from .slots import Slots
 
+SESSION_LINGERS_S = 600  # how long the security session of a claim outlives the claim
 _RELEASED = Reason("Schedd released the claim", Hold.StartdReleaseCommand)
 _MERGED = Reason("Preempted for a Priority user", Hold.StartdPreemptingClaimUserPrio)
 
@@ -25,6 +26,7 @@ class Claiming:
         self._machine, self._startd = machine, machine.startd
         self._slots, self._division = slots, division
         self._leases = Leases(machine.startd)
+        self.ended: set[str] = set()  # the ids of the claims whose sessions linger
 
     @command(directory.MatchInfo, "NEGOTIATOR")
     def _match_info(self, connection: Connection, message: directory.MatchInfo) -> None:
@@ -163,6 +165,8 @@ class Claiming:
         machine, claim, heir = self._machine, slot.claim, slot.preemptor
         assert claim is not None
         del self._slots.by_claim_id[claim.id]
+        self.ended.add(claim.id)
+        self._startd.after(SESSION_LINGERS_S, self.ended.discard, claim.id)
         self._leases.end(claim)
         slot.claim = None
         machine.claimed -= 1

@@ -69,7 +69,7 @@ class Startd(Daemon):
         return [slot.published() for slot in self._slots]
 
     def knows_claim(self, claim_id: str) -> bool:
-        return claim_id in self._slots.by_claim_id
+        return claim_id in self._slots.by_claim_id or claim_id in self._claiming.ended
 
     # What happens on the host
 

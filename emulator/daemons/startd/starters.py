@@ -67,18 +67,9 @@ class Starters:
 
     @command(claims.DeactivateClaim, "DAEMON")
     def _deactivate(self, connection: Connection, message: claims.DeactivateClaim) -> None:
-        slot = self._slots.claimed_by(message.claim_id)
-        if slot is None:
-            connection.send(claims.DeactivateReply(True), close=True)
+        if (slot := self._slot_to_answer(connection, message)) is None:
             return
-        closing = (
-            slot.state == RETIRING
-            or slot.state not in CLAIMED
-            or slot.preemptor is not None
-            or self._machine.drain is not None
-            or slot.worklife_left_s() <= 0
-        )
-        job = slot.activation if slot.state in CLAIMED else None
+        closing, job = self._is_closing(slot), slot.activation
         if job is not None:
             job.deactivating = True
             if message.how == "job-done":
@@ -93,6 +84,35 @@ class Starters:
             slot.claim.closed_by_schedd = True
             slot.end_claim(_DEACTIVATED, "the claim is closing", soft=True)
 
+    @command(claims.ReactivateClaimCheck, "DAEMON")
+    def _check_claim(self, connection: Connection, message: claims.ReactivateClaimCheck) -> None:
+        if (slot := self._slot_to_answer(connection, message)) is not None:
+            connection.send(claims.DeactivateReply(self._is_closing(slot)), close=True)
+
+    def _lacks_session(self, password: str) -> bool:
+        """Whether a command names a security session that this startd never had, or has let expire."""
+        return bool(password) and not self._startd.knows_claim(password)
+
+    def _slot_to_answer(
+        self, connection: Connection, message: claims.DeactivateClaim | claims.ReactivateClaimCheck
+    ) -> Slot | None:
+        """Return the Claimed slot that the command is about, or else end the exchange.
+
+        A slot that is Preempting ignores the command, and its sender sees only a closed connection.
+        """
+        slot = self._slots.claimed_by(message.claim_id)
+        if slot is not None and slot.state in CLAIMED:
+            return slot
+        if slot is None and not self._lacks_session(message.password):
+            connection.send(claims.DeactivateReply(True))
+        connection.close()
+        return None
+
+    def _is_closing(self, slot: Slot) -> bool:
+        """Whether the slot's claim will run no further job."""
+        waited_for = slot.state == RETIRING or slot.preemptor is not None or self._machine.drain is not None
+        return waited_for or slot.worklife_left_s() <= 0
+
     def _answer_deactivation(self, job: Activation) -> None:
         if job.deactivation is not None:
             (connection, closing, timer), job.deactivation = job.deactivation, None
@@ -101,6 +121,9 @@ class Starters:
 
     @command(claims.LocateStarter, "WRITE")
     def _locate(self, connection: Connection, message: claims.LocateStarter) -> None:
+        if self._lacks_session(message.password):
+            connection.close()
+            return
         slot = self._slots.claimed_by(message.claim_id)
         job = slot and slot.activation
         found = job.starter.address if job and job.ad["GlobalJobId"] == message.global_job_id else None

@@ -1,19 +1,20 @@
 """The starter runs one job on one slot as the right user, and brings the job's files in and out.
 
-A starter that is cut off from its shadow keeps the job, and the job's result, until the lease runs out. Like
-the recorded version, it does not exit by itself when it has failed to start the program.
+A starter that is cut off from its shadow keeps the job, and the job's result, until the lease runs out. As in
+25.14, it does not exit by itself when it has failed to start the program.
 
-Left out: what a container changes for its job, hooks, chirp, deferral, checkpoints and disk limits.
+Left out: what a container changes for its job, hooks, chirp, deferral, checkpoints that a signal asks for or
+that go to a checkpoint_destination, and disk limits.
 """
 
-import math
 import signal
 from typing import Any, ClassVar
 
 from ... import codes, journal
 from ...classads.ads import Ad
 from ...codes import Hold
-from ...jobs.account import SubmitSide, account_for
+from ...jobs import checkpoints
+from ...jobs.account import SubmitSide, account_for, allows_owner
 from ...messages import Address, Message, claims
 from ...messages.claims import Reason
 from ...world.host import Host
@@ -22,17 +23,17 @@ from ...world.process import NO_TIMER, Process
 from ...world.programs import Launch
 from ..core import states
 from ..core.daemon import Daemon
+from . import checkpoint, limits
 from .link import ShadowLink
 from .monitor import Monitor
 from .sandbox import Sandbox
 
-INPUT_TRANSFER_S = 1  # as in the recordings, whatever the size of the input
+INPUT_TRANSFER_S = 1  # the starter sleeps this long after its input, so that later changes have later times
 CLEANUP_S = 1 / 64
 
 PREPARING, RUNNING, SUSPENDED, STUCK = "Preparing", "Running", "Suspended", "Stuck"
-VACATING, HOLDING = "Vacating", "Holding"
+CHECKPOINTING, VACATING, HOLDING = "Checkpointing", "Vacating", "Holding"
 TRANSFERRING, REPORTING, LEAVING = "Transferring", "Reporting", "Leaving"
-_PARTED = (STUCK, HOLDING, LEAVING)  # the starter has said its last word to the shadow
 
 
 class Starter(Daemon):
@@ -78,23 +79,29 @@ class Starter(Daemon):
     def parent_died(self) -> None:
         self.kill()
 
-    def hear(self, connection: Connection, message: Message) -> None:
+    def hear(self, connection: Connection, message: Message) -> Any:
         """Take the shadow's answer to the starter's last call."""
         match message:
             case claims.JobInfo() if self.state == PREPARING:
                 self._prepare(message)
             case claims.InputFiles() if self.state == PREPARING:
-                self._take_input(message)
+                return self._take_input(message)
             case claims.OutputReceived() if self.state == TRANSFERRING:
                 self._output_taken(message.failure)
             case claims.JobExitReply() if self.state == REPORTING:
                 self.leave()
+        return None
 
     # Before the program starts
 
     def _prepare(self, info: claims.JobInfo) -> None:
         host = self.host
-        submit = SubmitSide(info.host, info.uid_domain, info.uid)
+        if allows_owner(self.ad, self.config) is None:
+            knob = "STARTER_ALLOW_RUNAS_OWNER"
+            text = f'{knob} in the condor configuration  is not a valid boolean ("{self.config.text(knob)}").'
+            self.fail(Reason(text, Hold.StarterError))
+            return
+        submit = SubmitSide(info.host, info.uid_domain, info.uid, is_local=info.host == host.fqdn)
         account = account_for(self.ad, submit, self.config, host.uid_domain, host.users, self.label)
         if account.uid is None:
             text = f'ERROR: Uid for "{account.user}" not found in passwd file and SOFT_UID_DOMAIN is False'
@@ -111,23 +118,30 @@ class Starter(Daemon):
         else:
             self._spawn()
 
-    def _take_input(self, message: claims.InputFiles) -> None:
-        if failure := self.sandbox.take_input(message):
-            self._timer = self.after(INPUT_TRANSFER_S, self.fail, failure)
+    async def _take_input(self, message: claims.InputFiles) -> None:
+        failure = self.sandbox.take_input(message)
+        await self.sleep(INPUT_TRANSFER_S)
+        if failure:
+            self.fail(failure)
         else:
-            self._timer = self.after(INPUT_TRANSFER_S, self._spawn)
+            self._spawn()
 
     def _spawn(self) -> None:
-        sandbox = self.sandbox
-        if problem := sandbox.open_streams():
+        if problem := self.sandbox.open_streams():
             self.cannot_start(problem)
             return
-        self.link.send(claims.BeginExecution(sandbox.scratch))
-        limited = self.config.text("CGROUP_MEMORY_LIMIT_POLICY").lower() in ("hard", "soft")
+        self.link.send(claims.BeginExecution(self.sandbox.scratch))
+        if problem := self._launch():
+            self.cannot_start(problem)
+
+    def _launch(self) -> Reason | None:
+        """Start the program, or restart it after a checkpoint. Return the reason if it does not start."""
+        sandbox, ad = self.sandbox, self.ad
         launch = Launch(
-            self.job, self.ad, self._slot, sandbox.executable(), sandbox.cwd, sandbox.scratch,
-            sandbox.stream("In"), sandbox.stream("Out"), sandbox.stream("Err"), sandbox.uid,
-            self._on_exit, self._slot["Memory"] if limited else math.inf,
+            self.job, ad, self._slot, sandbox.executable(), sandbox.cwd, sandbox.scratch,
+            sandbox.stream("In"), sandbox.stream("Out"), sandbox.stream("Err"), sandbox.uid, self._on_exit,
+            limits.memory_limit_mib(self.config, self._slot, ad, self.time()), checkpoints.exit_status(ad),
+            restart=self.monitor.began, appends=checkpoints.appends_output(ad),
         )  # fmt: skip
         try:
             if not sandbox.transfers:
@@ -136,9 +150,9 @@ class Starter(Daemon):
         except OSError as error:
             sandbox.record_error(launch.executable, error)
             text = f"Failed to execute '{launch.executable}': (errno={error.errno}: '{error.strerror}')"
-            self.cannot_start(Reason(text, Hold.FailedToCreateProcess, error.errno or 0))
-            return
+            return Reason(text, Hold.FailedToCreateProcess, error.errno or 0)
         self.move(SUSPENDED if self.monitor.suspended else RUNNING)
+        return None
 
     def cannot_start(self, reason: Reason) -> None:
         self.report_error(reason)
@@ -173,38 +187,52 @@ class Starter(Daemon):
         if self.state in (STUCK, LEAVING):
             return
         if self.state in (TRANSFERRING, REPORTING):
-            if not soft and not self.link.open:
-                self.leave()
+            # Once it has the final update, the startd sends no order to a starter that is free to wait.
+            self._hurried |= not soft and (self.link.open or self.state == TRANSFERRING)
+            if self._hurried and not self.link.open:
+                self._give_up_reporting()
             return
-        already, self._evicted, self._hurried = self._evicted, True, not soft
+        already, self._evicted, self._hurried = self._evicted, True, self._hurried or not soft
         self._reason = reason or self._reason
         if self.state != HOLDING:
             holds = reason is not None and codes.holds(reason.code, reason.subcode)
             if reason is not None and holds:
                 self.report_error(reason)
+                already = False
             self.move(HOLDING if holds else VACATING)
         if not self.monitor.began:
-            self._timer.cancel()
-            self._reaped(-signal.SIGTERM, False)
-        elif not (soft and already):
-            named = signal.Signals.__members__.get(str(self.ad.get("KillSig")), signal.SIGTERM)
-            if self.monitor.suspended:
-                self.monitor.signal(signal.SIGCONT)
-            self.monitor.signal(named if soft else signal.SIGKILL)
+            self._ended(-signal.SIGTERM)
+        elif not soft:
+            self.monitor.signal(signal.SIGKILL)
+        elif not already:
+            self.monitor.ask_to_stop(limits.soft_signal(self.ad, holding=self.state == HOLDING))
 
     # After the program ends
 
     def _on_exit(self, exited: journal.ProgramExited) -> None:
-        self.post(self._reaped, exited.status, exited.out_of_memory)
+        self.post(self._reaped, exited)
 
-    def _reaped(self, status: int, out_of_memory: bool) -> None:
+    def _reaped(self, exited: journal.ProgramExited) -> Any:
         if self.state == LEAVING:
-            return
+            return None
+        if exited.checkpoint and not self._evicted:
+            return self._checkpoint(exited.status)
+        return self._ended(exited.status, exited.out_of_memory)
+
+    async def _checkpoint(self, status: int) -> None:
+        self.move(CHECKPOINTING)
+        taken = claims.CheckpointTaken(status, int(self.monitor.since_launch_s()))
+        self.monitor.update()
+        problem = await checkpoint.upload(self, self.link, self.sandbox, taken)
+        problem = problem or await checkpoint.refusal_to_restart(self, self._claim_id) or self._launch()
+        if problem:
+            self.fail(problem)
+
+    def _ended(self, status: int, out_of_memory: bool = False) -> None:
         self._status = status
         self.monitor.ended()
         if self.state == HOLDING or (self._hurried and not self.link.open):
-            self.monitor.announce_end()
-            self.leave()
+            self._give_up_reporting()
         elif out_of_memory and not self._evicted:
             self.move(REPORTING)
             self.link.until_done(self._report_out_of_memory)
@@ -212,14 +240,19 @@ class Starter(Daemon):
             self.move(TRANSFERRING)
             self.link.until_done(self._send_output)
         else:
-            self.move(REPORTING)
-            self.link.until_done(self._report_exit)
+            self._begin_report()
 
     def _returns_files(self) -> bool:
-        return not self._evicted and self.sandbox.transfers
+        if not (self.monitor.began and self.sandbox.transfers):
+            return False
+        return not self._evicted or (checkpoints.transfers_at_eviction(self.ad) and not self._hurried)
+
+    def _give_up_reporting(self) -> None:
+        self.monitor.announce_end()
+        self.leave()
 
     def _report_out_of_memory(self) -> None:
-        limit_mib = self.monitor.limit_mib
+        limit_mib = self._slot["Memory"]  # the text names this, even under a custom limit
         self.monitor.update_at_limit()
         self.monitor.announce_end()
         text = (
@@ -229,19 +262,23 @@ class Starter(Daemon):
         self.fail(Reason(text, Hold.JobOutOfResources, codes.OUT_OF_MEMORY_SUBCODE))
 
     def _send_output(self) -> None:
-        files, self._unreadable = self.sandbox.output(self._status)
-        self.link.send(claims.OutputFiles(self.link.transfer_key, files, self._unreadable))
+        to_spool = self._evicted and self.ad.get("SpoolOnEvict") is not False
+        files, self._unreadable = self.sandbox.output(None if to_spool else self._status)
+        self.link.send(claims.OutputFiles(self.link.transfer_key, files, self._unreadable, to_spool))
 
     def _output_taken(self, failure: Reason | None) -> None:
         if failure := self._unreadable or failure:
             self.monitor.announce_end()
             self.fail(failure, self._status)
         else:
-            self.move(REPORTING)
-            self.link.until_done(self._report_exit)
+            self._begin_report()
+
+    def _begin_report(self) -> None:
+        self.move(REPORTING)
+        self.monitor.announce_end()
+        self.link.until_done(self._report_exit)
 
     def _report_exit(self) -> None:
-        self.monitor.announce_end()
         self.link.send(claims.JobExit(self._status, self.monitor.measure(), self._evicted, self._reason))
 
     def leave(self, status: int = 0) -> None:
@@ -257,12 +294,18 @@ class Starter(Daemon):
     def knows_claim(self, claim_id: str) -> bool:
         return claim_id == self._claim_id
 
-    def outlasts_shadow(self) -> bool:
-        """Whether the starter waits out the lease when it loses its shadow, instead of exiting."""
-        return self.monitor.began or self.state in _PARTED
+    def lost_shadow(self) -> None:
+        """Wait out the lease for a shadow to reconnect, unless nothing is left to wait for."""
+        if not self.monitor.began and self.state != STUCK:
+            self.note("Lost the shadow before the job began", self.job)
+            self.leave()
+        elif self._hurried and self.state in (TRANSFERRING, REPORTING):
+            self._give_up_reporting()
+        else:
+            self.link.await_reconnect()
 
     def accepts_reconnect(self) -> bool:
-        return self.monitor.began and self.state not in _PARTED
+        return self.monitor.began and self.state != LEAVING
 
     def lease_expired(self) -> None:
         self.note("No reconnect from shadow before the lease expired, aborting job execution!", self.job)

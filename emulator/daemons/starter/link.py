@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ...classads.evaluation import attribute, number
 from ...messages import Message, claims
 from ...world.network import Connection
-from ...world.process import NO_TIMER
+from ...world.process import NO_TIMER, ConnectionLost, M
 from ..core.daemon import command
 
 if TYPE_CHECKING:
@@ -35,6 +35,15 @@ class ShadowLink:
     def send(self, message: Message) -> None:
         self._connection.send(message)
 
+    async def call(self, message: Message, reply: type[M], timeout_s: float) -> M | None:
+        """Block until the shadow answers. If it does not, the link is lost and the result is None."""
+        self.send(message)
+        try:
+            return await self._starter.receive(self._connection, reply, timeout_s)
+        except ConnectionLost:
+            self._starter.lost_shadow()
+            return None
+
     def until_done(self, step: Callable[[], None]) -> None:
         """Take a step that needs the shadow: now if it is connected, and again after each reconnect."""
         self._unfinished = step
@@ -47,15 +56,15 @@ class ShadowLink:
         self._unfinished = None
 
     def _lost(self, connection: Connection) -> None:
-        starter = self._starter
-        if not starter.outlasts_shadow():
-            starter.note("Lost the shadow before the job began", starter.job)
-            starter.leave()
-            return
+        self._starter.lost_shadow()
+
+    def await_reconnect(self) -> None:
+        starter, connection = self._starter, self._connection
         lease_s = number(attribute(starter.ad, "JobLeaseDuration"))
         left_s = max(0, connection.heard_at + lease_s - starter.now)
         text = f"Lost connection to shadow, waiting {math.ceil(left_s)} secs for reconnect"
         starter.note(text, starter.job)
+        self._lease.cancel()
         self._lease = starter.after(left_s, starter.lease_expired)
 
     @command(claims.ReconnectJob, "WRITE")

@@ -28,9 +28,10 @@ class Monitor:
         self._starter = starter
         self._program: Running | None = None
         self.suspended = False
-        self.limit_mib = math.inf
+        self._limit_mib = math.inf
         self._disk_kib = 0
         self._peak_mib = self._began_at = self._cores = 0.0
+        self._launched_at = self._earlier_cpu_s = 0.0  # a checkpoint restarts the program
         self._ran_s: float | None = None  # known once the program has ended
         self._told_startd: Ad | None = None
         self._timer = NO_TIMER
@@ -42,20 +43,34 @@ class Monitor:
     def launch(self, launch: Launch, disk_kib: int) -> None:
         """Start the program and its periodic reports. Raises OSError as execve would."""
         starter = self._starter
-        self._program = starter.host.launcher(starter.host, launch)
-        self.limit_mib, self._disk_kib, self._began_at = launch.memory_limit_mib, disk_kib, starter.now
+        earlier, self._program = self._program, starter.host.launcher(starter.host, launch)
+        self._limit_mib, self._disk_kib, self._launched_at = launch.memory_limit_mib, disk_kib, starter.now
         self._tell_cores()
-        first_s = min(
-            starter.config.int("STARTER_INITIAL_UPDATE_INTERVAL"),
-            starter.config.interval("STARTER_UPDATE_INTERVAL"),
-        )
-        self._timer = starter.after(first_s, self._update_periodically)
+        if earlier is not None:
+            self._earlier_cpu_s += earlier.cpu_s()
+        else:
+            self._began_at = starter.now
+            first_s = min(
+                starter.config.int("STARTER_INITIAL_UPDATE_INTERVAL"),
+                starter.config.interval("STARTER_UPDATE_INTERVAL"),
+            )
+            self._timer = starter.after(first_s, self._update_periodically)
         if self.suspended:
             self.suspend(True)
 
     def signal(self, number: int) -> None:
         if self._program is not None:
             self._program.signal(number)
+
+    def since_launch_s(self) -> float:
+        return self._starter.now - self._launched_at
+
+    def ask_to_stop(self, number: int) -> None:
+        """Send a soft signal. A suspended program is first continued, so that it can act on it."""
+        if self.suspended:
+            self.suspended = False
+            self.signal(signal.SIGCONT)
+        self.signal(number)
 
     def suspend(self, suspended: bool) -> None:
         """Stop or continue the program. One that has yet to start is stopped as soon as it does."""
@@ -84,7 +99,7 @@ class Monitor:
             return {}
         self._peak_mib = max(self._peak_mib, self._program.memory_mib())
         kib = math.ceil(self._peak_mib * 1024)
-        cpu_s, wall_s = self._program.cpu_s(), self._wall_s()
+        cpu_s, wall_s = self._earlier_cpu_s + self._program.cpu_s(), self._wall_s()
         return {
             "RemoteUserCpu": float(int(cpu_s + 1e-6)),
             "CpusUsage": round(cpu_s / wall_s, 2) if wall_s else 0.0,
@@ -117,7 +132,7 @@ class Monitor:
 
     def update_at_limit(self) -> None:
         """Report a program that the kernel killed as having reached its memory limit."""
-        self._peak_mib = self.limit_mib
+        self._peak_mib = self._limit_mib
         self.update()
 
     def announce_end(self) -> None:

@@ -4,7 +4,7 @@ import posixpath
 
 from ...classads.ads import Ad
 from ...codes import Hold
-from ...jobs import transfer
+from ...jobs import checkpoints, transfer
 from ...messages.claims import InputFiles, JobInfo, Reason
 from ...world.files import ROOT, Content
 from ...world.host import Host
@@ -24,6 +24,7 @@ class Sandbox:
         self.scratch = f"{self._folder}/scratch"
         self.cwd: str = self.scratch if self.transfers else ad["Iwd"]
         self._inputs: transfer.Bundle = {}
+        self._spooled: tuple[str, ...] = ()  # the inputs that came from a checkpoint
 
     def create(self) -> Reason | None:
         """Make the scratch directory. Return the reason if that fails."""
@@ -57,7 +58,7 @@ class Sandbox:
 
     def take_input(self, message: InputFiles) -> Reason | None:
         """Write the job's input files. Return the reason if either side of the transfer failed."""
-        self._inputs = message.files
+        self._inputs, self._spooled = message.files, message.spooled
         name = posixpath.basename(self._ad["Cmd"])
         if self._ad.get("TransferExecutable") is not False and (program := self._inputs.get(name)):
             self._inputs[name] = Content(program.data, program.size, 0o755)
@@ -85,6 +86,8 @@ class Sandbox:
             try:
                 if role == "input":
                     self._files.size(path, self.uid)
+                elif checkpoints.appends_output(self._ad):
+                    self._files.touch(path, self.uid)
                 else:
                     self._files.write(path, Content(), self.uid)
             except OSError as error:
@@ -94,13 +97,28 @@ class Sandbox:
                 return Reason(text, code, error.errno or 0)
         return None
 
-    def output(self, status: int) -> tuple[transfer.Bundle, Reason | None]:
-        """Return the output of a program that ended with `status`, and the reason if some is unreadable."""
-        ad = self._ad
-        failed = status != ad.get("JobSuccessExitCode", status)
+    def output(self, status: int | None) -> tuple[transfer.Bundle, Reason | None]:
+        """Return the program's output, and the reason if some is unreadable.
+
+        `status` is how the program ended, or None if the job will run again and the files are for the spool.
+        """
+        ad, final = self._ad, status is not None
+        failed = final and status != ad.get("JobSuccessExitCode", status)
+        # The last transfer also returns what an earlier run made, though this run has not changed it.
+        unchanged = {
+            name: file for name, file in self._inputs.items() if not (final and name in self._spooled)
+        }
+        return self._pack(None if failed else "TransferOutput", unchanged)
+
+    def checkpoint(self) -> tuple[transfer.Bundle, Reason | None]:
+        """Return the files of transfer_checkpoint_files or else the output, as `output` does."""
+        listing = "TransferCheckpoint" if "TransferCheckpoint" in self._ad else "TransferOutput"
+        return self._pack(listing, self._inputs)
+
+    def _pack(self, listing: str | None, inputs: transfer.Bundle) -> tuple[transfer.Bundle, Reason | None]:
         try:
             files, failures = transfer.pack_output(
-                self._files, ad, self.scratch, self._transfer_uid, self._inputs, failed
+                self._files, self._ad, self.scratch, self._transfer_uid, inputs, listing
             )
         except OSError as error:
             files, failures = {}, [error]

@@ -1,0 +1,68 @@
+"""The property that a job never goes back behind a checkpoint that the submit host has committed."""
+
+import posixpath
+
+from ...emulator import journal
+from ...emulator.world.programs import PROGRESS_FILE
+from ..base import Property
+from ..running.observer import schedd_of, short_name
+
+
+class CheckpointsKept(Property, name="checkpoints-kept"):
+    """Each new start of a job goes on from its last committed checkpoint."""
+
+    def __init__(self) -> None:
+        # Seconds of work, by job and host. Only a declared program tells how much work it has done.
+        self._aims: dict[tuple[str, str], float] = {}  # done when the running program next exits
+        self._saved: dict[tuple[str, str], float] = {}  # recorded in the sandbox's progress file
+        self._committed: dict[str, tuple[float, journal.CheckpointCommitted]] = {}  # by job
+
+    def on_start(self, event: journal.ProgramStarted) -> None:
+        if event.seconds is None:
+            return
+        run = event.job, event.host
+        self._aims[run] = event.resumed_s + event.seconds
+        if event.restart:
+            return
+        self._saved.pop(run, None)
+        if event.job in self._committed and event.seconds:
+            self._checks += 1
+            kept_s, commit = self._committed[event.job]
+            if event.resumed_s < kept_s - 1e-6:
+                del self._committed[event.job]
+                self._lost(event, kept_s, commit)
+
+    def on_exit(self, event: journal.ProgramExited) -> None:
+        run = event.job, event.host
+        aim_s = self._aims.pop(run, None)
+        if (
+            aim_s is not None
+            and event.checkpoint
+            and posixpath.join(event.cwd, PROGRESS_FILE) in event.written
+        ):
+            self._saved[run] = aim_s
+
+    def on_commit(self, event: journal.CheckpointCommitted) -> None:
+        saved_s = self._saved.get((event.job, event.host))
+        _, earlier = self._committed.get(event.job, (0, event))
+        # A transfer at an eviction may leave out the file that the checkpoints carry, and promises no more.
+        if saved_s is not None and (PROGRESS_FILE in event.files or PROGRESS_FILE not in earlier.files):
+            self._committed[event.job] = saved_s, event
+
+    def on_left(self, event: journal.JobLeft) -> None:
+        self._committed.pop(event.job, None)
+
+    def _lost(
+        self, start: journal.ProgramStarted, kept_s: float, commit: journal.CheckpointCommitted
+    ) -> None:
+        home = schedd_of(start.job, self.pool).name
+        message = (
+            f"Job {short_name(start.job, self.pool)} committed a checkpoint after {kept_s:,.0f} s of work, "
+            f"but went on from {start.resumed_s:,.0f} s when it next started, on {start.host}."
+        )
+        if PROGRESS_FILE in commit.files:
+            advice = f"Check that nothing on {home} cleans the spool while a job is in the queue."
+        else:
+            message += f" The checkpoint did not include the program's file {PROGRESS_FILE}."
+            advice = f"Name {PROGRESS_FILE} in transfer_checkpoint_files."
+        self._fail(message, [start.job], [start.host, home], advice)
