@@ -10,7 +10,9 @@ from typing import Any
 import trio
 
 from . import quirks
+from .classads import user_maps
 from .classads.ads import Ad
+from .config.user_maps import maps_of
 from .jobs import queue_log
 from .journal import Journal
 from .spec import PoolSpec
@@ -68,6 +70,8 @@ class Pool:
 
     async def start(self) -> None:
         """Boot the hosts that have joined, and run to second 0."""
+        # Whoever plays the pool asks whether jobs match slots, and so needs the negotiator's maps.
+        user_maps.use(lambda: self.manager.config("negotiator").derived(maps_of))
         for host in sorted(self.hosts.values(), key=lambda host: host is not self.manager):
             if host.spec.joined and self.spec.jitter:
                 self.kernel.call_at(self._boots_at(host), 0, host.boot)

@@ -15,6 +15,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from . import user_maps
 from .ads import MARK, SPELLING, Ad, ExpressionError, Value, find, parse, unparse
 from .bindings import classad2
 from .nesting import HTCONDOR_DEPTH
@@ -67,6 +68,7 @@ _WITHOUT_ARGUMENTS = {
     "random": "_Random",
 }
 _CALENDAR = re.compile(r"(abs|format|split)Time", re.I)
+_USER_MAP = re.compile(r"userMap\s*\(", re.I)
 _NUMBERS = (int, float)
 _MOST_NESTED = 200  # lists within a result
 _MAX_RESULTS = 100_000
@@ -170,11 +172,14 @@ def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
     except KeyError:
         if len(_results) >= _MAX_RESULTS:
             _results.clear()
+        if mapped := any(type(one) is str and _USER_MAP.search(one) for one in (value, *seen.values())):
+            user_maps.load()
         try:
             result = _really_evaluate(value, seen, second)
         except (classad2().ClassAdException, ExpressionError, RecursionError):
             result = ERROR  # too deep for HTCondor too, or a list that holds itself
-        _results[key] = result
+        if not mapped:  # each daemon has its own maps
+            _results[key] = result
         return result
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from .. import codes, journal
+from ..classads import user_maps
+from ..config.user_maps import maps_of
 from ..messages import Address, Message
 from .kernel import Call, Runner
 from .network import Connection
@@ -139,6 +141,7 @@ class Process(Runner):
 
     async def _live(self) -> None:
         inbox = self._inbox
+        user_maps.use(lambda: self.config.derived(maps_of))
         await self.wait_for_baton()
         self._running = self.alive
         try:

@@ -18,7 +18,6 @@ _META = r"(?:=[?!]=|\bis\b|\bisnt\b)"
 _UNMODELLED_FUNCTIONS = {
     "eval": "a string that it builds reads the real clock, not the pool's",
     "userhome": "the pool's accounts are not asked",
-    "usermap": "user maps are not read",
     "sloteval": "slots do not see one another",
 }
 # The attributes that the schedd derives from others.

@@ -49,5 +49,5 @@ def attributes_set(text: str) -> list[str]:
     """Return the attributes that a transform sets, whether it is written as rules or in the older form of an
     ad.
     """
-    pattern = r"(?:^\s*(?:SET|DEFAULT|EVALSET|(?:COPY|RENAME)\s+\w+)\s+|\b(?:eval_)?set_)(\w+)"
+    pattern = r"(?:^\s*(?:SET|DEFAULT|EVALSET|(?:COPY|RENAME)\s+\w+(?:\s*=)?)\s+|\b(?:eval_)?set_)(\w+)"
     return re.findall(pattern, text, re.I | re.M)

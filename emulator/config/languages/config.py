@@ -25,6 +25,7 @@ from . import backups, macros, unexpanded
 from .document import ASKED, OURS, Document, exists, is_file, refuse_command, unparsable
 from .findings import Finding
 from .folders import Part, dangling, gives_no_file
+from .map_files import read_map_files
 from .sandbox import Refused, Runaway, Sandbox
 from .statements import Statement, scan, shown_as
 
@@ -123,6 +124,7 @@ class ConfigDocument(Document):
         self.machine = machine
         self.excluded: list[str] = []
         self._root = base
+        self._roots = [base]  # each folder that has stood for /etc/condor
 
     def add_sources(self, sources: Sequence[Source]) -> None:
         named = [source.resolve() for source in sources if isinstance(source, Path)]
@@ -136,6 +138,7 @@ class ConfigDocument(Document):
             else:
                 path, without = source if isinstance(source, Part) else (source, ())
                 self._root, read = path.parent, len(self.files)
+                self._roots.append(self._root)
                 if link := dangling(path):
                     raise BadInput(f"{path}: gives no config file: it is {link}")
                 self._add_path(path, without)
@@ -207,6 +210,12 @@ class ConfigDocument(Document):
         return (
             self._root / path.relative_to(CONFIG_ROOT) if path.is_relative_to(CONFIG_ROOT) else folder / path
         )
+
+    def places(self, name: str) -> list[Path]:
+        """Where the file that a knob names may be among the user's files. The last source comes first."""
+        path = Path(name)
+        path = path.relative_to(CONFIG_ROOT) if path.is_relative_to(CONFIG_ROOT) else path
+        return [root / path for root in reversed(self._roots) if not self.is_this_machines(root / path)]
 
     def expand_here(self, statement: Statement, text: str) -> str | None:
         self.load(extra=f"{ASKED} = ={text}\n")
@@ -358,6 +367,9 @@ class ConfigReader:
         for statement in statements:
             document.note_environment(statement)
         origins = {name: origins[name] for name in settings if origins.get(name)}
+        maps, missing = read_map_files(settings, origins, document.places, self._base)
+        settings |= maps
+        document.findings += missing
         return HostConfig(
             settings, origins, statements, skipped, tuple(document.findings), tuple(document.excluded)
         )

@@ -28,9 +28,16 @@ def _tally(prefix: str, counts: Counter[int]) -> dict[str, int]:
 
 
 class Adverts:
-    def __init__(self, schedd: Daemon, queue: JobQueue, on_count: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        schedd: Daemon,
+        queue: JobQueue,
+        on_count: Callable[[], None],
+        weights: Callable[[], dict[str, Ad]],
+    ) -> None:
         """`on_count` is called at each update, which is when HTCondor's schedd walks its queue."""
         self._schedd, self._queue, self._on_count = schedd, queue, on_count
+        self._weights = weights  # gives each submitter's weighted jobs
         self._started_at = schedd.time()
         self._sent_at = -math.inf
         self._timer = NO_TIMER
@@ -86,8 +93,12 @@ class Adverts:
 
     def send(self) -> None:
         schedd, by_submitter = self._schedd, self._by_submitter()
+        weights = self._weights()
         submitters = [
-            self._ad("Submitter", name) | {"ScheddName": schedd.host.fqdn} | _tally("", counts)
+            self._ad("Submitter", name)
+            | {"ScheddName": schedd.host.fqdn}
+            | _tally("", counts)
+            | weights[name]
             for name, counts in by_submitter.items()
             if counts
         ]

@@ -9,6 +9,7 @@ Left out: flocking, the transfer queue, and the grid, java, parallel and vm univ
 from typing import ClassVar
 
 from ... import journal
+from ...classads.ads import Ad
 from ...classads.evaluation import number
 from ...codes import COMPLETED, IDLE, REMOVED, RUNNING, SUSPENDED
 from ...jobs.universes import cool_down_left_s, runs_on_submit_host
@@ -16,7 +17,7 @@ from ...messages import Shutdown
 from ...messages.claims import Reason
 from ...world.process import NO_TIMER, Process, Timer
 from ..core.daemon import Daemon
-from . import changes
+from . import changes, demand
 from .actions import Actions
 from .admission import Admission
 from .adverts import Adverts
@@ -64,7 +65,7 @@ class Schedd(Daemon):
         self._cool_downs: dict[str, Timer] = {}  # by job
         self.queue: JobQueue = parts["queue"](self, self._job_changed)
         self.idle = IdleJobs(self.queue.jobs)
-        self.adverts: Adverts = parts["adverts"](self, self.queue, self._jobs_counted)
+        self.adverts: Adverts = parts["adverts"](self, self.queue, self._jobs_counted, self._weights)
         self.lifecycle: Lifecycle = parts["lifecycle"](self, self.queue, self.adverts)
         self.periodic: PeriodicPolicy = parts["periodic"](self, self.queue, self.lifecycle)
         self.throttle: StartThrottle = parts["throttle"](self)
@@ -127,6 +128,9 @@ class Schedd(Daemon):
         self.spooling.job_changed(job)
         if self.factories.by_cluster:
             self.factories.job_changed(job)
+
+    def _weights(self) -> dict[str, Ad]:
+        return demand.weights(self.queue, self.idle, self.claims, self.config, self.time())
 
     def _jobs_counted(self) -> None:
         self.local.start_idle()

@@ -1,0 +1,48 @@
+"""How much slot weight a submitter's jobs hold and want. Group quotas are allocated by these figures."""
+
+from collections import defaultdict
+
+from ...classads.ads import Ad
+from ...classads.evaluation import attribute, evaluate, number, references
+from ...config.settings import Config
+from .claims import Claims
+from .idle import IdleJobs
+from .queue import JobQueue
+
+_NO_WEIGHT: Ad = {"WeightedIdleJobs": 0.0, "WeightedRunningJobs": 0.0}
+_REQUESTS = ("RequestCpus", "RequestMemory", "RequestDisk")
+
+
+def job_weight(job: Ad, config: Config, now: int) -> float:
+    """SCHEDD_SLOT_WEIGHT, or else the SLOT_WEIGHT of a slot that is just large enough for the job."""
+    cpus = int(number(attribute(job, "RequestCpus", now=now), 1))
+    if not config.bool("SCHEDD_USE_SLOT_WEIGHT"):
+        return cpus
+    if (own := config.expr("SCHEDD_SLOT_WEIGHT")) is not None:
+        return number(evaluate(own, job, now=now), cpus)
+    slot = {
+        name: int(number(attribute(job, f"Request{name}", now=now), cpus * 1024))
+        for name in ("Memory", "Disk")
+    }
+    weight = config.expr("SLOT_WEIGHT")
+    return cpus if weight is None else number(evaluate(weight, slot | {"Cpus": cpus}, now=now), cpus)
+
+
+def weights(queue: JobQueue, idle: IdleJobs, claims: Claims, config: Config, now: int) -> dict[str, Ad]:
+    """WeightedIdleJobs and WeightedRunningJobs, by submitter. Both are 0 for one that has neither."""
+    found: defaultdict[str, Ad] = defaultdict(_NO_WEIGHT.copy)
+    own = references(config.expr("SCHEDD_SLOT_WEIGHT") or 0, {})
+    idle.watch([*_REQUESTS, *(one.name for one in own)])
+    for kind in idle.all():
+        weight = int(job_weight(queue.jobs[kind.first()[2]], config, now))
+        found[kind.submitter]["WeightedIdleJobs"] += weight * len(kind.members)
+    of_slot = "SlotWeight" if config.bool("SCHEDD_USE_SLOT_WEIGHT") else "Cpus"
+    for job, claim in claims.of_job.items():
+        if claim.state == "active" and claim.slot is not None:
+            found[claim.submitter]["WeightedRunningJobs"] += number(
+                attribute(claim.slot, of_slot, now=now), 1
+            )
+        elif job in queue.jobs:  # the claim is being asked for, or its slot is not known after a restart
+            name = "WeightedRunningJobs" if claim.state == "active" else "WeightedIdleJobs"
+            found[claim.submitter][name] += job_weight(queue.jobs[job], config, now)
+    return found
