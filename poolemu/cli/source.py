@@ -88,6 +88,8 @@ class SourceOptions(PoolOptions, WorkloadOptions):
         The memory that each job grows to: 500M or 4G. By default 10M.
     job_cpu
         The cores that each job keeps busy: 0.1 or 8. By default those that it requests.
+    job_checkpoint_every
+        The work after which each job saves the file `progress` and exits with 85: 10m. By default never.
     job_exit
         Each job's exit code. By default 0.
     """
@@ -98,6 +100,7 @@ class SourceOptions(PoolOptions, WorkloadOptions):
     job_time: str | None = None
     job_memory: str | None = None
     job_cpu: float | None = None
+    job_checkpoint_every: str | None = None
     job_exit: int | None = None
 
 
@@ -122,6 +125,13 @@ def note(text: str) -> None:
     print(f"note: {plain(text)}", file=sys.stderr)
 
 
+def _seconds(option: str, text: str) -> float:
+    time = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([smhd]?)", text.strip().lower())
+    if not time:
+        raise BadInput(f"{option} {text}: write seconds, or a number with s, m, h or d")
+    return float(time[1]) * _SECONDS[time[2]]
+
+
 def _program(options: SourceOptions) -> Program:
     program = Program(stdout="Job {job} ran on {host}\n", exit_code=options.job_exit or 0)
     if not 0 <= program.exit_code <= 255:
@@ -131,10 +141,10 @@ def _program(options: SourceOptions) -> Program:
             raise BadInput(f"--job-cpu {options.job_cpu:g}: write a number of cores, from 0")
         program = attrs.evolve(program, cpu=options.job_cpu)
     if options.job_time is not None:
-        time = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([smhd]?)", options.job_time.strip().lower())
-        if not time:
-            raise BadInput(f"--job-time {options.job_time}: write seconds, or a number with s, m, h or d")
-        program = attrs.evolve(program, seconds=float(time[1]) * _SECONDS[time[2]])
+        program = attrs.evolve(program, seconds=_seconds("--job-time", options.job_time))
+    if options.job_checkpoint_every is not None:
+        every_s = _seconds("--job-checkpoint-every", options.job_checkpoint_every)
+        program = attrs.evolve(program, checkpoint_every=every_s)
     if options.job_memory is not None:
         memory = size_in(options.job_memory.strip(), 2**20) if len(options.job_memory) < 16 else None
         if memory is None:

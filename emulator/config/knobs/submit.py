@@ -61,6 +61,7 @@ KNOBS = {
     "CLAIM_RECYCLING_CONSIDER_LIMITS": Knob("bool", "true"),
     "SYSTEM_JOB_MACHINE_ATTRS": Knob("text", "Cpus,SlotWeight"),
     "SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH": Knob("int", "1"),
+    "WALL_CLOCK_CKPT_INTERVAL": Knob("int", "3600"),
     "SHADOW_QUEUE_UPDATE_INTERVAL": Knob("int", "900"),
     "SHADOW_LAZY_QUEUE_UPDATE": Knob("bool", "true"),
     "SHADOW_MAX_JOB_CLEANUP_RETRIES": Knob("int", "5"),

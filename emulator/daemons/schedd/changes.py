@@ -13,7 +13,7 @@ from ...messages.claims import Reason
 
 _HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _VACATE = ("VacateReason", "VacateReasonCode", "VacateReasonSubCode")
-_CLAIM = ("ClaimId", "RemoteHost", "RemoteSlotID", "StartdIpAddr", "ShadowBday")
+_CLAIM = ("ClaimId", "RemoteHost", "RemoteSlotID", "StartdIpAddr", "ShadowBday", "WallClockCheckpoint")
 _ROUNDED = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize")
 
 
@@ -124,17 +124,32 @@ def _machine_attrs(ad: Ad, slot: Ad, config: Config, now: int) -> Ad:
     return change
 
 
-def stopped(ad: Ad, now: int) -> Ad:
-    """Drop the claim's attributes, and add the run that has ended to the job's wall-clock time."""
-    seconds = float(now - number(ad.get("ShadowBday"), now))
+def _time_added(ad: Ad, seconds: float) -> Ad:
     weight = number(ad.get("MachineAttrSlotWeight0"), 1)
-    return _deleted(ad, _CLAIM) | {
-        "CurrentHosts": 0,
-        **({"LastRemoteHost": ad["RemoteHost"]} if "RemoteHost" in ad else {}),
-        "LastRemoteWallClockTime": seconds,
+    return {
         "RemoteWallClockTime": number(ad.get("RemoteWallClockTime")) + seconds,
         "CumulativeSlotTime": number(ad.get("CumulativeSlotTime")) + weight * seconds,
     }
+
+
+def last_known_time(ad: Ad) -> int:
+    """Return the time up to which the queue has recorded a run whose shadow died with the last schedd."""
+    return int(number(ad.get("ShadowBday")) + number(ad.get("WallClockCheckpoint")))
+
+
+def reconnecting(ad: Ad, now: int) -> Ad:
+    """A new shadow takes over the run. Its clock starts anew, and only the recorded time is kept."""
+    kept = _time_added(ad, float(number(ad.get("WallClockCheckpoint"))))
+    return kept | _deleted(ad, ("WallClockCheckpoint", *_VACATE)) | shadow_started(ad, now)
+
+
+def stopped(ad: Ad, now: int) -> Ad:
+    """Drop the claim's attributes, and add the run that has ended to the job's wall-clock time."""
+    seconds = float(now - number(ad.get("ShadowBday"), now))
+    last: Ad = {"LastRemoteWallClockTime": seconds}
+    if "RemoteHost" in ad:
+        last["LastRemoteHost"] = ad["RemoteHost"]
+    return _deleted(ad, _CLAIM) | {"CurrentHosts": 0} | last | _time_added(ad, seconds)
 
 
 def rounded(change: Ad) -> Ad:

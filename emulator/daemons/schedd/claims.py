@@ -178,9 +178,7 @@ class Claims:
             ad["ClaimId"], startd, submitter_of(ad), None, state="claimed"
         )
         self._bind(claim, job)
-        # The new shadow continues the old one's run, so ShadowBday keeps its value.
-        change = changes.shadow_started(ad, ad.get("ShadowBday", schedd.time()))
-        self._queue.commit({job: change})
+        self._queue.commit({job: changes.reconnecting(ad, schedd.time())})
         self._activate(claim, reconnect=True)
 
     def _activate(self, claim: Claim, reconnect: bool) -> None:

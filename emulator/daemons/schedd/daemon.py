@@ -8,10 +8,9 @@ Left out: flocking, the transfer queue, and the grid, java, parallel and vm univ
 
 from typing import ClassVar
 
-from ... import journal
+from ... import codes, journal
 from ...classads.ads import Ad
-from ...classads.evaluation import number
-from ...codes import COMPLETED, IDLE, REMOVED, RUNNING, SUSPENDED
+from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 from ...jobs.universes import cool_down_left_s, runs_on_submit_host
 from ...messages import Shutdown
 from ...messages.claims import Reason
@@ -98,14 +97,19 @@ class Schedd(Daemon):
     def _recover(self, job: str) -> None:
         """Take over a job from the queue log: reconnect to it if it may still run, and otherwise stop it."""
         ad, now = self.queue.jobs[job], self.time()
-        if has_lease(ad, now) and "ClaimId" in ad:
+        if has_lease(ad, now) and ad["JobStatus"] in (RUNNING, SUSPENDED, IDLE):
             self.claims.reconnect(job)
             return
+        if has_lease(ad, now) and ad["JobStatus"] == HELD:
+            # The schedd announces a reconnect before it sees that the job is held, and then logs the hold.
+            where = {"slot": ad["RemoteHost"], "address": ad["StartdIpAddr"]}
+            self.queue.log(job, codes.DISCONNECTED, reason=codes.SCHEDD_RESTARTED, **where)
+            self.lifecycle.stopped(job, changes.stopped(ad, changes.last_known_time(ad)))
         running = ad["JobStatus"] in (RUNNING, SUSPENDED)
         if running and "ClaimId" in ad:
             self.note("The job's lease ran out while no schedd was running", self.queue.name(job))
         if running or "ClaimId" in ad:
-            change = changes.stopped(ad, int(number(ad.get("LastJobLeaseRenewal"), now)))
+            change = changes.stopped(ad, changes.last_known_time(ad))
             self.queue.commit({job: change | (changes.status(ad, IDLE, now) if running else {})})
         self._job_changed(job)
         if ad["JobStatus"] in (COMPLETED, REMOVED):

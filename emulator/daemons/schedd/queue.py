@@ -8,7 +8,7 @@ from typing import Any
 from ... import codes, journal
 from ...classads.ads import Ad, is_expr
 from ...classads.evaluation import evaluate, is_true
-from ...jobs import queue_log
+from ...jobs import checkpoints, queue_log
 from ...jobs.joblog import log_event
 from ...jobs.queue_log import Changes, submitter_of
 from ...jobs.universes import runs_on_submit_host
@@ -133,6 +133,7 @@ class JobQueue:
                 journal.Note(self._host.kernel.now, self._host.name, "schedd", text, self.name(job))
             )
         self.write({job: None}, True)
+        checkpoints.discard(self._host, ad)
         self._count(self.jobs.pop(job), -1)
         self.left_since_count[ad["User"]] += 1
         self._host.journal.add(journal.JobLeft(self._host.kernel.now, self.name(job), ad))

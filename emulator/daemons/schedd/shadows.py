@@ -3,6 +3,7 @@
 from ... import codes, journal
 from ...classads.ads import Ad
 from ...classads.evaluation import attribute, number
+from ...classads.foresight import until_poll_s
 from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
 from ...jobs import expansion, transforms
 from ...jobs.assumed import assume
@@ -18,11 +19,9 @@ from .queue import JobQueue
 
 
 def has_lease(ad: Ad, now: int) -> bool:
-    """Whether the job is running under a lease that has not expired, and so can outlive its schedd."""
+    """Whether the job has a claim whose lease has not expired, so that its run can outlive its schedd."""
     renewed_s_ago = now - number(ad.get("LastJobLeaseRenewal"))
-    return (
-        ad["JobStatus"] in (RUNNING, SUSPENDED) and number(attribute(ad, "JobLeaseDuration")) > renewed_s_ago
-    )
+    return "ClaimId" in ad and number(attribute(ad, "JobLeaseDuration")) > renewed_s_ago
 
 
 class _Signaller:
@@ -55,7 +54,8 @@ class Shadows:
         self._schedd, self._queue, self._lifecycle = schedd, queue, lifecycle
         self.of_job: dict[str, Process] = {}
         self._signallers: dict[str, _Signaller] = {}
-        self._renewal = NO_TIMER
+        self._renewal = self._clock_timer = NO_TIMER
+        self._began_at = schedd.now
 
     def expect(self, job: str) -> None:
         """The job counts as running, and its shadow is about to start."""
@@ -70,6 +70,8 @@ class Shadows:
             "shadow", schedd, job, ad=ad | filled, startd=startd, reconnect=reconnect
         )
         self._signallers[job].shadow = self.of_job[job]
+        if not self._clock_timer.pending:
+            self._plan_clock_checkpoint()
         period_s = self._renewal_period_s(ad)
         if not self._renewal.pending or self._renewal.due > schedd.now + period_s:
             self._renewal.cancel()
@@ -141,6 +143,20 @@ class Shadows:
                 change |= changes.status(ad, change["JobStatus"], self._schedd.time())
             self._queue.commit({message.job: change}, message.durable)
         connection.send(queue.JobUpdated(), close=True)
+
+    def _plan_clock_checkpoint(self) -> None:
+        schedd = self._schedd
+        if self.of_job and (interval_s := schedd.config.int("WALL_CLOCK_CKPT_INTERVAL")) > 0:
+            wait_s = until_poll_s(schedd.now, self._began_at, interval_s)
+            self._clock_timer = schedd.after(wait_s, self._checkpoint_clocks, interval_s)
+
+    def _checkpoint_clocks(self, interval_s: int) -> None:
+        """Store the length of each long run. A later schedd knows of no more wall-clock time than that."""
+        jobs, now = self._queue.jobs, self._schedd.time()
+        ages = {job: now - jobs[job]["ShadowBday"] for job in self.of_job if job in jobs}
+        if change := {job: {"WallClockCheckpoint": age} for job, age in ages.items() if age > interval_s}:
+            self._queue.commit(change)
+        self._plan_clock_checkpoint()
 
     def _renewal_period_s(self, ad: Ad) -> int:
         most_s = self._schedd.config.interval("ALIVE_INTERVAL")

@@ -57,6 +57,8 @@ PLAIN = {
     "periodic_release": Command("expr", "PeriodicRelease"),
     "periodic_remove": Command("expr", "PeriodicRemove"),
     "periodic_vacate": Command("expr", "PeriodicVacate"),
+    "erase_output_and_error_on_restart": Command("bool", "EraseOutputAndErrorOnRestart"),
+    "transfer_checkpoint_files": Command("text", "TransferCheckpoint"),
     "preserve_relative_paths": Command("bool", "PreserveRelativePaths"),
     "priority": Command("int", "JobPrio", ("prio",)),
     "project_name": Command("text", "ProjectName"),

@@ -85,7 +85,8 @@ def _files(ad: Ad, named: set[str]) -> Iterator[str]:
             yield _SAME_FILES
     elif named.isdisjoint(("hasfiletransfer", "hasjobtransferplugins")):
         needs = ["TARGET.HasFileTransfer"]
-        if ad.get("WhenToTransferOutput") == "ON_SUCCESS" or ad.get("PreserveRelativePaths") is True:
+        on_success = ad.get("WhenToTransferOutput") == "ON_SUCCESS"
+        if on_success or ad.get("PreserveRelativePaths") is True or "TransferCheckpoint" in ad:
             needs.append('versioncmp(split(TARGET.CondorVersion)[1],"8.9.7") >= 0')
         if "hasfiletransferpluginmethods" not in named:
             needs += (

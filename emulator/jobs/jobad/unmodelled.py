@@ -33,7 +33,7 @@ _LEFT_OUT = {
         cron_day_of_month cron_day_of_week cron_hour cron_minute cron_month cron_prep_time cron_window
         deferral_prep_time deferral_time deferral_window
     """,
-    "checkpoint files": "checkpoint_destination erase_output_and_error_on_restart transfer_checkpoint_files",
+    "checkpoints that are kept elsewhere": "checkpoint_destination",
     "these options of file transfer": """
         max_transfer_input_mb max_transfer_output_mb output_destination output_directory
         public_input_files skip_if_dataflow transfer_common_input transfer_plugins
@@ -64,8 +64,7 @@ _FAMILIES = {
     r"require_\w\w+": "the properties of custom resources",
     r"my\.(pre|post)(cmd|args|arguments|env|environment)": "programs that run before or after the job",
     r"my\.(pre|post)jobprio[12]": "these priorities of a job",
-    r"my\.spoolonevict": "transfers at an eviction",
-    r"my\.(remove|hold)killsig": "signals for a removal or a hold",
+    r"my\.(wantcheckpointsignal|checkpointsig)": "checkpoints that a signal asks for",
 }
 # Modelled commands, a pattern for those of their values that are not modelled, and the missing feature.
 _BY_VALUE = (
@@ -76,10 +75,7 @@ _BY_VALUE = (
         r"(?!(false|0)$)",
         "streaming, except of output under `poolemu exec`",
     ),
-    ("when_to_transfer_output", r"on_exit_or_evict", "transfers at an eviction"),
     ("when_to_transfer_output", r"on_success", "transfers that depend on the exit code"),
-    ("remove_kill_sig hold_kill_sig", r"", "signals for a removal or a hold"),
-    ("checkpoint_exit_code", r"", "restarts after a checkpoint"),
 )
 # Most commands may also be written as their attribute, which is the name without its underscores.
 _BY_LETTERS = {name.replace("_", ""): feature for name, feature in UNMODELLED.items()}
