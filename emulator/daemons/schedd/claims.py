@@ -193,7 +193,9 @@ class Claims:
     def _spawn(self, claim: Claim, reconnect: bool) -> bool:
         """Start the shadow of a job whose turn has come. Return False if the job is no longer to run."""
         schedd, ad = self._schedd, self._queue.jobs.get(claim.job)
-        runs = ad is not None and ad["JobStatus"] in (codes.RUNNING, codes.SUSPENDED)
+        # A job that was held and released while its last shadow lived is idle, and is still reconnected to.
+        statuses = (codes.RUNNING, codes.SUSPENDED, *((codes.IDLE,) if reconnect else ()))
+        runs = ad is not None and ad["JobStatus"] in statuses
         if ad is None or not runs or (reconnect and not has_lease(ad, schedd.time())):
             self.shadow_exited(claim.job, 0)
             return False
