@@ -8,6 +8,7 @@ import itertools
 import shlex
 from collections.abc import Sequence
 
+from .. import journal
 from ..classads import ads, old_syntax
 from ..classads.ads import Ad
 from ..errors import BadInput
@@ -74,6 +75,10 @@ def submit_ads(argv: Sequence[str]) -> CommandBody:
             granted = await tool.reply(schedd, connection, queue.ClusterGranted)
             if granted.error:
                 raise Failure(f"{schedd.complaint}: {granted.error}")
+            granting = journal.ClusterGranted(
+                tool.now, schedd.host.name, granted.cluster, shlex.join(argv[1:])
+            )
+            tool.host.journal.add(granting)
             if jobs := _ads(list(groups)):
                 clusters.append(finished.factored(granted.cluster, jobs))
         if not clusters:

@@ -1,12 +1,15 @@
-"""The client's side of spooling: sending a job's input to the schedd, and condor_transfer_data."""
+"""The client's side of spooling: `condor_submit -spool` and condor_transfer_data."""
 
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
+from .. import codes
+from ..classads import ads
 from ..classads.ads import Ad
 from ..jobs import queue_log, transfer
-from ..jobs.jobad.transfer import remaps
+from ..jobs.jobad.commands import Commands
+from ..jobs.jobad.transfer import NULL_FILE, remaps
 from ..messages import queue
 from ..messages.content import Content
 from .options import Arguments, Option
@@ -14,6 +17,50 @@ from .tool import CommandBody, Contact, Failure, Tool, job_selection
 
 _WHERE = (Option("name", 1, 1), Option("pool", 1, 1))
 _SPOOLED = re.compile(r"([0-9]{1,9}\.[0-9]{1,9})(?:/(.+)=([0-9]{1,18}))?", re.S)
+_HELD_FOR_INPUT: Ad = {
+    "JobStatus": codes.HELD,
+    "HoldReasonCode": codes.Hold.SpoolingInput.value,
+    "HoldReason": "Spooling input data files",
+}
+# A completed job stays for ten days, or until its output is fetched.
+_UNTIL_FETCHED = (
+    "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000 && "
+    "(StageOutFinish ?: 0) < EnteredCurrentStatus"
+)
+
+
+def for_spooling(shared: Ad, jobs: list[Ad], commands: Commands) -> tuple[Ad, list[Ad]]:
+    """Return a group's ads as `condor_submit -spool` sends them. Raises Failure."""
+    if commands.truth("hold"):
+        raise Failure("\nERROR: Cannot set hold to 'true' when using -remote or -spool")
+    stays = {} if "leave_in_queue" in commands else {"LeaveJobInQueue": ads.expr(_UNTIL_FETCHED)}
+    return shared | _HELD_FOR_INPUT | stays, [own | _streams_remapped(shared | own) for own in jobs]
+
+
+def _streams_remapped(ad: Ad) -> Ad:
+    """Give a stream whose path has a folder a plain name in the spool, and a remap that takes it home."""
+    change: Ad = {}
+    pairs = [ad["TransferOutputRemaps"]] if ad.get("TransferOutputRemaps") else []
+    for stream in transfer.STREAMS:
+        if "/" in ad[stream] and ad[stream] != NULL_FILE and ad.get(f"Stream{stream}") is not True:
+            change[stream] = transfer.sandbox_name(ad, stream)
+            pairs.append(f"{change[stream]}={ad[stream]}")
+    return change and change | {"TransferOutputRemaps": ";".join(dict.fromkeys(pairs))}
+
+
+async def spool_cluster(tool: Tool, schedd: Contact, cluster: int, groups: list[tuple[Ad, list[Ad]]]) -> None:
+    """Send the input of the jobs that were just submitted. Raises Failure."""
+    files, unread = {}, []
+    for proc, ad in enumerate(shared | own for shared, jobs in groups for own in jobs):
+        files[f"{cluster}.{proc}"], failures = transfer.pack_input(tool.host.files, ad, tool.uid)
+        unread += [
+            f"File transfer failed for target job {cluster}.{proc}: "
+            f"reading from file {error.filename}: (errno {error.errno}) {error.strerror}"
+            for error in failures
+        ]
+    if unread:
+        tool.warn(unread[0])
+    await send_input(tool, schedd, files, complete=not unread)
 
 
 def stays_inside(name: str) -> bool:

@@ -20,6 +20,7 @@ from ..jobs.jobad.transfer import full_path
 from ..messages import queue
 from ..messages.content import Content
 from ..spec import JobGroup, Submission
+from . import spooling
 from .options import UNTIL_NEXT_OPTION, Arguments, Option
 from .submit_files import PATHS, Disk
 from .tool import CommandBody, Contact, Failure, Tool
@@ -34,6 +35,8 @@ _OPTIONS = (
     Option("name", 1, 1),
     Option("pool", 1, 1),
     Option("queue", 1, UNTIL_NEXT_OPTION),
+    Option("remote", 1, 1),
+    Option("spool", 1),
     Option("terse", 2),
     Option("verbose", 1),
 )
@@ -97,6 +100,8 @@ def _build(
         common = common or disk.sizes(shared) | {"QDate": tool.time(), "EnteredCurrentStatus": tool.time()}
         if "batch-name" in arguments:
             shared["JobBatchName"] = ads.string(arguments.text("batch-name"))
+        if "spool" in arguments:
+            shared, jobs = spooling.for_spooling(shared, jobs, commands)
         groups.append((common | shared, jobs))
         proc += len(jobs)
     for caution in cautioned:
@@ -117,6 +122,8 @@ def _make_factory(
     by_default = shared["TotalSubmitProcs"] > 1 and tool.config.bool("SUBMIT_FACTORY_JOBS_BY_DEFAULT")
     if not (by_default or "factory" in arguments or "max_materialize" in commands or "max_idle" in commands):
         return False
+    if "spool" in arguments:
+        raise Failure("\nERROR: poolemu cannot spool the jobs of a late materialization")
     for shared, _ in groups:
         shared["JobMaterializeLimit"] = commands.integer("max_materialize", 2**31 - 1)
     return True
@@ -159,6 +166,8 @@ def _checks_every_file(tool: Tool, arguments: Arguments, commands: Commands) -> 
 def condor_submit(argv: Sequence[str]) -> CommandBody:
     file = parse_arguments(argv).file
     arguments = Arguments(argv, _OPTIONS)
+    if "remote" in arguments:
+        arguments = Arguments([*argv, "-spool", "-name", arguments.text("remote")], _OPTIONS)
     style = arguments.last_of("terse", "verbose")
 
     async def run(tool: Tool) -> None:
@@ -211,5 +220,7 @@ def condor_submit(argv: Sequence[str]) -> CommandBody:
         else:
             tool.write(f"{count} job(s) submitted to cluster {cluster}.\n")
             tool.warn(f"To monitor your job(s), run: condor_watch_q -clusters {cluster}")
+        if "spool" in arguments:
+            await spooling.spool_cluster(tool, schedd, cluster, groups)
 
     return run

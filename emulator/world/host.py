@@ -18,7 +18,7 @@ from .names import NameService
 from .network import Network
 from .process import KILLED, Process
 from .programs import Launch, ProgramFilter, Programs, Running
-from .spool import RecordFile
+from .spool import SPOOL, RecordFile
 
 NOBODY = 65534
 EXECUTE = "/var/lib/condor/execute"
@@ -55,7 +55,7 @@ class Host:
         self.keyboard_used_at = -UNTOUCHED_S
         self.users = {"root": ROOT, "nobody": NOBODY, **spec.users}
         self.files: Files = self._new_files()
-        self.execute_dir = EXECUTE
+        self.execute_dir, self.spool_dir = EXECUTE, SPOOL
         self.launcher = world.launcher
         self.processes: dict[Process, None] = {}
         self.listeners: dict[str, Process] = {}

@@ -66,6 +66,9 @@ class FileServer:
         else:
             remaps = transfer.output_remaps(run.ad)
             failures = transfer.unpack(host.files, message.files, run.ad["Iwd"], self.uid, remaps)
+            if "StageInFinish" in run.ad:
+                tops = {name.partition("/")[0] for name in message.files} - set(transfer.STREAMS.values())
+                run.set(SpooledOutputFiles=",".join(sorted(tops)))
         self.returned_at = host.time()
         if not failures:
             run.transferred(sent=transfer.size_of(message.files))

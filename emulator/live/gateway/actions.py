@@ -49,6 +49,11 @@ def _selection(request: Ad) -> queue.Selection:
     return job_selection(ids, True)
 
 
+def _result_name(job: str) -> str:
+    cluster, _, proc = job.partition(".")
+    return f"cluster_{cluster}" if proc == "-1" else f"job_{cluster}_{proc}"
+
+
 def _result_ad(request: Ad, number: int, answer: queue.ActOnJobsResult) -> Ad:
     style = requests.integer(request, "ActionResultType", 2)
     by_job = {job: _RESULT_CODES[result] for job, result in answer.results.items()}
@@ -59,7 +64,7 @@ def _result_ad(request: Ad, number: int, answer: queue.ActOnJobsResult) -> Ad:
         "TotalJobAds": answer.queued,
     }
     if style == _EACH_JOB:
-        return ad | {f"job_{job.replace('.', '_')}": code for job, code in by_job.items()}
+        return ad | {_result_name(job): code for job, code in by_job.items()}
     totals = Counter(by_job.values())
     return ad | {f"result_total_{code}": totals[code] for code in (0, *_RESULT_CODES.values())}
 

@@ -173,6 +173,8 @@ def _with_file(record: Record, job: str, attribute: str, name: str) -> Scenario:
 
 
 def submitted_on_hold(record: Record, job: str) -> Iterator[Explanation]:
+    if record.jobs[job].get("HoldReasonCode") == Hold.SpoolingInput:
+        yield Explanation("The job was submitted for spooling, and its client has not sent its input files.")
     if any(
         event.ad.get("HoldReasonCode") == Hold.SubmittedOnHold for event in record.of(journal.JobQueued, job)
     ):
