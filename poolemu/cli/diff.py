@@ -1,11 +1,13 @@
 """`poolemu diff`: play one workload under two configs, and say what changes for whom."""
 
 import concurrent.futures
+import contextlib
 import functools
+import io
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attrs
@@ -85,9 +87,10 @@ def command(
         raise BadInput(f"{old} and {new}: give two configs or two scenarios, not one of each")
     load_plugins(options.plugin)
     sides = []
-    for name in old, new:
-        side = stopping_at(_load(name, from_files, source or SourceOptions()), stop_at)
-        sides.append(attrs.evolve(side, bounds=(bounds or BoundOptions()).over(side.bounds)))
+    with _each_warning_once():
+        for name in old, new:
+            side = stopping_at(_load(name, from_files, source or SourceOptions()), stop_at)
+            sides.append(attrs.evolve(side, bounds=(bounds or BoundOptions()).over(side.bounds)))
     before, after = sides[0], with_rules(sides[1], rule)
     reserve(out=options.out, junit=options.junit, markdown=markdown)
     sample = functools.partial(_sample, options=options)
@@ -109,6 +112,17 @@ def command(
         atomic.write_atomically(options.out / "diff.md", page)
         _write_runs(options.out, result, before, after, options)
     return BROKEN if result.broken_rules else HELD
+
+
+@contextlib.contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """The two sides share most of their input, and so most of their notes and warnings."""
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(said):
+            yield
+    finally:
+        sys.stderr.writelines(dict.fromkeys(said.getvalue().splitlines(keepends=True)))
 
 
 def _is_scenario(name: str) -> bool:

@@ -81,16 +81,22 @@ def _settings(old: Scenario, new: Scenario) -> Iterator[Setting]:
 
 
 def _source(setting: Setting, settings: Sequence[Setting]) -> Setting:
-    """Return the site's own macro whose change explains this knob's, or else the setting itself.
+    """Return the macro or knob whose change explains this knob's, or else the setting itself.
 
     Scenarios hold values with their macros expanded, so the macro is known by its old and new text.
     """
     host, (old, new) = next(iter(setting.values.items()))
+    if not (setting.old_origin or setting.new_origin):  # HTCondor's default for it refers to another knob
+        for written in (other for other in settings if other.old_origin or other.new_origin):
+            was, now = written.values.get(host, (None, None))
+            if (now and now in (new or "")) or (was and was in (old or "")):
+                return _source(written, settings)
     for macro in settings:
         if macro is setting:
             break  # a macro is nearly always defined before its use, and this rules out circles
         was, now = macro.values.get(host, (None, None))
-        if old and was and now and old.replace(was, now) == new and not catalog.knob(macro.name):
+        is_own = macro.new_origin and not catalog.knob(macro.name)
+        if is_own and old and was and now and old.replace(was, now) == new:
             return _source(macro, settings)
     return setting
 

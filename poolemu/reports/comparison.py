@@ -19,7 +19,7 @@ _IF_ANY = ("wasted_core_hours", "evictions", "holds", "failed", "held", "removed
 # The figures by which a user, a group or a size of job gains or loses, the most telling first.
 _FELT = ("completed", "wait_mean_s", "share", "wasted_core_hours", "jobs", "wait_p95_s", "evictions", "holds")
 _PEOPLE = ("by_user", "by_group", "by_cpus")
-_MOST_ROWS, _MOST_SETTINGS, _MOST_EFFECTS = 12, 30, 4
+_MOST_ROWS, _MOST_SETTINGS, _MOST_EFFECTS = 12, 30, 2
 
 
 class _Part(NamedTuple):
@@ -52,8 +52,12 @@ def as_markdown(result: Comparison, old: str, new: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Keep users' text from being read as Markdown or HTML, or as a mention of somebody."""
-    return re.sub(r"[\\`*_\[\]<>|~&$#!]", r"\\\g<0>", plain(one_line(text))).replace("@", "@<!-- -->")
+    """Keep users' text from being read as Markdown or HTML, or as a mention of somebody. Code stays code."""
+
+    def escape(found: re.Match[str]) -> str:
+        return found["code"] or ("@<!-- -->" if found[0] == "@" else f"\\{found[0]}")
+
+    return re.sub(r"(?P<code>(?<!`)`[^`]+`(?!`))|[\\`*_\[\]<>|~&$#!@]", escape, plain(one_line(text)))
 
 
 def _parts(result: Comparison) -> list[_Part]:
@@ -131,7 +135,10 @@ def _refusals(result: Comparison) -> Iterator[str]:
 
 def standing(figures: Sequence[Difference]) -> str:
     """Return how a user, a group or a size of job fares: "gains", "loses", "mixed", or nothing."""
-    felt = {one.better for one in figures if one.figure in _FELT and one.real}
+    real = {one.figure: one.better for one in figures if one.real}
+    if "core_hours" not in real:
+        real.pop("share", None)  # it moved only because others used more or less
+    felt = {better for figure, better in real.items() if figure in _FELT}
     return "mixed" if len(felt) > 1 else "gains" if True in felt else "loses" if felt else ""
 
 
@@ -167,23 +174,18 @@ def _people(result: Comparison) -> _Part:
 
 
 def _effects(result: Comparison, found: Sequence[Difference]) -> str:
-    """Name the differences that a reader will care most for: all jobs' first, and one for each other row."""
+    """Name the differences by figure, the most telling first, as in "the mean wait of alice and bob"."""
     rows = _rows(result)
-    order = [*_FELT, *LABELS]
-    told: dict[tuple[str, ...], Difference] = {}
-    for one in sorted(found, key=lambda one: order.index(one.figure)):
-        if one.table == "all" and one.figure in ("makespan_s", *_FELT[:4]):
-            told["all", one.figure] = one
-        elif one.table == "all" or (one.table, one.key) in rows:
-            told.setdefault((one.table, one.key), one)
-    ranked = sorted(told.values(), key=lambda one: (one.figure not in _FELT[:4], one.table != "all"))
-    return listing(
-        (
-            f"the {LABELS[one.figure]} of {row_name(one.table, one.key) if one.key else 'all jobs'}"
-            for one in ranked or found
-        ),
-        _MOST_EFFECTS,
-    )
+    phrases = []
+    for figure in dict.fromkeys((*_FELT[:4], "makespan_s", *_FELT, *LABELS)):
+        alike = [one for one in found if one.figure == figure]
+        names = ["all jobs" for one in alike if one.table == "all"]
+        names += [
+            row_name(one.table, one.key) for one in alike if (one.table, one.key) in rows and figure in _FELT
+        ]
+        phrases += [f"the {LABELS[figure]} of {listing(names, 3)}"] if names else []
+    more = [count(len(phrases) - _MOST_EFFECTS, "other figure")] if phrases[_MOST_EFFECTS:] else []
+    return "; ".join(phrases[:_MOST_EFFECTS] + more) or listing(LABELS[one.figure] for one in found)
 
 
 def _cause(result: Comparison, one: Attribution) -> str:
@@ -191,7 +193,7 @@ def _cause(result: Comparison, one: Attribution) -> str:
     if one.accounts_for:
         text += f" accounts for {_effects(result, one.accounts_for)}"
     if one.breaks:
-        text += f"{', and' * bool(one.accounts_for)} breaks {listing(f'`{rule}`' for rule in one.breaks)}"
+        text += f"{'. It' * bool(one.accounts_for)} breaks {listing(f'`{rule}`' for rule in one.breaks)}"
     if len(result.changes) == 1:
         return f"{text}. Nothing else changed."
     return f"{text}. Tried: {'OLD with only that change' if one.alone else 'NEW without that change'}."
@@ -205,7 +207,8 @@ def _causes(result: Comparison) -> Iterator[str]:
         yield f"Tried, and not a cause: {listing(innocent, 6)}."
     if untried := [_name(one.change) for one in rest if not one.tried]:
         yield f"Not tried, being past --most-tried or not playable apart: {listing(untried, 6)}."
-    if found and (left := [d for d in result.real if not any(d in one.accounts_for for one in found)]):
+    telling = [one for one in result.real if one.figure in (_FELT if one.key else _ALWAYS + _IF_ANY)]
+    if found and (left := [d for d in telling if not any(d in one.accounts_for for one in found)]):
         yield f"No single change accounts for {_effects(result, left)}."
 
 

@@ -50,7 +50,8 @@ class Rule(NamedTuple):
     reads: tuple[Reference, ...]
 
     def _result(self, values: list[float]) -> object:
-        return evaluate(self.expression, {f"Figure{number}": value for number, value in enumerate(values)})
+        """Counts are given as reals too, or `all.failed / all.jobs` would be rounded down to 0."""
+        return evaluate(self.expression, {f"Figure{n}": float(value) for n, value in enumerate(values)})
 
     def holds(self, figures: Figures) -> bool:
         return self._result([reference.value(figures) for reference in self.reads]) is True

@@ -52,7 +52,7 @@ class Arrivals:
         if self._next < len(self._workload.arrivals):
             at, spec = self._workload.arrivals[self._next].at, self._pool.spec
             if spec.jitter and not at % 1:  # a QDate does not say when in its second the job came
-                at += random.Random(f"{spec.seed} {at}").randrange(900) / 1024
+                at += random.Random(f"{spec.seed} {float(at)}").randrange(900) / 1024
             self._latest_at = max(at, self._latest_at + _SPACING_S)
             self._pool.kernel.call_at(self._latest_at, 0, self._submit)
 
