@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..emulator import codes, journal
 from ..emulator.classads.ads import Ad
 from ..properties.running.outcome import Outcome
+from ..properties.scenarios.workload import SUBMIT_COMMAND
 from .record import Record
 from .stranded import stranded_cores
 from .terminal import Row, Section, layout
@@ -171,7 +172,9 @@ def _commands(record: Record) -> Iterator[Notable]:
                 for other in queued
                 if other > number and (runs[other].command, runs[other].user) == (run.command, run.user)
             ]
-            yield from _duplicates(record, run, jobs, retries[0]) if retries else ()
+            # A workload's submits all have one command line, and each has other jobs.
+            if retries and run.command != SUBMIT_COMMAND:
+                yield from _duplicates(record, run, jobs, retries[0])
         elif action := _acted_on(record, run):
             done = f"{_DONE[action.action]} {_named(record, action.jobs)}"
             text = f"{head}, yet it {done}. It said: {_complaint(run)}"

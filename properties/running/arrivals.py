@@ -13,7 +13,7 @@ from ...emulator.pool import Pool
 from ...emulator.spec import Program
 from ...emulator.world.files import Content, ModelFiles
 from ...emulator.world.programs import Launch
-from ..scenarios.workload import EXECUTABLE, Workload
+from ..scenarios.workload import EXECUTABLE, SUBMIT_COMMAND, Workload
 
 # Submits of one second start this far apart, so that the schedd numbers their clusters in order.
 _SPACING_S = 2**-12
@@ -64,7 +64,7 @@ class Arrivals:
         if isinstance(host.files, ModelFiles) and not host.files.exists(path := f"{home}/{EXECUTABLE}"):
             host.files.install(path, host.users[arrival.user], 0o755, Content(size=Program().size))
         self._next, self._running = number + 1, self._running + 1
-        argv = ["condor_submit", "-terse", "workload.sub"]
+        argv = SUBMIT_COMMAND.split()
         ended = functools.partial(self._ended, len(arrival.jobs))
         commands.start_command(host, argv, arrival.user, home, ended, self._workload.submission(number))
         self._schedule()

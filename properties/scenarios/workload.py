@@ -18,6 +18,7 @@ from ...emulator.spec import JobGroup, Program, Submission
 
 MAX_WORKLOAD_JOBS = 2_000_000  # a trace of that many is still within the limit on a trace's size
 EXECUTABLE = "workload-job"
+SUBMIT_COMMAND = "condor_submit -terse workload.sub"  # how each arrival shows in the journal
 ARRIVAL_ATTRIBUTE = "WorkloadArrival"  # with ProcId, it leads from a job's ad to its record
 
 Commands = tuple[tuple[str, str], ...]  # submit commands, as in a JobGroup

@@ -119,7 +119,7 @@ class MadeUpUsers:
             times, sizes = (random.Random(f"{seed} {repeat} {user} {part}") for part in ("times", "sizes"))
             for at, count in self._batches(times):
                 jobs = self._batch_of(count, sizes, kinds)
-                yield Arrival(round(at, 3), user, jobs, self._description.values.get("host", ""))
+                yield Arrival(float(round(at, 3)), user, jobs, self._description.values.get("host", ""))
 
     def _batches(self, source: random.Random) -> Iterator[tuple[float, int]]:
         """Yield the time and size of each submission. Gaps are exponential, and longer after large ones."""
