@@ -7,6 +7,7 @@ from .. import codes
 from ..classads.ads import Ad, expr, pretty
 from ..classads.analysis import Analysis, analyse, operands, when_empty, whole_slots
 from ..classads.evaluation import evaluate, is_true, references
+from ..jobs.universes import cool_down_left_s, runs_on_submit_host
 
 _WIDTH = 80
 _UNITS = {"RequestDisk": " (kb)", "RequestMemory": " (mb)", "Disk": " (kb)", "Memory": " (mb)"}
@@ -18,6 +19,13 @@ def better_analyze(job: Ad, slots: list[Ad], now: float, verbose: bool) -> str:
 
     Without `verbose`, the clauses of Requirements are shown only if they reject some slot.
     """
+    name = f"{job['ClusterId']:03}.{job['ProcId']:03}"
+    if job["JobStatus"] == codes.IDLE and cool_down_left_s(job, int(now)):
+        return f"\n{name}:  Job is in cool down.\n"
+    if runs_on_submit_host(job):
+        return (
+            "\n".join([f"\n{name}:  Job runs on the submit host, and needs no slot.", *_status(job)]) + "\n"
+        )
     analysis = analyse(job, slots, now)
     lines = _requirements(job, whole_slots(slots), now) if verbose or analysis.rejected else []
     return "\n".join([*lines, *_summary(job, analysis), *_status(job)]) + "\n"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from .. import codes
 from ..classads.ads import Ad
 from ..classads.evaluation import attribute
+from ..jobs.universes import cool_down_left_s
 from .printing import amount, date, duration, job_id, shown
 
 ACTIVE = (codes.RUNNING, codes.TRANSFERRING_OUTPUT, codes.SUSPENDED)
@@ -17,7 +18,8 @@ def _status(ad: Ad) -> str:
     queued = "q" if ad.get("TransferQueued") is True else " "
     if ad.get("TransferringOutput") is True or ad["JobStatus"] == codes.TRANSFERRING_OUTPUT:
         return queued + ">"
-    return "<" + queued if ad.get("TransferringInput") is True else _LETTERS[ad["JobStatus"]] + " "
+    cooling = "c" if cool_down_left_s(ad, ad.get("ServerTime", 2**40)) else " "
+    return "<" + queued if ad.get("TransferringInput") is True else _LETTERS[ad["JobStatus"]] + cooling
 
 
 def _run_time(ad: Ad, cumulative: bool) -> str:

@@ -21,6 +21,8 @@ from .. import journal
 from ..classads.ads import Ad, long_form
 from ..classads.evaluation import attribute
 from ..jobs.jobad.transfer import listed
+from ..jobs.queue_log import job_id
+from ..jobs.universes import SCHEDULER
 from ..messages.content import Content
 from ..spec import Format, Program
 from ..world.declared import DeclaredProgram
@@ -81,17 +83,24 @@ def arguments(ad: Ad) -> list[str]:
 def environment(launch: Launch) -> dict[str, str]:
     new = _text(launch.ad, "Environment")
     entries = (_text(launch.ad, "Env") or "").split(";") if new is None else _split(new)
-    variables = dict.fromkeys(_THREAD_VARIABLES.split(), str(launch.slot_ad["Cpus"]))
-    variables |= {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
-    return variables | {
-        **dict.fromkeys(_SCRATCH_VARIABLES.split(), launch.scratch),
-        "BATCH_SYSTEM": "HTCondor",
-        "HOME": str(Path.home()),
-        "_CONDOR_JOB_IWD": launch.cwd,
-        "_CONDOR_SLOT": launch.slot_ad["Name"].partition("@")[0],
-        "_CONDOR_JOB_AD": posixpath.join(launch.scratch, _JOB_AD),
-        "_CONDOR_MACHINE_AD": posixpath.join(launch.scratch, _MACHINE_AD),
-    }
+    written = {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+    if launch.ad.get("JobUniverse") == SCHEDULER:
+        # The schedd starts such a job itself, with none of a starter's variables.
+        own = {"CONDOR_ID": job_id(launch.ad), "_CONDOR_JOB_AD": posixpath.join(launch.scratch, _JOB_AD)}
+        return written | own
+    return (
+        dict.fromkeys(_THREAD_VARIABLES.split(), str(launch.slot_ad["Cpus"]))
+        | written
+        | {
+            **dict.fromkeys(_SCRATCH_VARIABLES.split(), launch.scratch),
+            "BATCH_SYSTEM": "HTCondor",
+            "HOME": str(Path.home()),
+            "_CONDOR_JOB_IWD": launch.cwd,
+            "_CONDOR_SLOT": launch.slot_ad["Name"].partition("@")[0],
+            "_CONDOR_JOB_AD": posixpath.join(launch.scratch, _JOB_AD),
+            "_CONDOR_MACHINE_AD": posixpath.join(launch.scratch, _MACHINE_AD),
+        }
+    )
 
 
 @attrs.frozen

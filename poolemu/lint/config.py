@@ -109,7 +109,7 @@ class ConfigLint:
         self.findings += (self._traced(finding, line) for finding in found)
         if all(one.level != "error" for one in found):
             self.findings += self._odd_value(line, verdict, value)
-        if value is not None and verdict.status == "modelled":
+        if value is not None and verdict.status == "modelled" and verdict.kind != "transform":
             self.findings += bad_numbers(line, self._values)
         if (
             value
@@ -117,7 +117,7 @@ class ConfigLint:
             and (mistake := _slot_mistake(value))
         ):
             self.findings.append(Finding("error", "syntax", line.origin, line.name, mistake))
-        if verdict.status == "modelled":
+        if verdict.status == "modelled" and verdict.kind != "transform":
             # A knob with no default, such as WANT_HOLD, is often built upon.
             excused = catalog.is_exact if all(one.level != "error" for one in found) else lambda _: False
             self.findings += undefined_macros(line, self._macros, excused)
@@ -146,6 +146,8 @@ class ConfigLint:
         """Check a transform as it is written, since the schedd expands its macros anew for each job."""
         for message in transforms.unknown_rules(line.value):
             yield Finding("error", "syntax", line.origin, line.name, message)
+        for message in transforms.pitfalls(line.value) if "JOB_TRANSFORM_" in line.name.upper() else ():
+            yield Finding("warning", "unused", line.origin, line.name, message)
         for attribute, text in transforms.expressions_in(line.value, self._config.settings):
             found = expressions.check(line.origin, attribute, text, "expr", self._attributes, ())
             yield from (one._replace(name=line.name) for one in filter(_holds_in_any_ad, found))

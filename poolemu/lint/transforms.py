@@ -28,6 +28,24 @@ def unknown_rules(text: str) -> Iterator[str]:
             yield f"`{word}` begins no rule of a transform" + (f"; did you mean {near}?" if near else "")
 
 
+def pitfalls(text: str) -> Iterator[str]:
+    """Yield a message for each thing in a job transform that does not act as it seems to."""
+    if text.startswith("["):
+        yield "is in the old ClassAd syntax, so HTCondor 25.14 ignores it; rewrite it with SET and its kin"
+        return
+    for line in map(str.strip, text.splitlines()):
+        if re.match(r"REQUIREMENTS\s+[^=].*", line, re.I) and "$(" in re.sub(r'"[^"]*"', "", line):
+            yield "macros are not expanded in REQUIREMENTS, so the schedd ignores the whole transform"
+        elif re.match(r"(COPY|RENAME|DELETE)\s+/", line, re.I):
+            yield f"`{line}` misses the attributes that a cluster's jobs share; name each attribute instead"
+        elif re.match(r"(SET|DEFAULT|EVALSET|EVALMACRO)\s+\w+=\S+$", line, re.I):
+            yield f"`{line}` needs a space after the name, or the schedd refuses the job"
+        elif re.match(r"(if|elif)\s+(?!!?\s*version\b).*[<>=&|]", re.sub(r"\$\w+\(.*\)", "", line), re.I):
+            yield f"`{line}` refuses each job for which it is false; test the result of an EVALMACRO instead"
+        elif re.match(r"(use|include)\b[^=]*:|TRANSFORM\s+(?!1$)[^=\s]", line, re.I):
+            yield f"`{line}` is not modelled"
+
+
 def expressions_in(text: str, macros: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Yield each rule's attribute and expression.
 

@@ -13,7 +13,8 @@ from .values import constant
 _DAEMONS = "|".join(SUBSYSTEMS)
 _LIKE_A_KNOB = re.compile(rf"({_DAEMONS}|ALLOW|DENY|ENABLE|JOB|MAX|NUM|PREEMPTION|SEC|SLOT|SYSTEM|WANT)_")
 _NAMED_POLICY = re.compile(
-    r"(SYSTEM_PERIODIC_(?:HOLD|RELEASE|REMOVE|VACATE))_(?!(?:NAMES|REASON|SUBCODE)$)(\w+?)(_REASON|_SUBCODE)?"
+    r"(SYSTEM_PERIODIC_(?:HOLD|RELEASE|REMOVE|VACATE)|SUBMIT_REQUIREMENT|JOB_TRANSFORM)"
+    r"_(?!(?:NAMES|REASON|SUBCODE)$)(\w+?)(_REASON|_SUBCODE|_IS_WARNING)?"
 )
 SLOT_POLICY = (
     "START", "RANK", "IS_OWNER", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE",
@@ -84,6 +85,8 @@ class Judge:
         """Classify the knob named `written`. `value` is None if its expanded value is not known."""
         name = self._for_all_slots(unprefixed(written.upper()))
         verdict = self._status(name, value)
+        if verdict.status == "modelled" and catalog.lookup("values", "types", name) == "transform":
+            return verdict._replace(kind="transform")
         if verdict.kind == "text" and (name in self._published or name in self._shown):
             return verdict._replace(kind="attribute")
         if re.fullmatch(r"JOB_DEFAULT_REQUEST(MEMORY|DISK)", name) and size_in(value or "", 1) is None:
@@ -121,6 +124,9 @@ class Judge:
             )
         if value is not None and (name, value.lower()) in _UNMODELLED_VALUES:
             return left_out(_UNMODELLED_VALUES[name, value.lower()])
+        if name.startswith("SYSTEM_PERIODIC_VACATE"):
+            message = "has no effect: HTCondor 25.14 reads it and never evaluates it; use periodic_vacate"
+            return Classification("harmless", "never evaluated", finding=("unused", message))
         if entry.group == "modelled":
             condition = entry.kind == "expr" and not name.endswith("_REASON")
             return Classification("modelled", "", "condition" if condition else entry.kind)

@@ -74,7 +74,9 @@ def _relevant(record: Record, job: str, violation: Violation | None, until: floa
                 wanted = event.job == job and not (violation and started)
             case journal.CommandReceived(command="RELEASE_CLAIM"):
                 wanted = False  # it only follows a refused request
-            case journal.JobEvent():
+            case journal.SubmitRefused():
+                wanted = not job or job.startswith(f"{journal.JobName(event.host, str(event.cluster))}.")
+            case journal.JobEvent() | journal.JobTransformed() | journal.CoolDownBegan():
                 wanted = event.job == job
             case journal.ActionBegun():
                 wanted = (

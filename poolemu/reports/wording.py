@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..emulator import codes, journal
+from ..emulator.classads import ads
 from ..emulator.classads.ads import Ad
 from ..emulator.spec import DOMAIN
 from ..faults import FaultHealed, FaultTookEffect
@@ -103,6 +104,16 @@ def reason_of(text: str) -> str:
     return re.sub(r"^Error from \S+: ", "", text)
 
 
+def changes_of(event: journal.JobTransformed) -> str:
+    """Return what a transform changed, as in "RequestMemory from 200 to 512"."""
+
+    def one(name: str) -> str:
+        was = f" from {clip(ads.pretty(event.was[name]), 30)}" if name in event.was else ""
+        return f"{name}{was} to {clip(ads.pretty(event.changed[name]), 70)}"
+
+    return listing(map(one, event.changed), 3)
+
+
 def _job_event(code: int, data: dict[str, Any]) -> str:
     # The account shows the slot and the expression elsewhere, so both are cut from the reason.
     reason = reason_of(data.get("reason", ""))
@@ -147,6 +158,12 @@ def describe(event: journal.Event) -> str:
         case journal.ProgramExited(host=host, written=written):
             wrote = count(sum(map(len, written.values())), "byte")
             return f"{job}'s program on {host} {ending(event.status)}, having written {wrote}"
+        case journal.JobTransformed():
+            return f"{event.name} changed {job}'s {changes_of(event)}"
+        case journal.CoolDownBegan():
+            return f"{job} began to cool down for {duration(event.seconds)}"
+        case journal.SubmitRefused():
+            return f"{event.knob} refused {event.user}'s cluster {event.cluster}: {event.reason}"
         case journal.Matched():
             preempts = f", preempting by {event.preempts}" if event.preempts else ""
             return f"{job} was matched with {short(event.slot)}{preempts}"

@@ -31,6 +31,13 @@ class NoJobLost(Property, name="no-job-lost"):
             self._committed[key], self._committed_at[key] = [], event.at
         self._committed[key].append(event.job)
 
+    def on_cluster(self, event: journal.ClusterEvent) -> None:
+        """A factory's cluster is on record even before any of its jobs is."""
+        if event.code == codes.CLUSTER_SUBMIT:
+            host, cluster = JobName.parse(event.job)
+            key = host, cluster.partition(".")[0]
+            self._committed[key], self._committed_at[key] = [], event.at
+
     def on_command(self, event: journal.CommandRun) -> None:
         named = not event.exit and event.command.startswith("condor_submit") and _CLUSTER.search(event.output)
         if not named:

@@ -14,6 +14,7 @@ from ...emulator.classads.analysis import when_empty, whole_slots
 from ...emulator.classads.evaluation import evaluate, is_true, matches, reads_clock, references
 from ...emulator.daemons.startd.gauges import at_rest, moves
 from ...emulator.jobs.policy import JobPolicy
+from ...emulator.jobs.universes import cool_down_left_s
 from ..scenarios.scenario import Bounds
 from .observer import DAY_S, schedd_of
 from .waiting import Survey
@@ -34,7 +35,7 @@ def horizon_s(bounds: Bounds) -> float:
 def next_change_at(survey: Survey) -> float:
     """Return the second by which some waiting job will have moved, or now if none has that prospect."""
     within_s = horizon_s(survey.observer.scenario.bounds)
-    changes = [*_policy_changes(survey), *_match_changes(survey, within_s)]
+    changes = [*_policy_changes(survey), *_match_changes(survey, within_s), *_cool_downs(survey, within_s)]
     return survey.pool.now + max([min(changes, default=0), *_cron_changes(survey, within_s)])
 
 
@@ -46,6 +47,20 @@ def _cron_changes(survey: Survey, within_s: float) -> Iterator[float]:
         startd: Any = host.listeners.get("startd")
         if startd is not None and 0 < (due_s := startd.cron.settles_in_s()) <= within_s:
             yield due_s + startd.config.interval("UPDATE_INTERVAL") + 2 * cycle_s
+
+
+def _cool_downs(survey: Survey, within_s: float) -> Iterator[float]:
+    """Yield how long it takes until each job that is cooling down, or has just done so, is tried again."""
+    cycle_s = survey.pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
+    for job, ad in survey.jobs.items():
+        if (
+            "JobCoolDownExpiration" in ad
+            and ad["JobStatus"] == codes.IDLE
+            and job not in survey.observer.looping
+        ):
+            host = schedd_of(job, survey.pool)
+            if (left_s := cool_down_left_s(ad, host.time())) <= within_s:
+                yield left_s + host.config("schedd").interval("SCHEDD_INTERVAL") + 2 * cycle_s
 
 
 def _first(holds: Callable[[int], bool], within_s: float) -> Iterator[int]:

@@ -12,7 +12,9 @@ from ...emulator.daemons.negotiator.events import Restraint, SubmittersHeldBack
 from ...emulator.daemons.negotiator.limits import Limits
 from ...emulator.daemons.startd.rules import REQUIREMENTS
 from ...emulator.jobs.queue_log import submitter_of
+from ...emulator.jobs.universes import cool_down_left_s, runs_on_submit_host
 from .observer import Observer, Wait, host_of, schedd_of
+from .schedd_waits import LocalView
 
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED, codes.TRANSFERRING_OUTPUT)
 # A slot refuses every job while it is in one of these, which says nothing of its policy.
@@ -49,6 +51,7 @@ class Survey:
         self.unmatched: list[Ad] = []  # one job of each kind that no machine will have
         self._runs = {job: (host, run) for (job, host), run in observer.runs.items()}
         self._active = [job for job, ad in self.jobs.items() if ad["JobStatus"] in _ACTIVE]
+        self._local_views: dict[str, LocalView] = {}
         self._by_kind: dict[object, Wait] = {}
         self.waits = {job: self._wait(job, ad) for job, ad in self.jobs.items()}
 
@@ -94,10 +97,30 @@ class Survey:
                 return self._stranded("the queue says that it runs, but its program runs nowhere", schedd)
             host, run = self._runs[job]
             return Wait(f"still running on {host}" if run.suspended_at is None else f"suspended on {host}")
+        if left_s := cool_down_left_s(ad, self.pool.hosts[schedd].time()):
+            return Wait(f"it cools down for another {left_s:,} s")
+        if runs_on_submit_host(ad):
+            return self._on_submit_host(schedd, ad)
         kind = (schedd, ad.get("User"), ad.get("AccountingGroup"), *references(self._significant, ad))
         if kind not in self._by_kind:
             self._by_kind[kind] = self._idle(job, schedd, ad)
         return self._by_kind[kind]
+
+    def _on_submit_host(self, schedd: str, ad: Ad) -> Wait:
+        if schedd not in self._local_views:
+            host = self.pool.hosts[schedd]
+            self._local_views[schedd] = LocalView.of(host, self.pool.latest_queue(host).values())
+        view = self._local_views[schedd]
+        barred = view.obstacle(ad)
+        if barred == "Requirements":
+            return Wait(
+                f"it is to run on {schedd} ({view.size()}), which fails its Requirements", hopeless=True
+            )
+        if barred:
+            return Wait(f"{barred} on {schedd} does not let it start", hopeless=not view.running)
+        if "JobCoolDownExpiration" in ad:
+            return Wait("it has cooled down, and the schedd will try it again at its next update")
+        return self._stranded(f"it stays idle, though {schedd} may run it", schedd)
 
     @functools.cached_property
     def _significant(self) -> str:

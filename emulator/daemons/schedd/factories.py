@@ -75,7 +75,7 @@ class Factories:
         factory.imposed |= imposed or {}
         self._store(factory.cluster["ClusterId"], None, change, imposed)
 
-    def _log_event(self, factory: Factory, code: int, **data: Any) -> None:
+    def _log_event(self, factory: Factory, code: int, /, **data: Any) -> None:
         name = self._queue.name(f"{factory.cluster['ClusterId']}.-1")
         log_cluster_event(self._schedd.host, name, factory.cluster, code, data)
 

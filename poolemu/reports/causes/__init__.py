@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import attrs
 
+from ...emulator.jobs.universes import runs_on_submit_host
 from ...emulator.quirks import QUIRKS
 from ...faults import FaultBegan, FaultTookEffect
 from ...properties.scenarios.scenario import Inject, Violation
 from ..record import Record
 from ..trials import Explanation, Quote, Remedy, Trials
 from ..wording import duration, sentence, uncapitalised
-from . import commands, lacking, macros, mends, places, policies, setbacks, waits
+from . import commands, lacking, macros, mends, places, policies, schedd, setbacks, waits
 from .advice import UNTRIED, Adviser
 
 _MOST_FAULTS = 4
@@ -72,7 +73,9 @@ def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
         if not placed and not (broken and any(not finding.suspect for finding in findings)):
             findings += setbacks.as_logged(record, job, bool(broken))
         set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
-        findings += waits.findings(record, job, broken, set_back)
+        findings += schedd.findings(record, job, broken)
+        if not runs_on_submit_host(record.jobs[job]):
+            findings += waits.findings(record, job, broken, set_back)
     return findings + mends.findings(record, job, (q.line for finding in findings for q in finding.quotes))
 
 
