@@ -135,9 +135,7 @@ def test_a_value_of_the_wrong_type_is_refused_for_that(text, cause):
 @pytest.mark.parametrize(
     "line",
     [
-        "remove_kill_sig = SIGUSR1",
-        "hold_kill_sig = SIGUSR1",
-        '+RemoveKillSig = "SIGUSR1"',
+        "+WantCheckpointSignal = true",
         "when_to_transfer_output = ON_SUCCESS",
         "public_input_files = a.dat",
         "match_list_length = 2",

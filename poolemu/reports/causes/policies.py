@@ -139,7 +139,7 @@ def _holds(record: Record, job: str, holds: Firings, releases: Firings) -> Expla
 def _requeues(record: Record, job: str, firings: Firings) -> Explanation:
     line = record.policy(firings[-1])
     retries = record.command(job, "JobMaxRetries")
-    endings = listing(ending(event.status) for event in record.of(journal.ProgramExited, job))
+    endings = listing(ending(e.status) for e in record.of(journal.ProgramExited, job) if not e.checkpoint)
     cause = f"The program {endings}, and {(retries or line).name} requeued it {times(len(firings))}."
     if retries:
         fewer = with_commands(record, job, {retries.name: str(_CAP)})

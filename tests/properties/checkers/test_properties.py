@@ -85,7 +85,12 @@ def test_no_quirk_passes_for_a_known_kind(name, source, quirks):
 
 def test_a_property_with_nothing_to_check_is_not_counted():
     counted = set(play().coverage.properties)
-    assert set(judged(None)) - counted == {"bulk-action-atomic", "holds-explained", "lease-honoured"}
+    assert set(judged(None)) - counted == {
+        "bulk-action-atomic",
+        "checkpoints-kept",
+        "holds-explained",
+        "lease-honoured",
+    }
 
 
 def test_until_judges_safety_only():
