@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..emulator.daemons.core.kinds import KINDS, of_role
+from ..emulator.daemons.core.kinds import KINDS, running_on
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from . import draws
@@ -23,8 +23,7 @@ _BACKLOG = 16  # the pieces of work that a slow daemon may have begun when the f
 
 
 def _check_runs(host: str, daemon: str | None, scenario: PoolSpec) -> None:
-    roles = next(spec.roles for spec in scenario.hosts if spec.name == host)
-    kinds = ["master", *(kind for role in roles for kind in of_role(role))]
+    kinds = running_on(next(spec for spec in scenario.hosts if spec.name == host), scenario)
     if daemon not in (None, *kinds):
         raise ValueError(f"{host} runs no {daemon}; it runs: {', '.join(kinds)}")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from ..emulator import messages
-from ..emulator.daemons.core.kinds import KINDS
+from ..emulator.daemons.core.kinds import KINDS, running_on
 from ..emulator.spec import PoolSpec
 
 if TYPE_CHECKING:
@@ -57,13 +57,9 @@ def merged(*parts: SearchStrategy[dict[str, Any]]) -> SearchStrategy[dict[str, A
 
 def daemons(scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
     """Draw a host and a daemon that it runs. All kinds of daemon are equally likely."""
-    return st().one_of(
-        *(
-            fields(host=host_names(scenario, kind.role), daemon=[kind.name])
-            for kind in KINDS.values()
-            if kind.role is not None
-        )
-    )
+    running = {host.name: running_on(host, scenario) for host in scenario.hosts}
+    hosts = {kind: [name for name in running if kind in running[name]] for kind in KINDS if kind != "master"}
+    return st().one_of(*(fields(host=names, daemon=[kind]) for kind, names in hosts.items() if names))
 
 
 def _named(*prefixes: str) -> list[str]:

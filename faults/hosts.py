@@ -37,7 +37,7 @@ class NodeJoin(Fault, name="node-join", harms=[]):
         elif not masters:
             self.took_effect(f"the master on {self.host} was started")
             host.spawn("master", None)
-        elif not all(host.find(daemon) for daemon in kinds.standing_on(host.spec.roles)):
+        elif not all(host.find(daemon) for daemon in kinds.standing_on(host.spec, pool.spec, host.settings)):
             self.took_effect(f"the daemons on {self.host} were turned on")
             masters[0].signal("on")
 
@@ -96,7 +96,7 @@ class ClockSkew(Fault, name="clock-skew", harms=["clock"]):
 
 
 class OwnerReturns(Fault, name="owner-returns", harms=[]):
-    """Somebody works at a machine: KeyboardIdle and ConsoleIdle are 0, and LoadAvg rises."""
+    """Somebody works at a machine: LoadAvg rises, and the slots that are connected see the keyboard."""
 
     host: str
     load: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 1.0

@@ -19,6 +19,7 @@ _OPTIONS = (
     Option("run", 1, means="claimed"),
     Option("compact", 3),
     Option("constraint", 3, 1),
+    Option("defrag", 3),
     Option("limit", 2, 1),
     Option("master", 1),
     Option("pool", 1, 1),
@@ -29,7 +30,12 @@ _OPTIONS = (
     Option("totals", 1),
     Option("wide", 3),
 )
-_KINDS: dict[str, directory.AdKind] = {"schedd": "schedd", "submitters": "submitter", "master": "master"}
+_KINDS: dict[str, directory.AdKind] = {
+    "schedd": "schedd",
+    "submitters": "submitter",
+    "master": "master",
+    "defrag": "defrag",
+}
 _CLAUSES = {
     "avail": 'State == "Unclaimed" && Cpus > 0 && Memory > 0',
     "claimed": 'State == "Claimed"',

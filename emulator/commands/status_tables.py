@@ -187,6 +187,12 @@ def submitters(found: Sequence[Ad]) -> tuple[str, str]:
     )
 
 
+def defrags(found: Sequence[Ad]) -> tuple[str, str]:
+    widths = {"MachinesDraining": 8, "MachinesDrainingPeak": 8, "DrainedMachines": 12}
+    rows = ([ad["Name"], *(f"{ad[name]:{width}}" for name, width in widths.items())] for ad in found)
+    return _table(("Name", "Draining", "    Peak", "TotalDrained"), rows), ""
+
+
 def masters(found: Sequence[Ad]) -> tuple[str, str]:
     def row(ad: Ad) -> list[str]:
         size, unit = amount(ad, "DetectedMemory"), 0
@@ -209,4 +215,5 @@ TABLES: dict[str, Table] = {
     "schedd": schedds,
     "submitters": submitters,
     "master": masters,
+    "defrag": defrags,
 }

@@ -12,7 +12,7 @@ import attrs
 
 from ..classads.ads import Ad
 from ..classads.evaluation import evaluate, is_true, number
-from ..messages import directory
+from ..messages import admin, directory
 from ..world.network import Connection
 from ..world.process import NO_TIMER
 from .core.daemon import Daemon, command
@@ -36,6 +36,7 @@ class Collector(Daemon):
         self._schedds: dict[str, Ad] = {}  # this and the next two are by host
         self._submitters: dict[str, list[Ad]] = {}
         self._masters: dict[str, Ad] = {}
+        self._defrags: dict[str, Ad] = {}
         self._negotiator: Connection | None = None
         self._gone: dict[str, None] = {}  # this and the next three: changes since the negotiator's last query
         self._changed: dict[str, Ad] = {}
@@ -70,6 +71,7 @@ class Collector(Daemon):
             self.note(f'Removing stale ad: "{self._schedds[host].get("Name", host)}"')
             self._forget_schedd(host)
         self._masters = {host: ad for host, ad in self._masters.items() if not stale(ad)}
+        self._defrags = {host: ad for host, ad in self._defrags.items() if not stale(ad)}
         self._housekeeper = self.after(lifetime_s, self._expire, lifetime_s)
 
     # Slots
@@ -143,6 +145,11 @@ class Collector(Daemon):
     def _invalidate_master(self, connection: Connection, message: directory.InvalidateMasterAds) -> None:
         self._masters.pop(connection.remote.host.name, None)
 
+    @command(admin.UpdateDefragAd, "DAEMON")
+    def _update_defrag(self, connection: Connection, message: admin.UpdateDefragAd) -> None:
+        message.ad["LastHeardFrom"] = self.time()
+        self._defrags[connection.remote.host.name] = message.ad
+
     # Queries
 
     def _ads(self, kind: directory.AdKind) -> Iterable[Ad]:
@@ -150,7 +157,7 @@ class Collector(Daemon):
             return self.slot_ads()
         if kind == "submitter":
             return [ad for ads in self._submitters.values() for ad in ads]
-        return (self._schedds if kind == "schedd" else self._masters).values()
+        return {"schedd": self._schedds, "master": self._masters, "defrag": self._defrags}[kind].values()
 
     @command(directory.QueryAds, "READ")
     def _query(self, connection: Connection, message: directory.QueryAds) -> None:

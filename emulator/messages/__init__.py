@@ -5,7 +5,7 @@ import operator
 
 import msgspec
 
-from . import claims, directory, queue
+from . import admin, claims, directory, queue
 from .base import Address, Message, Shutdown
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Address",
     "Message",
     "Shutdown",
+    "admin",
     "claims",
     "decode",
     "directory",

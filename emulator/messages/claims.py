@@ -16,6 +16,8 @@ CPU_USE = ("RemoteUserCpu", "CpusUsage")
 
 # What the negotiator adds to a match. The schedd copies these into the job ad of its REQUEST_CLAIM.
 OF_GROUP = ("RemoteGroup", "RemoteNegotiatingGroup")
+DrainSpeed = Literal["graceful", "quick", "fast"]
+OnCompletion = Literal["nothing", "resume", "reconfig", "restart", "exit"]
 
 
 def startd_of(claim_id: str) -> Address:
@@ -193,11 +195,14 @@ class VacateClaims(Message, tag="VACATE_ALL_CLAIMS"):
 class DrainJobs(Message, tag="DRAIN_JOBS"):
     """Answered with ACK."""
 
-    how: Literal["graceful", "quick", "fast"] = "graceful"
-    resume_on_completion: bool = False
-    start: Value = False
+    how: DrainSpeed = "graceful"
+    on_completion: OnCompletion = "nothing"
+    start: Value | None = None  # START during the drain
+    check: Value | None = None  # the request is refused unless this is true of every slot
     reason: str = ""
 
 
 class CancelDrain(Message, tag="CANCEL_DRAIN_JOBS"):
     """Answered with ACK."""
+
+    request_id: str = ""  # empty for whichever drain is in progress

@@ -5,7 +5,7 @@ from typing import Literal
 from ..classads.ads import Ad, Value
 from .base import Message, Shutdown
 
-AdKind = Literal["slot", "schedd", "submitter", "master"]
+AdKind = Literal["slot", "schedd", "submitter", "master", "defrag"]
 
 
 def patch(ad: Ad, change: Ad) -> None:

@@ -12,9 +12,9 @@ from ..emulator.config.settings import Config
 from ..emulator.daemons.startd import layout
 from ..emulator.errors import BadInput
 from ..emulator.spec import HostSpec
-from . import contradictions, lists
+from . import contradictions, idle_knobs, lists
 from .statements import mentioned
-from .verdicts import SLOT_POLICY, unprefixed
+from .verdicts import unprefixed
 from .view import View
 
 _ROLES = {
@@ -84,15 +84,6 @@ def _misfit(host: Host, view: View) -> Iterator[Finding]:
         return  # a value is at fault, and its own line says so
 
 
-def _unconnected_keyboard(view: View) -> Iterator[Finding]:
-    for device in "Keyboard", "Console":
-        knob = f"SLOTS_CONNECTED_TO_{device.upper()}"
-        readers = [name for name in SLOT_POLICY if f"{device}idle".lower() in view.given(name).lower()]
-        if readers and not view.given(knob) and view.is_written(readers[0]):
-            message = f"{device}Idle follows the owner here, but in HTCondor only if {knob} is set"
-            yield view.warning("not-modelled", readers[0], message)
-
-
 def check(hosts: Sequence[Host], defaults: Mapping[str, str]) -> list[Finding]:
     """Check all the hosts together. Each knob is taken from the host that runs the daemon that reads it."""
 
@@ -104,14 +95,16 @@ def check(hosts: Sequence[Host], defaults: Mapping[str, str]) -> list[Finding]:
                 return view_from(other, daemon)
         return View(hosts[index].config, defaults, daemon)
 
+    has_defrag = any(idle_knobs.lists_defrag(view_from(index, "MASTER")) for index in range(len(hosts)))
     found: list[list[Finding]] = []
     for index, host in enumerate(hosts):
         view_of = functools.partial(view_from, index)
         used = {*map(unprefixed, mentioned(host.config.statements + host.config.skipped))}
         found.append([*lists.check(view_of, used), *contradictions.check(view_of)])
+        found[-1] += idle_knobs.defrag(view_of, has_defrag or not host.spec)
         if host.runs("STARTD"):
             found[-1] += _misfit(host, view_of("STARTD"))
-            found[-1] += _unconnected_keyboard(view_of("STARTD")) if host.spec else ()
+            found[-1] += idle_knobs.keyboard(view_of("STARTD")) if host.spec else ()
 
     def holds_wherever_read(finding: Finding) -> bool:
         """Whether every host that reads the line has this finding.

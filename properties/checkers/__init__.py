@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     authorization,
     checkpoints,
     commands,
+    draining,
     holds,
     leases,
     output,

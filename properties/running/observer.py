@@ -12,6 +12,8 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
+from ...emulator.daemons.core.daemon import DAEMON_NO_RESTART
+from ...emulator.daemons.core.events import RestartScheduled
 from ...emulator.daemons.core.kinds import KINDS
 from ...emulator.journal import JobName
 from ...emulator.pool import Pool
@@ -115,6 +117,7 @@ class Observer:
         subscribe(FaultHealed, self._on_healing)
         subscribe(journal.DaemonStarted, self._on_daemon)
         subscribe(journal.DaemonExited, self._on_daemon)
+        subscribe(RestartScheduled, self._on_restart)
 
     @property
     def looping(self) -> dict[str, float]:
@@ -186,10 +189,15 @@ class Observer:
         skews = (abs(host.time() - true_time) for host in self.pool.hosts.values())
         self.clock_jump_s = max(self.clock_jump_s, *skews)
 
+    def _on_restart(self, event: RestartScheduled) -> None:
+        """In `down`, 0 means that a daemon is off. One that exited cleanly and will be back is not."""
+        key = event.host, event.daemon
+        self.down[key] = self.down.get(key) or 1
+
     def _on_daemon(self, event: journal.DaemonStarted | journal.DaemonExited) -> None:
         if not KINDS[event.daemon].per_job:
             self.daemons_changed_at[event.host] = event.at
             if isinstance(event, journal.DaemonExited):
-                self.down[event.host, event.daemon] = event.status
+                self.down[event.host, event.daemon] = 0 if event.status == DAEMON_NO_RESTART else event.status
             else:
                 self.down.pop((event.host, event.daemon), None)

@@ -5,8 +5,9 @@ import re
 from typing import Literal, NamedTuple
 
 from ...emulator import codes, journal
+from ...emulator.daemons.core.events import ShutdownPolicyFired
 from ...emulator.journal import JobName
-from ...emulator.messages import Message, claims, directory, queue
+from ...emulator.messages import Message, admin, claims, directory, queue
 from ...emulator.pool import Pool
 from ...emulator.world.network import Sent
 from .placements import Placement, Placements
@@ -17,7 +18,7 @@ Haste = Literal["kill", "vacate", "retire", "optional"]
 _MACHINE_KNOB = re.compile(r"(?:SLOT_TYPE_\d+_)?(\w+?)(?:_VANILLA)?")
 _NO_EVICTION = ("SUSPEND", "CONTINUE", "IS_OWNER", "WANT_SUSPEND", "OnExitRemove", "OnExitHold")
 _FORCED = "condor_rm -forcex"
-_TO_A_HOST = claims.VacateClaims, claims.DrainJobs, directory.DaemonsOff, directory.Restart
+_TO_A_HOST = claims.VacateClaims, claims.DrainJobs, directory.DaemonsOff, directory.Restart, admin.DaemonOff
 
 
 class Order(NamedTuple):
@@ -46,11 +47,13 @@ class Orders:
         subscribe(journal.JobStatusChanged, self._on_status)
         subscribe(journal.JobLeft, self._on_left)
         subscribe(journal.PolicyFired, self._on_policy)
+        subscribe(ShutdownPolicyFired, self._on_shutdown_policy)
         subscribe(journal.Matched, self._on_match)
         subscribe(journal.ClaimChanged, lambda event: self._of_slot.pop(event.slot, None))
         subscribe(journal.DaemonStarted, lambda event: self._standing.pop((event.host, event.daemon), None))
         overhear(queue.ActOnJobs, self._on_action)
         overhear(queue.ActOnJobsResult, self._on_results)
+        overhear(admin.DrainThen, self._on_drain_then)
         overhear(claims.StarterError, self._on_starter_error)
         overhear(directory.Acknowledged, self._on_answer)
         for kind in _TO_A_HOST:
@@ -116,6 +119,12 @@ class Orders:
                     Order(at, event.name, "optional", False, 0)
                 )
 
+    def _on_shutdown_policy(self, event: ShutdownPolicyFired) -> None:
+        whole_host = event.daemon == "master" or event.knob == "STARTD_NOCLAIM_SHUTDOWN"
+        for daemon in ("startd", "schedd") if whole_host else (event.daemon,):
+            order = Order(event.at, event.knob, "optional", False, 0)
+            self._standing.setdefault((event.host, daemon), []).append(order)
+
     def _on_match(self, event: journal.Matched) -> None:
         if event.preempts:
             order = Order(event.at, f"a match by {event.preempts}", "optional", True, by_machine=True)
@@ -123,6 +132,11 @@ class Orders:
                 self._of_slot.setdefault(event.slot, []).append(order)
             else:
                 self._to_slots(self._pool.host(event.slot.rpartition("@")[2]).name, order, event.slot)
+
+    def _on_drain_then(self, sent: Sent[admin.DrainThen]) -> None:
+        """The drain has an order of its own. The schedd of the same host is stopped after it."""
+        order = Order(sent.at, "a shutdown after a drain", "optional", False, 0)
+        self._standing.setdefault((sent.destination, "schedd"), []).append(order)
 
     def _on_starter_error(self, sent: Sent[claims.StarterError]) -> None:
         slot = f"{sent.label}@{self._pool.hosts[sent.source].fqdn}"
@@ -163,6 +177,8 @@ class Orders:
                 self._standing.setdefault((host, "startd"), []).append(order)
             case directory.DaemonsOff() | directory.Restart():
                 self._shut_down(host, at, command)
+            case admin.DaemonOff():
+                self._shut_down(host, at, directory.DaemonsOff(command.how, sent.sender))
 
     def _shut_down(self, host: str, at: float, command: directory.DaemonsOff | directory.Restart) -> None:
         config = self._pool.hosts[host].config("master")

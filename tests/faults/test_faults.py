@@ -178,7 +178,12 @@ def test_a_job_that_overused_once_does_so_again_after_healing():
 
 
 def test_owner_returns_sets_off_a_desktops_policy_until_it_heals():
-    desktop = {"WANT_SUSPEND": "True", "SUSPEND": "KeyboardIdle < 10", "CONTINUE": "KeyboardIdle > 60"}
+    desktop = {
+        "SLOTS_CONNECTED_TO_KEYBOARD": "100",
+        "WANT_SUSPEND": "True",
+        "SUSPEND": "KeyboardIdle < 10",
+        "CONTINUE": "KeyboardIdle > 60",
+    }
     outcome = struck(fault(40, "owner-returns", 100, host="node1"), settings=desktop)
     assert log(outcome) == "000 001 010 011 005"
     assert 200 < events(outcome, code=11)[0].at < 210

@@ -61,7 +61,7 @@ SLOT_TYPE_2_BACKFILL = True                     | not-modelled not-modelled
 SCHEDD2.MAX_JOBS_PER_OWNER = 1                  | harmless misspelt
 BACKUP.MAX_JOBS_PER_OWNER = 1                   | not-modelled not-modelled : local name
 CLASSAD_USER_LIBS = /opt/ours.so                | not-modelled not-modelled
-DAEMON_LIST = MASTER DEFRAG                     | not-modelled not-modelled : DEFRAG
+DAEMON_LIST = MASTER JOB_ROUTER                 | not-modelled not-modelled : JOB_ROUTER
 use FEATURE : Remote_Config                     | harmless
 use FEATURE : PelicanRetryPolicy                | not-modelled not-modelled : it sets JOB_TRANSFORM
 NEGOTIATOR_CROSS_SLOT_PRIOS = FALSE                 | harmless

@@ -42,7 +42,7 @@ def kinds(report):
         ("CLASSAD_LIFETIME = 3600", "UPDATE_INTERVAL = 1200", []),
         ("", "UPDATE_INTERVAL = 1200\nCLASSAD_LIFETIME = 3600", [("node.conf:1", "contradiction")]),
         ("", "SLOT_TYPE_1 = cpus=2\nNUM_SLOTS_TYPE_1 = 3", [("node.conf:1", "does-not-fit")]),
-        ("", "START = KeyboardIdle > 900", [("node.conf:1", "not-modelled")]),
+        ("", "START = KeyboardIdle > 900", [("node.conf:1", "contradiction")]),
     ],
 )
 def test_a_knob_is_judged_on_the_host_that_reads_it(manager, node, expected):

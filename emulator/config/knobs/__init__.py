@@ -3,10 +3,10 @@
 Reading any other knob is a bug, so this is also the list that `poolemu lint` calls modelled.
 """
 
-from . import execute, manager, submit, tools
+from . import execute, lifetime, manager, submit, tools
 from .knob import Knob, lookup_in
 
-KNOBS: dict[str, Knob] = {**manager.KNOBS, **submit.KNOBS, **execute.KNOBS, **tools.KNOBS}
+KNOBS: dict[str, Knob] = {**manager.KNOBS, **submit.KNOBS, **execute.KNOBS, **lifetime.KNOBS, **tools.KNOBS}
 lookup = lookup_in(KNOBS)
 
 __all__ = ["KNOBS", "Knob", "lookup"]

@@ -29,7 +29,18 @@ from .map_files import read_map_files
 from .sandbox import Refused, Runaway, Sandbox
 from .statements import Statement, scan, shown_as
 
-SUBSYSTEMS = ("MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "SHADOW", "STARTD", "STARTER", "TOOL", "SUBMIT")
+SUBSYSTEMS = (
+    "MASTER",
+    "COLLECTOR",
+    "NEGOTIATOR",
+    "SCHEDD",
+    "SHADOW",
+    "STARTD",
+    "STARTER",
+    "DEFRAG",
+    "TOOL",
+    "SUBMIT",
+)
 CONFIG_ROOT = "/etc/condor"
 _SYSTEM_FOLDERS = ("/etc", "/opt", "/run", "/usr", "/var")
 _ANY_DAEMON = "POOLEMU"

@@ -5,13 +5,20 @@ import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from ... import journal, messages
+from ... import codes, journal, messages
+from ...classads.ads import Ad
+from ...classads.evaluation import NO_AD, is_true
 from ...classads.foresight import until_poll_s
-from ...messages import Address, Message
+from ...config.settings import Config
+from ...jobs.rule import Rule
+from ...messages import Address, Message, admin, directory
 from ...world.network import Connection
-from ...world.process import Process
+from ...world.process import NO_TIMER, Process
+from . import events
 from .authorization import Authorizer, Level
+from .kinds import KINDS
 
+DAEMON_NO_RESTART = 99  # the exit status with which a daemon asks to stay off
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -36,11 +43,23 @@ def commands_of(owner: type) -> dict[type[Message], tuple[str, Level]]:
     }
 
 
+def _shutdown_policy(config: Config) -> list[tuple[messages.Shutdown, Rule]]:
+    knobs: dict[messages.Shutdown, str] = {"fast": "DAEMON_SHUTDOWN_FAST", "graceful": "DAEMON_SHUTDOWN"}
+    return [
+        (how, Rule(knob, value, config.origin(knob)))
+        for how, knob in knobs.items()
+        if (value := config.expr(knob)) is not None
+    ]
+
+
 class Daemon(Process):
     """A daemon may own parts that handle commands. It names each in `parts`, by attribute and class."""
 
     parts: ClassVar[dict[str, type]] = {}
     commands: ClassVar[dict[type[Message], tuple[Callable[[Any], Any], Level]]] = {}
+    _stopping_itself: messages.Shutdown | None = None
+    _wants_restart = True
+    _unsent_ad_timer = NO_TIMER
 
     def __init_subclass__(cls) -> None:
         cls.parts = {"authorizer": Authorizer} | cls.parts
@@ -54,9 +73,10 @@ class Daemon(Process):
     def launch(self) -> None:
         self.host.listeners[self.address.service] = self
         self.host.journal.add(journal.DaemonStarted(self.now, self.host.name, self.kind, self.label))
-        self._launched_at = self.now
+        self._launched_at, self._start_time = self.now, self.time()
         self.authorizer: Authorizer = self.parts["authorizer"](self.config)
         super().launch()
+        self._watch_unsent_ad(first=True)
 
     @property
     def collector(self) -> Address:
@@ -78,7 +98,57 @@ class Daemon(Process):
             return self.shut_down(*args)
         self.config = self.host.config(self.kind)
         self.authorizer = self.parts["authorizer"](self.config)
+        self._watch_unsent_ad(first=True)
         return self.reconfigure()
+
+    def own_ad(self, my_type: str) -> Ad:
+        """The attributes that every daemon has in its own ad."""
+        host = self.host
+        return {
+            "MyType": my_type,
+            "Name": host.fqdn,
+            "Machine": host.fqdn,
+            "MyAddress": host.sinful,
+            "CondorVersion": codes.CONDOR_VERSION,
+            "DaemonStartTime": self._start_time,
+            "MyCurrentTime": self.time(),
+        }
+
+    def obey_shutdown_policy(self, ad: Ad, unseen: str = "") -> None:
+        """Evaluate DAEMON_SHUTDOWN and DAEMON_SHUTDOWN_FAST against an ad that is about to be sent."""
+        for how, rule in self.config.derived(_shutdown_policy):
+            seen = {name: value for name, value in ad.items() if name != unseen}
+            if self._stopping_itself not in ("fast", how) and is_true(rule.ask(self.host, seen, NO_AD, "")):
+                self.host.journal.add(
+                    events.ShutdownPolicyFired(self.now, self.host.name, self.kind, rule.name)
+                )
+                self.stop_itself(how, restart=False)
+
+    def _watch_unsent_ad(self, first: bool = False) -> None:
+        """A daemon whose ad the emulator does not send still evaluates its shutdown policy on time."""
+        self._unsent_ad_timer.cancel()
+        if (knob := KINDS[self.kind].unsent_ad_interval) and self.config.derived(_shutdown_policy):
+            if not first:
+                self.obey_shutdown_policy(self.own_ad(self.kind.capitalize()))
+            wait_s = 0 if first else self.config.interval(knob)
+            self._unsent_ad_timer = self.after(wait_s, self._watch_unsent_ad)
+
+    def stop_itself(self, how: messages.Shutdown, restart: bool = True) -> None:
+        """Shut down without the master's order. Unless `restart` is false, the master starts it again."""
+        self._wants_restart &= restart
+        if self._stopping_itself not in ("fast", how):
+            self._stopping_itself = how
+            self.post(self.shut_down, how)
+            if how == "graceful":
+                self.after(self.config.interval("SHUTDOWN_GRACEFUL_TIMEOUT"), self.stop_itself, "fast")
+
+    @command(admin.DaemonOff, "ADMINISTRATOR")
+    def _off(self, connection: Connection, message: admin.DaemonOff) -> None:
+        connection.send(directory.Acknowledged(), close=True)
+        self.stop_itself(message.how)
+
+    def exit(self, status: int = 0, power_cut: bool = False) -> None:
+        super().exit(status or (0 if self._wants_restart else DAEMON_NO_RESTART), power_cut)
 
     def knows_claim(self, claim_id: str) -> bool:
         """Whether the claim id is a match password that this daemon honours."""

@@ -102,7 +102,8 @@ class Adverts:
             for name, counts in by_submitter.items()
             if counts
         ]
-        schedd.tell(schedd.collector, directory.UpdateScheddAd(self.schedd_ad(), submitters))
+        schedd.obey_shutdown_policy(ad := self.schedd_ad())
+        schedd.tell(schedd.collector, directory.UpdateScheddAd(ad, submitters))
         before, self._waiting = self._waiting, [name for name, counts in by_submitter.items() if counts[IDLE]]
         if self._wants_negotiation or any(name not in before for name in self._waiting):
             self._wants_negotiation = False

@@ -14,14 +14,13 @@ from .layout import SWAP, Resources
 from .rules import Rules
 
 CALENDAR = ("clockmin", "clockday")
-_IDLE = ("KeyboardIdle", "ConsoleIdle")
 
 
 class Advert:
     def __init__(
         self, host: Host, machine: Ad, gauges: Gauges, rules: Rules, identity: Ad, resources: Resources
     ) -> None:
-        self._host, self._machine, self._rules = host, machine, rules
+        self._host, self._machine, self.rules = host, machine, rules
         self._gauges, self.load = gauges, Load()
         totals = {f"TotalSlot{name}": amount for name, amount in resources.items() if name != SWAP}
         self._identity = {**identity, **totals, "CurrentRank": 0.0, "AcceptedWhileDraining": False}
@@ -29,20 +28,20 @@ class Advert:
         self._layers: dict[str, Ad] = {}
 
     def reconfigure(self, rules: Rules) -> None:
-        for name in self._rules.advertised:
+        for name in self.rules.advertised:
             self.ad.pop(name, None)
         self.ad.update(self._machine | rules.advertised | self._identity)
         for layer in self._layers.values():
             self.ad.update(layer)
-        self._rules = rules
+        self.rules = rules
 
     def set_layer(self, layer: str, attributes: Ad) -> None:
         """Replace the attributes that come and go together: those of a claim, a job, a drain or cron."""
         for name in self._layers.get(layer, ()):
             if name in self._identity:
                 self.ad[name] = self._identity[name]
-            elif name in self._rules.advertised:
-                self.ad[name] = self._rules.advertised[name]
+            elif name in self.rules.advertised:
+                self.ad[name] = self.rules.advertised[name]
             elif name in self._machine:
                 self.ad[name] = self._machine[name]
             else:
@@ -57,7 +56,7 @@ class Advert:
             "GlobalJobId": job["GlobalJobId"],
             "JobStart": started,
         }
-        for name in self._rules.job_attributes:
+        for name in self.rules.job_attributes:
             if (key := ads.find(job, name)) is not None:
                 shown[key] = job[key]
         self.set_layer("job", shown | {"TotalJobRunTime": 0, "CpusUsage": 0.0})
@@ -83,9 +82,15 @@ class Advert:
         ad, host = self.ad, self._host
         now = host.time()
         ad["MyCurrentTime"], ad["ClockMin"], ad["ClockDay"] = now, now // 60 % 1440, (now // 86400 + 4) % 7
-        idle_s = 0 if host.owner_loads else int(host.kernel.now - host.keyboard_used_at)
-        for name in _IDLE:
-            ad[name] = idle_s if host.owner_loads else self._machine.get(name, idle_s)
+        for name, connected in self.rules.connected.items():
+            if connected and host.owner_loads:
+                ad[name] = 0
+            elif name in self._machine:
+                ad[name] = self._machine[name]
+            elif connected:
+                ad[name] = int(host.kernel.now - host.keyboard_used_at)
+            else:
+                ad[name] = now - self._machine["DaemonStartTime"] + self.rules.idle_boost_s
         others, seconds = sum(host.owner_loads) + self._machine.get("LoadAvg", 0.0), host.kernel.now
         ad["CondorLoadAvg"] = own = self.load.average(seconds)
         ad["TotalCondorLoadAvg"] = total = self._gauges.load.average(seconds)
@@ -96,7 +101,7 @@ class Advert:
             stopped_s = math.floor(seconds) - math.floor(activation.began_at) - ran_s
             if stopped_s or activation.running_since is None:
                 ad["TotalJobSuspendTime"] = self._layers["job"]["TotalJobSuspendTime"] = stopped_s
-        for name in self._rules.latches:
+        for name in self.rules.latches:
             value = attribute(ad, name, now=now)
             if not isinstance(value, Special | str | tuple | dict) and ad.get(f"{name}Value") != value:
                 ad[f"{name}Value"], ad[f"{name}Time"] = int(value), now
@@ -108,8 +113,12 @@ class Advert:
         An attribute that grows with time is an expression of the clock here, so that `foresight` can tell
         when a comparison with it will turn.
         """
-        view = {**self.refresh(activation), **self._rules.private}
-        growing = [] if self._host.owner_loads else [name for name in _IDLE if name not in self._machine]
+        view = {**self.refresh(activation), **self.rules.private}
+        growing = [
+            name
+            for name, connected in self.rules.connected.items()
+            if name not in self._machine and not (connected and self._host.owner_loads)
+        ]
         if activation is not None:
             growing.append("TotalJobSuspendTime" if activation.running_since is None else "TotalJobRunTime")
         for name in *growing, "MyCurrentTime":

@@ -17,6 +17,7 @@ from .slot import CLAIMED, DRAINING, IDLE, MATCHED, OWNER, UNCLAIMED, Slot
 from .slots import Slots
 
 SESSION_LINGERS_S = 600  # how long the security session of a claim outlives the claim
+_LEAST_DRAIN_LEFT_S = 20
 _RELEASED = Reason("Schedd released the claim", Hold.StartdReleaseCommand)
 _MERGED = Reason("Preempted for a Priority user", Hold.StartdPreemptingClaimUserPrio)
 
@@ -70,12 +71,14 @@ class Claiming:
     def _grant(self, slot: Slot, connection: Connection, message: claims.RequestClaim) -> str:
         """Grant the claim and return "", or return the reason for refusing it."""
         job, now, config = message.job, self._startd.time(), self._startd.config
+        if self._machine.drain is not None and slot.listener.drain_left_s() < _LEAST_DRAIN_LEFT_S:
+            return "the machine is near the end of its drain"
         if slot.state == MATCHED:
             slot.show_availability(despite_match=True)
         view = slot.view()
         if not matches(job, view, now):
             return f"the job and {slot.name} do not match"
-        if slot.claim is None and slot.is_owners():
+        if slot.claim is None and slot.is_owners(job):
             return "IS_OWNER is true"
         rank = float(number(attribute(view, "Rank", job, now)))
         lease = lease_s(job, message.alive_interval, config.int("MAX_CLAIM_ALIVES_MISSED"))
@@ -105,7 +108,11 @@ class Claiming:
     def _grant_part(self, slot: Slot, claim: Claim, view: Ad) -> str:
         """Give the claim a dynamic slot of its own and return "", or return the reason for refusing it."""
         job, startd, devices = claim.ad, self._startd, self._division.devices
-        if (taken := layout.portion(startd.config, job, view, slot.resources, startd.time())) is None:
+        if (
+            taken := layout.portion(
+                startd.config, slot.rules.request_roundings, job, view, slot.resources, startd.time()
+            )
+        ) is None:
             return f"{slot.name} has too little left"
         if (gpus := devices.choose_for(job, slot, taken.get("GPUs", 0))) is None:
             return f"too few free GPUs of {slot.name} meet the job's RequireGPUs"

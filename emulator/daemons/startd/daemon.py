@@ -7,7 +7,7 @@ device a job gets of any kind but GPUs.
 
 from typing import Any, ClassVar
 
-from ... import journal
+from ... import codes, journal
 from ...classads.ads import Ad
 from ...codes import Hold
 from ...messages import Shutdown, directory
@@ -20,7 +20,7 @@ from .cron import Cron
 from .division import Division
 from .draining import Draining, evict
 from .machine import Machine
-from .slot import Slot
+from .slot import KILLING, VACATING, Slot
 from .slots import Slots
 from .starters import Starters
 from .updates import Updates
@@ -45,11 +45,11 @@ class Startd(Daemon):
         self._machine = machine = Machine(self)
         self._slots = slots = Slots(machine, self._service)
         self.cron = Cron(machine, slots)
-        self._updates = Updates(machine, slots)
         self._division: Division = self.parts["_division"](machine, slots, self.cron, self)
         self._claiming: Claiming = self.parts["_claiming"](machine, slots, self._division)
         self._starters: Starters = self.parts["_starters"](machine, slots, self._claiming)
         self._draining: Draining = self.parts["_draining"](machine, slots)
+        self._updates = Updates(machine, slots, self._draining)
         super().launch()
 
     def start(self) -> None:
@@ -68,6 +68,11 @@ class Startd(Daemon):
         """The ads that the startd would send now."""
         return [slot.published() for slot in self._slots]
 
+    def will_leave_drain(self) -> bool:
+        """Whether the machine is draining, and will then resume, restart or exit with no further command."""
+        drain = self._machine.drain
+        return drain is not None and drain.on_completion != "nothing"
+
     def knows_claim(self, claim_id: str) -> bool:
         return claim_id in self._slots.by_claim_id or claim_id in self._claiming.ended
 
@@ -85,6 +90,9 @@ class Startd(Daemon):
         return super().signalled(signal, *args)
 
     def child_exited(self, starter: Process, status: int) -> None:
+        slot = self._slots.by_label[starter.label]
+        if self._machine.drain and slot.activation and slot.state in (VACATING, KILLING):
+            self._draining.costs.add_badput(slot.resources["Cpus"] * slot.activation.age_s(self.now))
         self._starters.exited(starter, status)
 
     # What happens to a slot: see `SlotListener`
@@ -98,13 +106,13 @@ class Startd(Daemon):
     def dynamic_slot_freed(self, slot: Slot) -> None:
         self._division.delete(slot)
         self._updates.deleted(slot)
-        self._draining.check()
 
     def slot_drained(self, slot: Slot) -> None:
-        self._draining.check()
+        self._draining.slot_drained(slot)
 
     def claim_ended(self, slot: Slot) -> None:
         self._claiming.end(slot)
+        self.post(self._draining.claim_ended)
         self.post(self._leave_if_done)
 
     def drain_left_s(self) -> float:
@@ -123,6 +131,13 @@ class Startd(Daemon):
         if self._machine.stopping and not self._machine.claimed:
             self.tell(self.collector, directory.InvalidateStartdAds())
             self.exit()
+
+    def exit(self, status: int = 0, power_cut: bool = False) -> None:
+        """A fatal error makes the startd begin to kill its jobs, but it exits before any starter can act."""
+        for slot in self._slots if status == codes.EXCEPTION else ():
+            if slot.claim is not None and slot.state != KILLING:
+                self.host.journal.add(journal.SlotChanged(self.now, self.host.name, slot.name, KILLING, ""))
+        super().exit(status, power_cut)
 
     def died(self) -> None:
         del self.host.listeners[self._service]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...classads import ads
 from ...classads.ads import Ad, Value
-from ...classads.evaluation import Special, attribute, evaluate, number
+from ...classads.evaluation import Special, attribute, evaluate, is_true, number
 from ...config import gpus
 from ...config.settings import Config
 from ...errors import BadInput
@@ -147,10 +147,11 @@ def _partitionable(config: Config, kind: int) -> bool:
     return config.bool(f"SLOT_TYPE_{kind}_PARTITIONABLE", unset=kind == 0)
 
 
-def portion(config: Config, job: Ad, slot: Ad, have: Resources, now: int) -> Resources | None:
+def portion(config: Config, roundings: Ad, job: Ad, slot: Ad, have: Resources, now: int) -> Resources | None:
     """Return the resources of the job's dynamic slot, or None if the job does not fit.
 
-    The job's request is rounded up by MODIFY_REQUEST_EXPR_*, unless it fits only as it is.
+    The job's request is changed by `roundings`, the MODIFY_REQUEST_EXPR_* of each resource. If it then no
+    longer fits, it is taken as it was, unless MUST_MODIFY_REQUEST_EXPRS forbids that.
     """
     asked: Resources = {SWAP: 0}
     for name in have:
@@ -160,10 +161,10 @@ def portion(config: Config, job: Ad, slot: Ad, have: Resources, now: int) -> Res
                 return None
             asked[name] = math.ceil(number(amount, name == "Cpus"))
     rounded = dict(asked)
-    for name in "Cpus", "Memory", "Disk":
-        if (rule := config.expr(f"MODIFY_REQUEST_EXPR_REQUEST{name.upper()}")) is not None:
-            rounded[name] = int(number(evaluate(rule, job, slot, now), asked[name]))
-    for wanted in rounded, asked:
+    for name, rounding in roundings.items():
+        rounded[name] = int(number(evaluate(rounding, job, slot, now), asked[name]))
+    must_round = is_true(evaluate(config.expr("MUST_MODIFY_REQUEST_EXPRS") or False, job, slot, now))
+    for wanted in (rounded,) if must_round else (rounded, asked):
         if all(0 <= wanted[name] <= max(0, have[name]) for name in have):
             return {name: wanted[name] for name in have}
     return None

@@ -5,6 +5,7 @@ import attrs
 from ...classads.ads import Ad, Value
 from ...classads.foresight import until_poll_s
 from ...messages import Shutdown
+from ...messages.claims import OnCompletion
 from ..core.daemon import Daemon
 from .gauges import Gauges
 
@@ -13,9 +14,10 @@ from .gauges import Gauges
 class Drain:
     """A drain that is in progress."""
 
-    start: Value  # the START expression while the jobs that ran before the drain are still there
+    start: Value | None  # START while the jobs from before the drain are there; None to admit no job
     graceful: bool
-    resumes: bool  # the slots return to service when the drain is complete
+    on_completion: OnCompletion
+    complete: bool = False
 
 
 class Machine:
@@ -26,6 +28,7 @@ class Machine:
         self.ad: Ad = {}  # the attributes that every slot has
         self.gauges = Gauges(startd.config, startd.now)
         self.drain: Drain | None = None
+        self.drain_costs: Ad = {}  # see `costs`
         self.stopping: Shutdown | None = None
         self.claimed = 0  # how many slots have a claim
         self.polls_from = 0.0  # when the poll timer started, which is at the machine's first claim

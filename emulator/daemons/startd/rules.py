@@ -6,6 +6,7 @@ import re
 from ... import codes
 from ...classads import ads
 from ...classads.ads import MARK, Ad, Value
+from ...classads.evaluation import evaluate, number, reads_clock, references
 from ...config.settings import Config
 from ...jobs.rule import Rule
 from ...messages.claims import CPU_USE
@@ -22,7 +23,7 @@ _ADVERTISED = {
     "SLOT_WEIGHT": "SlotWeight",
 }
 _BY_UNIVERSE = ("SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE")
-_PRIVATE = (*_BY_UNIVERSE, "IS_OWNER", "WANT_HOLD", "WANT_HOLD_REASON", "WANT_HOLD_SUBCODE", "CLAIM_WORKLIFE")
+_PRIVATE = (*_BY_UNIVERSE, "WANT_HOLD", "WANT_HOLD_REASON", "WANT_HOLD_SUBCODE", "CLAIM_WORKLIFE")
 _JOB_ATTRS = (
     "ImageSize",
     "ExecutableSize",
@@ -111,12 +112,29 @@ class Rules:
             if (rule := self._read(knob)) is not None:
                 self.advertised[name] = rule.value
         for knob in _PRIVATE:
-            if (rule := self._read(knob)) is not None:
-                self.private[knob] = rule.value
-            if knob in _BY_UNIVERSE and (rule := self._read(f"{knob}_VANILLA")) is not None:
-                self.by_name[knob] = rule
-        self.watches_jobs = any(self.value(knob) is not False for knob in ("PREEMPT", "WANT_SUSPEND"))
-        self.watches_owner = self.value("IS_OWNER") is not False
+            for name in (knob, f"{knob}_VANILLA") if knob in _BY_UNIVERSE else (knob,):
+                if (rule := self._read(name)) is not None:
+                    self.private[name] = rule.value
+        # The attribute is IsOwner, and only under that name can a slot type have its own.
+        if (rule := self._read("ISOWNER") or self._read("IS_OWNER", by_type=False)) is not None:
+            self.by_name["IS_OWNER"], self.private["IsOwner"] = rule, rule.value
+        if "MACHINEMAXVACATETIME" not in self.by_name:
+            raise config.refuse("MACHINEMAXVACATETIME", "the startd does not start without it")
+        retirement = self.advertised["MaxJobRetirementTime"]
+        fixed = not references(retirement, {}) and not reads_clock(retirement, {})
+        self.fixed_retirement_s = number(evaluate(retirement, {})) if fixed else None
+        self.connected = {
+            f"{device}Idle": slot_id <= config.int(f"SLOTS_CONNECTED_TO_{device.upper()}")
+            for device in ("Keyboard", "Console")
+        }
+        self.idle_boost_s = config.int("DISCONNECTED_KEYBOARD_IDLE_BOOST")
+        self.request_roundings = {
+            name: rule.value
+            for name in ("Cpus", "Disk", "Memory")
+            if (rule := self._read(f"MODIFY_REQUEST_EXPR_REQUEST{name.upper()}")) is not None
+        }
+        self.watches_jobs = any(value is not False for value in self.values("PREEMPT", "WANT_SUSPEND"))
+        self.watches_owner = self.values("IS_OWNER") != [False]
         # Whether the policy must be asked again as the load, the statistics or a job's CPU time move.
         values = *self.advertised.values(), *(rule.value for rule in self.by_name.values())
         text = " ".join(value for value in values if type(value) is str)
@@ -140,12 +158,14 @@ class Rules:
                     raise self._config.refuse(knob, str(error)) from error
                 return
 
-    def _read(self, knob: str) -> Rule | None:
-        name = self._prefix + knob if self._config.raw(self._prefix + knob) else knob
+    def _read(self, knob: str, by_type: bool = True) -> Rule | None:
+        name = self._prefix + knob if by_type and self._config.raw(self._prefix + knob) else knob
         if (value := self._config.expr(name)) is None:
             return None
         rule = self.by_name[knob] = Rule(name, value, self._config.origin(name))
         return rule
 
-    def value(self, knob: str) -> Value:
-        return self.by_name[knob].value if knob in self.by_name else False
+    def values(self, *knobs: str) -> list[Value]:
+        """The expressions of those of the knobs that are set, and of their `*_VANILLA` forms."""
+        names = (name for knob in knobs for name in (knob, f"{knob}_VANILLA"))
+        return [self.by_name[name].value for name in names if name in self.by_name]

@@ -23,6 +23,7 @@ from .advert import CALENDAR, Advert
 from .claim import Activation, Claim
 from .layout import Resources
 from .machine import Machine
+from .policy import Policy
 from .rules import REQUIREMENTS, Rules
 
 OWNER, UNCLAIMED, MATCHED = "Owner/Idle", "Unclaimed/Idle", "Matched/Idle"
@@ -38,6 +39,7 @@ _ASKED_IN = {
     VACATING: ("KILL",),
     **dict.fromkeys((OWNER, UNCLAIMED, IDLE), ("IS_OWNER",)),
 }
+_ACTIVATION_DELAY = "MAX_DRAINING_ACTIVATION_DELAY"
 _HELD = "The startd put this job on hold."
 _PREEMPTED = Reason("PREEMPT expression evaluated to True", Hold.StartdPreemptExpression)
 
@@ -71,7 +73,7 @@ class Slot:
         self.advert = Advert(
             machine.host, machine.ad, machine.gauges, rules, {**identity, "Name": self.name}, resources
         )
-        self.ad = self.advert.ad
+        self.ad, self.policy = self.advert.ad, Policy(machine.host, self.advert)
         self.state = OWNER if parent is None else UNCLAIMED
         self.offer = ""  # the claim id that the next claim must name
         self.claim: Claim | None = None
@@ -83,6 +85,7 @@ class Slot:
     def published(self) -> Ad:
         """The ad as the startd would send it now."""
         self.ad["RetirementTimeRemaining"] = int(min(self.retirement_left_s(), 2**31 - 1))
+        self.ad.update(self.machine.drain_costs)
         return self.advert.refresh(self.activation)
 
     def changed(self) -> None:
@@ -98,73 +101,40 @@ class Slot:
         return NO_AD if self.claim is None else self.claim.ad
 
     def _ask(self, knob: str) -> Any:
-        rule = self.rules.by_name.get(knob)
-        if rule is None or type(rule.value) is not str:
-            return rule and rule.value
-        target = NO_AD if knob == "IS_OWNER" else self._job_ad()
-        return rule.ask(
-            self.machine.host, self.view(), target, self.activation.job if self.activation else ""
-        )
+        return self.policy.ask(knob, self.activation, self._job_ad())
 
     def _fires(self, knob: str) -> bool:
-        """Whether the knob's expression is true. If it is, the journal is told."""
-        if not is_true(self._ask(knob)):
-            return False
-        job = self.activation.job if self.activation else ""
-        self.rules.by_name[knob].record(self.machine.host, self.view(), self._job_ad(), job, self.name)
-        return True
+        return self.policy.fires(knob, self.activation, self._job_ad())
 
-    def is_owners(self) -> bool:
-        return is_true(self._ask("IS_OWNER"))
+    def is_owners(self, job: Ad = NO_AD) -> bool:
+        """Whether IS_OWNER is true. It sees a job's ad only while a claim waits for its first job."""
+        return is_true(self.policy.ask("IS_OWNER", None, job))
 
     def retirement_left_s(self) -> float:
-        job = self.activation
-        if job is None:
-            return 0
-        now, view = (
-            self._startd.time(),
-            self.view() if type(self.ad["MaxJobRetirementTime"]) is str else self.ad,
-        )
-        allowed_s = number(attribute(view, "MaxJobRetirementTime", job.ad, now))
-        if job.peaceful and allowed_s != -1:
-            allowed_s = math.inf
-        if "MaxJobRetirementTime" in job.ad:
-            allowed_s = min(
-                allowed_s, number(attribute(job.ad, "MaxJobRetirementTime", view, now), allowed_s)
-            )
-        return max(0, allowed_s - int(job.age_s(self._startd.now)))
-
-    def _max_vacate_s(self) -> float:
-        assert self.activation is not None
-        job, pledged_s = self.activation.ad, self.activation.max_vacate_s
-        name = next((name for name in ("JobMaxVacateTime", "KillSigTimeout") if name in job), None)
-        wanted_s = pledged_s if name is None else number(attribute(job, name, self.ad, self._startd.time()))
-        return min(wanted_s, max(pledged_s, self.retirement_left_s()))
+        return 0 if self.activation is None else self.policy.retirement_left_s(self.activation)
 
     def _retirement_slack_s(self) -> float:
         """The seconds until the job must begin to vacate.
 
         In a graceful drain, a job that START admits may stay until the last job's retirement ends.
         """
-        if self.activation is None or self.claim is None:
-            return 0
-        left_s, drain = self.retirement_left_s(), self.machine.drain
-        if drain is not None and (left_s > 0 or self.claim.accepted_while_draining):
-            admitted = is_true(attribute(self.view(), "Start", self.activation.ad, self._startd.time()))
+        job, draining = self.activation, self.machine.drain is not None
+        if job is None or self.claim is None:
+            return self.listener.drain_left_s() if draining else 0
+        left_s = self.policy.retirement_left_s(job)
+        if draining and left_s > 0:
+            admitted = is_true(attribute(self.view(), "Start", job.ad, self._startd.time()))
             if admitted or self.claim.accepted_while_draining:
                 left_s = self.listener.drain_left_s()
-        return left_s - self._max_vacate_s() if left_s > 0 else 0
+        return left_s - self.policy.max_vacate_s(job) if left_s > 0 else 0
 
     def in_retirement(self) -> bool:
-        if self.preemptor is not None or (self.activation is not None and not self.activation.may_unretire):
+        if self.preemptor is not None or self.machine.drain is not None:
             return True
-        drain = self.machine.drain
-        return drain is not None and not (
-            self.claim and self.claim.accepted_while_draining and drain.start is not False
-        )
+        return self.activation is not None and not self.activation.may_unretire
 
     def worklife_left_s(self) -> float:
-        worklife_s = number(self._ask("CLAIM_WORKLIFE"), -1)
+        worklife_s = number(self.policy.ask("CLAIM_WORKLIFE", self.activation, NO_AD), -1)
         if self.claim is None or not self.claim.activations or worklife_s < 0:
             return math.inf
         return worklife_s + 1 - (self._startd.now - self.claim.began_at)
@@ -174,12 +144,7 @@ class Slot:
         if state in (OWNER, UNCLAIMED):
             self._evaluate_free()
         elif state == IDLE:
-            if self.in_retirement():
-                self.preempt("claim retirement ended/expired.")
-            elif self.rules.watches_owner and self._fires("IS_OWNER"):
-                self.preempt("IS_OWNER is true")
-            elif self.worklife_left_s() <= 0:
-                self.preempt("idle claim shutting down due to CLAIM_WORKLIFE")
+            self._evaluate_idle()
         elif state in (BUSY, RETIRING, SUSPENDED):
             self._evaluate_job()
         elif state == VACATING:
@@ -198,13 +163,28 @@ class Slot:
         elif self.state == UNCLAIMED and self._fires("IS_OWNER"):
             self.move(OWNER, "IS_OWNER is TRUE")
 
+    def _evaluate_idle(self) -> None:
+        claim, startd = self.claim, self._startd
+        assert claim is not None
+        if self.in_retirement() and self._retirement_slack_s() <= 0:
+            self.preempt("claim retirement ended/expired.")
+        elif self.preemptor is not None:
+            self.preempt("preempting idle claim")
+        elif self.policy.fires("IS_OWNER", None, NO_AD if claim.activations else claim.ad):
+            self.preempt("IS_OWNER is true")
+        elif self.worklife_left_s() <= 0:
+            self.preempt("idle claim shutting down due to CLAIM_WORKLIFE")
+        elif self.machine.drain and startd.now - claim.began_at >= startd.config.int(_ACTIVATION_DELAY):
+            self.preempt("idle claim shutting down due to draining of this slot")
+
     def _evaluate_job(self) -> None:
         state, job = self.state, self.activation
         assert job is not None
         if self.in_retirement() and self._retirement_slack_s() <= 0:
+            activity = self._preempting_activity()
             if not job.preempt_was_true and self._fires("PREEMPT"):
-                job.preempt_was_true = True
-            self.preempt("claim retirement ended/expired.")
+                job.preempt_was_true = True  # too late for WANT_VACATE, but not for WANT_HOLD
+            self.move(activity, "claim retirement ended/expired.")
             return
         suspends = is_true(self._ask("WANT_SUSPEND"))
         if not job.preempt_was_true and (state == SUSPENDED or not suspends) and self._fires("PREEMPT"):
@@ -254,7 +234,7 @@ class Slot:
             self._startd.config.interval("POLLING_INTERVAL"),
             self._startd.now + machine.host.offset_s,
         )
-        values = [self.rules.value(knob) for knob in _ASKED_IN[self.state]]
+        values = self.rules.values(*_ASKED_IN[self.state])
         limits_s = [self.worklife_left_s() if self.state == IDLE else math.inf]
         if any(found.name.lower() in CALENDAR for value in values for found in references(value, view, job)):
             limits_s.append(60 - now % 60)
@@ -265,7 +245,8 @@ class Slot:
                 (view["MaxJobRetirementTime"], view, job),
                 (job.get("MaxJobRetirementTime", 0), job, view),
             ]
-            steady = machine.drain is None and not any(reads_clock(*term) for term in terms)
+            steady = self.state != IDLE and not any(reads_clock(*term) for term in terms)
+            values += [view["Start"]] if machine.drain is not None else []
             limits_s.append(self._retirement_slack_s() - 1 if steady else 0)
         steps = min(min(limits_s) / step_s, quiet_steps(values, view, job, now, step_s) or math.inf)
         return None if steps == math.inf else max(1, int(steps))
@@ -284,12 +265,8 @@ class Slot:
         drain, matched = self.machine.drain, self.state == MATCHED and not despite_match
         if self.machine.stopping or matched or self.state in (VACATING, KILLING, DRAINED):
             self.ad["Requirements"] = False
-        elif drain is None:
-            self.ad["Requirements"] = REQUIREMENTS
         else:
-            self.ad["Requirements"] = drain.start and ads.expr(
-                f"({ads.unparse(drain.start)}) && WithinResourceLimits", limited=False
-            )
+            self.ad["Requirements"] = False if drain is not None and drain.start is None else REQUIREMENTS
         self.changed()
 
     def move(self, new: str, why: str) -> None:
@@ -319,7 +296,7 @@ class Slot:
         elif new == OWNER:
             self.match_timer.cancel()
             self.listener.slot_returned_to_owner(self)
-            if self.parent is not None and not self.is_owners():
+            if not self.is_owners():
                 self.move(UNCLAIMED, "IS_OWNER is false")
             else:
                 self.evaluate()
@@ -329,7 +306,12 @@ class Slot:
             self.evaluate()
 
     def preempt(self, why: str) -> None:
-        self.move(VACATING if self.activation is None or is_true(self._ask("WANT_VACATE")) else KILLING, why)
+        self.move(self._preempting_activity(), why)
+
+    def _preempting_activity(self) -> str:
+        """WANT_VACATE is asked only of a job for which PREEMPT was true."""
+        asked = self.activation is not None and self.activation.preempt_was_true
+        return KILLING if asked and not is_true(self._ask("WANT_VACATE")) else VACATING
 
     def retire(self, reason: Reason, why: str, reversible: bool = False) -> None:
         """End the claim, but let the job have its retirement time."""
@@ -364,7 +346,7 @@ class Slot:
         if job.preempt_was_true and self._fires("WANT_HOLD"):
             text = self._ask("WANT_HOLD_REASON")
             if not (isinstance(text, str) and text):
-                rule = f"WANT_HOLD = {ads.pretty(self.rules.value('WANT_HOLD'))}"
+                rule = f"WANT_HOLD = {ads.pretty(self.rules.values('WANT_HOLD')[0])}"
                 text = f"{_HELD}  (At preemption time, WANT_HOLD evaluated to true: {rule})"
             job.reason = Reason(text, Hold.StartdHeldJob, int(number(self._ask("WANT_HOLD_SUBCODE"))))
         self.stop_starter(soft)
@@ -383,4 +365,4 @@ class Slot:
             job.timer.cancel()
             job.timer = self._startd.after(self._startd.config.int("KILLING_TIMEOUT"), job.starter.kill)
         elif not job.timer.pending:
-            job.timer = self._startd.after(self._max_vacate_s(), self.stop_starter, False)
+            job.timer = self._startd.after(self.policy.max_vacate_s(job), self.stop_starter, False)

@@ -4,6 +4,8 @@ from ...classads.ads import Ad
 from ...messages import directory
 from ...world.network import Connection
 from ...world.process import NO_TIMER
+from ..core import events
+from .draining import Draining
 from .machine import Machine
 from .slot import Slot
 from .slots import Slots
@@ -12,8 +14,9 @@ UPDATE_DELAY_S = 1
 
 
 class Updates:
-    def __init__(self, machine: Machine, slots: Slots) -> None:
-        self._startd, self._slots = machine.startd, slots
+    def __init__(self, machine: Machine, slots: Slots, draining: Draining) -> None:
+        self._machine, self._startd, self._slots, self._draining = machine, machine.startd, slots, draining
+        self._last_in_use = machine.startd.time()
         self._connection: Connection | None = None
         self._told: dict[str, tuple[Ad, str]] = {}  # the ad and claim id that the collector has, by slot name
         self._changed: dict[Slot, None] = {}
@@ -41,8 +44,20 @@ class Updates:
         for slot in list(self._slots):
             if slot.claim is None:
                 slot.evaluate()
+        self._draining.advance()
         self._changed = dict.fromkeys(self._slots)
         self._send()
+        self._check_use()
+
+    def _check_use(self) -> None:
+        """Obey STARTD_NOCLAIM_SHUTDOWN. A claim that begins and ends between two updates is not noticed."""
+        startd, knob = self._startd, "STARTD_NOCLAIM_SHUTDOWN"
+        if self._machine.claimed:
+            self._last_in_use = startd.time()
+        limit_s = startd.config.int(knob)
+        if limit_s and startd.time() - self._last_in_use > limit_s and startd.parent is not None:
+            startd.host.journal.add(events.ShutdownPolicyFired(startd.now, startd.host.name, "startd", knob))
+            startd.parent.signal("shutdown", "graceful")
 
     def _send(self) -> None:
         self._soon.cancel()
@@ -51,9 +66,12 @@ class Updates:
                 self._connection.close()
             self._connection = self._startd.connect(self._startd.collector)
             self._told, self._changed = {}, dict.fromkeys(self._slots)
+        self._draining.costs.refresh(self._slots)
         changes, offers = {}, {}
         for slot in self._changed:
             ad = slot.published()
+            # The startd adds DaemonStartTime to a slot's ad only after it has evaluated DAEMON_SHUTDOWN.
+            self._startd.obey_shutdown_policy(ad, unseen="DaemonStartTime")
             told, offer = self._told.get(slot.name, ({}, ""))
             change = changes[slot.name] = {
                 name: value for name, value in ad.items() if told.get(name) != value

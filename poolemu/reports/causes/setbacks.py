@@ -15,6 +15,7 @@ from ...properties.scenarios.scenario import Run, Scenario
 from ..record import SETBACKS, Record
 from ..trials import Explanation, Quote, Remedy, with_commands, with_step
 from ..wording import clip, duration, ending, job_id, listing, reason_of, sentence, short, times
+from .machines import is_explained
 from .policies import more_memory, retirement
 
 _BY_POLICY = (
@@ -26,7 +27,7 @@ _BY_COMMAND: dict[int, tuple[str, ...]] = {
     Hold.StartdVacateCommand: ("condor_vacate",),
     Hold.ScheddVacate: ("condor_vacate_job", "condor_off", "condor_restart"),
     Hold.StartdShutdown: ("condor_off", "condor_restart"),
-    Hold.StartdDraining: ("condor_drain",),
+    Hold.StartdDraining: ("condor_drain", "condor_off", "condor_restart", "condor_reconfig"),
 }
 _BY_PREEMPTION = {
     "rank": ("RANK", "startd", "a job that the machine ranks higher"),
@@ -59,7 +60,7 @@ def findings(record: Record, job: str) -> Iterator[Explanation]:
 
 def _latest(record: Record, job: str) -> list[journal.JobEvent]:
     """Return the last hold or eviction with each code, except those that a policy expression caused."""
-    events = record.logged(job, codes.EVICTED, codes.JOB_HELD)
+    events = [e for e in record.logged(job, codes.EVICTED, codes.JOB_HELD) if not is_explained(record, e)]
     latest = {event.data.get("code", 0): event for event in events if event.data.get("status") is None}
     return [event for code, event in latest.items() if code not in _BY_POLICY]
 

@@ -94,7 +94,9 @@ def keyboard(draw: Draw, pool: Scenario) -> Feature:
         ),
     )
     return Feature(
-        on_node={"START": "KeyboardIdle > 40", "UPDATE_INTERVAL": "60"} | reaction | grace(draw),
+        on_node={"SLOTS_CONNECTED_TO_KEYBOARD": "100", "START": "KeyboardIdle > 40", "UPDATE_INTERVAL": "60"}
+        | reaction
+        | grace(draw),
         programs={"keyboard.sh": guest(draw, 150)},
         submits={"keyboard.sub": batch("keyboard.sh", 3, requirements=ON_NODE)},
         steps=(

@@ -72,6 +72,7 @@ def test_the_usual_policies_are_foreseen(text, steps):
 def test_a_run_is_the_same_when_every_poll_is_made(monkeypatch):
     knobs = {
         "WANT_SUSPEND": "TotalJobRunTime < 700",
+        "SLOTS_CONNECTED_TO_KEYBOARD": "100",
         "SUSPEND": "KeyboardIdle < 60 || (ClockMin > 750 && ClockMin < 753)",
         "CONTINUE": "KeyboardIdle > 200 && time() - EnteredCurrentActivity > 130",
         "PREEMPT": "time() - JobStart > 1700",

@@ -206,7 +206,7 @@ async def test_an_administrators_commands_reach_their_daemons():
         node = shell.pool.host("node1")
         assert (
             await as_root("condor_off -fast -daemon startd")
-            == 'Sent "Kill-Daemon-Fast" command to local master\n'
+            == 'Sent "Kill-Daemon-Fast" command for "startd" to local master\n'
         )
         assert not node.find("startd")
         assert await as_root("condor_on node1", "cm") == 'Sent "Spawn-All-Daemons" command to master node1\n'

@@ -51,6 +51,7 @@ def test_a_cpu_limit_fires_at_the_first_report_past_it(cpu, request_cpus, second
 
 def test_suspension_stops_the_cpu_clock_and_an_eviction_resets_all_but_the_total():
     policy = {
+        "SLOTS_CONNECTED_TO_KEYBOARD": "100",
         "WANT_SUSPEND": "KeyboardIdle < 600", "SUSPEND": "KeyboardIdle < 5", "CONTINUE": "KeyboardIdle > 5",
         "PREEMPT": "TARGET.RemoteUserCpu > 800 && JobStarts == 1",
     }  # fmt: skip
@@ -218,6 +219,7 @@ def test_the_drain_waits_for_a_node_to_turn_healthy():
 
 def test_a_policy_can_limit_the_time_spent_suspended():
     policy = {
+        "SLOTS_CONNECTED_TO_KEYBOARD": "100",
         "WANT_SUSPEND": "True", "SUSPEND": "KeyboardIdle < 5", "CONTINUE": "KeyboardIdle > 5",
         "PREEMPT": "TotalJobSuspendTime > 300",
     }  # fmt: skip

@@ -162,7 +162,12 @@ def test_the_memory_limit_holds_a_job_when_it_is_reached():
 
 def test_a_job_suspended_too_long_is_preempted():
     preempt = 'Activity == "Suspended" && time() - EnteredCurrentActivity > 600'
-    settings = {"WANT_SUSPEND": "True", "SUSPEND": "KeyboardIdle < 60", "CONTINUE": "KeyboardIdle > 300"}
+    settings = {
+        "SLOTS_CONNECTED_TO_KEYBOARD": "100",
+        "WANT_SUSPEND": "True",
+        "SUSPEND": "KeyboardIdle < 60",
+        "CONTINUE": "KeyboardIdle > 300",
+    }
     settings |= {"PREEMPT": preempt, "START": "KeyboardIdle > 900"}
     short, long = (
         node(fault(48, "owner-returns", lasts, host="node1"), settings=STATIC | settings)
@@ -191,9 +196,9 @@ def test_a_graceful_drain_lets_jobs_retire_and_then_resumes():
     )  # fmt: skip
     assert moves(outcome) == [
         ("Drained/Retiring", 20),
-        ("Drained/Idle", 102),
-        ("Owner/Idle", 102),
-        ("Unclaimed/Idle", 102),
+        ("Drained/Idle", 106),
+        ("Owner/Idle", 111),
+        ("Unclaimed/Idle", 111),
     ]
     assert {log(outcome, job) for job in ("1.0", "1.1", "1.2")} == {"000 001 005"}
 
@@ -216,7 +221,7 @@ def test_a_hasty_drain_ignores_retirement(speed):
         until=60,
     )
     assert [(int(event.at), event.data["code"]) for event in events(outcome, code=4)] == [(20, 1014)]
-    assert moves(outcome)[-1] == ("Drained/Idle", 20)
+    assert moves(outcome)[-1] == ("Drained/Idle", 21)
 
 
 def test_a_drain_admits_what_its_start_expression_does_until_it_ends():

@@ -1,0 +1,58 @@
+"""The journal's events about draining, and about daemons that stop without being told to."""
+
+from ...journal import Event
+from ...messages.claims import DrainSpeed, OnCompletion
+
+
+class DrainBegan(Event):
+    """A startd accepted a request to drain. `asker` is "defrag", "master" or "tool", on the host `peer`."""
+
+    host: str
+    peer: str
+    asker: str
+    how: DrainSpeed
+    on_completion: OnCompletion
+
+
+class DrainEnded(Event):
+    """The drain is complete, or it was cancelled before that. There is no such event if the startd died."""
+
+    host: str
+    completed: bool
+
+
+class DefragPolled(Event):
+    """What a defrag daemon counted at a poll, just before it drained any machine."""
+
+    host: str
+    draining: int
+    whole: int
+    candidates: int  # machines that it may drain; not counted if there is a `limit`
+    limit: str  # the knob that stops this poll from draining, if one does
+
+
+class PolicyFatal(Event):
+    """A policy that must be true or false was neither, so the startd is about to die."""
+
+    host: str
+    name: str
+    origin: str
+    expression: str
+    missing: list[str]  # the attributes that no ad defined
+    job: str = ""
+
+
+class ShutdownPolicyFired(Event):
+    """A knob made a daemon stop itself, or with STARTD_NOCLAIM_SHUTDOWN its master."""
+
+    host: str
+    daemon: str
+    knob: str
+
+
+class RestartScheduled(Event):
+    """A master will start a daemon again, which has just exited."""
+
+    host: str
+    daemon: str
+    delay_s: float

@@ -1,0 +1,53 @@
+"""What a drain of the machine would cost, and what its drains have cost. Every slot's ad shows both.
+
+Badput is the core-seconds of work that evictions throw away. The forecasts assume that no job ends by itself.
+"""
+
+from collections.abc import Iterable
+
+from ...classads.ads import Ad
+from .machine import Machine
+from .slot import DRAINED, DRAINING, Slot
+
+_MOST = 2**31 - 1
+
+
+class DrainCosts:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._badput = self._unclaimed = 0.0
+        self._idle_cpus, self._counted_at = 0.0, machine.startd.now
+        self._empty_since: int | None = None
+
+    def add_badput(self, core_seconds: float) -> None:
+        self._badput += core_seconds
+
+    def refresh(self, slots: Iterable[Slot]) -> None:
+        """Work out the attributes anew, and leave them in `Machine.drain_costs`."""
+        now, time = self._machine.startd.now, self._machine.startd.time()
+        self._unclaimed += self._idle_cpus * (now - self._counted_at)
+        self._idle_cpus, self._counted_at = 0.0, now
+        graceful_s = quick_s = graceful_badput = quick_badput = 0.0
+        empty = True
+        for slot in slots:
+            if (job := slot.activation) is not None:
+                cpus, ran_s, vacate_s = slot.resources["Cpus"], job.age_s(now), slot.policy.max_vacate_s(job)
+                left_s = max(slot.policy.retirement_left_s(job), vacate_s)
+                graceful_s, quick_s, empty = max(graceful_s, left_s), max(quick_s, vacate_s), False
+                graceful_badput += cpus * (ran_s + left_s)
+                quick_badput += cpus * (ran_s + vacate_s)
+            elif slot.state in (DRAINING, DRAINED):
+                self._idle_cpus += slot.resources["Cpus"]
+        self._empty_since = (self._empty_since or time) if empty else None
+        start = self._empty_since or time
+        costs: Ad = {
+            "ExpectedMachineGracefulDrainingBadput": graceful_badput,
+            "ExpectedMachineQuickDrainingBadput": quick_badput,
+            "ExpectedMachineGracefulDrainingCompletion": start + graceful_s,
+            "ExpectedMachineQuickDrainingCompletion": start + quick_s,
+        }
+        if self._badput >= 1:
+            costs["TotalMachineDrainingBadput"] = self._badput
+        if self._unclaimed >= 1:
+            costs["TotalMachineDrainingUnclaimedTime"] = self._unclaimed
+        self._machine.drain_costs = {name: int(min(value, _MOST)) for name, value in costs.items()}
