@@ -8,7 +8,6 @@ from ..emulator.jobs.jobad.commands import size_in
 from . import catalog
 from .report import MACRO, UNUSED, Classification, left_out
 from .statements import mentioned
-from .values import constant
 
 _DAEMONS = "|".join(SUBSYSTEMS)
 _LIKE_A_KNOB = re.compile(rf"({_DAEMONS}|ALLOW|DENY|ENABLE|JOB|MAX|NUM|PREEMPTION|SEC|SLOT|SYSTEM|WANT)_")
@@ -17,11 +16,13 @@ _NAMED_POLICY = re.compile(
     r"_(?!(?:NAMES|REASON|SUBCODE)$)(\w+?)(_REASON|_SUBCODE|_IS_WARNING)?"
 )
 SLOT_POLICY = (
-    "START", "RANK", "IS_OWNER", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE",
+    "START", "RANK", "ISOWNER", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE",
     "WANT_HOLD", "WANT_HOLD_REASON", "WANT_HOLD_SUBCODE", "MAXJOBRETIREMENTTIME", "MACHINEMAXVACATETIME",
     "SLOT_WEIGHT", "CLAIM_WORKLIFE",
+    *(f"MODIFY_REQUEST_EXPR_REQUEST{name}" for name in ("CPUS", "MEMORY", "DISK")),
+    *(f"{name}_VANILLA" for name in "SUSPEND CONTINUE PREEMPT KILL WANT_SUSPEND WANT_VACATE".split()),
 )  # fmt: skip
-_POLICY_DAEMONS = ("DEFRAG", "JOB_ROUTER", "ROOSTER", "HAD", "REPLICATION")
+_POLICY_DAEMONS = ("JOB_ROUTER", "ROOSTER", "HAD", "REPLICATION")
 _HARMLESS_VALUES = {
     ("DEFAULT_UNIVERSE", "vanilla"): "has its default value",
     ("SLOTWEIGHT", "cpus"): "has its default value",
@@ -29,7 +30,6 @@ _HARMLESS_VALUES = {
 _UNMODELLED_VALUES = {
     ("HISTORY", ""): "a schedd that keeps no history",
 }
-_ALL_SLOTS = 256  # more than a machine with a keyboard has
 _MOST_SEARCHES = 300  # for the knob that an unknown name was meant to be; each takes milliseconds
 
 
@@ -148,26 +148,16 @@ class Judge:
             daemons := [one for one in _POLICY_DAEMONS if one.lower() in said.split()]
         ):
             return left_out(f"the daemons {', '.join(daemons)}")
+        if name == "DAEMON_LIST" and "defrag" in said.split():
+            return Classification("modelled", "it starts the defrag daemon")
         if name in ("COLLECTOR_HOST", "CONDOR_HOST") and len({*re.sub(r"[:?]\S*", "", said).split()}) > 1:
             return left_out("high availability")
         if entry.group == "harmless":
             return Classification("harmless", entry.reason)
-        if name.startswith("SLOTS_CONNECTED_TO_"):
-            return self._connected(name, entry, value)
         if value is not None and said == " ".join(words(self._defaults.get(name, "").lower())):
             return Classification("harmless", "has its default value")
         if (name, said) in _HARMLESS_VALUES:
             return Classification("harmless", _HARMLESS_VALUES[name, said])
-        return left_out(entry.reason)
-
-    def _connected(self, name: str, entry: catalog.Entry, value: str | None) -> Classification:
-        """Classify SLOTS_CONNECTED_TO_KEYBOARD or _CONSOLE. In the model every slot notices the keyboard; in
-        HTCondor, by default, none does.
-        """
-        lines = (line.value for line in self._statements if line.name.upper().endswith(name))
-        each_core = any(re.fullmatch(r"\$\((NUM_CPUS|DETECTED_C\w+)\)", text, re.I) for text in lines)
-        if value is None or each_core or (constant(value) or 0) >= _ALL_SLOTS:
-            return Classification("harmless", "every slot notices the keyboard, as in the model")
         return left_out(entry.reason)
 
     def _is_listed_policy(self, name: str) -> bool:

@@ -9,6 +9,7 @@ from ..emulator import codes, journal
 from ..emulator.classads.ads import Ad
 from ..properties.running.outcome import Outcome
 from ..properties.scenarios.workload import SUBMIT_COMMAND
+from .causes import machines
 from .record import Record
 from .stranded import stranded_cores
 from .terminal import Row, Section, layout
@@ -79,6 +80,7 @@ def overview(outcome: Outcome) -> Overview:
     record = Record(outcome)
     fates = Counter(fate(ad) for ad in record.jobs.values())
     notable = [*_commands(record), *_bad_ends(record), *_gathered_failures(record)]
+    notable += [Notable(kind, text, hosts=hosts) for kind, text, hosts in machines.notable(record)]
     if stranded := stranded_cores(record):
         notable.append(Notable("stranded-cores", stranded.text, hosts=stranded.hosts))
     return Overview(dict(fates.most_common()), notable, _stopped(record))

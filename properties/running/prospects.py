@@ -12,6 +12,7 @@ from ...emulator import codes
 from ...emulator.classads.ads import Ad, Value, expr
 from ...emulator.classads.analysis import when_empty, whole_slots
 from ...emulator.classads.evaluation import evaluate, is_true, matches, reads_clock, references
+from ...emulator.daemons.master import backoff_s
 from ...emulator.daemons.startd.gauges import at_rest, moves
 from ...emulator.jobs.policy import JobPolicy
 from ...emulator.jobs.universes import cool_down_left_s
@@ -36,7 +37,9 @@ def next_change_at(survey: Survey) -> float:
     """Return the second by which some waiting job will have moved, or now if none has that prospect."""
     within_s = horizon_s(survey.observer.scenario.bounds)
     changes = [*_policy_changes(survey), *_match_changes(survey, within_s), *_cool_downs(survey, within_s)]
-    return survey.pool.now + max([min(changes, default=0), *_cron_changes(survey, within_s)])
+    return survey.pool.now + max(
+        [min(changes, default=0), *_cron_changes(survey, within_s), *_resumptions(survey)]
+    )
 
 
 def _cron_changes(survey: Survey, within_s: float) -> Iterator[float]:
@@ -61,6 +64,17 @@ def _cool_downs(survey: Survey, within_s: float) -> Iterator[float]:
             host = schedd_of(job, survey.pool)
             if (left_s := cool_down_left_s(ad, host.time())) <= within_s:
                 yield left_s + host.config("schedd").interval("SCHEDD_INTERVAL") + 2 * cycle_s
+
+
+def _resumptions(survey: Survey) -> Iterator[float]:
+    """Yield how long each draining machine, once it is empty, can take to return to service."""
+    pool = survey.pool
+    cycle_s = pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
+    for host in pool.hosts.values() if survey.waits else ():
+        startd: Any = host.listeners.get("startd")
+        if startd is not None and startd.will_leave_drain():
+            restart_s = backoff_s(host.config("master"), "startd", 0)
+            yield 2 * startd.config.interval("UPDATE_INTERVAL") + restart_s + 2 * cycle_s
 
 
 def _first(holds: Callable[[int], bool], within_s: float) -> Iterator[int]:

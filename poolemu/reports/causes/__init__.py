@@ -16,7 +16,7 @@ from ...properties.scenarios.scenario import Inject, Violation
 from ..record import Record
 from ..trials import Explanation, Quote, Remedy, Trials
 from ..wording import duration, sentence, uncapitalised
-from . import commands, lacking, macros, mends, places, policies, schedd, setbacks, waits
+from . import commands, lacking, machines, macros, mends, places, policies, schedd, setbacks, waits
 from .advice import UNTRIED, Adviser
 
 _MOST_FAULTS = 4
@@ -66,7 +66,11 @@ def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
     """Return the explanations that can be read from the run itself, without playing it again."""
     # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
     findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
-    findings += [*lacking.findings(record, job), *commands.findings(record, job)]
+    findings += [
+        *lacking.findings(record, job),
+        *commands.findings(record, job),
+        *machines.findings(record, job),
+    ]
     if job:
         placed = [*places.findings(record, job), *macros.findings(record, job)]
         findings += [*placed, *setbacks.findings(record, job), *policies.findings(record, job)]

@@ -209,7 +209,10 @@ async def test_an_administrators_commands_reach_their_daemons():
             == 'Sent "Kill-Daemon-Fast" command for "startd" to local master\n'
         )
         assert not node.find("startd")
-        assert await as_root("condor_on node1", "cm") == 'Sent "Spawn-All-Daemons" command to master node1\n'
+        assert (
+            await as_root("condor_on node1", "cm")
+            == 'Sent "Spawn-All-Daemons" command to master node1.example.org\n'
+        )
         first = node.find("startd")
         assert await as_root("condor_reconfig") == 'Sent "Reconfig" command to local master\n'
         assert node.find("startd") == first != []
