@@ -66,6 +66,8 @@ def _relevant(record: Record, job: str, violation: Violation | None, until: floa
                 wanted = event.job == job and not any(
                     event.data["reason"] in r for r in reasons if r != event.data["reason"]
                 )
+            case journal.ProgramStarted():
+                wanted = event.job == job and event.resumed_s > 0 and not event.restart
             case journal.ProgramExited():
                 wanted = (
                     event.job == job and violation is not None and bool(event.written) and not event.status

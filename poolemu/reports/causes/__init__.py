@@ -16,7 +16,19 @@ from ...properties.scenarios.scenario import Inject, Violation
 from ..record import Record
 from ..trials import Explanation, Quote, Remedy, Trials
 from ..wording import duration, sentence, uncapitalised
-from . import commands, lacking, machines, macros, mends, places, policies, schedd, setbacks, waits
+from . import (
+    checkpoints,
+    commands,
+    lacking,
+    machines,
+    macros,
+    mends,
+    places,
+    policies,
+    schedd,
+    setbacks,
+    waits,
+)
 from .advice import UNTRIED, Adviser
 
 _MOST_FAULTS = 4
@@ -73,9 +85,11 @@ def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
     ]
     if job:
         placed = [*places.findings(record, job), *macros.findings(record, job)]
+        placed += checkpoints.findings(record, job)
         findings += [*placed, *setbacks.findings(record, job), *policies.findings(record, job)]
         if not placed and not (broken and any(not finding.suspect for finding in findings)):
             findings += setbacks.as_logged(record, job, bool(broken))
+        findings += checkpoints.asides(record, job)
         set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
         findings += schedd.findings(record, job, broken)
         if not runs_on_submit_host(record.jobs[job]):
