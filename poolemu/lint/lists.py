@@ -34,6 +34,11 @@ _FAMILIES = (
     _Family("STARTD", "DOCKER_VOLUMES", "DOCKER_VOLUME_DIR_{}", "MOUNT_IF"),
 )
 _GROUP_KNOB = re.compile(r"GROUP_(?:QUOTA_DYNAMIC|QUOTA|PRIO_FACTOR|ACCEPT_SURPLUS|AUTOREGROUP)_(.+)")
+_EVALUATED_BY = {
+    "SCHEDD": re.compile("JOB_TRANSFORM_|SUBMIT_REQUIREMENT_|SYSTEM_PERIODIC_"),
+    "NEGOTIATOR": re.compile("PREEMPTION_|NEGOTIATOR_|GROUP_SORT_EXPR"),
+    "STARTD": re.compile("(START|RANK|PREEMPT|SUSPEND|WANT_HOLD|MAXJOBRETIREMENTTIME)$"),
+}
 
 
 def _advice(name: str, others: list[str]) -> str:
@@ -145,6 +150,19 @@ def _groups(view: View, used: set[str]) -> Iterator[Finding]:
             yield _not_defined(view, "GROUP_NAMES", name, f"GROUP_QUOTA_{name}, so its quota is 0", [])
 
 
+def _user_maps(view: View, daemon: str) -> Iterator[Finding]:
+    listing = f"{daemon}_CLASSAD_USER_MAP_NAMES"
+    for name in view.listing(listing):
+        if not any(view.given(f"CLASSAD_USER_MAP{form}_{name.upper()}") for form in ("FILE", "DATA")):
+            yield _not_defined(view, listing, name, f"CLASSAD_USER_MAPFILE_{name}", [])
+    listed = [name.upper() for name in view.items(listing)]
+    for knob in filter(_EVALUATED_BY[daemon].match, view.names):
+        for name in dict.fromkeys(re.findall(r'(?i)\buserMap\s*\(\s*"(\w+)[."]', view.given(knob))):
+            if name.upper() not in listed:
+                message = f"calls userMap() with the map {name}, which {listing} does not list"
+                yield view.warning("not-listed", knob, message)
+
+
 def _daemons(view: View) -> Iterator[Finding]:
     for name in view.listing("DAEMON_LIST"):
         if not (view.text(name.upper()) or catalog.is_exact(name.upper())):
@@ -165,4 +183,6 @@ def check(view_of: Callable[[str], View], used: set[str]) -> Iterator[Finding]:
     yield from _slot_types(view_of("STARTD"), used)
     yield from _resources(view_of("STARTD"))
     yield from _groups(view_of("NEGOTIATOR"), used)
+    for daemon in _EVALUATED_BY:
+        yield from _user_maps(view_of(daemon), daemon)
     yield from _daemons(view_of("MASTER"))

@@ -15,6 +15,10 @@ _NAMED_POLICY = re.compile(
     r"(SYSTEM_PERIODIC_(?:HOLD|RELEASE|REMOVE|VACATE)|SUBMIT_REQUIREMENT|JOB_TRANSFORM)"
     r"_(?!(?:NAMES|REASON|SUBCODE)$)(\w+?)(_REASON|_SUBCODE|_IS_WARNING)?"
 )
+# The user's own name for a group or a map follows these, and lists.py checks that it is listed.
+_ENDS_IN_A_NAME = re.compile(
+    r"(GROUP_(QUOTA|PRIO_FACTOR|ACCEPT_SURPLUS|AUTOREGROUP)|CLASSAD_USER_MAP(FILE|DATA|_PREFIX))_"
+)
 SLOT_POLICY = (
     "START", "RANK", "ISOWNER", "SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE",
     "WANT_HOLD", "WANT_HOLD_REASON", "WANT_HOLD_SUBCODE", "MAXJOBRETIREMENTTIME", "MACHINEMAXVACATETIME",
@@ -105,7 +109,7 @@ class Judge:
 
     def _status(self, name: str, value: str | None) -> Classification:
         entry = catalog.knob(name)
-        if not catalog.is_exact(name):
+        if not catalog.is_exact(name) and not _ENDS_IN_A_NAME.match(name):
             if name in self._published:
                 return Classification("modelled", "an attribute of an ad", "attribute")
             # A wildcard such as *_LIMIT also fits plain macros, whose values may be anything.

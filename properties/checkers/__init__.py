@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     output,
     progress,
     queue,
+    quotas,
     site_rules,
     slots,
 )
