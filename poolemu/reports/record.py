@@ -35,6 +35,7 @@ _COMMANDS = {
     "jobprio": ("priority",),
     "transferinput": ("transferinputfiles",),
     "transferoutput": ("transferoutputfiles",),
+    "transfercheckpoint": ("transfercheckpointfiles",),
     "jobmaxretries": ("maxretries",),
     "onexitremove": ("retryuntil", "maxretries"),
 }

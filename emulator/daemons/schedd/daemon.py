@@ -174,6 +174,8 @@ class Schedd(Daemon):
         if self._stopping is None or (self.local.runs and self._stopping != "fast"):
             return
         if not (self.shadows.of_job if self._stopping == "peaceful" else self.shadows.without_lease()):
+            if self._stopping == "graceful":
+                self.shadows.store_clocks()
             self.claims.release_unused()
             self.adverts.withdraw()
             self.exit()

@@ -151,12 +151,15 @@ class Shadows:
             self._clock_timer = schedd.after(wait_s, self._checkpoint_clocks, interval_s)
 
     def _checkpoint_clocks(self, interval_s: int) -> None:
-        """Store the length of each long run. A later schedd knows of no more wall-clock time than that."""
+        self.store_clocks(longer_than_s=interval_s)
+        self._plan_clock_checkpoint()
+
+    def store_clocks(self, longer_than_s: int = 0) -> None:
+        """Store the length of each run. A later schedd knows of no more wall-clock time than that."""
         jobs, now = self._queue.jobs, self._schedd.time()
         ages = {job: now - jobs[job]["ShadowBday"] for job in self.of_job if job in jobs}
-        if change := {job: {"WallClockCheckpoint": age} for job, age in ages.items() if age > interval_s}:
+        if change := {job: {"WallClockCheckpoint": age} for job, age in ages.items() if age > longer_than_s}:
             self._queue.commit(change)
-        self._plan_clock_checkpoint()
 
     def _renewal_period_s(self, ad: Ad) -> int:
         most_s = self._schedd.config.interval("ALIVE_INTERVAL")

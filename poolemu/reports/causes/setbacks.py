@@ -256,7 +256,7 @@ def _black_hole(record: Record, job: str) -> Iterator[Explanation]:
     """Explain retries that keep failing on one node. A node that fails jobs quickly is the first to be free
     again, so it gets the retries.
     """
-    exits = record.of(journal.ProgramExited, job)
+    exits = [event for event in record.of(journal.ProgramExited, job) if not event.checkpoint]
     for (host, status), number in Counter((e.host, e.status) for e in exits if e.status > 0).most_common(1):
         others = [spec for spec in record.scenario.hosts if "execute" in spec.roles and spec.name != host]
         if number > 1 and others:

@@ -115,3 +115,8 @@ def test_a_run_whose_exit_was_not_recorded_uses_up_a_retry():
     kill = fault(5, "kill-daemon", host="submit", daemon="schedd", message="DEACTIVATE_CLAIM_REPLY")
     outcome = play(kill, job=jobs(max_retries="1"), program={"seconds": 5, "exit_code": 3})
     assert (log(outcome), ad(outcome)["NumJobCompletions"]) == ("000 001 022 024 001 005", 2)
+
+
+def test_a_graceful_restart_of_the_schedd_keeps_the_wall_clock_time_so_far():
+    outcome = play(Run(65, "condor_restart -schedd", "submit", "root"), until=130)
+    assert ad(outcome)["RemoteWallClockTime"] == pytest.approx(50 + 41, abs=2)  # not the 10 s between
