@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from . import user_maps
-from .ads import MARK, SPELLING, Ad, ExpressionError, Value, find, parse, unparse
+from .ads import MARK, SPELLING, Ad, Value, find, parse, unparse
 from .bindings import classad2
 from .nesting import HTCONDOR_DEPTH
 
@@ -176,8 +176,9 @@ def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
             user_maps.load()
         try:
             result = _really_evaluate(value, seen, second)
-        except (classad2().ClassAdException, ExpressionError, RecursionError):
-            result = ERROR  # too deep for HTCondor too, or a list that holds itself
+        except (classad2().ClassAdException, ValueError, OverflowError, RecursionError):
+            # Too deep for HTCondor too, a list that holds itself, half of a UTF-8 character, or no real date.
+            result = ERROR
         if not mapped:  # each daemon has its own maps
             _results[key] = result
         return result
@@ -192,7 +193,8 @@ def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int)
             texts.append(_plan(found).text)
             sides[side][name] = parse(texts[-1], limited=False)
         elif found is not None:
-            sides[side][name] = found
+            # A daemon may have rounded a user's huge real number to an integer that no ClassAd can hold.
+            sides[side][name] = float(found) if type(found) is int and abs(found) >= 2**63 else found
     whole = " ".join(texts)
     for ad in sides if second else ():
         ad["CurrentTime"] = second

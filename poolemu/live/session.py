@@ -104,7 +104,7 @@ class Session:
         if reason not in self.refusals and len(self.refusals) < _MOST_REFUSALS:
             self.refusals.append(reason)
             with contextlib.suppress(OSError):
-                print(f"poolemu: {plain(reason)}", file=sys.stderr)
+                sys.stderr.write(f"poolemu: {plain(reason)}\n")
 
     async def _run_command(
         self,

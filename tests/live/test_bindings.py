@@ -58,10 +58,9 @@ def test_a_lost_reply_makes_the_script_run_its_jobs_twice_and_so_does_the_replay
     assert told["ended"] == [[1, "2", 0], [1, "3", 0], [2, "2", 0], [2, "3", 0]]
     assert "s3cret" not in text("saved/trace.toml")
     assert cli.run(["replay", "saved/trace.toml", "--json"]) == 0
-    jobs = json.loads(capsys.readouterr().out)["jobs"]
-    assert [(job["id"], job["ad"]["JobStatus"]) for job in jobs] == [
-        (job, 4) for job in ("1.0", "1.1", "2.0", "2.1")
-    ]
+    replayed = json.loads(capsys.readouterr().out)
+    assert [job["id"] for job in replayed["jobs"]] == ["1.0", "1.1", "2.0", "2.1"]
+    assert [step["exit"] for step in replayed["steps"][1:4]] == [0, 1, 0]  # a locate, and two submits
 
 
 @pytest.fixture(scope="module")

@@ -86,9 +86,8 @@ async def act_on_jobs(client: Client) -> None:
     ]
     with client.with_schedd(argv, client.timeout_s) as exchange:
         message = queue.ActOnJobs(action.name, selection, reason, subcode)
-        answer = await exchange.ask(message, queue.ActOnJobsResult)
+        answer = await exchange.ask(message, queue.ActOnJobsResult, client_speaks_next=True)
         result = _result_ad(request, number, answer)
-        exchange.await_client()
         await wire.send(result)
         if not result["ActionResult"]:
             exchange.failure = Failure("No job could be changed")

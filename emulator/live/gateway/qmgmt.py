@@ -129,7 +129,7 @@ class _Session:
             open_.argv = finished_ads.command_line(next(client.backend.submit_numbers))
             open_.submit = open_.cleanup.enter_context(client.with_schedd(open_.argv, None))
         client.backend.on_submit(open_.argv, finished_ads.uncommitted(len(open_.clusters) + 1))
-        granted = await open_.submit.ask(queue.NewCluster(), queue.ClusterGranted)
+        granted = await open_.submit.ask(queue.NewCluster(), queue.ClusterGranted, client_speaks_next=True)
         if granted.error:
             self._end(granted.error)
             raise _Failed(errno.EINVAL, granted.error)

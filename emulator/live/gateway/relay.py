@@ -87,6 +87,7 @@ class Exchange:
         self._clock, self._wire, self._timeout_s = backend.clock, wire, timeout_s
         self._replies: deque[Message | None] = deque()
         self._waiting = trio.CancelScope()
+        self._client_speaks_next = False
 
         def start() -> None:
             backend.on_command(backend.host.kernel.now, argv)
@@ -96,17 +97,26 @@ class Exchange:
         self._clock.soon(start)
 
     def _hear(self, reply: Message | None) -> None:
+        if self._client_speaks_next:
+            self.await_client()
         self._replies.append(reply)
         self._waiting.cancel()
 
     def tell(self, message: Message) -> None:
         """Send a message without waiting for a reply."""
-        self._clock.end_grace(self)
+        if self._client_speaks_next:
+            self.await_client()
+        self._client_speaks_next = False
+        self._clock.soon(lambda: self._clock.end_grace(self))
         self._clock.soon(lambda: self._relay.post(self._relay.forward, message, self._timeout_s))
 
-    async def ask(self, message: Message, expected: type[M]) -> M:
-        """Send a message and return the reply. Raises Hangup if none comes, or if the client leaves."""
+    async def ask(self, message: Message, expected: type[M], client_speaks_next: bool = False) -> M:
+        """Send a message and return the reply. Raises Hangup if none comes, or if the client leaves.
+
+        With `client_speaks_next`, the daemon waits for the real client after its reply.
+        """
         self.tell(message)
+        self._client_speaks_next = client_speaks_next
         if not self._replies:
             with trio.CancelScope() as self._waiting:
                 await self._wire.watch()
@@ -118,11 +128,12 @@ class Exchange:
         return reply
 
     def await_client(self) -> None:
-        """Say that the daemon now waits for the real client, so that a fast clock does not time it out."""
+        """Keep a fast clock at real time for a while, so that the daemon does not give up on the client."""
         self._clock.end_grace(self)
         self._clock.begin_grace(self)
 
     def close(self) -> None:
+        self._client_speaks_next = False
         self._clock.end_grace(self)
         self._clock.soon(lambda: self._relay.post(self._relay.finish, self.failure))
 

@@ -14,7 +14,8 @@ from poolemu.emulator.config.languages.sandbox import Sandbox
 from poolemu.emulator.live.clock import PacedClock
 from poolemu.emulator.live.gateway import Backend, Gateway, cedar, server
 from poolemu.emulator.live.gateway.cedar import Hangup, Reader, Refusal, Wire, encode, packets
-from poolemu.emulator.spec import HostSpec
+from poolemu.emulator.live.gateway.relay import address_for
+from poolemu.emulator.spec import HostSpec, Program
 from poolemu.properties.running.player import open_player
 from poolemu.properties.scenarios.scenario import Scenario
 
@@ -27,7 +28,7 @@ AD = {
     "Rule": '/Expr(Count > 1 && Text == "a")/',
     "Nested": "/Expr([ a = { 1,2 } ])/",
 }
-JOB = {"Cmd": '"/bin/true"', "Iwd": '"/tmp"', "JobStatus": "1", "TransferExecutable": "false"}
+JOB = {"Cmd": '"/home/alice/job.sh"', "Iwd": '"/home/alice"', "ShouldTransferFiles": '"YES"'}
 
 
 def mutated(data, dice):
@@ -79,9 +80,9 @@ class Site:
             yield Wire(stream)
 
     @contextlib.asynccontextmanager
-    async def command(self, number, prove=lambda path: path.mkdir(0o700)):
+    async def command(self, number, prove=lambda path: path.mkdir(0o700), alias="submit"):
         async with self.dial() as wire:
-            await wire.send(60010, {"Command": number})
+            await wire.send(60010, {"Command": number, "ConnectSinful": address_for(alias, self.port)})
             await wire.receive_ad()
             await wire.send(4)
             await wire.receive()
@@ -114,11 +115,17 @@ async def new_job(wire, attributes):
 
 @pytest.fixture
 async def site(tmp_path, nursery):
-    hosts = (HostSpec("submit", ("manager", "submit", "execute"), users={"alice": 2001}, disk=1 << 30),)
+    hosts = (
+        HostSpec("submit", ("manager", "submit", "execute"), users={"alice": 2001}, cpus=64),
+        HostSpec("second", ("submit",), users={"alice": 2001}),
+    )
     refusals = []
 
     async def run(task_status):
-        async with open_player(Scenario(hosts=hosts), "memory") as player, trio.open_nursery() as tasks:
+        async with (
+            open_player(Scenario(hosts=hosts, programs={"job.sh": Program(seconds=10)}), "memory") as player,
+            trio.open_nursery() as tasks,
+        ):
             clock = PacedClock(player.pool.kernel, player.advance, 1000)
             backend = Backend(
                 player.pool.submit_hosts[0], "alice", clock, Sandbox(), itertools.count(),
@@ -209,7 +216,65 @@ async def test_no_job_ad_that_a_client_can_send_stops_the_pool(site):
         async with site.command(1112) as wire:
             await new_job(wire, JOB | {dice.choice(names): dice.choice(texts) for _ in range(2)})
             results.add(await call(wire, 10007))
+    async with site.command(1112) as wire:
+        await new_job(wire, JOB | {"RequestCpus": "1e300"})
+        assert await call(wire, 10007) == 0
     assert results == {0, -1}
-    while site.pool.now < 300:
+    while site.pool.now < 120:
         await trio.sleep(0.01)
-    assert await site.jobs() > 0
+    ended = site.pool.history(site.pool.submit_hosts[0]).values()
+    assert any(ad.get("ExitCode") == 0 for ad in ended)
+
+
+CONVERSATIONS = [
+    (5, [({"Requirements": "/Expr(Cpus > 0)/", "Projection": "Name", "LimitResults": 1},)]),
+    (53, [({"TargetType": "Machine,Scheduler", "MachineRequirements": True},)]),
+    (516, [({"Requirements": '/Expr(Owner == "alice")/', "MyJobs": "(Owner == Me)", "LimitResults": 5},)]),
+    (515, [({"Since": "/Expr(ClusterId == 1)/", "NumJobMatches": -1, "Projection": '/Expr({"Cmd"})/'},)]),
+    (478, [({"JobAction": 1, "ActionIds": "1.0", "HoldReason": "why", "HoldReasonSubCode": 3},), (1,)]),
+    (478, [({"JobAction": 2, "ActionConstraint": "/Expr(ProcId == 0)/", "ActionResultType": 1},), (1,)]),
+    (
+        1112,
+        [(10006, 1, 0, '"x"', "Note"), (10021, "true", "7", "JobPrio"), (10009, 1, 0, "JobPrio"), (10007,)],
+    ),
+    (1112, [(10002,), (10003, 2), (10006, 2, -1, '"/tmp"', "Iwd"), (10018, 2, 0), (10004, 2), (10007,)]),
+    (488, [("version", 1), (1, 0), (0, {}), (6,), ("folder",), (300,), ({"Result": 2},), (0o755,), (0,)]),
+    (489, [("version", "ClusterId == 1"), ({"Result": 0},), (1,)]),
+]
+
+
+async def test_a_constraint_whose_value_python_cannot_hold_selects_nothing(site):
+    async with site.command(5) as wire:
+        await wire.send({"Requirements": '/Expr(substr("é", 0, 1))/'})
+        assert await wire.receive_integer() == 0
+
+
+async def test_no_damaged_conversation_stops_the_pool(site):
+    dice = random.Random(3)
+    async with site.command(1112) as wire:
+        await new_job(wire, JOB | {"JobStatus": "5", "Requirements": "false"})
+        await call(wire, 10007)
+    for number, messages in CONVERSATIONS * 8:
+        payloads = [encode(*items) for items in messages]
+        damaged = dice.randrange(len(payloads))
+        payloads[damaged] = mutated(payloads[damaged], dice)
+        async with site.command(number) as wire:
+            await wire.send_raw(b"".join(map(packets, payloads)))
+            with trio.move_on_after(0.01), contextlib.suppress(Hangup):
+                await wire.watch()
+    assert len(set(site.refusals)) > 10
+    assert await site.jobs() == 1
+
+
+async def test_a_fast_clock_waits_for_a_client_in_a_transaction(site):
+    async with site.command(1112) as wire:
+        await new_job(wire, JOB)
+        await trio.sleep(0.05)  # 50 s at this pool's speed, and the schedd gives up after 20
+        assert await call(wire, 10007) == 0
+
+
+async def test_an_address_names_which_schedd_is_meant(site):
+    async with site.command(1112, alias="second.example.org") as wire:
+        await new_job(wire, JOB | {"JobStatus": "5"})
+        await call(wire, 10007)
+    assert [list(site.pool.queue(host)) for host in site.pool.submit_hosts] == [[], ["1.0"]]
