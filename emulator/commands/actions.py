@@ -1,4 +1,4 @@
-"""Commands that change queued jobs: condor_hold, release, rm, vacate_job and qedit.
+"""Commands that change queued jobs: condor_hold, release, rm, vacate_job, suspend, continue and qedit.
 
 All but condor_qedit use two phases. The schedd says what it would do, the tool agrees, and only then does the
 schedd commit. If the tool fails before it agrees, the queue is unchanged. If it fails afterwards, the queue
@@ -19,6 +19,8 @@ ACTIONS: dict[str, queue.Action] = {
     "condor_release": "release",
     "condor_rm": "remove",
     "condor_vacate_job": "vacate",
+    "condor_suspend": "suspend",
+    "condor_continue": "continue",
 }
 _WHERE = (Option("constraint", 1, 1), Option("name", 1, 1), Option("pool", 1, 1))
 _COMMON = (*_WHERE, Option("all", 1), Option("reason", 1, 1))
@@ -47,6 +49,8 @@ _WORDING: dict[queue.Action, _Wording] = {
         "already marked for forced removal",
     ),
     "vacate": _Wording("vacate", "vacated", "not running to be vacated"),
+    "suspend": _Wording("suspend", "suspended", "not running to be suspended", "already suspended"),
+    "continue": _Wording("continue", "continued", "not running to be continued", "already running"),
     "vacate-fast": _Wording("fast-vacate", "fast-vacated", "not running to be fast-vacated"),
 }
 

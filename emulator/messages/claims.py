@@ -94,6 +94,16 @@ class DeactivateReply(Message, tag="DEACTIVATE_CLAIM_REPLY"):
     closing: bool
 
 
+class SuspendClaim(Message, tag="SUSPEND_CLAIM"):
+    claim_id: str
+    password: str
+
+
+class ContinueClaim(Message, tag="CONTINUE_CLAIM"):
+    claim_id: str
+    password: str
+
+
 class LocateStarter(Message, tag="CA_LOCATE_STARTER"):
     claim_id: str
     password: str

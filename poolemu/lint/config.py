@@ -123,7 +123,7 @@ class ConfigLint:
             self.findings += undefined_macros(line, self._macros, excused)
 
     def _findings(self, origin: str, name: str, verdict: Classification, value: str | None) -> list[Finding]:
-        texts = [value or ""]
+        texts = [] if verdict.kind == "transform" else [value or ""]
         if verdict.kind == "ad":
             texts = [line.partition("=")[2].strip(" ;") for line in texts[0].splitlines()]
         found = [

@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     progress,
     queue,
     quotas,
+    schedd,
     site_rules,
     slots,
 )

@@ -224,13 +224,15 @@ class Shadow(Process):
 
     def signalled(self, signal: str, *args: Any) -> Any:
         """The schedd sends "edited" with the new attributes, "kill" with a reason (for a hold or a removal),
-        and "vacate" with a reason and whether to be graceful."""
+        "suspend" with whether to, and "vacate" with a reason and whether to be graceful."""
         if signal == "edited":
             self.run.ad.update(args[0])
             self.surroundings_changed()
             return self._ask_policy()
         if self.link.job_done or self._ordered:
             return None
+        if signal == "suspend":
+            return self.link.suspend(args[0])
         self._ordered = True
         if signal == "vacate":
             self._decide(codes.JOB_SHOULD_REQUEUE, args[0])

@@ -167,6 +167,11 @@ class StarterLink:
         self._attach(connection)
         await self._shadow.reconnected()
 
+    def suspend(self, suspended: bool) -> None:
+        """Pass on condor_suspend or condor_continue. The starter's next update shows the result."""
+        message = claims.SuspendClaim if suspended else claims.ContinueClaim
+        self._shadow.tell(self._startd, message(self._claim_id, self._password))
+
     async def deactivate(self, graceful: bool) -> bool:
         """Ask the startd to stop the starter. Return False if the startd cannot be told."""
         if ("graceful" if graceful else "forcibly") in self._deactivated:

@@ -25,6 +25,7 @@ class Activation:
     may_unretire: bool = True
     peaceful: bool = False
     preempt_was_true: bool = False
+    suspended_by_command: bool = False  # then CONTINUE is not asked
     deactivating: bool = False
     killed: bool = False
     over: bool = False  # the starter has made its last report

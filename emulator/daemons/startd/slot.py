@@ -195,7 +195,7 @@ class Slot:
             self.move(BUSY, "unretiring because no preempting claim exists")
         elif state != SUSPENDED and suspends and self._fires("SUSPEND"):
             self.move(SUSPENDED, "SUSPEND is TRUE.")
-        elif state == SUSPENDED and is_true(self._ask("CONTINUE")):
+        elif state == SUSPENDED and not job.suspended_by_command and is_true(self._ask("CONTINUE")):
             self.move(RETIRING if self.in_retirement() else BUSY, "CONTINUE is TRUE.")
         elif state == BUSY and self.preemptor is not None and self.claim is not None:
             if self.preemptor.rank > self.claim.rank:

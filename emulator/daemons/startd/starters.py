@@ -13,7 +13,7 @@ from . import leases
 from .claim import Activation, Claim
 from .claiming import Claiming
 from .machine import Machine
-from .slot import BUSY, CLAIMED, CLEANING, IDLE, RETIRING, Slot
+from .slot import BUSY, CLAIMED, CLEANING, IDLE, RETIRING, SUSPENDED, Slot
 from .slots import Slots
 
 JOB_DONE_WAIT_S = 10
@@ -118,6 +118,23 @@ class Starters:
             (connection, closing, timer), job.deactivation = job.deactivation, None
             timer.cancel()
             connection.send(claims.DeactivateReply(closing), close=True)
+
+    @command(claims.SuspendClaim, "DAEMON")
+    def _suspend(self, connection: Connection, message: claims.SuspendClaim) -> None:
+        slot = self._slots.claimed_by(message.claim_id)
+        if slot is not None and slot.activation is not None and slot.state in (BUSY, RETIRING, SUSPENDED):
+            slot.activation.suspended_by_command = True
+            if slot.state != SUSPENDED:
+                slot.move(SUSPENDED, "received SUSPEND_CLAIM command")
+
+    @command(claims.ContinueClaim, "DAEMON")
+    def _continue(self, connection: Connection, message: claims.ContinueClaim) -> None:
+        """A job that the machine's policy suspended stays suspended."""
+        slot = self._slots.claimed_by(message.claim_id)
+        job = slot.activation if slot is not None and slot.state == SUSPENDED else None
+        if slot is not None and job is not None and job.suspended_by_command:
+            job.suspended_by_command = False
+            slot.move(RETIRING if slot.in_retirement() else BUSY, "received CONTINUE_CLAIM command")
 
     @command(claims.LocateStarter, "WRITE")
     def _locate(self, connection: Connection, message: claims.LocateStarter) -> None:
