@@ -19,7 +19,7 @@ from poolemu.emulator import codes
 from poolemu.emulator.daemons.core import states
 
 DOCS = Path(__file__).resolve().parent
-TRANSCRIPTS = ("walkthrough.md", "reports.md", "../README.md")
+TRANSCRIPTS = ("walkthrough.md", "diff.md", "reports.md", "../README.md")
 _BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```$", re.M | re.S)
 
 
@@ -70,6 +70,7 @@ def with_transcripts(text):
         return f"```console\n{transcript(re.findall(r'^[$] (.*)', body, re.M))}```"
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("examples").symlink_to(DOCS.parent / "examples")
         return _BLOCK.sub(play, text)
 
 

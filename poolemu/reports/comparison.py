@@ -1,7 +1,8 @@
 """What `poolemu diff` prints and writes: the same content as text, as Markdown and as JSON."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from operator import sub
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from ..comparing.changes import Change, Setting
 from ..comparing.comparison import Attribution, Comparison, RuleResult
 from ..comparing.spread import Difference, keys_of
 from ..emulator.text import plain
+from ..properties.figures.table import FATES
 from .figures import LABELS, row_name, shown
 from .terminal import Row, Section, columns, layout
 from .wording import clip, count, listing, one_line, sentence
@@ -18,6 +20,7 @@ _ALWAYS = ("jobs", "completed", "wait_mean_s", "wait_p95_s", "wait_max_s", "make
 _IF_ANY = ("wasted_core_hours", "evictions", "holds", "failed", "held", "removed", "idle")
 # The figures by which a user, a group or a size of job gains or loses, the most telling first.
 _FELT = ("completed", "wait_mean_s", "share", "wasted_core_hours", "jobs", "wait_p95_s", "evictions", "holds")
+_NOUNS = LABELS | {"jobs": "number queued"} | {fate: f"number {LABELS[fate]}" for fate in FATES}
 _PEOPLE = ("by_user", "by_group", "by_cpus")
 _MOST_ROWS, _MOST_SETTINGS, _MOST_EFFECTS = 12, 30, 2
 
@@ -133,13 +136,26 @@ def _refusals(result: Comparison) -> Iterator[str]:
             yield f"Under {side}, jobs that were refused are in no figure: {sentence(clip(said))}"
 
 
-def standing(figures: Sequence[Difference]) -> str:
+def _felt(row: Mapping[str, Difference]) -> list[Difference]:
+    """Return the real differences that the row's jobs feel.
+
+    A share also moves when others use more, or when work is wasted. It is felt only if the work kept differs.
+    """
+    used, wasted = row["core_hours"], row["wasted_core_hours"]
+    kept = used._replace(old=[*map(sub, used.old, wasted.old)], new=[*map(sub, used.new, wasted.new)])
+    return [row[name] for name in _FELT if row[name].real and (name != "share" or kept.real)]
+
+
+def _standing(row: Mapping[str, Difference]) -> str:
     """Return how a user, a group or a size of job fares: "gains", "loses", "mixed", or nothing."""
-    real = {one.figure: one.better for one in figures if one.real}
-    if "core_hours" not in real:
-        real.pop("share", None)  # it moved only because others used more or less
-    felt = {better for figure, better in real.items() if figure in _FELT}
-    return "mixed" if len(felt) > 1 else "gains" if True in felt else "loses" if felt else ""
+    ways = {one.better for one in _felt(row)}
+    return "mixed" if len(ways) > 1 else "gains" if True in ways else "loses" if ways else ""
+
+
+def _telling(result: Comparison) -> list[Difference]:
+    """Return the real differences that the text shows."""
+    overall = [one for one in result.real if one.table == "all" and one.figure in _ALWAYS + _IF_ANY]
+    return overall + [one for row in _rows(result).values() for one in _felt(row)]
 
 
 def _rows(result: Comparison) -> dict[tuple[str, str], dict[str, Difference]]:
@@ -157,11 +173,11 @@ def _people(result: Comparison) -> _Part:
     rows = _rows(result)
     if not rows:
         return _Part("Who", [], [])
-    standings = {key: standing(list(row.values())) for key, row in rows.items()}
+    standings = {key: _standing(row) for key, row in rows.items()}
     ranked = sorted(rows, key=lambda key: (not standings[key], -fmean(rows[key]["share"].new)))
     kept = [key for key in rows if key in ranked[:_MOST_ROWS]]
-    moved = {one.figure for key in kept for one in rows[key].values() if one.real}
-    names = ["wait_mean_s", *[name for name in _FELT if name in moved and name != "wait_mean_s"][:3]]
+    moved = {one.figure for key in kept for one in _felt(rows[key])}
+    names = ["wait_mean_s", *[name for name in _FELT if name in moved and name != "wait_mean_s"][:2]]
     table = [["", *(LABELS[name] for name in names), ""]]
     table += [[row_name(*key), *(_moved(rows[key][name]) for name in names), standings[key]] for key in kept]
     rest = [standings[key] for key in ranked[_MOST_ROWS:]]
@@ -175,17 +191,14 @@ def _people(result: Comparison) -> _Part:
 
 def _effects(result: Comparison, found: Sequence[Difference]) -> str:
     """Name the differences by figure, the most telling first, as in "the mean wait of alice and bob"."""
-    rows = _rows(result)
+    telling = [one for one in _telling(result) if one in found] or found
     phrases = []
     for figure in dict.fromkeys((*_FELT[:4], "makespan_s", *_FELT, *LABELS)):
-        alike = [one for one in found if one.figure == figure]
-        names = ["all jobs" for one in alike if one.table == "all"]
-        names += [
-            row_name(one.table, one.key) for one in alike if (one.table, one.key) in rows and figure in _FELT
-        ]
-        phrases += [f"the {LABELS[figure]} of {listing(names, 3)}"] if names else []
+        alike = [one for one in telling if one.figure == figure]
+        names = [row_name(one.table, one.key) if one.key else "all jobs" for one in alike]
+        phrases += [f"the {_NOUNS[figure]} of {listing(names, 3)}"] if names else []
     more = [count(len(phrases) - _MOST_EFFECTS, "other figure")] if phrases[_MOST_EFFECTS:] else []
-    return "; ".join(phrases[:_MOST_EFFECTS] + more) or listing(LABELS[one.figure] for one in found)
+    return "; ".join(phrases[:_MOST_EFFECTS] + more)
 
 
 def _cause(result: Comparison, one: Attribution) -> str:
@@ -207,8 +220,7 @@ def _causes(result: Comparison) -> Iterator[str]:
         yield f"Tried, and not a cause: {listing(innocent, 6)}."
     if untried := [_name(one.change) for one in rest if not one.tried]:
         yield f"Not tried, being past --most-tried or not playable apart: {listing(untried, 6)}."
-    telling = [one for one in result.real if one.figure in (_FELT if one.key else _ALWAYS + _IF_ANY)]
-    if found and (left := [d for d in telling if not any(d in one.accounts_for for one in found)]):
+    if found and (left := [d for d in _telling(result) if not any(d in one.accounts_for for one in found)]):
         yield f"No single change accounts for {_effects(result, left)}."
 
 
@@ -292,7 +304,7 @@ def as_json(result: Comparison) -> dict[str, Any]:
         "standings": [
             {"table": table, "key": key, "standing": word}
             for (table, key), row in _rows(result).items()
-            if (word := standing(list(row.values())))
+            if (word := _standing(row))
         ],
         "rules": [{"rule": one.rule.text, "old": one.old, "new": one.new} for one in result.rules],
         "broken": {name: {"old": old, "new": new} for name, (old, new) in result.broken_properties().items()},

@@ -1,7 +1,9 @@
 """The promises that a site writes itself, with `--rule` or a scenario's `rules`."""
 
+from ...emulator.journal import JobName
 from ..base import Property
-from ..figures.rules import Reference, parse_rule
+from ..figures.rules import Reference, Rule, parse_rule
+from ..figures.table import Figures
 from ..registry import SITE_RULES
 from ..scenarios.scenario import Inject, Violation
 
@@ -20,11 +22,16 @@ class SiteRules(Property, name=SITE_RULES):
                 rule.require_meaning(figures)
             self._checks += 1
             if not rule.holds(figures):
-                message = f"The rule `{rule.text}` is not true: {rule.saw(figures)}."
-                jobs = tuple(filter(None, map(self._example, rule.reads)))[:1]
-                self._observer.found.append(
-                    Violation(self.name, self.pool.now, message, jobs, rule=rule.text)
-                )
+                self._observer.found.append(self._violation(rule, figures))
+
+    def _violation(self, rule: Rule, figures: Figures) -> Violation:
+        """Name one job that adds to the rule's figures, for the account to follow."""
+        jobs = tuple(filter(None, map(self._example, rule.reads)))[:1]
+        hosts = [one.key_in(figures) or one.key for one in rule.reads if one.table == "by_host"]
+        hosts += (JobName.parse(job).host for job in jobs)
+        message = f"The rule `{rule.text}` is not true: {rule.saw(figures)}."
+        advice = "To learn whether another config keeps the rule, give both to `poolemu diff`"
+        return Violation(self.name, self.pool.now, message, jobs, tuple(hosts), advice, rule=rule.text)
 
     def _example(self, reference: Reference) -> str:
         meter = self._observer.meter
