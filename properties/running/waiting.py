@@ -207,8 +207,8 @@ class Survey:
     @functools.cached_property
     def _held_back(self) -> dict[str, Restraint]:
         """The submitters for whom the last negotiation cycle found no room in a quota or under a ceiling."""
-        events = (event for event in reversed(self.pool.journal.events) if type(event) is SubmittersHeldBack)
-        return next((event.submitters for event in events), {})
+        events = self.pool.journal.of(SubmittersHeldBack)
+        return events[-1].submitters if events else {}
 
     @functools.cached_property
     def _denials(self) -> list[journal.CommandReceived]:
