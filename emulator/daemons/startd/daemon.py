@@ -59,6 +59,7 @@ class Startd(Daemon):
         self._updates.send_periodically()
 
     def reconfigure(self) -> None:
+        self._machine.polls_from = self.now
         self._division.reconfigure()
         self._slots.rules_changed()
         self.cron.configure()

@@ -34,12 +34,18 @@ class Updates:
             self._gone.append(slot.name)
 
     def reconfigure(self) -> None:
+        """Send the new ads soon. The policy of a slot with no claim still waits for the periodic update."""
+        startd = self._startd
+        for slot in self._slots:
+            self.changed(slot)
         self._periodic.cancel()
-        self._periodic = self._startd.after(UPDATE_DELAY_S, self.send_periodically)
+        due = self._periodic_at + startd.config.interval("UPDATE_INTERVAL")
+        self._periodic = startd.after(max(0, due - startd.now), self.send_periodically)
 
     def send_periodically(self) -> None:
         """Evaluate the policy of the slots that have no claim, and send every slot's ad."""
         startd = self._startd
+        self._periodic_at = startd.now
         self._periodic = startd.after(startd.config.interval("UPDATE_INTERVAL"), self.send_periodically)
         for slot in list(self._slots):
             if slot.claim is None:

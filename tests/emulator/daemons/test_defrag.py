@@ -79,7 +79,14 @@ def test_slots_forecast_the_cost_of_a_drain():
 def test_the_properties_catch_a_defrag_with_no_limits_and_a_drain_with_no_end(monkeypatch):
     monkeypatch.setattr(Plan, "limit_reached", lambda *_: "")
     monkeypatch.setattr(Draining, "advance", lambda _: None)
-    outcome = busy(nodes=2, **DEFRAG, DEFRAG_MAX_CONCURRENT_DRAINING="1", UPDATE_INTERVAL="10", until=400)
+    outcome = busy(
+        nodes=2,
+        **DEFRAG,
+        DEFRAG_MAX_CONCURRENT_DRAINING="1",
+        DEFRAG_CANCEL_REQUIREMENTS="",
+        UPDATE_INTERVAL="10",
+        until=400,
+    )
     assert broken(outcome) == ["defrag-keeps-limits", "drain-ends"]
 
 
@@ -115,7 +122,7 @@ def test_a_run_waits_for_a_drained_machine_to_resume():
 
 def test_daemon_shutdown_stops_the_startd_for_good_and_the_master_follows():
     policy = {"STARTD.DAEMON_SHUTDOWN": "JobStarts > 0", "MASTER.DAEMON_SHUTDOWN": "STARTD_StartTime =?= 0"}
-    outcome = play(nodes=[{"settings": policy}])
+    outcome = play(nodes=[{"settings": policy}], until=300)
     assert log(outcome) == "000 001 004"
     assert (len(lives(outcome, "startd")), lives(outcome, "master")) == (1, [295])
     assert "DAEMON_SHUTDOWN shut down the startd on node1" in explained(outcome)

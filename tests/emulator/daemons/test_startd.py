@@ -91,7 +91,7 @@ def test_is_owner_keeps_a_slot_in_the_owner_state():
     outcome = node(
         configure(50, HERE="False"), settings=STATIC | OWNER | {"HERE": "True", "IS_OWNER": "Here"}
     )
-    assert moves(outcome)[0] == ("Unclaimed/Idle", 51)
+    assert moves(outcome)[0] == ("Claimed/Idle", 51)
     assert log(outcome) == "000 001 005"
 
 
@@ -104,15 +104,15 @@ def test_retirement_ends_early_enough_to_leave_the_vacate_time():
         until=2000,
     )
     assert moves(outcome)[2:5] == [
-        ("Claimed/Retiring", 51),
-        ("Preempting/Vacating", 901),
-        ("Owner/Idle", 1001),
+        ("Claimed/Retiring", 53),
+        ("Preempting/Vacating", 903),
+        ("Owner/Idle", 1003),
     ]
 
 
 def test_a_job_may_ask_for_less_retirement_but_not_for_more():
     settings = STATIC | OWNER | {"MAXJOBRETIREMENTTIME": "500", "MACHINEMAXVACATETIME": "0"}
-    for asked, ends in ("200", 201), ("9000", 501):
+    for asked, ends in ("200", 203), ("9000", 503):
         job = jobs(max_job_retirement_time=asked)
         outcome = node(
             configure(48, HERE="True"), job=job, settings=settings, program={"seconds": 5000}, until=2000
@@ -126,9 +126,9 @@ def test_kill_cuts_the_vacate_time_short():
         configure(48, HERE="True"), settings=settings, program={"ignores_sigterm": True}, until=200
     )
     assert moves(outcome)[3:6] == [
-        ("Preempting/Vacating", 51),
-        ("Preempting/Killing", 76),
-        ("Owner/Idle", 76),
+        ("Preempting/Vacating", 53),
+        ("Preempting/Killing", 78),
+        ("Owner/Idle", 78),
     ]
 
 
@@ -139,7 +139,7 @@ def test_without_want_vacate_a_job_is_killed_at_once():
         program={"ignores_sigterm": True},
         until=200,
     )
-    assert entered(outcome, "Preempting/Killing") == times(outcome, 4) == [51]
+    assert entered(outcome, "Preempting/Killing") == times(outcome, 4) == [53]
 
 
 def test_want_hold_holds_a_job_whose_memory_grew():
@@ -282,7 +282,10 @@ def test_a_domain_that_does_not_hold_the_submit_host_needs_trust():
 def test_a_shadow_learns_that_its_job_is_gone_only_from_a_startd_at_the_old_address(
     trouble, shared_port, verdict
 ):
-    outcome = node(trouble, settings={"USE_SHARED_PORT": shared_port})
+    outcome = node(
+        trouble,
+        settings={"USE_SHARED_PORT": shared_port, "SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION": "False"},
+    )
     assert log(outcome) == "000 001 022 024 004 001 005"
     assert verdict in events(outcome, code=24)[0].data["reason"]
 
