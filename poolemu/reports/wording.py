@@ -156,7 +156,7 @@ def describe(event: journal.Event) -> str:
         case journal.JobEvent() if text := _job_event(event.code, event.data):
             return f"{job} {text}"
         case journal.ProgramStarted(resumed_s=resumed_s, restart=False) if resumed_s:
-            return f"{job} went on from its checkpoint, with {duration(resumed_s)} of work done"
+            return f"{job} was given its checkpoint, which holds {duration(resumed_s)} of work"
         case journal.ProgramExited(host=host, written=written):
             wrote = count(sum(map(len, written.values())), "byte")
             return f"{job}'s program on {host} {ending(event.status)}, having written {wrote}"

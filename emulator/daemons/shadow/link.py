@@ -189,7 +189,8 @@ class StarterLink:
                     self._startd, message, claims.DeactivateReply, STARTD_TIMEOUT_S
                 )
             except ConnectionLost as lost:
-                self._shadow.note(f"Could not send DEACTIVATE_CLAIM to the startd: {lost}", self._run.job)
+                if not self.job_done:  # after an eviction, it is usual for the startd not to answer
+                    self._shadow.note(f"Could not send DEACTIVATE_CLAIM to the startd: {lost}", self._run.job)
                 continue
             self.claim_closing = reply.closing
             self._deactivated.append("graceful" if graceful else "forcibly")

@@ -21,6 +21,7 @@ from .policies import more_memory, retirement
 _BY_POLICY = (
     Hold.JobPolicy, Hold.SystemPolicy, Hold.StartdHeldJob, Hold.JobPolicyVacate, Hold.SystemPolicyVacate,
     Hold.StartdPreemptExpression, Hold.JobRemoved, Hold.JobDurationExceeded, Hold.JobExecuteExceeded,
+    Hold.SuccessfulCheckpoint,
 )  # fmt: skip
 _BY_COMMAND: dict[int, tuple[str, ...]] = {
     Hold.UserRequest: ("condor_hold",),
