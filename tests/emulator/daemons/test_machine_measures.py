@@ -60,7 +60,7 @@ def test_suspension_stops_the_cpu_clock_and_an_eviction_resets_all_but_the_total
     lost_s = at(outcome, 4) - at(outcome, 1) - (at(outcome, 11) - at(outcome, 10))
     final = outcome.ads["submit#1.0"]
     assert (final["RemoteUserCpu"], final["CpusUsage"]) == (2000, 1)
-    assert final["CumulativeRemoteUserCpu"] == pytest.approx(2000 + lost_s, abs=1)
+    assert final["CumulativeRemoteUserCpu"] == pytest.approx(2000 + lost_s, abs=1.1)  # whole seconds
     text = userlog.format_event(events(outcome, code=5)[0])
     assert "Usr 0 00:33:20, Sys 0 00:00:00  -  Run Remote Usage" in text
 
