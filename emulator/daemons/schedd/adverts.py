@@ -1,10 +1,13 @@
 """What the schedd tells the collector, and when it asks the negotiator for a cycle.
 
-It advertises itself and its submitters every SCHEDD_INTERVAL, and sooner after a submit or a release. An
-evicted job therefore waits for the next update, unless one of its submitter's claims becomes free.
+It advertises itself and its submitters every SCHEDD_INTERVAL. It does so sooner, and asks for a cycle, after
+a release, and after a submit if its last update showed no idle job. Any other new job, and an evicted one,
+waits for the next update, unless the collector already shows idle jobs of its submitter or one of that
+submitter's claims becomes free.
 """
 
 import math
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
@@ -42,11 +45,15 @@ class Adverts:
         self._sent_at = -math.inf
         self._timer = NO_TIMER
         self._wants_negotiation = False
-        self._waiting: list[str] = []  # the submitters who had idle jobs at the last update
+        self._had_idle_jobs = False  # at the last update; HTCondor calls this pressure
 
     @command(directory.Reschedule, "WRITE")
     def _reschedule(self, connection: Connection, message: directory.Reschedule) -> None:
-        self.ask_for_negotiation()
+        """HTCondor 25.14's schedd accepts this command and ignores it."""
+
+    def idle_jobs_submitted(self) -> None:
+        if not self._had_idle_jobs:
+            self.ask_for_negotiation()
 
     def ask_for_negotiation(self) -> None:
         self._wants_negotiation = True
@@ -104,15 +111,28 @@ class Adverts:
         ]
         schedd.obey_shutdown_policy(ad := self.schedd_ad())
         schedd.tell(schedd.collector, directory.UpdateScheddAd(ad, submitters))
-        before, self._waiting = self._waiting, [name for name, counts in by_submitter.items() if counts[IDLE]]
-        if self._wants_negotiation or any(name not in before for name in self._waiting):
+        if (has_idle_jobs := any(ad["IdleJobs"] for ad in submitters)) != self._had_idle_jobs:
+            self._had_idle_jobs = self._wants_negotiation = has_idle_jobs
+        if self._wants_negotiation:
             self._wants_negotiation = False
             if schedd.config.bool("SCHEDD_SEND_RESCHEDULE"):
                 schedd.tell(Address(schedd.collector.host, "negotiator"), directory.Reschedule())
         self._sent_at = schedd.now
-        self._timer = schedd.after(schedd.config.interval("SCHEDD_INTERVAL"), self.send)
+        self._timer = schedd.after(self._until_next_update_s(), self.send)
         self._queue.left_since_count.clear()
         self._on_count()
+
+    def _until_next_update_s(self) -> float:
+        """With jitter, an update comes at any moment of the whole second nearest to its time, as in HTCondor.
+
+        Otherwise the updates keep in step with the negotiation cycles, and always come just before them.
+        """
+        schedd = self._schedd
+        interval_s = schedd.config.interval("SCHEDD_INTERVAL")
+        if not schedd.host.world.spec.jitter:
+            return interval_s
+        ticks = random.Random(f"{schedd.salt} {float(schedd.now)}").randrange(1024)
+        return math.floor(schedd.now + interval_s + 0.5) + ticks / 1024 - schedd.now
 
     def withdraw(self) -> None:
         self._schedd.tell(self._schedd.collector, directory.InvalidateScheddAds())

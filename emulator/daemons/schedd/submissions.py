@@ -1,5 +1,6 @@
 """The schedd's side of a submit. While the transaction is open, the schedd does nothing else."""
 
+from ... import codes
 from ...messages import Message, queue
 from ...world.network import Connection
 from ...world.process import ConnectionLost, Process
@@ -63,7 +64,8 @@ class Submissions:
             connection.send(queue.Committed(str(refusal)), close=True)
             return
         connection.send(queue.Committed(warning=warning_text(warnings)), close=True)
-        self._adverts.ask_for_negotiation()
+        if any(shared.get("JobStatus") != codes.HELD for shared, _ in message.groups):
+            self._adverts.idle_jobs_submitted()
 
     def _grant(self, user: str) -> queue.ClusterGranted:
         config = self._schedd.config

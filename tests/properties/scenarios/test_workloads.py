@@ -295,3 +295,12 @@ def test_run_why_and_check_take_a_history(capsys):
     Path("deny.conf").write_text("DENY_WRITE = bob@*\n")
     assert cli.run(["run", *options, "--config", "deny.conf"]) == 2
     assert "none of the workload's 2 jobs was queued" in capsys.readouterr().err
+
+
+def test_a_submit_asks_for_a_cycle_only_if_the_last_update_showed_no_idle_job():
+    """Bob's job is still idle in the collector when eve submits."""
+    ads = [record(number, Owner=owner) for number, owner in enumerate(("bob", "eve"))]
+    outcome = play(attrs.evolve(loaded(history(*ads)), jitter=False), "memory")
+    starts = [ad["JobStartDate"] - MONDAY for ad in outcome.ads.values()]
+    assert starts[0] < 30
+    assert starts[1] > 300
