@@ -72,6 +72,7 @@ class ModelFiles:
     def __init__(self) -> None:
         self.guards: list[Guard] = []
         self._root = _Node(ROOT, 0o755)
+        self._log_tails: dict[str, object] = {}
         # the last log found writable, which it stays until a mode or a mount changes
         self._last_log = "", ROOT, 0
 
@@ -145,11 +146,16 @@ class ModelFiles:
     def append_log(self, path: str, uid: int, event: object) -> None:
         """Append to a user log.
 
-        Its text is made from the journal on demand, so this only checks access and creates the file.
+        Its text is made from the journal on demand, so only the last event is kept.
         """
         if self.guards or self._last_log != (path, uid, _Node.changes):
             self.touch(path, uid)
             self._last_log = path, uid, _Node.changes
+        self._log_tails[path] = event
+
+    def last_logged(self, path: str) -> object:
+        """Return the last event that this host appended to a user log, or None if there is no such file."""
+        return self._log_tails.get(path) if self._find(path) else None
 
     def mkdir(self, path: str, uid: int, mode: int = 0o755, owner: int | None = None) -> None:
         if self._find(path):

@@ -99,7 +99,10 @@ def _coverage(record: Record) -> Iterator[str]:
             return f"broken as accepted, in {count(record.accepted[name], 'example')}"
         if not tally.properties[name]:
             return "unexercised"
-        return "held, but for what is known" if name in known else "held"
+        exempted = (
+            f"; faults explained {count(lapses, 'lapse')}" if (lapses := tally.exemptions[name]) else ""
+        )
+        return ("held, but for what is known" if name in known else "held") + exempted
 
     yield "Faults, and how often each took effect"
     yield from _table(
@@ -163,4 +166,5 @@ def _to_json(record: Record) -> dict[str, Any]:
         "known": listed("known"),
         "errors": listed("crash", "divergence"),
         "coverage": {"faults": dict(tally.faults), "properties": dict(tally.properties)},
+        "exemptions": dict(tally.exemptions),
     }

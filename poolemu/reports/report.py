@@ -143,6 +143,8 @@ class Report:
                 else ""
             )
             rows.append(Row(f"Unexercised, so not passed{cut}: {', '.join(idle)}."))
+        if exempted := [f"{name} {times:,}" for name, times in outcome.exemptions.items()]:
+            rows.append(Row(f"Lapses that a fault explains: {', '.join(exempted)}."))
         rows += [Row(f"Known ({found.known}): {sentence(found.message)}") for found in outcome.known[:1]]
         return Section("OK", rows)
 

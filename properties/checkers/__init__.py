@@ -1,18 +1,30 @@
-"""The bundled properties. Each watches the journal and the hosts' files, and none acts on the pool."""
+"""The bundled properties. Each watches a run from outside, and none acts on the pool."""
 
 from . import (  # noqa: F401
     actions,
+    answers,
     authorization,
     checkpoints,
+    claims,
     commands,
     draining,
+    exits,
     holds,
     leases,
+    limits,
+    logs,
+    masters,
+    matches,
     output,
+    owners,
+    placement,
+    policies,
     progress,
     queue,
     quotas,
     schedd,
+    shares,
     site_rules,
     slots,
+    stopping,
 )

@@ -6,10 +6,45 @@ from ...emulator import journal
 from ...emulator.config.settings import Config
 from ...emulator.daemons.core.authorization import Level
 from ...emulator.daemons.core.daemon import Daemon
+from ...emulator.messages import claims
+from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import some_jobs
 
 _RETIRED = "HOSTDENY_"
+_WithPassword = (
+    claims.RequestClaim
+    | claims.ReleaseClaim
+    | claims.Alive
+    | claims.ActivateClaim
+    | claims.DeactivateClaim
+    | claims.LocateStarter
+    | claims.ReconnectJob
+    | claims.ReactivateClaimCheck
+)
+# The levels that HTCondor asks for these commands, whatever level the daemon says that it asked for.
+_LEVELS = {
+    command: level
+    for level, commands in {
+        "ADMINISTRATOR": "DC_RECONFIG_FULL DAEMONS_ON DAEMONS_OFF RESTART VACATE_ALL_CLAIMS DRAIN_JOBS "
+        "CANCEL_DRAIN_JOBS SET_PRIORITYFACTOR",
+        "WRITE": "NEW_CLUSTER SET_ATTRIBUTE ACT_ON_JOBS",
+        "NEGOTIATOR": "NEGOTIATE MATCH_INFO QUERY_STARTD_PVT_ADS",
+        "DAEMON": "REQUEST_CLAIM ACTIVATE_CLAIM DEACTIVATE_CLAIM",
+    }.items()
+    for command in commands.split()
+}
+
+
+def _plain_refusal(config: Config, level: str, identity: str) -> str | None:
+    """Return a refusal that is plain without reading a list in full, and so shows a bug in that reading."""
+    user = identity.partition("@")[0]
+    lists = [name for name in config.settings if "ALLOW_" in name or "DENY_" in name]
+    if lists == [f"DENY_{level}"] and {"*", f"{user}@*"} & set(config.list(lists[0])):
+        return f"{lists[0]} names {identity}"
+    if not lists and level == "ADMINISTRATOR" and user not in ("root", "condor", "condor_pool"):
+        return f"ALLOW_ADMINISTRATOR does not name {identity}"
+    return None
 
 
 def _as_written(config: Config, subsystem: str) -> Config:
@@ -30,43 +65,60 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
 
     def __init__(self) -> None:
         self._judged: set[tuple[str, ...]] = set()
+        self._shown: set[tuple[str, str, str]] = set()  # host, peer and command that came with a password
         self._actors: dict[str, str] = {}  # by host: who last asked its schedd to act on jobs
 
     def on_host(self, event: journal.HostChanged) -> None:
         if event.change == "configured":
             self._judged = {key for key in self._judged if key[0] != event.host}
 
+    def on_password(self, sent: Sent[_WithPassword]) -> None:
+        password = sent.message.password
+        if password and claims.startd_of(password).host in (sent.source, sent.destination):
+            self._shown.add((sent.destination, sent.source, sent.name))
+
+    def _needs_no_list(self, event: journal.CommandReceived, config: Config) -> bool:
+        """Whether the peer is a daemon of the same master, or was heard to show a match password."""
+        host = self.pool.hosts[event.host]
+        if event.peer == event.host and event.identity.partition("@")[0] not in host.users:
+            return config.bool("SEC_USE_FAMILY_SESSION")
+        shown = (event.host, event.peer, event.command) in self._shown
+        return shown and config.bool("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION")
+
     def on_command(self, event: journal.CommandReceived) -> None:
         self._checks += 1
-        if event.refusal or event.by_password:
+        if event.refusal:
             return
         if event.command == "ACT_ON_JOBS":
             self._actors[event.host] = event.identity
-        key = event.host, event.daemon, event.level, event.peer, event.identity
-        if key in self._judged:
+        key = event.host, event.daemon, event.command, event.peer, event.identity
+        if key in self._judged or self.observer.troubles.config_in_doubt(event.host):
             return
         host = self.pool.hosts[event.host]
-        daemon = cast(Daemon, host.listeners.get(event.daemon) or host.find(event.daemon)[0])
-        if daemon.config is not host.config(event.daemon):
-            return  # the files have changed, and the daemon has not yet been told to read them again
+        if event.daemon == "starter" and event.host in self.observer.troubles.configured_at:
+            return  # a starter keeps the config that it began with
         self._judged.add(key)
+        config = host.config(event.daemon)
+        if self._needs_no_list(event, config):
+            return
         retired = [name for name in host.settings if _RETIRED in name]
-        rules = daemon.authorizer
-        if retired:
-            rules = type(rules)(_as_written(daemon.config, event.daemon))
-        refusal = rules.refusal(
-            cast(Level, event.level), event.identity, self.pool.names.find(event.peer), False
+        level, peer = cast(Level, _LEVELS.get(event.command, event.level)), self.pool.names.find(event.peer)
+        # The class is the installed version's, which a quirk may have replaced.
+        reader = cast(type[Daemon], self.pool.daemon_types[event.daemon]).parts["authorizer"]
+        rules = reader(_as_written(config, event.daemon) if retired else config)
+        refusal = rules.refusal(level, event.identity, peer, False) or _plain_refusal(
+            config, level, event.identity
         )
         if refusal:
-            advice = f"Check ALLOW_{event.level} and DENY_{event.level} on {event.host}."
+            advice = f"Check ALLOW_{level} and DENY_{level} on {event.host}."
             if retired:
-                place = " at ".join(filter(None, (retired[0], daemon.config.origin(retired[0]))))
+                place = " at ".join(filter(None, (retired[0], config.origin(retired[0]))))
                 advice = (
                     f"HTCondor no longer reads {place}: rename it {retired[0].replace(_RETIRED, 'DENY_')}."
                 )
             self._fail(
                 f"The {event.daemon} on {event.host} obeyed {event.command} from {event.identity} on "
-                f"{event.peer}, though its files deny level {event.level}: {refusal}.",
+                f"{event.peer}, though its files deny level {level}: {refusal}.",
                 hosts=[event.host, event.peer],
                 advice=advice,
             )

@@ -6,6 +6,8 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.classads.evaluation import attribute, number
+from ...emulator.messages import claims
+from ...emulator.world.network import Sent
 from ...faults import FaultBegan, FaultHealed, FaultTookEffect
 from ...faults.network import Partition, Sides
 from ..base import Property
@@ -16,6 +18,8 @@ from ..running.observer import host_of, schedd_of, short_name
 WELL_WITHIN = 0.4
 _FIRST_PAUSE_S = 8
 _RESTART = "a schedd restart"
+_COSTLY = frozenset({"network", "speed", "clock"})
+_OF_ONE_MESSAGE = ("socket-close", "message-loss", "latency")
 _ENDINGS = (
     codes.EVICTED, codes.TERMINATED, codes.SHADOW_EXCEPTION, codes.ABORTED, codes.JOB_HELD,
     codes.RECONNECT_FAILED,
@@ -34,10 +38,16 @@ class _Trouble:
     outage: str = ""
     end: float = math.inf
     cut: Sides | None = None  # for a partition, the hosts that it separates
+    on_one_line: bool = False  # it struck one message, between `hosts`
+    clock_only: bool = False  # it set a clock, and only the schedd dates a lease by its clock
 
     def touches(self, node: str, submit: str) -> bool:
         if self.cut is not None:
             return self.cut.separate(node, submit)
+        if self.on_one_line:
+            return set(self.hosts) <= {node, submit}
+        if self.clock_only:
+            return submit in self.hosts
         return not self.hosts or node in self.hosts or submit in self.hosts
 
 
@@ -51,7 +61,8 @@ class _Stay:
     evicted: bool = False  # the machine ended the claim, and not because its lease ran out
     expired: bool = False  # the machine ended the claim because its lease ran out
     exit: journal.ProgramExited | None = None
-    reported: bool = False  # its starter exited with status 0
+    reported: bool = False  # its shadow has answered the starter's report of the exit
+    broken: bool = False  # its own starter or shadow was killed, or the starter gave up on the job
 
 
 class LeaseHonoured(Property, name="lease-honoured"):
@@ -77,7 +88,9 @@ class LeaseHonoured(Property, name="lease-honoured"):
 
     def _end(self, event: journal.JobEvent | journal.JobStatusChanged, lost: str) -> None:
         stay = self._stays.pop(event.job, None)
-        if stay is not None and self._troubles:
+        if stay is not None and any(
+            trouble.outage and trouble.end >= stay.start.at for trouble in self._troubles
+        ):
             stay.end, stay.lost = event.at, lost
             self._troubled.append(stay)
 
@@ -102,19 +115,15 @@ class LeaseHonoured(Property, name="lease-honoured"):
 
     def on_effect(self, event: FaultTookEffect) -> None:
         began = self._faults[event.number]
-        host = began.fields.get("host", ())
-        hosts = (host,) if isinstance(host, str) else tuple(host or ())
+        hosts, struck = event.hosts, len(event.hosts) == 2 and event.fault in _OF_ONE_MESSAGE
         if event.fault == "partition":
             trouble = _Trouble(began.at, hosts, "a cut", cut=Partition(**began.fields).sides(self.pool))
         elif event.fault == "socket-close":
-            trouble = _Trouble(event.at, hosts, "a closed connection")
-        elif event.fault == "node-join" or (event.fault, began.fields.get("daemon")) == (
-            "kill-daemon",
-            "schedd",
-        ):
-            return
+            trouble = _Trouble(event.at, hosts, "a closed connection", on_one_line=struck)
+        elif _COSTLY.isdisjoint(event.harms):
+            return  # a daemon's death is seen by its exit, and no other harm can cost a run
         else:
-            trouble = _Trouble(event.at, hosts)
+            trouble = _Trouble(event.at, hosts, on_one_line=struck, clock_only=event.harms == ("clock",))
         self._troubles.append(trouble)
         if any(fault.name == event.fault for fault in self._observer.faults.in_force()):
             self._open[event.number] = trouble
@@ -131,9 +140,20 @@ class LeaseHonoured(Property, name="lease-honoured"):
             self._troubles.append(self._open[event.host])
         elif event.daemon == "starter":
             if stay := self._by_slot.pop(f"{event.label}@{self.pool.hosts[event.host].fqdn}", None):
-                stay.reported = event.status == 0
+                stay.broken |= event.status < 0 and stay.end == math.inf
+        elif event.daemon == "shadow" and event.status < 0 and event.host not in self._open:
+            if stay := self._stays.get(str(journal.JobName(event.host, event.label))):
+                stay.broken = True
         elif event.daemon == "startd":
             self._troubles.append(_Trouble(event.at, (event.host,), end=event.at))
+
+    def on_exit_answered(self, sent: Sent[claims.JobExitReply]) -> None:
+        if stay := self._stays.get(str(journal.JobName(sent.source, sent.label))):
+            stay.reported = True
+
+    def on_starter_error(self, sent: Sent[claims.StarterError]) -> None:
+        if stay := self._by_slot.get(f"{sent.label}@{self.pool.hosts[sent.source].fqdn}"):
+            stay.broken |= stay.end == math.inf
 
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         if trouble := self._open.pop(event.host, None):
@@ -151,13 +171,17 @@ class LeaseHonoured(Property, name="lease-honoured"):
             for trouble in self._troubles
             if trouble.start <= stay.end and trouble.end >= stay.start.at and trouble.touches(*hosts)
         ]
-        if not troubles or stay.evicted or not all(trouble.outage for trouble in troubles):
+        others = [trouble for trouble in troubles if not trouble.outage]
+        if len(others) == len(troubles) or stay.evicted:
+            return
+        if others or stay.broken:
+            self.exempt(stay.lost)
             return
         if stay.exit and stay.exit.status < 0 and stay.exit.at <= min(trouble.start for trouble in troubles):
             return  # the program had been killed before the outage began
         if stay.exit and stay.exit.out_of_memory:
             return
-        lease_s = number(attribute(self._observer.ads[job], "JobLeaseDuration"))
+        lease_s = number(attribute(self.observer.ad(job), "JobLeaseDuration"))
         # Outages less than a lease apart count as one, since the lease may not have been renewed between.
         start = end = -math.inf
         for trouble in sorted(troubles, key=lambda trouble: trouble.start):

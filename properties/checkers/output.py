@@ -10,6 +10,7 @@ from ...emulator.jobs.expansion import expanded
 from ...emulator.jobs.jobad.transfer import URL, listed, remaps
 from ...emulator.journal import JobName
 from ...emulator.world.files import Content
+from ...emulator.world.programs import NULL
 from ..base import Property
 from ..running.observer import peek, schedd_of, short_name, stream_path
 
@@ -88,6 +89,10 @@ class OutputReturned(Property, name="output-returned"):
         if not runs or "OutputDestination" in ad:
             return
         ad, home = ad | expanded(ad), schedd_of(job, self.pool)
+        for name, source in ("Out", runs[0].stdout), ("Err", runs[0].stderr):
+            if source == NULL and (path := stream_path(ad, name)) and posixpath.normpath(path) != NULL:
+                message = f"Job {short_name(job, self.pool)} completed, but its {name} went to {NULL}."
+                self.fail(message, [job], [runs[0].host, home.name], "Run the job again.")
         first = None
         for run in [run for run in runs if run.written] or runs:
             promised = list(_promised(ad, run))

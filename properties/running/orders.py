@@ -5,6 +5,7 @@ import re
 from typing import Literal, NamedTuple
 
 from ...emulator import codes, journal
+from ...emulator.daemons.core import events
 from ...emulator.daemons.core.events import ShutdownPolicyFired
 from ...emulator.journal import JobName
 from ...emulator.messages import Message, admin, claims, directory, queue
@@ -18,7 +19,7 @@ Haste = Literal["kill", "vacate", "retire", "optional"]
 _MACHINE_KNOB = re.compile(r"(?:SLOT_TYPE_\d+_)?(\w+?)(?:_VANILLA)?")
 _NO_EVICTION = ("SUSPEND", "CONTINUE", "IS_OWNER", "WANT_SUSPEND", "OnExitRemove", "OnExitHold")
 _FORCED = "condor_rm -forcex"
-_TO_A_HOST = claims.VacateClaims, claims.DrainJobs, directory.DaemonsOff, directory.Restart, admin.DaemonOff
+_TO_A_HOST = claims.VacateClaims, admin.DaemonOff, directory.DaemonsOff, directory.Restart, admin.DaemonOff
 
 
 class Order(NamedTuple):
@@ -51,6 +52,8 @@ class Orders:
         subscribe(journal.Matched, self._on_match)
         subscribe(journal.ClaimChanged, lambda event: self._of_slot.pop(event.slot, None))
         subscribe(journal.DaemonStarted, lambda event: self._standing.pop((event.host, event.daemon), None))
+        subscribe(events.DrainBegan, self._on_drain)
+        subscribe(events.ShutdownPolicyFired, lambda event: self._to_host(event.host, event.at, event.knob))
         overhear(queue.ActOnJobs, self._on_action)
         overhear(queue.ActOnJobsResult, self._on_results)
         overhear(admin.DrainThen, self._on_drain_then)
@@ -114,10 +117,18 @@ class Orders:
             patience_s = 0 if "VACATE" in knob.upper() else self._kills_after_s(event.job)
             self._to_job(event.job, Order(at, event.name, "vacate", False, patience_s))
         else:
-            for daemon in "startd", "schedd":
-                self._standing.setdefault((event.host, daemon), []).append(
-                    Order(at, event.name, "optional", False, 0)
-                )
+            self._to_host(event.host, at, event.name)
+
+    def _to_host(self, host: str, at: float, policy: str) -> None:
+        for daemon in "startd", "schedd":
+            self._standing.setdefault((host, daemon), []).append(Order(at, policy, "optional", False, 0))
+
+    def _on_drain(self, event: events.DrainBegan) -> None:
+        # A graceful drain may let every job stay as long as the one that retires last.
+        order = Order(event.at, "a drain", "optional", event.how == "graceful", by_machine=True)
+        if event.how == "fast":
+            order = order._replace(haste="kill", kills_after_s=0)
+        self._standing.setdefault((event.host, "startd"), []).append(order)
 
     def _on_shutdown_policy(self, event: ShutdownPolicyFired) -> None:
         whole_host = event.daemon == "master" or event.knob == "STARTD_NOCLAIM_SHUTDOWN"
@@ -128,9 +139,10 @@ class Orders:
     def _on_match(self, event: journal.Matched) -> None:
         if event.preempts:
             order = Order(event.at, f"a match by {event.preempts}", "optional", True, by_machine=True)
-            if event.slot.partition("@")[0].count("_"):
+            if (slot := self._placements.slots.get(event.slot)) and slot.claimed_at is not None:
                 self._of_slot.setdefault(event.slot, []).append(order)
-            else:
+            else:  # a partitionable slot kills the dynamic slots whose resources it needs
+                order = order._replace(retires=False, kills_after_s=0)
                 self._to_slots(self._pool.host(event.slot.rpartition("@")[2]).name, order, event.slot)
 
     def _on_drain_then(self, sent: Sent[admin.DrainThen]) -> None:
@@ -169,12 +181,8 @@ class Orders:
                 haste: Haste = "kill" if fast else "retire"
                 order = Order(at, "condor_vacate", haste, not fast, 0 if fast else math.inf, True)
                 self._to_slots(host, order, command.slot)
-            case claims.DrainJobs():
-                # A graceful drain may let every job stay as long as the one that retires last.
-                haste = "kill" if command.how == "fast" else "optional"
-                patience_s = 0 if haste == "kill" else math.inf
-                order = Order(at, "a drain", haste, command.how == "graceful", patience_s, True)
-                self._standing.setdefault((host, "startd"), []).append(order)
+            case admin.DaemonOff():
+                self._shut_down(host, at, directory.Restart(command.how, sent.sender))
             case directory.DaemonsOff() | directory.Restart():
                 self._shut_down(host, at, command)
             case admin.DaemonOff():

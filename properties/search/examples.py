@@ -91,6 +91,7 @@ class Tally:
     messages: int = 0
     faults: Counter[str] = attrs.Factory(Counter)
     properties: Counter[str] = attrs.Factory(Counter)
+    exemptions: Counter[str] = attrs.Factory(Counter)  # by property: the lapses that a fault explained
 
     def add(self, other: "Tally") -> None:
         self.examples += other.examples
@@ -99,6 +100,7 @@ class Tally:
         self.messages += other.messages
         self.faults.update(other.faults)
         self.properties.update(other.properties)
+        self.exemptions.update(other.exemptions)
 
 
 # An example's number, and in an exhaustive search its fault.
@@ -124,7 +126,11 @@ def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Fi
         if isinstance(result, Finding):
             found.append(result)
         elif result is not None:
-            tally.add(Tally(0, 0, result.seconds, result.pool.network.delivered, *result.coverage))
+            tally.add(
+                Tally(
+                    0, 0, result.seconds, result.pool.network.delivered, *result.coverage, result.exemptions
+                )
+            )
             found += findings.violations(result, number)
             if number % RERUN_EVERY == 1:  # number 0 may be a large scenario, as the user wrote it
                 tally.reruns += 1

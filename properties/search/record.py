@@ -54,6 +54,7 @@ class _File(msgspec.Struct):
     properties: dict[str, _Count]
     findings: list[_Entry]
     accepted: dict[str, _Count] = {}
+    exemptions: dict[str, _Count] = {}
     rules: tuple[str, ...] = ()
 
 
@@ -123,7 +124,7 @@ def _read(path: Path) -> Record:
         raise BadInput(f"{path}: cannot be read: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeError) as error:
         raise BadInput(f"{path}: damaged, or written by a newer poolemu: {error}") from error
-    coverage = Counter(file.faults), Counter(file.properties)
+    coverage = Counter(file.faults), Counter(file.properties), Counter(file.exemptions)
     tally = Tally(file.examples, file.reruns, file.seconds, file.messages, *coverage)
     record = Record(path.parent, file.search, file.seed, tally, file.shard, finished=file.finished)
     record.accepted.update(file.accepted)

@@ -62,11 +62,11 @@ def concurrency_limit(draw: Draw, pool: Scenario) -> Feature:
     )
     return Feature(
         everywhere={knob: pick(draw, ("2", "3") if ":2" in wanted else ("1", "2", "1"))},
-        on_node={"NUM_CPUS": "4", "MEMORY": "4096"} | (_FOUR_SLOTS if chance(draw, 60) else {}),
+        on_node={"NUM_CPUS": "4", "MEMORY": "4096"} | (FOUR_SLOTS if chance(draw, 60) else {}),
         programs={"limit.sh": Program(seconds=pick(draw, (100, 150))), "free.sh": Program(seconds=20)},
         submits={"limit.sub": batch("limit.sh", 3, concurrency_limits=wanted), "free.sub": batch("free.sh")},
         steps=(submit(0, "free.sub"), submit(0, "limit.sub")),
     )
 
 
-_FOUR_SLOTS = {"SLOT_TYPE_1": "cpus=1", "NUM_SLOTS_TYPE_1": "4", "SLOT_TYPE_1_PARTITIONABLE": "False"}
+FOUR_SLOTS = {"SLOT_TYPE_1": "cpus=1", "NUM_SLOTS_TYPE_1": "4", "SLOT_TYPE_1_PARTITIONABLE": "False"}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import attrs
 import pytest
+from planted_bugs import BUGS
 from small_pools import SHARED, ad, broken, events, fault, jobs, log, play, replay, scenario
 
 from poolemu.emulator import journal
@@ -49,7 +50,7 @@ def test_the_manual_describes_each_property_and_has_a_row_for_each_property_and_
         row[0]: heading == "Liveness" for heading in ("Safety", "Liveness") for row in table(heading)
     }
     assert described == bundled
-    assert {row[0] for row in BREAKERS} == set(bundled)
+    assert {row[0] for row in BREAKERS + BUGS} == set(bundled)
     assert {quirk for row in BREAKERS for quirk in row[2].split(",") if quirk} == set(QUIRKS)
 
 
@@ -85,12 +86,8 @@ def test_no_quirk_passes_for_a_known_kind(name, source, quirks):
 
 def test_a_property_with_nothing_to_check_is_not_counted():
     counted = set(play().coverage.properties)
-    assert set(judged(None)) - counted == {
-        "bulk-action-atomic",
-        "checkpoints-kept",
-        "holds-explained",
-        "lease-honoured",
-    }
+    assert counted < set(judged(None)) and {"output-returned", "exit-status-true"} < counted
+    assert counted.isdisjoint({"bulk-action-atomic", "holds-explained", "lease-honoured", "grace-given"})
 
 
 def test_until_judges_safety_only():
@@ -235,7 +232,7 @@ def obeyed(command, level, user):
     ],
 )
 async def test_what_no_bundled_quirk_does_would_be_caught(lies, name, words):
-    small = scenario()
+    small = scenario(properties=(name,))
     async with player.open_player(small, "memory") as playing:
         await playing.play(small.steps[0])
         await playing.advance(50)

@@ -1,0 +1,173 @@
+"""The properties that claims, sandboxes and the collector's ads do not outlive their use."""
+
+import math
+
+from ...emulator import journal
+from ...emulator.classads.evaluation import attribute, number
+from ...emulator.messages import claims
+from ...emulator.world.network import Sent
+from ..base import Property
+from ..running.placements import SlotLeft, SlotView
+from ..running.troubles import BLOCKED_S, DELAYS, OF_A_RUN
+from .expressions import A_DAEMONS_BUG, fixed_seconds
+
+_PROMPT_S = 45  # a hand-over between two jobs, with each retry that it may take
+_SLOTS_A_CYCLE = 64  # a larger pool is compared with the collector only every few cycles
+
+
+class ClaimsReleased(Property, name="claims-released"):
+    """A claim or a match with no job is given up, a claim ends with its worklife, and no sandbox stays."""
+
+    def __init__(self) -> None:
+        self._leases: dict[str, float] = {}  # by host: the longest lease of a claim that it was asked for
+        self._kept_s = 0.0  # the longest that a job has asked its claim to be kept idle
+        self._sandboxes: dict[tuple[str, str], str] = {}  # by host and slot label, while the starter lives
+
+    def on_request(self, sent: Sent[claims.RequestClaim]) -> None:
+        job, config = sent.message.job, self.pool.hosts[sent.destination].config("startd")
+        lease_s = number(attribute(job, "JobLeaseDuration"))
+        lease_s = (
+            lease_s if lease_s > 0 else sent.message.alive_interval * config.int("MAX_CLAIM_ALIVES_MISSED")
+        )
+        self._leases[sent.destination] = max(lease_s, self._leases.get(sent.destination, 0))
+
+    def on_queued(self, event: journal.JobQueued) -> None:
+        for name in "KeepClaimIdle", "NextJobStartDelay":
+            if name in event.ad:
+                self._kept_s = max(self._kept_s, number(event.ad[name], math.inf))
+
+    def on_slot(self, event: SlotLeft) -> None:
+        slot = event.slot
+        self._judge(slot)
+        if event.new == "Claimed/Busy" and not slot.job and slot.activations and slot.claimed_at is not None:
+            config = self.pool.hosts[slot.host].config("startd")
+            worklife_s = fixed_seconds(config.expr("CLAIM_WORKLIFE"), {})
+            age_s = event.at - slot.claimed_at - config.interval("POLLING_INTERVAL") - 3
+            typed = any(name.endswith("_CLAIM_WORKLIFE") for name in config.settings)
+            if (
+                worklife_s is not None
+                and 0 <= worklife_s < age_s
+                and (not typed)
+                and slot.host not in self.observer.troubles.configured_at
+            ):
+                self._broken(
+                    slot, f"took another job on a claim that is past CLAIM_WORKLIFE = {worklife_s:g}"
+                )
+
+    def finish(self) -> None:
+        for slot in self.observer.placements.slots.values():
+            self._judge(slot)
+
+    def _judge(self, slot: SlotView) -> None:
+        """Judge the time that the slot has spent in its state, if that is one to pass through."""
+        stayed_s, dynamic = self.pool.now - slot.since, "_" in slot.name.partition("@")[0]
+        if slot.state == "Matched/Idle":
+            allowed_s: float = self.pool.hosts[slot.host].config("startd").int("MATCH_TIMEOUT") + 2
+        elif slot.state == "Claimed/Idle":
+            allowed_s = _PROMPT_S + self._kept_s
+        elif slot.state == "Claimed/Cleaning" or (dynamic and slot.state in ("Owner/Idle", "Unclaimed/Idle")):
+            allowed_s = _PROMPT_S
+        else:
+            return
+        self.checked()
+        if stayed_s <= allowed_s:
+            return
+        hosts, troubles = [slot.host, *(host.name for host in self.pool.submit_hosts)], self.observer.troubles
+        if slot.state == "Claimed/Idle":
+            if any(host.config("schedd").raw("JOB_START_DELAY") for host in self.pool.submit_hosts):
+                return
+            # Whatever a trouble has lost, the claim's lease ends it.
+            unused_s = self.pool.now - max(slot.since, troubles.calm_since(hosts, DELAYS))
+            if unused_s > allowed_s + 2 * self._leases.get(slot.host, math.inf) + 2 * BLOCKED_S + 400:
+                self.fail(
+                    f"{slot.name} is still claimed, with no job, long after its lease.",
+                    (),
+                    [slot.host],
+                    A_DAEMONS_BUG,
+                )
+                return
+        self._broken(slot, f"stayed {slot.state} for {stayed_s:.0f} s")
+
+    def _broken(self, slot: SlotView, what: str) -> None:
+        hosts = [slot.host, *(host.name for host in self.pool.submit_hosts)]
+        since = min(slot.since, slot.claimed_at or slot.since) - BLOCKED_S
+        if not self.exempt(self.observer.troubles.find(hosts, since)):
+            self.fail(f"{slot.name} {what}.", hosts=[slot.host], advice=A_DAEMONS_BUG)
+
+    def on_launch(self, event: journal.ProgramLaunched) -> None:
+        self._sandboxes[event.host, event.slot.partition("@")[0]] = event.scratch
+
+    def on_daemon(self, event: journal.DaemonExited) -> None:
+        if event.daemon == "starter" and (scratch := self._sandboxes.pop((event.host, event.label), "")):
+            self.checked()
+            if self.pool.hosts[event.host].files.exists(scratch):
+                self.fail(
+                    f"A starter on {event.host} left {scratch} behind.", (), [event.host], A_DAEMONS_BUG
+                )
+
+
+class AdsCurrent(Property, name="ads-current"):
+    """The collector shows each slot in its present state, and drops the ad of a slot that is gone."""
+
+    def __init__(self) -> None:
+        self._cycles = 0
+        self._changed_at: dict[str, float] = {}  # by host: when one of its slots last changed
+        self._died_at: dict[str, float] = {}  # by host: when its startd last ended without a word
+        self._denied: set[str] = set()  # the hosts that the collector refuses, or that have been reported
+
+    def on_slot(self, event: journal.SlotChanged) -> None:
+        self._changed_at[event.host] = event.at
+
+    def on_daemon(self, event: journal.DaemonExited) -> None:
+        if event.daemon == "startd" and event.status:
+            self._died_at[event.host] = event.at
+
+    def on_command(self, event: journal.CommandReceived) -> None:
+        if event.refusal and event.daemon == "collector":
+            self._denied.add(event.peer)
+
+    def on_cycle(self, event: journal.CycleEnded) -> None:
+        slots, manager = self.observer.placements.slots, self.pool.manager
+        self._cycles += 1
+        if self._cycles % (len(slots) // _SLOTS_A_CYCLE + 1) or not (ads := self.pool.advertised_slots()):
+            return
+        if any(
+            manager.config("collector").raw(knob)
+            for knob in ("COLLECTOR_REQUIREMENTS", "ABSENT_REQUIREMENTS")
+        ):
+            return
+        self.checked()
+        shown = {ad["Name"]: f"{ad['State']}/{ad['Activity']}" for ad in ads}
+        for name, slot in slots.items():
+            if slot.state and shown.pop(name, None) != slot.state:
+                self._lapse(slot.host, f"does not show {name} as {slot.state}", 0)
+        for name in (name for name in shown if name not in slots):
+            host = self.pool.host(name.rpartition("@")[2]).name
+            self._lapse(
+                host,
+                f"still shows {name}, which is gone",
+                2 * manager.config("collector").int("CLASSAD_LIFETIME"),
+            )
+
+    def _lapse(self, host: str, what: str, lingers_s: float) -> None:
+        now, manager, config = self.pool.now, self.pool.manager, self.pool.hosts[host].config("startd")
+        lifetime_s, update_s = (
+            manager.config("collector").int("CLASSAD_LIFETIME"),
+            config.int("UPDATE_INTERVAL"),
+        )
+        changed_at = self._changed_at.get(host)
+        if changed_at is None or now < changed_at + 5 or host in self._denied or lifetime_s <= update_s:
+            return
+        if now < self._died_at.get(host, -math.inf) + lingers_s + 5:
+            return
+        # An update that was lost is made good once the startd has noticed, and its next update is due.
+        since = now - lingers_s - update_s - max(config.int("TCP_KEEPALIVE_INTERVAL"), 1) - 2 * BLOCKED_S
+        troubles = self.observer.troubles
+        trouble = troubles.find(
+            [host, manager.name],
+            since,
+            (OF_A_RUN - {"schedd", "shadow", "starter", "startd"}) | {"collector"},
+        )
+        if not self.exempt(trouble or troubles.find([manager.name], -1, {"clock"})):
+            self._denied.add(host)  # one report is enough
+            self.fail(f"The collector {what}.", hosts=[manager.name, host], advice=A_DAEMONS_BUG)

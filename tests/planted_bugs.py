@@ -1,0 +1,90 @@
+"""One-line bugs for the daemons, each with the property that it breaks and a small pool that shows it."""
+
+import gc
+import importlib
+import inspect
+import types
+
+from small_pools import fault, jobs, play
+from watching import QUICK, STATIC, admin, configure
+
+from poolemu.properties.scenarios.scenario import Run
+
+STUBBORN = {"seconds": 200, "ignores_sigterm": True}
+TWO_SLOTS = [{"cpus": 2, "settings": STATIC | {"NUM_SLOTS_TYPE_1": "2"}}]
+WANTED = {"WANTED": "False", "STARTD_ATTRS": "Wanted", "START": "!Wanted"}
+BOB = Run(30, "condor_submit job.sub", user="bob")
+
+
+def pool(*steps, settings=None, **more):
+    return lambda: play(*steps, settings=QUICK | (settings or {}), until=260, **more)
+
+
+# The property, the module under `emulator`, its text, the bug, and a pool that shows it.
+BUGS = [
+    ("exit-status-true", "daemons.shadow.run", "abs(status)", "0", pool(program={"exit_code": 3})),
+    ("exit-policy-obeyed", "jobs.policy", '"OnExitRemove", True', '"OnExitRemoves", True',
+     pool(job=jobs(max_retries="1"), program={"exit_code": 3})),
+    ("output-returned", "daemons.starter.daemon", 'sandbox.stream("Err")', '"/dev/null"',
+     pool(job=jobs(error="err"), program={"stderr": "oops"})),
+    ("stopped-in-time", "daemons.schedd.shadows", 'self.shadow.signal("kill", Reason(', '("kill", Reason(',
+     pool(Run(30, "condor_rm 1"))),
+    ("grace-given", "daemons.startd.slot", "after(self.policy.max_vacate_s(job),", "after(1,",
+     pool(admin(30, "condor_vacate"), program=STUBBORN)),
+    ("no-needless-eviction", "daemons.shadow.link", "MISSED_UPDATES * seconds", "MISSED_UPDATES", pool()),
+    ("no-orphan-run", "daemons.starter.link", "starter.after(left_s,", "starter.after(9 * left_s,",
+     pool(fault(20, "kill-daemon", host="submit", daemon="schedd"), job=jobs(job_lease_duration="20"),
+          settings={"MASTER_BACKOFF_CONSTANT": "300"})),
+    ("placed-rightly", "jobs.account", 'return "other-domain"', "return None",
+     pool(nodes=[{"settings": {"UID_DOMAIN": "other.org"}}])),
+    ("job-policy-obeyed", "jobs.policy", "!= Hold.UserRequest", "!= 0",
+     pool(Run(30, "condor_hold 1"), job=jobs(periodic_release="true"))),
+    ("machine-policy-obeyed", "daemons.startd.slot", 'suspends and self._fires("SUSPEND")', "False",
+     pool(configure(30, WANTED="True"), settings=WANTED | {"WANT_SUSPEND": "True", "SUSPEND": "Wanted"})),
+    ("log-in-order", "daemons.schedd.lifecycle", "codes.JOB_RELEASED", "codes.JOB_UNSUSPENDED",
+     pool(Run(30, "condor_release 1"), job=jobs(hold="true"))),
+    ("counters-agree", "daemons.shadow.daemon", 'add("NumJobStarts")', 'add("NumJobStarts", 2)', pool()),
+    ("commands-take-effect", "world.spool", "if sync:", "if not sync:", pool()),
+    ("answers-true", "daemons.schedd.queue", 'str(ad["ClusterId"]) in', 'ad["ClusterId"] in',
+     pool(Run(30, "condor_q 1"))),
+    ("limits-kept", "daemons.negotiator.limits", "+ increment > self", "> self",
+     pool(job=jobs(2, concurrency_limits="db"), nodes=TWO_SLOTS,
+          settings={"DB_LIMIT": "1", "NEGOTIATOR_CYCLE_DELAY": "5"})),
+    ("jobs-in-order", "daemons.schedd.idle", "-group.priority", "group.priority",
+     pool(Run(5, "condor_submit high.sub"), job=jobs(2), submits={"high.sub": jobs(priority="5")})),
+    ("claims-released", "daemons.schedd.claims", "else:\n                self.release(claim)",
+     "else:\n                pass", pool()),
+    ("ads-current", "daemons.collector", "for name in message.gone:", "for name in ():", pool()),
+    ("daemons-kept-up", "daemons.master", "else backoff_s(", "else 9 * backoff_s(",
+     pool(fault(30, "kill-daemon", host="node1", daemon="startd"))),
+    ("matches-sound", "daemons.negotiator.matching", "not allows(self.preemption_req",
+     "allows(self.preemption_req",
+     pool(BOB, job=jobs(2), nodes=TWO_SLOTS, settings={"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 1e9"})),
+    ("shares-follow-priorities", "daemons.negotiator.accountant", "seconds / half_life_s", "seconds",
+     pool(nodes=[{"settings": STATIC}])),
+]  # fmt: skip
+
+
+def functions_in(code):
+    """The code of a module's functions and methods, by qualified name and first line."""
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield (inner.co_qualname, inner.co_firstlineno), inner
+            yield from functions_in(inner)
+
+
+def plant(monkeypatch, module, text, bug):
+    """Change the text in the module's source, and give the changed functions their new code."""
+    module = importlib.import_module(f"poolemu.emulator.{module}")
+    source = inspect.getsource(module)
+    assert text in source
+    old, new = (
+        dict(functions_in(compile(one, module.__file__, "exec")))
+        for one in (source, source.replace(text, bug))
+    )
+    changed = {key: code for key, code in new.items() if code != old.get(key)}
+    for function in gc.get_referrers(vars(module)):
+        if inspect.isfunction(function):
+            key = function.__code__.co_qualname, function.__code__.co_firstlineno
+            if key in changed:
+                monkeypatch.setattr(function, "__code__", changed[key])
