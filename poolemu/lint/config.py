@@ -196,5 +196,6 @@ class ConfigLint:
             [finding] = whole.findings(line.origin, title)
             self.findings.append(finding._replace(message=f"{finding.message}: it sets {', '.join(chosen)}"))
         for name, verdict in verdicts.items():
-            if verdict.status == "modelled":
+            # A template's transform is HTCondor's own text, and is no expression.
+            if verdict.status == "modelled" and verdict.kind != "transform":
                 self.findings += self._findings(line.origin, title, verdict, values[name])

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import attrs
@@ -133,7 +133,7 @@ def test_a_saved_status_that_is_cut_short_is_refused():
         load_source(None, SourceOptions(machines=Path("status")))
 
 
-@pytest.mark.parametrize("site", ["desktops", "cluster", "shared-fs"])
+@pytest.mark.parametrize("site", ["desktops", "cluster", "shared-fs", "groups"])
 def test_an_example_lints_clean_and_means_the_same_when_saved_on_windows(site):
     assert lint_files([EXAMPLES / site / "scenario.toml"]).findings == ()
     for path in shutil.copytree(EXAMPLES / site, Path(site)).rglob("*"):
@@ -157,6 +157,15 @@ def test_the_cluster_gives_more_memory_and_stops_at_the_third_try():
     result, _ = ran(EXAMPLES / "cluster")
     tries = [(job["ad"]["JobStatus"], job["events"].count("001")) for job in result["jobs"]]
     assert tries == [(4, 1)] * 9 + [(4, 2), (4, 1), (5, 3)]
+
+
+def test_the_groups_site_drains_machines_so_that_large_jobs_start_before_the_small_ones_end():
+    result, _ = ran(EXAMPLES / "groups")
+    starts = defaultdict(list)
+    for job in result["jobs"]:
+        starts[job["ad"]["AccountingGroup"]].append(job["times"][job["events"].index("001")])
+    assert set(statuses(result)) == {4}
+    assert max(starts["physics.alice"]) < max(starts["biology.bob"])
 
 
 def test_the_shared_file_system_pool_runs_jobs_as_their_owner_and_keeps_the_laptop_out():
