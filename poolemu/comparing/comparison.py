@@ -82,10 +82,10 @@ def seeded(scenario: Scenario, seed: int) -> Scenario:
 def compare(old: Scenario, new: Scenario, seeds: Sequence[int], most_tried: int, play: Play) -> Comparison:
     """Compare the sides, and judge the rules of `new`. Raises BadInput."""
     samples = []
-    for result in play([seeded(side, seed) for side in (old, new) for seed in seeds]):
-        if isinstance(result, BadInput):
-            raise result
-        samples.append(result)
+    for run in play([seeded(side, seed) for side in (old, new) for seed in seeds]):
+        if isinstance(run, BadInput):
+            raise run
+        samples.append(run)
     sides = samples[: len(seeds)], samples[len(seeds) :]
     before, after = ([sample.figures for sample in side] for side in sides)
     if not any(sample.figures["all"]["jobs"] for sample in samples):

@@ -9,7 +9,7 @@ from ..properties.figures.table import BREAKDOWNS, EMPTY_ROW, Figures, row_of
 _MORE_IS_BETTER = ("jobs", "completed", "share", "utilisation")
 _NEITHER = ("core_hours", "running")
 # A smaller difference matters to nobody, however well it repeats.
-_LEAST_FRACTION, _LEAST_S, _LEAST_SHARE = 0.02, 1, 0.01
+_LEAST_FRACTION, _LEAST_S, _LEAST_SHARE = 0.02, 1.0, 0.01
 
 
 class Difference(NamedTuple):
@@ -30,7 +30,7 @@ class Difference(NamedTuple):
         """Whether the sides do not overlap, and their means are further apart than either side's seeds."""
         old, new = self.old, self.new
         apart = len(old) > 1 and (min(new) > max(old) or max(new) < min(old))
-        least = _LEAST_S if self.figure.endswith("_s") else 0
+        least = _LEAST_S if self.figure.endswith("_s") else 0.0
         least = _LEAST_SHARE if self.figure in ("share", "utilisation") else least
         spread = max(max(old) - min(old), max(new) - min(new))
         return apart and abs(self.change) > max(spread, least, _LEAST_FRACTION * max(fmean(old), fmean(new)))

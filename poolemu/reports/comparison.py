@@ -189,12 +189,11 @@ def _people(result: Comparison) -> _Part:
 # Which line accounts for it
 
 
-def _effects(result: Comparison, found: Sequence[Difference]) -> str:
+def _effects(found: Sequence[Difference]) -> str:
     """Name the differences by figure, the most telling first, as in "the mean wait of alice and bob"."""
-    telling = [one for one in _telling(result) if one in found] or found
     phrases = []
     for figure in dict.fromkeys((*_FELT[:4], "makespan_s", *_FELT, *LABELS)):
-        alike = [one for one in telling if one.figure == figure]
+        alike = [one for one in found if one.figure == figure]
         names = [row_name(one.table, one.key) if one.key else "all jobs" for one in alike]
         phrases += [f"the {_NOUNS[figure]} of {listing(names, 3)}"] if names else []
     more = [count(len(phrases) - _MOST_EFFECTS, "other figure")] if phrases[_MOST_EFFECTS:] else []
@@ -203,10 +202,10 @@ def _effects(result: Comparison, found: Sequence[Difference]) -> str:
 
 def _cause(result: Comparison, one: Attribution) -> str:
     text = _name(one.change)
-    if one.accounts_for:
-        text += f" accounts for {_effects(result, one.accounts_for)}"
+    if effects := _effects([d for d in _telling(result) if d in one.accounts_for]):
+        text += f" accounts for {effects}"
     if one.breaks:
-        text += f"{'. It' * bool(one.accounts_for)} breaks {listing(f'`{rule}`' for rule in one.breaks)}"
+        text += f"{'. It' * bool(effects)} breaks {listing(f'`{rule}`' for rule in one.breaks)}"
     if len(result.changes) == 1:
         return f"{text}. Nothing else changed."
     return f"{text}. Tried: {'OLD with only that change' if one.alone else 'NEW without that change'}."
@@ -214,14 +213,16 @@ def _cause(result: Comparison, one: Attribution) -> str:
 
 def _causes(result: Comparison) -> Iterator[str]:
     found = result.attributions
-    yield from (_cause(result, one) for one in found if one.accounts_for or one.breaks)
-    rest = [one for one in found if not (one.accounts_for or one.breaks)]
+    telling = _telling(result)
+    causes = [one for one in found if one.breaks or any(d in telling for d in one.accounts_for)]
+    yield from (_cause(result, one) for one in causes)
+    rest = [one for one in found if one not in causes]
     if innocent := [_name(one.change) for one in rest if one.tried]:
         yield f"Tried, and not a cause: {listing(innocent, 6)}."
     if untried := [_name(one.change) for one in rest if not one.tried]:
         yield f"Not tried, being past --most-tried or not playable apart: {listing(untried, 6)}."
-    if found and (left := [d for d in _telling(result) if not any(d in one.accounts_for for one in found)]):
-        yield f"No single change accounts for {_effects(result, left)}."
+    if found and (left := [d for d in telling if not any(d in one.accounts_for for one in found)]):
+        yield f"No single change accounts for {_effects(left)}."
 
 
 # Rules and properties
@@ -255,8 +256,10 @@ def _verdict(result: Comparison) -> str:
         text = f"No difference: both sides give the same figures with {seeds}."
     elif len(result.seeds) == 1:
         text = "One seed shows no spread, so no difference can be called real."
-    elif result.real:
+    elif _telling(result):
         text = f"NEW differs from OLD beyond the spread of {seeds}."
+    elif result.real:
+        text = f"NEW differs beyond the spread of {seeds} only in lesser figures, which --json lists."
     else:
         text = f"No difference is beyond the spread of {seeds}."
     if unmodelled := sum(not one.modelled for change in result.changes for one in change.settings):

@@ -29,8 +29,8 @@ LABELS = {
 _COLUMNS = ("jobs", "wait_mean_s", "wait_p95_s", "wait_max_s", "core_hours", "share")
 _SETBACKS = ("wasted_core_hours", "evictions", "holds")
 _COSTS = (
-    "completed", "failed", "held", "removed", "idle", "wait_mean_s", "wait_max_s", "makespan_s", *_SETBACKS,
-    "utilisation",
+    "jobs", "completed", "failed", "held", "removed", "idle", "wait_mean_s", "wait_max_s", "makespan_s",
+    *_SETBACKS, "utilisation",
 )  # fmt: skip
 _MOST_ROWS = {"by_user": 6, "by_group": 6, "by_cpus": 4, "by_host": 3}
 

@@ -38,7 +38,7 @@ class _Job:
     queued_at: float
     started_at: float | None = None
     host: str = ""  # where it was last sent
-    slot_cores: float = 1
+    slot_cores: float = 0  # it stays 0 for a job that runs on the submit host, in no slot
     work: list[_Work] = attrs.Factory(list)  # its runs that are not known to be wasted, oldest first
     saved_s: float = 0  # how much of that work a checkpoint holds
 

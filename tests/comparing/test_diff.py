@@ -76,6 +76,18 @@ def test_a_quota_moves_shares(diff):
     assert (standings(result)["a"], standings(result)["b"], said.status) == ("gains", "loses", 0)
 
 
+def test_defrag_shortens_the_wait_of_multicore_jobs_and_wastes_the_work_of_others(diff):
+    users = "user=alice jobs=8 time=3m..4m", "user=bob jobs=1 cpus=2 time=1m start=1m"
+    new = (
+        "DAEMON_LIST = $(DAEMON_LIST) DEFRAG\nDEFRAG_INTERVAL = 300\nDEFRAG_DRAINING_MACHINES_PER_HOUR = 12\n"
+    )
+    _, result = diff("", new, "--most-tried", 0, workloads=users, nodes="1x2")
+    before_s, after_s = moved(result)["2", "wait_mean_s"]
+    assert after_s < before_s / 2
+    assert moved(result)["1", "wasted_core_hours"][0] == 0
+    assert (standings(result)["2"], standings(result)["1"]) == ("gains", "loses")
+
+
 def test_preemption_wastes_work(diff):
     users = "user=alice jobs=2 time=10m", "user=bob jobs=1 time=2m start=5m"
     old = "NUM_SLOTS = 2\n"
