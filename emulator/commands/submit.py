@@ -198,16 +198,15 @@ def condor_submit(argv: Sequence[str]) -> CommandBody:
         groups = _build(tool, arguments, submission, cluster)
         is_factory = granted.takes_factories and _make_factory(tool, arguments, submission, groups)
         dots = "" if style or is_factory else "." * min(count, granted.room)
+        tool.write(dots)
         if count > granted.room and not is_factory:
-            tool.write(dots)
             raise Failure(f"\nERROR: Failed to create proc\n{granted.past_room}")
-        if style != "terse":
-            tool.write(dots + "\n")
         connection.send(queue.CommitJobs(groups))
         schedd = Contact(host, "schedd", "\nERROR: Failed to commit job submission into the queue.")
         committed = await tool.reply(schedd, connection, queue.Committed)
         if committed.error:
             raise Failure(f"{schedd.complaint}\nERROR: {committed.error}")
+        tool.write("" if style == "terse" else "\n")
         if committed.warning:
             heading = "Committed job submission into the queue with the following warning(s):"
             tool.warn(f"WARNING: {heading}\nWARNING: {committed.warning}\n")

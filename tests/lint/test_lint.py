@@ -58,7 +58,7 @@ GROUP_ACCEPT_SURPLUS_a = True                   | modelled not-listed
 SCHEDD_CLASSAD_USER_MAP_NAMES = groups          | modelled not-defined
 RANK = size(userMap("vip", Owner))              | modelled not-listed : STARTD_CLASSAD_USER_MAP_NAMES
 GROUP_QUOTA_physics.hep = 3                     | modelled not-listed
-JOB_TRANSFORM_NAMES = Limit                     | not-modelled not-modelled not-defined : transforms
+JOB_TRANSFORM_NAMES = Limit                     | modelled not-defined
 FLOCK_TO = other.example.org                    | not-modelled not-modelled : flocking
 SLOT_TYPE_2_BACKFILL = True                     | not-modelled not-modelled
 SCHEDD2.MAX_JOBS_PER_OWNER = 1                  | harmless misspelt
@@ -66,7 +66,7 @@ BACKUP.MAX_JOBS_PER_OWNER = 1                   | not-modelled not-modelled : lo
 CLASSAD_USER_LIBS = /opt/ours.so                | not-modelled not-modelled
 DAEMON_LIST = MASTER JOB_ROUTER                 | not-modelled not-modelled : JOB_ROUTER
 use FEATURE : Remote_Config                     | harmless
-use FEATURE : PelicanRetryPolicy                | not-modelled not-modelled : it sets JOB_TRANSFORM
+use FEATURE : PelicanRetryPolicy                | modelled not-modelled
 NEGOTIATOR_CROSS_SLOT_PRIOS = FALSE                 | harmless
 LOG = /var/log/condor                           | harmless
 """

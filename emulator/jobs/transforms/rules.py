@@ -143,7 +143,8 @@ def on_evict(macros: Macros) -> tuple[Ad, bool]:
 
     Return the changes, and whether they change a request, in which case the job runs again and is not held.
     """
-    ad, change = macros.ad, {}
+    ad = macros.ad
+    change: Ad = {}
     for tag in re.findall(r"[^\s,]+", as_text(ad.get("TransformOnEvict", ""))):
         before = dict(ad)
         try:
