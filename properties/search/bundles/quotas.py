@@ -29,6 +29,13 @@ _SHARING: tuple[dict[str, str], ...] = (
         "&& RemoteGroupResourcesInUse > RemoteGroupQuota",
     },
 )
+_BY_MAP = {
+    "SCHEDD_CLASSAD_USER_MAP_NAMES": "groups",
+    "CLASSAD_USER_MAPDATA_GROUPS": "* alice physics.cms,physics\n* /^b/ biology",
+    "JOB_TRANSFORM_NAMES": "Group",
+    "JOB_TRANSFORM_GROUP": 'EVALSET AcctGroup userMap("groups", Owner, AcctGroup)\n'
+    'EVALSET AccountingGroup join(".", AcctGroup, Owner)',
+}
 
 
 def _manager(pool: Scenario) -> str:
@@ -37,10 +44,13 @@ def _manager(pool: Scenario) -> str:
 
 @bundle
 def group_quotas(draw: Draw, pool: Scenario) -> Feature:
-    """Two groups ask for more than their quotas, which leave room for the jobs that have no group."""
+    """Two groups ask for more than their quotas, which leave room for the jobs that have no group.
+
+    Sometimes a user map puts every job in its owner's group.
+    """
     names = {"GROUP_NAMES": "physics, physics.cms, biology"}
     return Feature(
-        everywhere=names | pick(draw, _QUOTAS) | pick(draw, _SHARING),
+        everywhere=names | pick(draw, _QUOTAS) | pick(draw, _SHARING) | (_BY_MAP if chance(draw, 30) else {}),
         on_node=_FOUR_CORES | (_FOUR_SLOTS if chance(draw, 70) else {}),
         programs={"group.sh": Program(seconds=pick(draw, (100, 150)))},
         submits={
