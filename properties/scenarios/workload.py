@@ -98,8 +98,9 @@ class Workload:
     def arrival_of(self, ad: Ad) -> int | None:
         """Return the number of the arrival that submitted the job, or None if it is not of this workload."""
         number = ad.get(ARRIVAL_ATTRIBUTE)
-        known = type(number) is int and 0 <= number < len(self.arrivals)
-        return number if known and ad["ProcId"] < len(self.arrivals[number].jobs) else None
+        if type(number) is not int or not 0 <= number < len(self.arrivals):
+            return None
+        return number if ad["ProcId"] < len(self.arrivals[number].jobs) else None
 
     def program(self, ad: Ad, declared: Program) -> Program:
         """Return the declared program with the job's own length, memory, CPU and end."""

@@ -93,7 +93,7 @@ class MadeUpUsers:
         self._commands |= {"accounting_group": group} if (group := read("group", _name, "")) else {}
         self._rate = read("rate", quantities.rate, math.inf)
         self._start_s, self._span_s = (
-            read("start", quantities.seconds, 0),
+            read("start", quantities.seconds, 0.0),
             read("for", quantities.seconds, math.inf),
         )
         self._jobs = read("jobs", _count(MAX_WORKLOAD_JOBS), 0)
@@ -103,7 +103,7 @@ class MadeUpUsers:
             draws(key, quantities.mebibytes) for key in ("request_memory", "memory")
         )
         self._time, self._cpu = draws("time", quantities.seconds), draws("cpu", quantities.number)
-        self._fail = read("fail", quantities.share, 0)
+        self._fail = read("fail", quantities.share, 0.0)
         if self._jobs and self._span_s < math.inf and self._rate == math.inf:
             self._rate, self._span_s = self._jobs / max(1, self._span_s), math.inf
         if not self._jobs and math.inf in (self._rate, self._span_s):
