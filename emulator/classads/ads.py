@@ -44,6 +44,7 @@ _SPELLINGS = """
     StreamOut SuccessCheckpointExitCode TimerRemove TotalJobRunTime TransferErr TransferExecutable TransferIn
     TransferInput TransferInputSizeMB TransferOut TransferOutput TransferOutputRemaps User UserLog
     CpusUsage KFlops Mips RemoteUserCpu TotalCondorLoadAvg TotalLoadAvg
+    Draining DrainReason Offline TotalMachineDrainingBadput TotalMachineDrainingUnclaimedTime TotalSlotCpus
     WantGracefulRemoval WhenToTransferOutput WithinResourceLimits
 """
 SPELLING = {name.lower(): name for name in _SPELLINGS.split()}

@@ -167,8 +167,9 @@ class DaemonsOn(Message, tag="DAEMONS_ON"):
 
 
 class Restart(Message, tag="RESTART"):
+    """To the master, which stops all its daemons and begins anew."""
+
     how: Shutdown
-    daemon: str = ""  # empty for all
 
 
 class Reconfig(Message, tag="DC_RECONFIG_FULL"):

@@ -183,12 +183,14 @@ class Orders:
                 self._to_slots(host, order, command.slot)
             case admin.DaemonOff():
                 self._shut_down(host, at, directory.Restart(command.how, sent.sender))
-            case directory.DaemonsOff() | directory.Restart():
+            case directory.DaemonsOff():
                 self._shut_down(host, at, command)
+            case directory.Restart():
+                self._shut_down(host, at, directory.DaemonsOff(command.how))
             case admin.DaemonOff():
                 self._shut_down(host, at, directory.DaemonsOff(command.how, sent.sender))
 
-    def _shut_down(self, host: str, at: float, command: directory.DaemonsOff | directory.Restart) -> None:
+    def _shut_down(self, host: str, at: float, command: directory.DaemonsOff) -> None:
         config = self._pool.hosts[host].config("master")
         patience_s = {"fast": 0, "graceful": config.int("SHUTDOWN_GRACEFUL_TIMEOUT")}.get(
             command.how, math.inf
