@@ -59,6 +59,7 @@ class _Stay:
     end: float = math.inf
     lost: str = ""  # how the run was lost, if it was
     evicted: bool = False  # the machine ended the claim, and not because its lease ran out
+    checkpointing: bool = False  # the program exited to checkpoint, and has not been restarted
     expired: bool = False  # the machine ended the claim because its lease ran out
     exit: journal.ProgramExited | None = None
     reported: bool = False  # its shadow has answered the starter's report of the exit
@@ -99,11 +100,16 @@ class LeaseHonoured(Property, name="lease-honoured"):
             self._end(event, "")
 
     def on_exit(self, event: journal.ProgramExited) -> None:
-        if (stay := self._stays.get(event.job)) and stay.exit is None and not event.checkpoint:
-            stay.exit = event
+        if (stay := self._stays.get(event.job)) and stay.exit is None:
+            stay.checkpointing = event.checkpoint
+            stay.exit = None if event.checkpoint else event
+
+    def on_restart(self, event: journal.ProgramStarted) -> None:
+        if event.restart and (stay := self._stays.get(event.job)):
+            stay.checkpointing = False
 
     def on_slot(self, event: journal.SlotChanged) -> None:
-        if self._troubles and event.state.startswith("Preempting") and (stay := self._stays.get(event.job)):
+        if event.state.startswith("Preempting") and (stay := self._stays.get(event.job)):
             stay.evicted |= not stay.expired
 
     def on_expiry(self, event: journal.ClaimExpired) -> None:
@@ -181,6 +187,8 @@ class LeaseHonoured(Property, name="lease-honoured"):
             return  # the program had been killed before the outage began
         if stay.exit and stay.exit.out_of_memory:
             return
+        if stay.checkpointing:
+            return  # the starter gave the job up at a checkpoint, as it does when the claim is closing
         lease_s = number(attribute(self.observer.ad(job), "JobLeaseDuration"))
         # Outages less than a lease apart count as one, since the lease may not have been renewed between.
         start = end = -math.inf
