@@ -119,6 +119,8 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code == codes.JOB_HELD:  # it is logged once the shadow is gone
             self._begin(event.job)
+        elif event.code == codes.REMOTE_ERROR and event.job in self._fired:
+            self._fired[event.job] = None  # the starter's error overrides what the shadow had decided
 
     def on_end(self, event: RunEnded) -> None:
         if (watch := self._watches.get(event.run.job)) and watch.hosts[1]:
@@ -134,6 +136,8 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
 
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         self._forget(event.host)
+        # What a shadow had decided, and not yet carried out, died with it.
+        self._fired |= {job: None for job in self._fired if journal.JobName.parse(job).host == event.host}
 
     def _forget(self, host: str) -> None:
         self._watches = {job: watch for job, watch in self._watches.items() if watch.hosts[0] != host}
