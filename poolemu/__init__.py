@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         SlotChanged,
     )
     from .emulator.pool import Pool
-    from .emulator.world.network import Fate
+    from .emulator.world.network import Fate, Sent
     from .faults import Fault
     from .live import LivePool
     from .pool_machine import PoolMachine
@@ -44,6 +44,7 @@ __all__ = [
     "ProgramStarted",
     "Property",
     "PropertyBroken",
+    "Sent",
     "SlotChanged",
 ]
 
@@ -51,6 +52,7 @@ _HOMES = dict.fromkeys(__all__, "emulator.journal") | {
     "AsyncPool": "async_pool",
     "BadInput": "emulator.errors",
     "Fate": "emulator.world.network",
+    "Sent": "emulator.world.network",
     "Fault": "faults",
     "LivePool": "live",
     "Pool": "emulator.pool",

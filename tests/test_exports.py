@@ -10,7 +10,7 @@ import poolemu
 
 PROMISED = """
     AsyncPool BadInput CommandRun Fate Fault JobEvent JobLeft JobQueued JobStatusChanged LivePool Pool
-    PoolMachine ProgramExited ProgramStarted Property PropertyBroken SlotChanged
+    PoolMachine ProgramExited ProgramStarted Property PropertyBroken Sent SlotChanged
 """
 
 

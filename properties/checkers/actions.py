@@ -27,7 +27,7 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
     def on_begun(self, event: journal.ActionBegun) -> None:
         if shows := _SHOWS.get(event.action):
             # A job that is held already can be held again by its user, which leaves its status as it was.
-            jobs = [job for job in event.jobs if not shows(self._observer.ad(job)["JobStatus"])]
+            jobs = [job for job in event.jobs if not shows(self.observer.ad(job)["JobStatus"])]
             self._open[event.host] = msgspec.structs.replace(event, jobs=jobs)
 
     def on_ended(self, event: journal.ActionEnded) -> None:
@@ -59,7 +59,7 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
 
     def finish(self) -> None:
         for host, action in self._open.items():
-            if (host, "schedd") in self._observer.down:
+            if (host, "schedd") in self.observer.down:
                 stored = self.pool.stored_queue(self.pool.host(host))
                 statuses = {job: ad["JobStatus"] for job, ad in stored.items()}
                 self._judge(action, action.jobs, statuses, " on the dead schedd's disk")
@@ -67,12 +67,12 @@ class BulkActionAtomic(Property, name="bulk-action-atomic"):
     def _judge(
         self, action: journal.ActionBegun, jobs: list[str], statuses: Mapping[str, int], when: str
     ) -> bool:
-        self._checks += len(jobs) > 1
+        self.checked(len(jobs) > 1)
         shows = _SHOWS[action.action]
         missed = [job for job in jobs if not shows(statuses.get(JobName.parse(job).id))]
         if len(missed) in (0, len(jobs)):
             return True
-        self._fail(
+        self.fail(
             f"One {action.action} of {len(jobs):,} jobs changed only {len(jobs) - len(missed):,}{when}: "
             f"it left out {some_jobs(missed, self.pool)}.",
             jobs=missed,

@@ -86,7 +86,7 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
         return shown and config.bool("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION")
 
     def on_command(self, event: journal.CommandReceived) -> None:
-        self._checks += 1
+        self.checked()
         if event.refusal:
             return
         if event.command == "ACT_ON_JOBS":
@@ -116,7 +116,7 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
                 advice = (
                     f"HTCondor no longer reads {place}: rename it {retired[0].replace(_RETIRED, 'DENY_')}."
                 )
-            self._fail(
+            self.fail(
                 f"The {event.daemon} on {event.host} obeyed {event.command} from {event.identity} on "
                 f"{event.peer}, though its files deny level {level}: {refusal}.",
                 hosts=[event.host, event.peer],
@@ -130,8 +130,8 @@ class AuthorizationEnforced(Property, name="authorization-enforced"):
         trusted = any(name.partition("@")[0] == user for name in config.list("QUEUE_SUPER_USERS"))
         if not identity or trusted or config.bool("QUEUE_ALL_USERS_TRUSTED"):
             return
-        if others := [job for job in event.jobs if self._observer.ad(job)["Owner"] != user]:
-            self._fail(
+        if others := [job for job in event.jobs if self.observer.ad(job)["Owner"] != user]:
+            self.fail(
                 f"The schedd on {event.host} let {identity} {event.action} {some_jobs(others, self.pool)} of "
                 "another owner.",
                 jobs=others,

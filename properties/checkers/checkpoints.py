@@ -26,7 +26,7 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
             return
         self._saved.pop(run, None)
         if event.job in self._committed and event.seconds:
-            self._checks += 1
+            self.checked()
             kept_s, commit = self._committed[event.job]
             if event.resumed_s < kept_s - 1e-6:
                 del self._committed[event.job]
@@ -65,4 +65,4 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
         else:
             message += f" The checkpoint did not include the program's file {PROGRESS_FILE}."
             advice = f"Name {PROGRESS_FILE} in transfer_checkpoint_files."
-        self._fail(message, [start.job], [start.host, home], advice)
+        self.fail(message, [start.job], [start.host, home], advice)

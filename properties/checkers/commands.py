@@ -20,12 +20,12 @@ class CommandsComplete(Property, name="commands-complete", liveness=True):
     def on_command(self, event: journal.CommandRun) -> None:
         key = event.host, event.user, event.command
         if not event.exit:
-            self._checks += 1
+            self.checked()
             self._failed.pop(key, None)
             return
         if not event.valid or not self._had_a_fair_try(event):
             return
-        self._checks += 1
+        self.checked()
         tries = self._failed.setdefault(key, [])
         if tries and event.started_at < tries[-1].at:
             return
@@ -35,7 +35,7 @@ class CommandsComplete(Property, name="commands-complete", liveness=True):
             advice = "Its daemon's log says why it did not answer."
             if took_s >= 1:
                 advice = "If it timed out, raise TOOL_TIMEOUT_MULTIPLIER, or act on fewer jobs at a time."
-            self._fail(
+            self.fail(
                 f"`{event.command}` failed {len(tries)} times in a row, the last after {took_s:.0f} s: "
                 f"{' '.join(event.output.split())}",
                 hosts=[event.host],
@@ -47,7 +47,7 @@ class CommandsComplete(Property, name="commands-complete", liveness=True):
 
         It does not if a fault was in force, the command was denied, or a daemon that it may need was down.
         """
-        observer, pool = self._observer, self.pool
+        observer, pool = self.observer, self.pool
         if not observer.faults.calm or observer.faults.disturbed_at >= event.started_at:
             return False
         if self._denied_at.get((event.host, event.user), -1) >= event.started_at:

@@ -52,7 +52,7 @@ class HoldsExplained(Property, name="holds-explained"):
     def on_status(self, event: journal.JobStatusChanged) -> None:
         if event.new == codes.HELD and event.job in self._unfilled:
             self._unfilled.remove(event.job)
-            self._checks += 1
+            self.checked()
         elif event.new == codes.HELD:
             code, _, reason = event.hold or (0, 0, "")
             self._judge(event.job, code, reason, "" if code in self._forced else self._misfit(event, code))
@@ -77,7 +77,7 @@ class HoldsExplained(Property, name="holds-explained"):
         return ""
 
     def _judge(self, job: str, code: int, reason: str, misfit: str) -> None:
-        self._checks += 1
+        self.checked()
         known = ""
         advice = "Hold jobs with condor_hold, `hold = true` or a policy, never by setting JobStatus."
         if not code and job in self._untold:
@@ -92,4 +92,4 @@ class HoldsExplained(Property, name="holds-explained"):
         else:
             return
         message = f"Job {short_name(job, self.pool)} was held {problem}."
-        self._fail(message, [job], [schedd_of(job, self.pool).name], advice, known)
+        self.fail(message, [job], [schedd_of(job, self.pool).name], advice, known)

@@ -77,7 +77,7 @@ class OutputReturned(Property, name="output-returned"):
         if event.new == codes.RUNNING:
             self._unread.append(event)
         elif event.new == codes.COMPLETED:
-            self._judge(event.job, self._observer.ad(event.job))
+            self._judge(event.job, self.observer.ad(event.job))
 
     def on_left(self, event: journal.JobLeft) -> None:
         if event.ad["JobStatus"] == codes.COMPLETED:
@@ -102,7 +102,7 @@ class OutputReturned(Property, name="output-returned"):
                     first = first or (run, path, data)
                     break
             else:
-                self._checks += bool(promised)
+                self.checked(bool(promised))
                 return
         assert first is not None
         self._lost(job, ad, *first)
@@ -110,7 +110,7 @@ class OutputReturned(Property, name="output-returned"):
     def _resubmitted(self, job: str, path: str, run: journal.ProgramExited, found: Content | None) -> bool:
         """Whether a job of another cluster writes the same path, as when a submit file is used twice."""
         # Only a job that writes in place empties the file when it starts.
-        if found is None or (not found.data and _in_sandbox(self._observer.ads[job], run)):
+        if found is None or (not found.data and _in_sandbox(self.observer.ads[job], run)):
             return False
         return any(_cluster(other) != _cluster(job) for other in self._sharers(job, path))
 
@@ -133,7 +133,7 @@ class OutputReturned(Property, name="output-returned"):
             advice = "Put $(Cluster) and $(Process) into the file's name."
         else:
             advice = "Do not trust the exit code alone: check the file, and run the job again."
-        self._fail(message, [job], [node.name, home.name], advice, known)
+        self.fail(message, [job], [node.name, home.name], advice, known)
 
     def _sharers(self, job: str, path: str) -> list[str]:
         """Return the other jobs that were sent out to write that path, one of each cluster.
@@ -141,7 +141,7 @@ class OutputReturned(Property, name="output-returned"):
         The index of writers is brought up to date here, so a run with no mismatch never builds it.
         """
         for event in self._unread:
-            ad = self._observer.ads[event.job]
+            ad = self.observer.ads[event.job]
             ad = ad | expanded(ad)
             paths = [stream_path(ad, "Out"), stream_path(ad, "Err")]
             if isinstance(event, journal.ProgramExited):

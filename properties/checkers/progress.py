@@ -11,8 +11,8 @@ class JobsProgress(Property, name="jobs-progress", liveness=True):
     """Each job ends, or is running, or waits for a reason that the pool states."""
 
     def finish(self) -> None:
-        observer = self._observer
-        self._checks += len(observer.ads)
+        observer = self.observer
+        self.checked(len(observer.ads))
         stranded: dict[Wait, list[str]] = {}
         for job, wait in observer.waits.items():
             if not wait.stated:
@@ -21,25 +21,23 @@ class JobsProgress(Property, name="jobs-progress", liveness=True):
         for wait, jobs in stranded.items():
             which = some_jobs(jobs, self.pool) + (", each for one reason" if jobs[1:] else "")
             message = f"For {quiet_s:,.0f} s nothing has happened to {which}: {wait.reason}."
-            self._fail(message, jobs, wait.hosts, wait.advice, wait.known)
+            self.fail(message, jobs, wait.hosts, wait.advice, wait.known)
 
 
-class JobsCanStart(Property, name="jobs-can-start", liveness=True):
+class JobsCanStart(Property, name="jobs-can-start", liveness=True, by_default=False):
     """With no fault in force, no job is left that no machine will ever take."""
 
-    _by_default = False
-
     def finish(self) -> None:
-        observer = self._observer
+        observer = self.observer
         if observer.faults.in_force():
             return
-        self._checks += len(observer.ads)
+        self.checked(len(observer.ads))
         left = {job: wait for job, wait in observer.waits.items() if wait.hopeless}
         by_reason: dict[str, list[str]] = {}
         for job, wait in (observer.swept | left).items():
             by_reason.setdefault(wait.reason, []).append(job)
         for reason, jobs in by_reason.items():
-            self._fail(
+            self.fail(
                 f"No machine will ever take {some_jobs(jobs, self.pool)}. The pool's reason: {reason}.",
                 jobs,
                 [schedd_of(jobs[0], self.pool).name],
@@ -79,14 +77,14 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
             self._policies.setdefault(event.job, {})[event.name] = self._fired[event.job] = event
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
-        job, loops = event.job, self._observer.loops
+        job, loops = event.job, self.observer.loops
         starts = event.new == codes.RUNNING and event.old == codes.IDLE
         released = event.old == codes.HELD and event.new == codes.IDLE and not event.action
         if released and job in self._fired:
             self._releases[job] = self._fired[job].name
-        if not self._observer.faults.calm:
+        if not self.observer.faults.calm:
             return
-        self._checks += starts or released
+        self.checked(starts or released)
         if job in loops.endless and job not in self._reported:
             if starts:
                 self._broken(job, loops.tries[job])
@@ -94,7 +92,7 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
                 self._held_for_ever(job, loops.releases[job], loops.tries[job])
 
     def on_start(self, event: journal.ProgramStarted) -> None:
-        job, loops = event.job, self._observer.loops
+        job, loops = event.job, self.observer.loops
         if event.restart and job in loops.endless and job not in self._reported:
             self._reported.add(job)
             message = (
@@ -102,7 +100,7 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
                 f"{loops.restarts[job]:,} times, without getting any further."
             )
             advice = "Choose a checkpoint_exit_code that the program does not also use when it is done."
-            self._fail(message, [job], [event.host], advice)
+            self.fail(message, [job], [event.host], advice)
 
     def _held_for_ever(self, job: str, holds: int, tries: int) -> None:
         self._reported.add(job)
@@ -112,11 +110,11 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
         message += " It goes round by " + " and ".join(map(_quoted, policies)) + "."
         release = self._releases.get(job, "the release")
         advice = f"Cap {release}: add `&& NumHolds < 3`, and change what gets the job held."
-        self._fail(message, [job], [schedd_of(job, self.pool).name], advice)
+        self.fail(message, [job], [schedd_of(job, self.pool).name], advice)
 
     def _broken(self, job: str, tries: int) -> None:
         self._reported.add(job)
-        pool, ad = self.pool, self._observer.ad(job)
+        pool, ad = self.pool, self.observer.ad(job)
         nodes = list(dict.fromkeys(host_of(slot, pool) for slot in self._slots.get(job, ())))
         where = f", {'always on' if len(nodes) == 1 else 'on'} {', '.join(node.name for node in nodes[:3])}"
         message = f"Job {short_name(job, pool)} was sent out {tries} times{where if nodes else ''}."
@@ -149,7 +147,7 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
             )
         else:
             advice = "Mend the cause, and cap the loop: SYSTEM_PERIODIC_HOLD = NumShadowStarts > 5."
-        self._fail(message, [job], [node.name for node in nodes] or [home.name], advice, known)
+        self.fail(message, [job], [node.name for node in nodes] or [home.name], advice, known)
 
 
 def _quoted(policy: journal.PolicyFired) -> str:

@@ -1,5 +1,6 @@
 """The properties that a job stays on record from its submit to its end, and that its end is logged."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Container
@@ -7,11 +8,20 @@ from collections.abc import Container
 from ...emulator import codes, journal
 from ...emulator.jobs import queue_log
 from ...emulator.journal import JobName
+from ...emulator.world.files import ModelFiles
+from ...emulator.world.host import Host
 from ..base import Property
 from ..running.observer import host_of, schedd_of, short_name, some_jobs
 
 # How condor_submit names the cluster: plainly, with -terse, and with -verbose.
 _CLUSTER = re.compile(r"submitted to cluster (\d+)\.|^(\d+)\.0 - |^\*\* Proc (\d+)\.", re.M)
+
+
+def _may_write(host: Host, path: str, user: str) -> bool:
+    """Whether the log is surely writable: it and its folder are the user's own, with the usual modes."""
+    assert isinstance(host.files, ModelFiles)
+    uid = host.users.get(user)
+    return (host.files.stat(path), host.files.stat(posixpath.dirname(path))) == ((uid, 0o644), (uid, 0o755))
 
 
 class NoJobLost(Property, name="no-job-lost"):
@@ -50,7 +60,7 @@ class NoJobLost(Property, name="no-job-lost"):
                 jobs = self._committed.pop((host.name, cluster))
                 self._promised.setdefault(host.name, {}).update(dict.fromkeys(jobs))
                 return
-        self._fail(
+        self.fail(
             f"`{event.command}` reported cluster {cluster}, which no schedd ever queued.",
             hosts=[event.host],
             advice="Confirm each submit with condor_q.",
@@ -71,11 +81,11 @@ class NoJobLost(Property, name="no-job-lost"):
 
     def _judge(self, name: str, queue: Container[str], when: str) -> None:
         host, promised = self.pool.host(name), self._promised.get(name, {})
-        self._checks += len(promised)
+        self.checked(len(promised))
         absent = [job for job in promised if JobName.parse(job).id not in queue]
         left = self._left[name]
         # Reading a long history is slow. If it has as many records as jobs have left, it is not read.
-        if len(host.records(queue_log.HISTORY)) == len(left) and not self._observer.faults.effects:
+        if len(host.records(queue_log.HISTORY)) == len(left) and not self.observer.faults.effects:
             lost = [job for job in absent if job not in left]
         else:
             history = self.pool.history(host) if absent else {}
@@ -87,9 +97,9 @@ class NoJobLost(Property, name="no-job-lost"):
             advice = (
                 "Take a job's end from its user log: condor_history misses what ends while the spool is full."
             )
-            self._fail(message, ended, [name], advice, "history-unwritable")
+            self.fail(message, ended, [name], advice, "history-unwritable")
         if gone := [job for job in lost if job not in self._unwritten]:
-            self._fail(
+            self.fail(
                 f"condor_submit acknowledged {some_jobs(gone, self.pool)}, but {when} neither the queue "
                 f"nor the history on {name} has {'them' if gone[1:] else 'it'}.",
                 jobs=gone,
@@ -110,8 +120,9 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code in (codes.TERMINATED, codes.ABORTED):
             self._ended[event.job] = event
+            self._look_in_the_log(event)
         elif event.code == codes.EXECUTE and (end := self._ended.pop(event.job, None)):
-            self._fail(
+            self.fail(
                 f"Job {short_name(event.job, self.pool)} started again, {event.at - end.at:.0f} s after "
                 f"its log said that it was over (event {end.code:03}).",
                 jobs=[event.job],
@@ -119,8 +130,19 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
                 advice="Make the job safe to run twice, and use its output only once it has left the queue.",
             )
 
+    def _look_in_the_log(self, event: journal.JobEvent) -> None:
+        """The event must be at the end of the file that the job's ad names."""
+        host, path = schedd_of(event.job, self.pool), self.observer.ad(event.job).get("UserLog")
+        if not path or type(host.files) is not ModelFiles or host.files.last_logged(path) is event:
+            return
+        # A shadow that could not open the log holds its job, and the schedd cannot write there either.
+        denied = not event.log and not _may_write(host, path, self.observer.ad(event.job)["Owner"])
+        if not denied and not self.exempt(self.observer.troubles.find([host.name], event.at, {"files"})):
+            message = f"Event {event.code:03} of job {self.observer.name(event.job)} is not in {path}."
+            self.fail(message, [event.job], [host.name], "Let a tool that waits ask condor_history too.")
+
     def on_left(self, event: journal.JobLeft) -> None:
-        self._checks += 1
+        self.checked()
         if event.job not in self._ended:
             # The event may follow within the same piece of the schedd's work.
             self.pool.kernel.call_at(event.at, 0, self._judge, event)
@@ -128,7 +150,7 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
     def _judge(self, event: journal.JobLeft) -> None:
         if event.job not in self._ended:
             removed = event.ad["JobStatus"] == codes.REMOVED
-            self._fail(
+            self.fail(
                 f"Job {short_name(event.job, self.pool)} {'was removed' if removed else 'completed'} and "
                 f"left the queue, but its log has no event {'009' if removed else '005'}.",
                 jobs=[event.job],

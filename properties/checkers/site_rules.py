@@ -14,15 +14,15 @@ class SiteRules(Property, name=SITE_RULES):
     _by_default = False
 
     def finish(self) -> None:
-        figures = self._observer.meter.figures()
+        figures = self.observer.meter.figures()
         # A fault may keep a user's jobs out of the queue, so only a run without one shows a mistaken name.
         strict = not (self.scenario.generated or any(isinstance(s, Inject) for s in self.scenario.steps))
         for rule in map(parse_rule, self.scenario.rules):
             if strict:
                 rule.require_meaning(figures)
-            self._checks += 1
+            self.checked()
             if not rule.holds(figures):
-                self._observer.found.append(self._violation(rule, figures))
+                self.observer.found.append(self._violation(rule, figures))
 
     def _violation(self, rule: Rule, figures: Figures) -> Violation:
         """Name one job that adds to the rule's figures, for the account to follow."""
@@ -34,5 +34,5 @@ class SiteRules(Property, name=SITE_RULES):
         return Violation(self.name, self.pool.now, message, jobs, tuple(hosts), advice, rule=rule.text)
 
     def _example(self, reference: Reference) -> str:
-        meter = self._observer.meter
+        meter = self.observer.meter
         return meter.example(reference.table, reference.key_in(meter.figures()) or "", reference.figure)

@@ -18,7 +18,7 @@ class SlotsConserved(Property, name="slots-conserved"):
         self._holders: dict[str, dict[int, str]] = {}  # the slot that has each GPU of a host
 
     def on_gpus(self, event: journal.GpusAssigned) -> None:
-        self._checks += 1
+        self.checked()
         holders, wanted = self._holders.setdefault(event.host, {}), event.wanted["RequireGPUs"]
         for place, device in event.devices.items():
             problem = f", which {holders[place]} still has" if place in holders else ""
@@ -28,14 +28,14 @@ class SlotsConserved(Property, name="slots-conserved"):
             if problem and (event.host, "GPUs") not in self._reported:
                 self._reported.add((event.host, "GPUs"))
                 advice = "Do not let a job rely on the AssignedGPUs of this machine's slots."
-                self._fail(f"{event.slot} got {device['Id']}{problem}.", hosts=[event.host], advice=advice)
+                self.fail(f"{event.slot} got {device['Id']}{problem}.", hosts=[event.host], advice=advice)
 
     def on_daemon(self, event: journal.DaemonExited) -> None:
         if event.daemon == "startd":
             self._holders.pop(event.host, None)
 
     def on_divided(self, event: journal.SlotsDivided) -> None:
-        self._checks += 1
+        self.checked()
         if holders := self._holders.get(event.host):
             self._holders[event.host] = {
                 place: slot for place, slot in holders.items() if slot in event.slots
@@ -59,7 +59,7 @@ class SlotsConserved(Property, name="slots-conserved"):
                 f"The slots of {event.host} hold {given:g} of {resource}, of {event.totals[resource]:g}."
             )
         advice = f"Do not let a policy or a job's requirements rely on {resource} of this machine's slots."
-        self._fail(message, hosts=[event.host], advice=advice)
+        self.fail(message, hosts=[event.host], advice=advice)
 
 
 class UsageConserved(Property, name="usage-conserved", liveness=True):
@@ -93,12 +93,12 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
     def on_cycle(self, event: journal.CycleEnded) -> None:
         suspects, self._suspects = self._suspects, {}
         # A match is charged in advance, until the next cycle counts afresh.
-        if event.matches or not event.usage or not self._observer.faults.calm:
+        if event.matches or not event.usage or not self.observer.faults.calm:
             return
         config = self.pool.manager.config("negotiator")
         weighted = config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS")
         for submitter, charged in event.usage.items():
-            self._checks += 1
+            self.checked()
             live = (self._weight if weighted else self._count)[submitter]
             if abs(charged - live) < 1e-6 or submitter in self._reported:
                 continue
@@ -112,7 +112,7 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
             self._suspects[submitter] = charged, advertised
             if suspects.get(submitter) == (charged, advertised):
                 self._reported.add(submitter)
-                self._fail(
+                self.fail(
                     f"The negotiator charges {submitter} for a usage of {charged:g}, but their claims "
                     f"come to {live:g}, and no stale ad explains the difference.",
                     hosts=[event.host],

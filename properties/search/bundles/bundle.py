@@ -49,6 +49,11 @@ def submit(at: float, file: str, user: str = "alice") -> Run:
     return Run(at, f"condor_submit {file}", "submit", user)
 
 
+def reschedule(at: float) -> Run:
+    """While other jobs are idle, a new submitter would otherwise wait for the schedd's next update."""
+    return Run(at, "condor_reschedule", "submit", "alice")
+
+
 def as_root(at: float, command: str, host: str = NODE) -> Run:
     return Run(at, command, host, "root")
 

@@ -4,7 +4,7 @@ from ....emulator.spec import Program, Variant
 from ...scenarios.scenario import Run, Scenario
 from ..drawing import Draw, chance, pick
 from ..jobs import INPUT, RESULT
-from .bundle import NODE, ON_NODE, Feature, as_root, batch, bundle, submit
+from .bundle import NODE, ON_NODE, Feature, as_root, batch, bundle, reschedule, submit
 from .contention import FOUR_SLOTS
 from .owners import grace, guest
 
@@ -127,5 +127,10 @@ def fair_share(draw: Draw, pool: Scenario) -> Feature:
         on_node={"NUM_CPUS": "4", "MEMORY": "4096", "CLAIM_WORKLIFE": "0"} | FOUR_SLOTS,
         programs={"share.sh": Program(seconds=40)},
         submits={"share.sub": batch("share.sh", 5, rank=pick(draw, ("0", "TARGET.SlotID")))},
-        steps=(submit(0, "share.sub"), submit(0, "share.sub", "bob"), as_root(1, factor, manager)),
+        steps=(
+            submit(0, "share.sub"),
+            submit(0, "share.sub", "bob"),
+            reschedule(0),
+            as_root(1, factor, manager),
+        ),
     )
