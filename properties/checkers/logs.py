@@ -69,7 +69,10 @@ class LogInOrder(Property, name="log-in-order"):
     def on_status(self, event: journal.JobStatusChanged) -> None:
         if (story := self._stories.get(event.job)) is not None and self._is_told(event.job, story):
             story.held_since = event.at if event.new == codes.HELD else None
-            story.releases += (event.old, event.new) == (codes.HELD, codes.IDLE)
+            if (event.old, event.new) == (codes.HELD, codes.IDLE):
+                # The hold under which input is spooled is logged neither as it begins nor as it ends.
+                code = self.observer.ad(event.job).get("LastHoldReasonCode")
+                story.releases += code != codes.Hold.SpoolingInput
             story.started &= event.old != codes.IDLE
 
     def on_exit(self, event: journal.ProgramExited) -> None:
@@ -119,6 +122,7 @@ class _Counts:
     shadows: int = 0
     shadowed_s: float = 0
     shadow_since: float = 0
+    awaits_shadow: bool = False  # the job is running, and JOB_START_DELAY keeps its shadow back
 
 
 _COUNTERS = (
@@ -157,7 +161,7 @@ class CountersAgree(Property, name="counters-agree"):
 
     def on_shadow(self, event: journal.DaemonStarted) -> None:
         if event.daemon == "shadow" and (counts := self._counts.get(str(JobName(event.host, event.label)))):
-            counts.shadows += 1
+            counts.shadows, counts.awaits_shadow = counts.shadows + 1, False
 
     def on_shadow_gone(self, event: journal.DaemonExited) -> None:
         if event.daemon == "shadow" and (counts := self._counts.get(str(JobName(event.host, event.label)))):
@@ -169,6 +173,9 @@ class CountersAgree(Property, name="counters-agree"):
         counts, ad = self._counts.get(event.job), self.observer.queued(event.job)
         if counts is None or ad is None:
             return
+        if counts.awaits_shadow:
+            del self._counts[event.job]  # the start was counted, and never came
+            return
         self.checked()
         counts.holds += event.new == codes.HELD
         now = schedd_of(event.job, self.pool).time()
@@ -177,6 +184,7 @@ class CountersAgree(Property, name="counters-agree"):
             expected["CompletionDate"] = now
         elif (event.old, event.new) == (codes.IDLE, codes.RUNNING):
             expected["JobCurrentStartDate"], counts.shadow_since = now, event.at
+            counts.awaits_shadow = True
         elif event.old == codes.HELD:
             expected["HoldReasonCode"] = expected["HoldReason"] = None
         at_rest = (
