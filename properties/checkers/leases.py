@@ -81,7 +81,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
         if event.code == codes.EXECUTE:
             self._end(event, "it was started anew")
             # The event is logged also where the program then fails to start.
-            if (event.job, host_of(event.data["slot"], self.pool).name) in self._observer.runs:
+            if (event.job, host_of(event.data["slot"], self.pool).name) in self.observer.runs:
                 self._stays[event.job] = self._by_slot[event.data["slot"]] = _Stay(event)
         elif event.code in _ENDINGS:
             failed = event.code == codes.RECONNECT_FAILED
@@ -131,7 +131,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
         else:
             trouble = _Trouble(event.at, hosts, on_one_line=struck, clock_only=event.harms == ("clock",))
         self._troubles.append(trouble)
-        if any(fault.name == event.fault for fault in self._observer.faults.in_force()):
+        if any(fault.name == event.fault for fault in self.observer.faults.in_force()):
             self._open[event.number] = trouble
         else:
             trouble.end = event.at
@@ -197,7 +197,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
             end = max(end, trouble.end)
             if not 0 <= end - start <= WELL_WITHIN * lease_s or not lease_s:
                 return
-        self._checks += 1
+        self.checked()
         if stay.lost:
             self._lost(stay, hosts, troubles, start, end, lease_s)
 
@@ -233,4 +233,4 @@ class LeaseHonoured(Property, name="lease-honoured"):
             known = "lease-not-renewed"
             message += f" Only the starter's updates renew it, and the last was {silent_s:.0f} s before."
             advice = f"Set job_lease_duration to at least {3 * interval_s}, or lower STARTER_UPDATE_INTERVAL."
-        self._fail(message, [job], hosts, advice, known, stay.end)
+        self.fail(message, [job], hosts, advice, known, stay.end)

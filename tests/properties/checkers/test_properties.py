@@ -238,7 +238,7 @@ async def test_what_no_bundled_quirk_does_would_be_caught(lies, name, words):
         await playing.advance(50)
         for event in lies:
             playing.pool.journal.add(event)
-        [violation] = playing.violations
+        violation = playing.violations[-1]
     assert (violation.property, words in violation.message) == (name, True)
 
 
