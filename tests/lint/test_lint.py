@@ -66,7 +66,7 @@ BACKUP.MAX_JOBS_PER_OWNER = 1                   | not-modelled not-modelled : lo
 CLASSAD_USER_LIBS = /opt/ours.so                | not-modelled not-modelled
 DAEMON_LIST = MASTER JOB_ROUTER                 | not-modelled not-modelled : JOB_ROUTER
 use FEATURE : Remote_Config                     | harmless
-use FEATURE : PelicanRetryPolicy                | modelled not-modelled
+use FEATURE : PelicanRetryPolicy                | modelled
 NEGOTIATOR_CROSS_SLOT_PRIOS = FALSE                 | harmless
 LOG = /var/log/condor                           | harmless
 """

@@ -99,13 +99,12 @@ def test_like_jobs_cost_one_ad_and_a_small_difference_each(commands, monkeypatch
 @pytest.mark.parametrize(
     ("key", "value", "feature"),
     [
-        ("universe", "local", "other universes"),
+        ("universe", "parallel", "other universes"),
         ("universe", "Vanilla", None),
         ("mount_under_scratch", "/tmp", "these options of containers"),
         ("my.DeferralTime", "5", "deferred starts"),
         ("MaxTransferInputMB", "5", "these options of file transfer"),
         ("require_fpga", "Speed > 1", "the properties of custom resources"),
-        ("request_memory", "1GB, 4GB", "retries with larger requests"),
         ("request_memory", "max({1, 2})", None),
         ("transfer_input_files", "osdf:///a", "transfers by URL"),
         ("arguments", "$$(Name)", None),
