@@ -181,8 +181,6 @@ class Orders:
                 haste: Haste = "kill" if fast else "retire"
                 order = Order(at, "condor_vacate", haste, not fast, 0 if fast else math.inf, True)
                 self._to_slots(host, order, command.slot)
-            case admin.DaemonOff():
-                self._shut_down(host, at, directory.Restart(command.how, sent.sender))
             case directory.DaemonsOff():
                 self._shut_down(host, at, command)
             case directory.Restart():
