@@ -17,6 +17,10 @@ _Command = directory.DaemonsOff | directory.DaemonsOn | directory.Restart
 _ORDERLY_S = 30  # for a daemon that has no job to wait for
 
 
+def _concerns(command: _Command, daemon: str) -> bool:
+    return isinstance(command, directory.Restart) or command.daemon in ("", daemon)
+
+
 class _Due(NamedTuple):
     """When a daemon that is down is to be started again."""
 
@@ -93,11 +97,11 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
             self._expect_restart(key, at, started_at, exact=not commands)
             return
         self._deaths[key] = self._deaths.get(key, 0) + 1  # at most: a command may have reset the count
-        if len(commands) == 1 and (command := recent[0]) and command.daemon in ("", event.daemon):
+        if len(commands) == 1 and (command := recent[0]) and _concerns(command, event.daemon):
             if isinstance(command, directory.DaemonsOff):
                 self._due[key] = _Due(at, math.inf, math.inf)
             elif isinstance(command, directory.Restart) and not event.status:
-                alone = command.daemon or len(self.pool.hosts[event.host].spec.roles) == 1
+                alone = len(self.pool.hosts[event.host].spec.roles) == 1
                 self._due[key] = _Due(
                     at, at, at + _ORDERLY_S if alone and command.how != "peaceful" else math.inf
                 )
@@ -138,9 +142,7 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
             stops = isinstance(command, directory.DaemonsOff | directory.Restart) and command.how == "fast"
             if command and stops and len(commands) == 1 and self.pool.now > at + 2 * _ORDERLY_S + 300:
                 for key, started_at in self._started_at.items():
-                    named = (
-                        key[0] == host and command.daemon in ("", key[1]) and key not in self.observer.down
-                    )
+                    named = key[0] == host and _concerns(command, key[1]) and key not in self.observer.down
                     if named and started_at < at and not self._excused(key):
                         self._broken(key, "still runs, though it was told to stop at once")
 
