@@ -19,7 +19,7 @@ from poolemu.reports.record import Record
 
 LONG = {"seconds": 10_000}
 SIX = {"cpus": 6, "memory": 6144, "settings": STATIC | {"NUM_SLOTS_TYPE_1": "6"}}
-TWO_GROUPS = {"GROUP_NAMES": "a, b", "GROUP_QUOTA_A": "4", "GROUP_QUOTA_B": "2"}
+TWO_GROUPS = {"GROUP_NAMES": "a, b", "GROUP_QUOTA_A": "4", "GROUP_QUOTA_B": "2", "SCHEDD_INTERVAL": "5"}
 BOB = Run(0, "condor_submit bob.sub", user="bob")
 
 
@@ -123,7 +123,7 @@ def test_a_floor_is_served_before_a_better_priority():
         admin(0, f"condor_userprio -{what} bob@example.org {n}", "cm")
         for what, n in (("setfactor", 1e9), ("setfloor", 3))
     ]
-    more = {"submits": {"bob.sub": jobs(6)}, "settings": {"SCHEDD_SEND_RESCHEDULE": "False"}}
+    more = {"submits": {"bob.sub": jobs(6)}, "settings": {"SCHEDD_INTERVAL": "5"}}
     outcome = play(*steps, BOB, job=jobs(6), nodes=(SIX,), program=LONG, until=60, **more)
     assert running(outcome) == {"alice": 3, "bob": 3}
 
