@@ -100,16 +100,25 @@ class ExitPolicyObeyed(Property, name="exit-policy-obeyed"):
     def on_end(self, event: RunEnded) -> None:
         run, ad, status = event.run, event.run.launch.ad, event.exit.status
         if event.exit.out_of_memory:
-            if "RetryRequestMemory" not in ad and "OnEvictChecks" not in ad:
-                self._due[run.job] = _Due(
-                    run, codes.HELD, "it ran out of memory", codes.Hold.JobOutOfResources
-                )
+            self._due[run.job] = _Due(run, codes.HELD, "it ran out of memory", codes.Hold.JobOutOfResources)
         elif (
             event.by_itself
             and "SuccessCheckpointExitCode" not in ad
             and (due := self._verdict(run, status)) is not None
         ):
             self._due[run.job] = due
+
+    def on_transformed(self, event: journal.JobTransformed) -> None:
+        if any(name.lower().startswith("request") for name in event.changed):
+            self._spare_the_hold(event.job)
+
+    def on_cool_down(self, event: journal.CoolDownBegan) -> None:
+        self._spare_the_hold(event.job)
+
+    def _spare_the_hold(self, job: str) -> None:
+        """A job that ran out of memory becomes idle if it gets a larger request, or cools down."""
+        if (due := self._due.get(job)) and due.hold_code == codes.Hold.JobOutOfResources:
+            self._due[job] = _Due(due.run, codes.IDLE, "it was to be tried again after it ran out of memory")
 
     def _verdict(self, run: Placement, status: int) -> _Due | None:
         """Return what the job's own expressions say, or None if they read what only the shadow knows."""

@@ -13,7 +13,7 @@ from .commands import Commands, SubmitError, expression, size_in
 
 _LINE_END = "\x1e"
 # For each resource: the unit of its request in bytes, and the subcode of a job that outgrows it.
-_RESOURCES = {"Memory": (1024 * 1024, 102), "Disk": (1024, 104)}
+_RESOURCES = {"Disk": (1024, 104), "Memory": (1024 * 1024, 102)}
 
 
 def on_evict(commands: Commands, ad: Ad, config: Config) -> Ad:

@@ -99,7 +99,8 @@ def test_like_jobs_cost_one_ad_and_a_small_difference_each(commands, monkeypatch
 @pytest.mark.parametrize(
     ("key", "value", "feature"),
     [
-        ("universe", "parallel", "other universes"),
+        ("jar_files", "a.jar", "other universes"),
+        ("universe", "local", None),
         ("universe", "Vanilla", None),
         ("mount_under_scratch", "/tmp", "these options of containers"),
         ("my.DeferralTime", "5", "deferred starts"),
