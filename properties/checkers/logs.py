@@ -93,7 +93,9 @@ class LogInOrder(Property, name="log-in-order"):
     def _is_told(self, job: str, story: _Story) -> bool:
         """Whether the log has caught up with the job's past. A hold is logged when the shadow is gone."""
         now = self.pool.now
-        held = story.held_since is not None and now > story.held_since + 1
+        # A job that waits for its shadow, or runs on the submit host, has a ShadowBday until it has stopped.
+        stopped = "ShadowBday" not in self.observer.ad(job)
+        held = story.held_since is not None and now > story.held_since + 1 and stopped
         if story.phase == "new" and now > story.queued_at:
             self._broken(job, "has no event 000")
         elif story.releases > 0 and now > story.queued_at + 1 and job in self.observer.placements.shadows:
