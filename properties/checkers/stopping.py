@@ -117,7 +117,10 @@ class GraceGiven(Property, name="grace-given"):
 
     def _too_harsh(self, event: ProgramOusted, orders: list[Order], pledge: _Pledge) -> str:
         run, ad = event.run, event.run.launch.ad
-        names = [str(ad[name]) for name in _KILL_SIGNALS if name in ad] + ["SIGTERM"] * ("KillSig" not in ad)
+        names = [str(ad[name]) for name in _KILL_SIGNALS if name in ad]
+        # A job that the machine holds gets its HoldKillSig or SIGTERM, and not its KillSig.
+        if "KillSig" not in ad or any(order.haste == "optional" and not order.retires for order in orders):
+            names.append("SIGTERM")
         asked = [signal.Signals.__members__.get(name) for name in names]
         if event.signal != signal.SIGKILL:
             wrong = None not in asked and event.signal not in asked

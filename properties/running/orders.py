@@ -19,7 +19,7 @@ Haste = Literal["kill", "vacate", "retire", "optional"]
 _MACHINE_KNOB = re.compile(r"(?:SLOT_TYPE_\d+_)?(\w+?)(?:_VANILLA)?")
 _NO_EVICTION = ("SUSPEND", "CONTINUE", "IS_OWNER", "WANT_SUSPEND", "OnExitRemove", "OnExitHold")
 _FORCED = "condor_rm -forcex"
-_TO_A_HOST = claims.VacateClaims, admin.DaemonOff, directory.DaemonsOff, directory.Restart, admin.DaemonOff
+_TO_A_HOST = claims.VacateClaims, admin.DaemonOff, directory.DaemonsOff, directory.Restart
 
 
 class Order(NamedTuple):
