@@ -147,9 +147,9 @@ def test_slow_daemon_costs_time_for_each_job_until_it_heals():
 
 
 def test_clock_skew_moves_one_hosts_time_and_moves_it_back():
-    outcome = struck(fault(0, "clock-skew", 50, host="submit", seconds=3600))
+    outcome = struck(fault(0, "clock-skew", 50, host="submit", seconds=1000))
     skews = [event.time - outcome.scenario.epoch - int(event.at) for event in events(outcome)]
-    assert skews == [3600, 3600, 0]
+    assert skews == [1000, 1000, 0]
 
 
 def test_exec_failure_holds_the_job_with_its_errno_until_it_heals():
