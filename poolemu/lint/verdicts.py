@@ -108,6 +108,9 @@ class Judge:
         return verdict
 
     def _status(self, name: str, value: str | None) -> Classification:
+        if by_type := re.fullmatch(r"(SLOT_TYPE_\d+_)IS_OWNER", name):
+            message = f"HTCondor ignores it; a slot type's knob is spelt {by_type[1]}IsOwner"
+            return Classification("harmless", "misspelt", finding=("misspelt", message))
         entry = catalog.knob(name)
         if not catalog.is_exact(name) and not _ENDS_IN_A_NAME.match(name):
             if name in self._published:
