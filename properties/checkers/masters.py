@@ -152,7 +152,7 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
             self._broken(key, f"was not restarted within {due.latest - due.since:.0f} s of its exit")
 
     def _excused(self, key: tuple[str, str]) -> bool:
-        return self.exempt(self.observer.troubles.find([key[0]], -1, {"speed", "master"}))
+        return self.exempt(self.observer.troubles.find([key[0]], -1, {"speed", "network", "master"}))
 
     def _broken(self, key: tuple[str, str], what: str) -> None:
         self.fail(f"The {key[1]} on {key[0]} {what}.", hosts=[key[0]], advice=A_DAEMONS_BUG)
