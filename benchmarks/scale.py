@@ -15,14 +15,15 @@ import peer
 ROUNDS = 3
 
 
-def ours(name, jobs, nodes, transport="memory"):
+def ours(name, jobs, nodes, transport="memory", *more):
     command = [
         sys.executable,
         Path(__file__).with_name("workloads.py"),
         name,
         str(jobs),
         str(nodes),
-        transport,
+        f"--transport={transport}",
+        *more,
     ]
     return lambda: json.loads(subprocess.check_output(command))
 
@@ -61,7 +62,9 @@ def main():
     row("Release of 15,000", *side_by_side(ours("release", 15_000, 0), ours("release", 1500, 0)), "1,500")
     unmatched = side_by_side(ours("unmatched", 10_000, 128), ours("unmatched", 1000, 13))
     row("(10,000; 128) that match nothing", *unmatched, "(1,000; 13)")
-    month, days = side_by_side(ours("month", 1000, 20, "loopback"), ours("three-days", 1000, 20, "loopback"))
+    month, days = side_by_side(
+        ours("month", 1000, 20, "loopback"), ours("month", 1000, 20, "loopback", "--days=3")
+    )
     row("(1,000; 20), 30 days, loopback", month, days, "3 days")
     print(f"\nThe 30 days ran {month['seconds'] / month['cpu_s']:,.0f} times faster than real time.")
 

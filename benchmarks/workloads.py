@@ -1,17 +1,25 @@
-"""The pools that are measured. One measurement: python benchmarks/workloads.py NAME JOBS NODES TRANSPORT"""
+"""The pools that are measured. One measurement: python benchmarks/workloads.py NAME SIZE... [--days N]"""
 
+import argparse
+import cProfile
 import json
 import resource
-import sys
+import tempfile
 import time
+from pathlib import Path
 
+import attrs
+import site_week
 from peer import CORES, JOB_S
 
 from poolemu.emulator import journal
 from poolemu.emulator.classads import bindings
 from poolemu.emulator.spec import HostSpec, JobGroup, Program, Variant
+from poolemu.loading import site_scenario
 from poolemu.properties.running.player import play
+from poolemu.properties.scenarios.loading.sites import Nodes, Site
 from poolemu.properties.scenarios.scenario import Run, Scenario
+from poolemu.properties.scenarios.workloads.plan import WorkloadPlan
 
 DAY_S = 86_400
 PER_SUBMIT = 20_000  # MAX_JOBS_PER_SUBMISSION
@@ -23,12 +31,10 @@ JOB = {
 }
 
 
-def pool(jobs, nodes, commands=(), settings=(), program=None, steps=(), until=None):
+def pool(jobs, nodes, commands=(), settings=(), program=None, steps=(), until=None, memory=CORES * 2048):
     common = {"users": {"alice": 2001}, "settings": {"UID_DOMAIN": "example.org", **dict(settings)}}
     hosts = [HostSpec("cm", ("manager",), **common), HostSpec("submit", ("submit",), **common)]
-    hosts += [
-        HostSpec(f"node{n}", ("execute",), cpus=CORES, memory=CORES * 2048, **common) for n in range(nodes)
-    ]
+    hosts += [HostSpec(f"node{n}", ("execute",), cpus=CORES, memory=memory, **common) for n in range(nodes)]
     counts = [min(PER_SUBMIT, jobs - first) for first in range(0, jobs, PER_SUBMIT)]
     return Scenario(
         hosts=tuple(hosts),
@@ -47,7 +53,7 @@ def unmatched(jobs, nodes):
     return pool(jobs, nodes, {"request_memory": "1 TB"}, until=3600)
 
 
-def month(jobs, nodes, days=30):
+def month(jobs, nodes):
     """Jobs of two hours. Each tenth never ends, is held after a day, and is removed four weeks later."""
     endless = tuple(Variant(proc=proc, seconds=1000 * DAY_S) for proc in range(0, jobs, 10))
     policy = {
@@ -55,15 +61,45 @@ def month(jobs, nodes, days=30):
         "SYSTEM_PERIODIC_REMOVE": f"JobStatus == 5 && time() - EnteredCurrentStatus > {28 * DAY_S}",
     }
     program = Program(seconds=7200, stdout="done\n", variants=endless)
-    return pool(jobs, nodes, settings=policy, program=program, until=days * DAY_S)
+    return pool(jobs, nodes, settings=policy, program=program, until=30 * DAY_S)
+
+
+def differing(jobs, nodes):
+    """Each job asks for its own memory. The nodes have enough, so that the cores are the limit at any size."""
+    return pool(jobs, nodes, {"request_memory": "1000 + $(Process)"}, memory=CORES * (2048 + jobs))
+
+
+def users(count, nodes):
+    """Each user submits ten jobs at once."""
+    scenario, names = pool(10, nodes), {f"user{n}": 2001 + n for n in range(count)}
+    return attrs.evolve(
+        scenario,
+        hosts=tuple(attrs.evolve(host, users=names) for host in scenario.hosts),
+        steps=tuple(Run(0, "condor_submit 10.sub", user=name) for name in names),
+    )
+
+
+def site(scale):
+    """The site's week, loaded as `poolemu run --config --history --nodes` loads it."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        site_week.write(folder, scale)
+        scenario = site_scenario(
+            [folder / "site.conf"],
+            nodes=[Nodes.parse(f"{scale}x64x256G")],
+            site=Site(workload=WorkloadPlan(history=[folder / "history.jsonl"])),
+        )
+    return attrs.evolve(scenario, also_properties=("jobs-can-start",))
 
 
 WORKLOADS = {
     "batch": pool,
+    "differing": differing,
+    "users": users,
+    "site": site,
     "release": release,
     "unmatched": unmatched,
     "month": month,
-    "three-days": lambda jobs, nodes: month(jobs, nodes, days=3),
 }
 
 
@@ -71,25 +107,35 @@ def peak_mib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(name, jobs, nodes, transport):
-    scenario = WORKLOADS[name](jobs, nodes)
+def measure(name, sizes, transport="memory", days=None, profile=None):
+    scenario = WORKLOADS[name](*sizes)
+    if days is not None:
+        scenario = attrs.evolve(scenario, until=days * DAY_S)
     bindings.classad2()
+    profiler = cProfile.Profile()
     began = time.process_time()
-    outcome = play(scenario, transport)
+    outcome = profiler.runcall(play, scenario, transport) if profile else play(scenario, transport)
     cpu_s, mib = time.process_time() - began, peak_mib()
+    if profile:
+        profiler.dump_stats(profile)
     assert not outcome.violations, outcome.violations[0]
-    left = len(outcome.pool.journal.of(journal.JobLeft))
-    assert left == jobs or name not in ("batch", "month"), f"only {left} jobs ended"
-    messages = outcome.pool.network.delivered / jobs
+    jobs, left = (len(outcome.pool.journal.of(kind)) for kind in (journal.JobQueued, journal.JobLeft))
+    assert left == jobs or days or name in ("release", "unmatched"), f"only {left} of {jobs} jobs ended"
     return {
         "cpu_s": cpu_s,
         "mib": mib,
-        "messages": messages,
+        "jobs": jobs,
+        "messages": outcome.pool.network.delivered / jobs,
         "seconds": outcome.seconds,
         "digest": outcome.digest,
     }
 
 
 if __name__ == "__main__":
-    name, jobs, nodes, transport = sys.argv[1:]
-    print(json.dumps(measure(name, int(jobs), int(nodes), transport)))
+    parser = argparse.ArgumentParser(description="Play one workload, and print what it cost.")
+    parser.add_argument("name", choices=WORKLOADS)
+    parser.add_argument("sizes", nargs="+", type=int, help="jobs or users, and nodes; or the site's scale")
+    parser.add_argument("--transport", default="memory")
+    parser.add_argument("--days", type=float, help="stop after this many days")
+    parser.add_argument("--profile", help="a file for cProfile's statistics")
+    print(json.dumps(measure(**vars(parser.parse_args()))))
