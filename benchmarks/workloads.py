@@ -65,7 +65,7 @@ def month(jobs, nodes):
 
 
 def differing(jobs, nodes):
-    """Each job asks for its own memory. The nodes have enough, so that the cores are the limit at any size."""
+    """Each job asks for its own memory. The nodes have enough, so the cores are the limit at any size."""
     return pool(jobs, nodes, {"request_memory": "1000 + $(Process)"}, memory=CORES * (2048 + jobs))
 
 
