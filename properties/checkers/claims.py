@@ -34,7 +34,10 @@ class ClaimsReleased(Property, name="claims-released"):
     def on_queued(self, event: journal.JobQueued) -> None:
         for name in "KeepClaimIdle", "NextJobStartDelay":
             if name in event.ad:
-                self._kept_s = max(self._kept_s, number(event.ad[name], math.inf))
+                # The schedd looks at a kept claim only when it walks its queue.
+                walk_s = max(host.config("schedd").int("SCHEDD_INTERVAL") for host in self.pool.submit_hosts)
+                asked_s = number(event.ad[name], math.inf) + walk_s * (name == "KeepClaimIdle")
+                self._kept_s = max(self._kept_s, asked_s)
 
     def on_slot(self, event: SlotLeft) -> None:
         slot = event.slot

@@ -32,6 +32,8 @@ class Claim:
     job: str = ""
     state: str = "requested"
     shadow_until: float = -math.inf  # until when the shadow of its last job would take the next one
+    keep_s: float = 0  # the KeepClaimIdle of its last job
+    kept_until: float = -math.inf  # until when it waits for another job
 
     def move(self, state: str) -> None:
         states.check_move(states.CLAIM_MOVES, f"the claim on {self.startd.host}", self.state, state)
@@ -53,6 +55,7 @@ class Claims:
         self._throttle = throttle
         self.by_id: dict[str, Claim] = {}
         self.of_job: dict[str, Claim] = {}  # from the request until the job's shadow exits
+        self._kept: dict[Claim, None] = {}
         self.closed = False  # the schedd is shutting down, and starts no more jobs
 
     def room(self) -> int:
@@ -149,8 +152,16 @@ class Claims:
         if claim.state == "claimed":
             if claim.slot is not None and (job := self.job_for(claim.slot, claim.submitter)):
                 self._start(claim, job)
-            else:
+            elif self.closed or claim.kept_until < self._schedd.time():
                 self.release(claim)
+            else:
+                self._kept[claim], claim.shadow_until = None, -math.inf
+
+    def reuse_kept(self) -> None:
+        """Give a job to each claim that KeepClaimIdle has kept, or release it if its time is up."""
+        kept, self._kept = self._kept, {}
+        for claim in kept:
+            self.reuse(claim)
 
     def release(self, claim: Claim, tell_startd: bool = True) -> None:
         if claim.state != "gone":
@@ -166,6 +177,9 @@ class Claims:
             self.release(claim)
             return
         self._bind(claim, job)
+        ad = self._queue.jobs[job]
+        claim.keep_s = number(attribute(ad, "KeepClaimIdle")) if "KeepClaimIdle" in ad else 0
+        claim.kept_until = -math.inf
         change = changes.started(self._queue.jobs[job], claim.slot, claim.id, schedd.config, schedd.time())
         self._queue.commit({job: change | matched})
         self._activate(claim, reconnect=False)
@@ -212,6 +226,8 @@ class Claims:
             claim.move("claimed")
         if status != codes.JOB_EXITED:
             claim.shadow_until = -math.inf
+        if claim.keep_s > 0 and status in (codes.JOB_EXITED, codes.JOB_SHOULD_REMOVE, codes.JOB_KILLED):
+            claim.kept_until = self._schedd.time() + claim.keep_s
         if status in (codes.JOB_SHOULD_REQUEUE, codes.JOB_NOT_STARTED, codes.JOB_SHOULD_HOLD):
             self.release(claim)
         elif status == codes.JOB_EXITED_AND_CLAIM_CLOSING:

@@ -137,6 +137,7 @@ class Schedd(Daemon):
         return demand.weights(self.queue, self.idle, self.claims, self.config, self.time())
 
     def _jobs_counted(self) -> None:
+        self.claims.reuse_kept()
         self.local.start_idle()
         self.factories.restart_empty()
 

@@ -39,7 +39,6 @@ _LEFT_OUT = {
         public_input_files skip_if_dataflow transfer_common_input transfer_plugins
     """,
     "jobs that do nothing": "noop_job noop_job_exit_code noop_job_exit_signal",
-    "DAGMan": "dagman_job_id dagman_log",
     "interactive jobs": "interactive_args interactive_executable",
     "tool daemons": """
         suspend_job_at_exec tool_daemon_args tool_daemon_arguments tool_daemon_arguments2 tool_daemon_cmd
@@ -51,7 +50,7 @@ _LEFT_OUT = {
     "user logs in XML": "log_xml",
     "this spelling": "arguments2 environment2",
     "this command": """
-        disk_usage encrypt_execute_directory exit_requirements keep_claim_idle memory_usage
+        disk_usage encrypt_execute_directory exit_requirements memory_usage
         primary_unix_group remote_initialdir want_graceful_removal want_job_networking
     """,
 }

@@ -75,6 +75,17 @@ def test_removing_a_scheduler_job_signals_it_and_removes_the_jobs_that_depend_on
     assert (log(outcome), ad(outcome, "2.0")["JobStatus"], broken(outcome)) == ("000 001 004 009", 3, [])
 
 
+@pytest.mark.parametrize(("keep_s", "claims"), [("0", 2), ("60", 1)])
+def test_keep_claim_idle_saves_a_claim_for_the_next_job_and_then_releases_it(keep_s, claims):
+    steps = Run(50, "condor_submit next.sub"), Run(900, "condor_status -af State")
+    job = jobs(keep_claim_idle=keep_s)
+    outcome = play(*steps, job=job, submits={"next.sub": job}, program={"seconds": 5})
+    starts = outcome.pool.journal.of(journal.ProgramStarted)
+    assert (len(starts), broken(outcome)) == (2, [])
+    assert "Claimed" not in outcome.pool.journal.of(journal.CommandRun)[-1].output
+    assert len(outcome.pool.journal.of(journal.Matched)) == claims
+
+
 def test_a_scheduler_job_runs_again_after_a_restart_and_cools_down_after_a_failure():
     job = jobs(universe="scheduler", on_exit_remove="NumJobStarts > 2")
     outcome = play(
