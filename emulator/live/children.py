@@ -10,12 +10,17 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import psutil
 
-MARK = f"_CONDOR_ANCESTOR_{os.getpid()}"
+from . import guardian
+
+# HTCondor's own name for this is _CONDOR_ANCESTOR_PID, but DAGMan aborts if such a variable is long.
+MARK = f"_POOLEMU_ANCESTOR_{os.getpid()}"
 _PR_SET_CHILD_SUBREAPER = 36
 _DEATH_S = 2  # how long a killed process may take to go
 
@@ -27,6 +32,7 @@ class Children:
         self._started: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
         self.cpu_s: dict[int, float] = {}  # of each started process that has ended, with its children
         self._strangers = psutil.Process().children()
+        self._guardian: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> "Children":
         _adopt_orphans(True)
@@ -38,7 +44,25 @@ class Children:
         psutil.wait_procs(psutil.wait_procs(killed, _DEATH_S)[1], 0)
         for process, _on_exit in self._started.values():
             process.poll()
+        if self._guardian is not None and self._guardian.stdin is not None:
+            self._guardian.stdin.close()
         _adopt_orphans(False)
+
+    def guard(self, folder: Path) -> None:
+        """Start a process that, if this one is killed, kills the others and removes the folder.
+
+        It finds those that have a session of their own, or MARK set to a path in the folder.
+        """
+        self._guardian = self.start(
+            [sys.executable, "-IS", guardian.__file__, MARK, str(folder)], lambda _: None,
+            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+            cwd="/", bufsize=0, start_new_session=True,
+        )  # fmt: skip
+
+    def _tell_guardian(self, line: str) -> None:
+        if self._guardian is not None and self._guardian.stdin is not None:
+            with contextlib.suppress(BrokenPipeError):
+                self._guardian.stdin.write(f"{line}\n".encode())
 
     def start(
         self, argv: list[str], on_exit: Callable[[int], None], **options: Any
@@ -46,6 +70,8 @@ class Children:
         """Start a process. When it ends, `reap` calls `on_exit` with its exit code, or minus its signal."""
         process = subprocess.Popen(argv, **options)
         self._started[process.pid] = process, on_exit
+        if options.get("start_new_session"):
+            self._tell_guardian(f"+{process.pid}")
         return process
 
     def reap(self) -> None:
@@ -65,6 +91,7 @@ class Children:
         if (status := process.poll()) is not None:
             self.cpu_s[pid] = _collected_cpu_s() - before_s
             del self._started[pid]
+            self._tell_guardian(f"-{pid}")
             on_exit(status)
 
     def family(self, leader: int, mark: str) -> list[psutil.Process]:

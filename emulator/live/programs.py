@@ -32,6 +32,7 @@ from ..world.programs import NULL, Launch, Running
 from .children import MARK, Children
 from .clock import PacedClock
 from .disk import LiveFiles, is_within
+from .gateway import for_client
 
 _SCRATCH_VARIABLES = "_CONDOR_SCRATCH_DIR APPTAINER_CACHEDIR SINGULARITY_CACHEDIR TMPDIR TEMP TMP"
 _THREAD_VARIABLES = """
@@ -80,14 +81,16 @@ def arguments(ad: Ad) -> list[str]:
     return (_text(ad, "Args") or "").split() if new is None else _split(new)
 
 
-def environment(launch: Launch) -> dict[str, str]:
+def environment(launch: Launch, config: Path) -> dict[str, str]:
+    """Return a job's variables. `config` is the file that leads HTCondor's programs to this pool."""
     new = _text(launch.ad, "Environment")
     entries = (_text(launch.ad, "Env") or "").split(";") if new is None else _split(new)
     written = {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
     if launch.ad.get("JobUniverse") == SCHEDULER:
-        # The schedd starts such a job itself, with none of a starter's variables.
+        # The schedd starts such a job itself, with none of a starter's variables. It may be DAGMan, whose
+        # submit file can be left from another pool.
         own = {"CONDOR_ID": job_id(launch.ad), "_CONDOR_JOB_AD": posixpath.join(launch.scratch, _JOB_AD)}
-        return written | own
+        return for_client(written, config) | own
     return (
         dict.fromkeys(_THREAD_VARIABLES.split(), str(launch.slot_ad["Cpus"]))
         | written
@@ -111,6 +114,7 @@ class LiveLauncher:
     children: Children
     clock: PacedClock
     on_start: Callable[[Measurement], None]
+    config: Path  # of the gateway's clients
 
     def __call__(self, host: Host, launch: Launch) -> Running:
         assert isinstance(host.files, LiveFiles)
@@ -121,7 +125,7 @@ class LiveLauncher:
 
 class RealProgram:
     def __init__(self, launcher: LiveLauncher, host: Host, files: LiveFiles, launch: Launch) -> None:
-        self._children, self._clock = launcher.children, launcher.clock
+        self._children, self._clock, self._config = launcher.children, launcher.clock, launcher.config
         self._host, self._files, self._launch = host, files, launch
         self._measured = Measurement(launch.ad, host.name, host.world.attempts[launch.job] + 1)
         # Faults change declared programs. Apply them to a blank one, and take over its memory and format.
@@ -172,7 +176,7 @@ class RealProgram:
                     [launch.executable, *arguments(launch.ad)],
                     lambda status: self._clock.soon(lambda: self._end(status)),
                     cwd=launch.cwd,
-                    env=environment(launch) | {MARK: launch.scratch},
+                    env=environment(launch, self._config) | {MARK: launch.scratch},
                     stdin=streams[0],
                     stdout=streams[1],
                     stderr=streams[2],

@@ -9,7 +9,7 @@ import os
 import shlex
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 
 import attrs
@@ -18,6 +18,7 @@ import trio
 from ..errors import BadInput
 from . import client
 
+COMMANDS = "bin"  # the folder of the scripts
 _SOCKET = "socket"
 
 
@@ -53,12 +54,15 @@ class Request:
 Handler = Callable[[Request], Awaitable[int]]  # returns the exit status
 
 
-def install_commands(folder: Path, names: Iterable[str]) -> Path:
-    """Write a script for each command, and return the folder to put on PATH."""
-    commands = folder / "bin"
+def install_commands(folder: Path, names: Iterable[str], real: Mapping[str, list[str]]) -> Path:
+    """Write a script for each command, and return the folder to put on PATH.
+
+    A command in `real` runs the command line given there, and any other asks the pool.
+    """
+    commands = folder / COMMANDS
     commands.mkdir()
     for name in names:
-        words = [sys.executable, "-IS", client.__file__, str(folder / _SOCKET), name]
+        words = real.get(name) or [sys.executable, "-IS", client.__file__, str(folder / _SOCKET), name]
         (commands / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'))
         (commands / name).chmod(0o700)
     # A shell would silently skip these scripts, and might find a real pool's commands instead.

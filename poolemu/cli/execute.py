@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import BadInput, EmulatorError
+from ..live.closing import closing_lines
 from ..live.pools import DEFAULT_NODES, default_pool
 from ..live.session import STOP_SIGNALS, CannotRun, Session
 from ..live.short_faults import parse_fault
@@ -35,6 +36,7 @@ def command(
     pool: PoolOptions | None = None,
     plugin: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
     out: Path | None = None,
+    real_tools: Annotated[bool, Parameter(negative="")] = False,
 ) -> int:
     """Run a command with the condor_* commands of a live pool first on its PATH, and exit as it does.
 
@@ -50,6 +52,8 @@ def command(
         A Python file of faults and properties; may be repeated.
     out
         A folder for the run as a trace, with its logs and report.html.
+    real_tools
+        Use HTCondor's own condor_submit, condor_q and the like, where they are on PATH.
     """
     split = words.index("--") if "--" in words else len(words)
     named, argv = words[:split], words[split + 1 :]
@@ -62,7 +66,7 @@ def command(
         scenario = _pool(named[0] if named else None, pool or PoolOptions())
         steps = [*scenario.steps, *(parse_fault([text], scenario) for text in fault)]
         scenario = attrs.evolve(scenario, steps=tuple(sorted(steps, key=lambda step: step.at)))
-        return _run(Session(scenario, speed), argv, out, plugin)
+        return _run(Session(scenario, speed, real_tools), argv, out, plugin)
 
 
 @contextlib.contextmanager
@@ -91,6 +95,8 @@ def _run(session: Session, argv: tuple[str, ...], out: Path | None, plugins: tup
         trace = Trace(session.recorded(), MODEL_VERSION, None)
         path = save_trace(trace, out or Path("poolemu-out"), "emulator-fault")
         raise EmulatorError(f"{error}\nThe run so far is saved as {path}") from error
+    for line in closing_lines(session.jobs_left, session.refusals):
+        _say(line)
     if out is not None:
         _save(session.recorded(), out, plugins)
     return status

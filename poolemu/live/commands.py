@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -23,17 +24,17 @@ from ..emulator.world.process import Process
 from ..properties.running.player import Player
 from ..properties.scenarios.scenario import Step
 from .handle import FAULT_COMMAND
+from .real_tools import ONLY_REAL, why_missing
 from .recording import Recording
 from .short_faults import parse_fault
 
 # On a machine that has HTCondor, these would otherwise reach its real pool.
 _MISSING = """
-    condor_advertise condor_config_val condor_continue condor_dagman condor_fetchlog condor_now condor_ping
-    condor_prio condor_qusers condor_run condor_ssh_to_job condor_submit_dag condor_suspend
-    condor_tail condor_watch_q condor_who
+    condor_advertise condor_config_val condor_fetchlog condor_now condor_ping condor_prio condor_qusers
+    condor_run condor_ssh_to_job condor_tail condor_who
 """
 _MODELLED = [name for name in commands.COMMANDS if name.startswith("condor_")]
-NAMES = list(dict.fromkeys([*_MODELLED, "condor_wait", FAULT_COMMAND, *_MISSING.split()]))
+NAMES = list(dict.fromkeys([*_MODELLED, "condor_wait", FAULT_COMMAND, *ONLY_REAL, *_MISSING.split()]))
 _OWN_STREAM = re.compile(r"-$|/dev/|/proc/self/")
 
 
@@ -44,9 +45,22 @@ class Commands:
     sandbox: Sandbox
     recording: Recording
     user: str
+    on_refusal: Callable[[str], None]  # gets the reason for each command line that is refused
 
     async def answer(self, request: Request) -> int:
+        try:
+            return await self._answer(request)
+        except BadInput as error:
+            name = request.argv[0]
+            # The list of what poolemu does have would bury the reason.
+            reason = re.split(r"; (?:it has|use): ", str(error).removeprefix(f"{name}: "))[0]
+            self.on_refusal(f"{name}: {reason}")
+            raise
+
+    async def _answer(self, request: Request) -> int:
         name = request.argv[0]
+        if name in ONLY_REAL:
+            raise BadInput(why_missing(name))
         if name == "condor_wait":
             return await condor_wait(request)
         for text in request.cwd, *request.argv:

@@ -35,6 +35,7 @@ class LivePool:
         config: Sequence[str | Path] = (),
         plugins: Sequence[str | Path] = (),
         out: str | Path | None = None,
+        real_tools: bool = False,
     ) -> None:
         given: dict[str, Sequence[object]] = {
             "fault": faults,
@@ -47,6 +48,7 @@ class LivePool:
         self._arguments = [
             *([] if scenario is None else [str(scenario)]),
             *(f"--{name}={one}" for name, many in given.items() for one in _several(many)),
+            *["--real-tools"] * real_tools,
         ]
 
     def __enter__(self) -> "LivePool":

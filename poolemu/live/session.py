@@ -16,13 +16,14 @@ from pathlib import Path
 import attrs
 import trio
 
+from ..emulator.classads.ads import Ad
 from ..emulator.config.languages.sandbox import Sandbox
 from ..emulator.errors import BadInput
 from ..emulator.live import server
-from ..emulator.live.children import Children
+from ..emulator.live.children import MARK, Children
 from ..emulator.live.clock import PacedClock
 from ..emulator.live.disk import SPOOL_IN_SCRATCH, LiveFiles
-from ..emulator.live.gateway import Backend, Gateway, overrides_in
+from ..emulator.live.gateway import Backend, Gateway, for_client
 from ..emulator.live.programs import LiveLauncher
 from ..emulator.text import plain
 from ..emulator.world.files import ModelFiles
@@ -30,6 +31,7 @@ from ..properties.running.player import Player, open_player
 from ..properties.scenarios.scenario import Scenario
 from .commands import NAMES, Commands, shell_status
 from .pools import with_live_user
+from .real_tools import find_real_tools
 from .recording import Recording
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -46,17 +48,18 @@ class CannotRun(BadInput):
 
 
 class Session:
-    def __init__(self, scenario: Scenario, speed: float) -> None:
+    def __init__(self, scenario: Scenario, speed: float, real_tools: bool = False) -> None:
         self._scenario, self._user = with_live_user(
             attrs.evolve(scenario, epoch=int(time.time()), until=None)
         )
-        self._speed = speed
+        self._speed, self._real_tools = speed, real_tools
         self._recording = Recording(self._scenario, self._user)
         self._children, self._sandbox = Children(), Sandbox()
         self._player: Player | None = None
         self._interrupted_by = 0
         self._status = 0
-        self.refusals: list[str] = []  # of requests that came over the wire protocol
+        self.refusals: list[str] = []  # why commands and requests of the wire protocol were refused
+        self.jobs_left: list[Ad] = []  # the user's jobs that were in a queue when the command ended
 
     def recorded(self) -> Scenario:
         """Return the run so far as a scenario. This also works after the emulator has crashed."""
@@ -85,12 +88,16 @@ class Session:
         self, player: Player, folder: Path, argv: Sequence[str], signals: AsyncIterator[int]
     ) -> None:
         clock = PacedClock(player.pool.kernel, player.advance, self._speed)
-        self._make_real(player, folder, clock)
-        commands = Commands(player, clock, self._sandbox, self._recording, self._user)
+        self._children.guard(folder)
+        self._sandbox.folder = folder
+        commands = Commands(player, clock, self._sandbox, self._recording, self._user, self._note_refusal)
         for step in self._scenario.steps:
             commands.schedule(step)
         with Gateway(self._backend(player, clock), folder) as gateway:
+            self._make_real(player, folder, clock, gateway.config)
             await self._run_command(argv, folder, gateway, commands, signals)
+        queues = map(player.pool.latest_queue, player.pool.submit_hosts)
+        self.jobs_left = [dict(ad) for jobs in queues for ad in jobs.values() if ad["Owner"] == self._user]
 
     def _backend(self, player: Player, clock: PacedClock) -> Backend:
         recording = self._recording
@@ -99,10 +106,15 @@ class Session:
             recording.exchange, recording.submitted, self._refused,
         )  # fmt: skip
 
-    def _refused(self, reason: str) -> None:
-        """Say once why a request was refused, since most clients show only that it failed."""
+    def _note_refusal(self, reason: str) -> None:
         if reason not in self.refusals and len(self.refusals) < _MOST_REFUSALS:
             self.refusals.append(reason)
+
+    def _refused(self, reason: str) -> None:
+        """Say once why a request was refused, since most clients show only that it failed."""
+        known = len(self.refusals)
+        self._note_refusal(reason)
+        if len(self.refusals) > known:
             with contextlib.suppress(OSError):
                 sys.stderr.write(f"poolemu: {plain(reason)}\n")
 
@@ -114,10 +126,11 @@ class Session:
         commands: Commands,
         signals: AsyncIterator[int],
     ) -> None:
-        clock, overrides = commands.clock, overrides_in(os.environ)
-        environment = {name: value for name, value in os.environ.items() if name not in overrides} | {
-            "PATH": os.pathsep.join([str(server.install_commands(folder, NAMES)), *os.get_exec_path()]),
-            "CONDOR_CONFIG": str(gateway.config),
+        clock = commands.clock
+        scripts = server.install_commands(folder, NAMES, find_real_tools(self._real_tools))
+        environment = for_client(os.environ, gateway.config) | {
+            "PATH": os.pathsep.join([str(scripts), *os.get_exec_path()]),
+            MARK: str(scripts),
         }
         async with trio.open_nursery() as nursery:
             await nursery.start(server.serve, folder, commands.answer)
@@ -139,10 +152,10 @@ class Session:
             await clock.run()
             nursery.cancel_scope.cancel()
 
-    def _make_real(self, player: Player, folder: Path, clock: PacedClock) -> None:
+    def _make_real(self, player: Player, folder: Path, clock: PacedClock, config: Path) -> None:
         pool, recording = player.pool, self._recording
         uid = pool.submit_hosts[0].users[self._user]
-        launcher = LiveLauncher(self._user, self._children, clock, recording.measurements.append)
+        launcher = LiveLauncher(self._user, self._children, clock, recording.measurements.append, config)
         for number, host in enumerate(pool.hosts.values()):
             scratch = folder / f"execute{number}"
             scratch.mkdir()

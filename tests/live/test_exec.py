@@ -174,6 +174,7 @@ def everything_below(pool):
 
 
 WAIT = "until test -e go; do sleep 0.1; done"
+LEFT = "poolemu: the command left 1 job in the queue:\npoolemu:   1.0 job.sh: running\n"
 
 
 @pytest.mark.parametrize(
@@ -196,8 +197,16 @@ def test_nothing_is_left_running_or_lying_about(temporary, ending, last_line, st
             Path("go").touch()
         else:
             pool.send_signal(signal.Signals[ending])
-        assert (pool.communicate(timeout=PATIENCE_S)[0], pool.returncode) == (said, status)
+        assert (pool.communicate(timeout=PATIENCE_S)[0], pool.returncode) == (said + LEFT, status)
     assert [process for process in processes if not is_gone(process)] == []
+    assert list(temporary.iterdir()) == []
+
+
+def test_nothing_is_left_even_if_poolemu_and_its_process_group_are_killed_outright(temporary):
+    with subprocess.Popen([*EXEC, *write_untidy_client(WAIT)], start_new_session=True) as pool:
+        processes = everything_below(pool)
+        os.killpg(pool.pid, signal.SIGKILL)
+    until(lambda: all(map(is_gone, processes)))
     assert list(temporary.iterdir()) == []
 
 
@@ -213,7 +222,7 @@ def test_ctrl_c_reaches_the_command_once_which_can_still_use_the_pool_and_nothin
     ) as pool:
         processes = everything_below(pool)
         os.write(keyboard, b"\x03")
-        assert (pool.communicate(timeout=PATIENCE_S)[0], pool.returncode) == ("cleaning\n2\n", 9)
+        assert (pool.communicate(timeout=PATIENCE_S)[0], pool.returncode) == ("cleaning\n2\n" + LEFT, 9)
     os.close(keyboard)
     os.close(terminal)
     assert [process for process in processes if not is_gone(process)] == []

@@ -29,6 +29,7 @@ class Sandbox:
         self._cleanup = contextlib.ExitStack()
         self._child: subprocess.Popen[str] | None = None
         self.configured = False  # a config of ours has replaced what the library detected
+        self.folder: Path | None = None  # where the child's own folder is made; by default under TMPDIR
 
     def __enter__(self) -> Self:
         return self
@@ -38,7 +39,7 @@ class Sandbox:
         self._cleanup.close()
 
     def _start(self) -> subprocess.Popen[str]:
-        scratch = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="poolemu-"))
+        scratch = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="poolemu-", dir=self.folder))
         self._log = Path(scratch, "log")
         here = Path(__file__).parent
         environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PATH") if name in os.environ}

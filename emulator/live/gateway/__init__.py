@@ -9,13 +9,13 @@ real one.
 |---|---|
 | `cedar` | packets, values and ads |
 | `queries` | queries of the collector, the job queue and the history |
-| `actions` | hold, release, remove, vacate and reschedule |
+| `actions` | hold, release, remove, vacate, suspend, continue and reschedule |
 | `qmgmt`, `submits` | queue transactions: submitting and editing |
 | `spooling` | spooling a job's input and retrieving its output |
 """
 
-from .config import overrides_in
+from .config import for_client, overrides_in
 from .relay import Backend
 from .server import Gateway
 
-__all__ = ["Backend", "Gateway", "overrides_in"]
+__all__ = ["Backend", "Gateway", "for_client", "overrides_in"]

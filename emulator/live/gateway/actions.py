@@ -28,8 +28,10 @@ _ACTIONS = {
     4: _Action("remove-x", ("condor_rm", "-forcex"), "RemoveReason"),
     5: _Action("vacate", ("condor_vacate_job",), "VacateReason"),
     6: _Action("vacate-fast", ("condor_vacate_job", "-fast"), "VacateReason"),
+    8: _Action("suspend", ("condor_suspend",), "SuspendReason"),
+    9: _Action("continue", ("condor_continue",), "ContinueReason"),
 }
-_MISSING = {7: "ClearDirtyAttributes", 8: "Suspend", 9: "Continue", 10: "TransferAndRemove"}
+_MISSING = {7: "ClearDirtyAttributes", 10: "TransferAndRemove"}
 _RESULT_CODES: dict[queue.ActionResult, int] = {
     "success": 1,
     "not-found": 2,

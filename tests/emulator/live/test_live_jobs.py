@@ -237,7 +237,7 @@ def test_a_submit_file_as_windows_saves_it_can_come_by_name_or_by_pipe(pool, lin
         (["condor_submit"], "executable = x\nwhat is this\nqueue\n", ":2:"),
         (["condor_submit"], "executable = absent\nqueue\n", "absent"),
         (["condor_rm", "caf\udce9"], "", "UTF-8"),
-        (["condor_submit_dag", "a.dag"], "", "poolemu does not have this command"),
+        (["condor_tail", "1.0"], "", "poolemu does not have this command"),
         (["poolemu-fault"], "", "name a fault"),
         (["poolemu-fault", "node-crash", "host=node9"], "", "no host 'node9'"),
         (["poolemu-fault", "force-hold:job=1.0,code=0"], "", "code"),

@@ -1,0 +1,43 @@
+"""Which commands on a live pool's PATH are HTCondor's own programs, and which are the pool's."""
+
+import os
+import shutil
+import sys
+
+from .handle import FAULT_COMMAND
+
+# poolemu has no version of these, so the real ones are used whenever they are on PATH.
+ONLY_REAL = ("condor_submit_dag", "condor_watch_q")
+# The gateway answers these, so --real-tools can use them in place of the pool's.
+_EITHER = """
+    condor_submit condor_q condor_history condor_status condor_hold condor_release condor_rm condor_vacate_job
+    condor_suspend condor_continue condor_qedit condor_transfer_data condor_wait condor_version
+"""
+
+
+def find_real_tools(all_: bool) -> dict[str, list[str]]:
+    """Return the command line of each real tool to use. With `all_`, that is any that the gateway answers."""
+    # The folder of an enclosing live pool holds no real tool.
+    folders = [folder for folder in os.get_exec_path() if not shutil.which(FAULT_COMMAND, path=folder)]
+    found = {}
+    for name in *ONLY_REAL, *(_EITHER.split() if all_ else ()):
+        if path := shutil.which(name, path=os.pathsep.join(folders)):
+            found[name] = [*_interpreter(name), os.path.abspath(path), *_options(name)]  # noqa: PTH100
+    return found
+
+
+def _interpreter(name: str) -> list[str]:
+    """condor_watch_q is a Python script that needs the bindings, and htcondor-utils brings neither."""
+    return [sys.executable] if name == "condor_watch_q" else []
+
+
+def _options(name: str) -> list[str]:
+    """A plain condor_history reads the schedd's file, which is not on the real disk."""
+    return ["-schedd"] if name == "condor_history" else []
+
+
+def why_missing(name: str) -> str:
+    return (
+        f"poolemu runs HTCondor's own {name}, which is not on PATH. Install HTCondor, or conda-forge's "
+        "htcondor-utils, and put its bin folder on PATH before the pool starts"
+    )
