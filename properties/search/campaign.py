@@ -114,6 +114,12 @@ class Campaign:
             self._collect()
         self.record.finish()
 
+    def findings_in_order(self) -> Iterator[Finding]:
+        """Play the same examples as `run`, in this process, and yield each finding. Nothing is saved."""
+        for batch in self._batches():
+            for example in batch:
+                yield from explore(self._search, [example])[1]
+
     def _batches(self) -> Iterator[list[Example]]:
         """Yield batches of examples until the time is up. There is always at least one."""
         deadline = time.monotonic() + self._seconds
