@@ -6,14 +6,11 @@ names of further files to their text. A twin may be warned of only where `unmode
 because the model leaves its feature out.
 """
 
-import contextlib
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from poolemu.emulator.config.languages.sandbox import Sandbox
-from poolemu.lint import files as linting
 from poolemu.lint import lint_files
 
 CASES = [
@@ -21,14 +18,6 @@ CASES = [
     for path in sorted((Path(__file__).parents[1] / "data" / "mistakes").glob("*.toml"))
     for name, case in tomllib.loads(path.read_text(encoding="utf-8")).items()
 ]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_sandbox():
-    """Starting the child process takes longer than linting a small file."""
-    with Sandbox() as sandbox, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(linting, "Sandbox", lambda: contextlib.nullcontext(sandbox))
-        yield
 
 
 def findings(case, twin):

@@ -245,7 +245,7 @@ def test_a_host_that_the_config_names_is_not_contacted():
             listener.accept()
 
 
-def test_this_machines_config_and_environment_stay_out(monkeypatch, write, tmp_path):
+def test_this_machines_config_and_environment_stay_out(fresh_sandboxes, monkeypatch, write, tmp_path):
     for name, value in {
         "CONDOR_CONFIG": write("condor_config", "THEIRS = 1"),
         "HOME": write(".condor/user_config", "THEIRS = 2").parent.parent,
