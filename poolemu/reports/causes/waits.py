@@ -341,7 +341,11 @@ def _for_room(record: Record, job: str, wait: Span | None, scene: Scene) -> Iter
     if analysis.full and isinstance(cpus := scene.ad.get("RequestCpus"), int) and cpus > 1:
         cause += f" It needs {cpus} free cores on one machine at once."
         node = record.pool.host(analysis.full[0]["Machine"])
-        at = math.ceil(wait.start + 1 if wait else scene.at)
+        # Until the negotiator has heard of the job, a drained node goes back to the others.
+        heard = (
+            event.at for event in record.of(journal.MatchRejected, job) if wait and event.at >= wait.start
+        )
+        at = math.ceil(next(heard, wait.start + 1 if wait else scene.at))
         drain = Run(at, f"condor_drain -resume-on-completion {node.fqdn}", manager.name, "root")
         text = (
             f"Empty a node for it, which evicts the jobs there once their retirement time is up: {drain.run}."

@@ -259,7 +259,7 @@ async def test_shell_commands_obey_owners_and_modes():
         ("condor_status -schedd -compact", "cannot combine"),
         ("condor_history -epochs", "does not have the option -epochs"),
         ("condor_userprio -setfactor alice 2", "full name"),
-        ("condor_submit -spool job.sub", "does not have the option -spool"),
+        ("condor_submit -interactive job.sub", "does not have the option -interactive"),
         ("condor_rm", "did not specify any jobs"),
         ("condor_qedit 1 A", "no value"),
         ("condor_ssh_to_job 1", "no command 'condor_ssh_to_job'"),

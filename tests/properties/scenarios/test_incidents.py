@@ -20,7 +20,7 @@ BREAKS = {
     "iwd-denied": set(),
     "lost-output": {"output-returned"},
     "missing-account": {"bounded-retries"},
-    "one-job-ever": {"usage-conserved", "jobs-progress", "slots-conserved"},
+    "one-job-ever": {"usage-conserved", "jobs-progress", "slots-conserved", "matches-sound"},
     "output-as-nobody": {"bounded-retries"},
     "output-left-on-node": {"output-returned"},
     "release-timeout": {"commands-complete"},
