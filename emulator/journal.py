@@ -432,6 +432,20 @@ class MessageSent(Event):
     name: str
     size: int
     fate: str  # "delivered", "closed" or "lost"
+    line: int = 0  # the same for all messages of one connection
+    complaint: str = ""  # the refusal or failure that the message reports
+    routine = True
+
+
+class ReplyMissed(Event):
+    """A process gave up waiting for a message on that connection. Only a detailed journal keeps this."""
+
+    host: str
+    daemon: str
+    peer: str
+    peer_daemon: str
+    line: int
+    why: str  # such as "timed out" or "connection refused"
     routine = True
 
 

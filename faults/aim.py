@@ -11,6 +11,7 @@ import msgspec
 from ..emulator import messages
 from ..emulator.pool import Pool
 from ..emulator.world.network import Envelope, Fate, Rule
+from .events import MessageStruck
 from .registry import did_you_mean
 
 ANY = "*"
@@ -45,6 +46,8 @@ def arm(pool: Pool, message: str, nth: int, host: str | None, fire: Rule) -> Cal
         if seen < nth:
             return None
         armed.close()
+        ends = envelope.source, envelope.sender, envelope.destination, envelope.receiver
+        pool.journal.add(MessageStruck(pool.kernel.now, *ends, envelope.name))
         return fire(envelope)
 
     armed.enter_context(pool.network.rule(rule))

@@ -24,6 +24,17 @@ class FaultTookEffect(Event):
     lingers_s: float = 0  # how long its effects may outlast it
 
 
+class MessageStruck(Event):
+    """A fault was waiting for this message, which has just been sent. Only a detailed journal keeps this."""
+
+    source: str
+    sender: str
+    destination: str
+    receiver: str
+    name: str
+    routine = True
+
+
 class FaultHealed(Event):
     number: int
     fault: str

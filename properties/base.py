@@ -129,6 +129,8 @@ class Property:
             at = self.pool.now if at is None else at
             where = tuple(dict.fromkeys(hosts))
             self._observer.found.append(Violation(self.name, at, message, tuple(jobs), where, advice, known))
+        elif not known:
+            self._observer.unlisted.setdefault(self.name, []).extend(jobs)
 
     _fail = fail
 

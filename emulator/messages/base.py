@@ -14,6 +14,14 @@ class Message(msgspec.Struct, array_like=True, tag=True, gc=False):
     claim id.
     """
 
+    def complaint(self) -> str:
+        """Return the refusal or failure that the message reports, or an empty string."""
+        if refusal := getattr(self, "refusal", None):
+            return f"refused: {refusal.text}"
+        if failure := getattr(self, "failure", None):
+            return f"failed: {failure.text}"
+        return f"failed: {error}" if (error := getattr(self, "error", "")) else ""
+
 
 class Address(NamedTuple):
     host: str

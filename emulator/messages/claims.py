@@ -47,6 +47,9 @@ class ClaimReply(Message, tag="REQUEST_CLAIM_REPLY"):
     leftovers: Ad | None = None
     leftovers_claim_id: str = ""
 
+    def complaint(self) -> str:
+        return "refused" if self.slot is None else ""
+
 
 class ReleaseClaim(Message, tag="RELEASE_CLAIM"):
     """The schedd and the startd may each send this to end a claim."""
@@ -62,6 +65,9 @@ class Alive(Message, tag="ALIVE"):
 
 class AliveReply(Message, tag="ALIVE_REPLY"):
     known: bool
+
+    def complaint(self) -> str:
+        return "" if self.known else "refused: the claim is unknown"
 
 
 class ActivateClaim(Message, tag="ACTIVATE_CLAIM"):
@@ -112,6 +118,9 @@ class LocateStarter(Message, tag="CA_LOCATE_STARTER"):
 
 class StarterLocated(Message, tag="CA_LOCATE_STARTER_REPLY"):
     starter: Address | None
+
+    def complaint(self) -> str:
+        return "failed: the job has no starter" if self.starter is None else ""
 
 
 class ReconnectJob(Message, tag="CA_RECONNECT_JOB"):
@@ -182,6 +191,9 @@ class StarterError(Message, tag="ULOG"):
 
     reason: Reason
     status: int | None = None  # the program's exit status, if it ran to its end
+
+    def complaint(self) -> str:
+        return f"failed: {self.reason.text}"
 
 
 class JobExit(Message, tag="JOB_EXIT"):

@@ -174,6 +174,14 @@ class Connection:
         if not self.closed:
             self.network.send(self, None, True)
 
+    def give_up(self) -> None:
+        """Close the connection, because the message that its holder waited for has not come."""
+        if self.network.journal.detailed and not self.closed and self.ended != "closed by peer":
+            peer, why = self._peer, self.ended or "timed out"
+            ends = self.host.name, self.service, peer.host.name, peer.service
+            self.network.journal.add(journal.ReplyMissed(self.network.kernel.now, *ends, self.line, why))
+        self.close()
+
     def hand_to(self, process: Holder) -> None:
         """Let another process on this host inherit the connection."""
         if self.owner is not None:
@@ -187,7 +195,7 @@ class Network:
     def __init__(self, kernel: Kernel, log: journal.Journal, transport: MemoryTransport) -> None:
         self.kernel = kernel
         self.delivered = 0
-        self._journal = log
+        self.journal = log
         self._transport = transport
         self._hosts: dict[str, Node] = {}
         self._rules: list[Rule] = []
@@ -363,7 +371,7 @@ class Network:
             message = messages.decode(frame)
             self.delivered += 1
             end.heard_at = peer.heard_at = self.kernel.now
-            if self._journal.wants_messages:
+            if self.journal.wants_messages:
                 self._record(end, message, len(frame), "delivered")
             assert peer.owner is not None
             peer.owner.deliver(peer, message)
@@ -372,10 +380,10 @@ class Network:
 
     def _record(self, end: Connection, message: Message, size: int, fate: str) -> None:
         peer = end._peer
-        self._journal.add(
+        self.journal.add(
             journal.MessageSent(
                 self.kernel.now, end.host.name, end.service, peer.host.name, peer.service,
-                messages.name_of(message), size, fate,
+                messages.name_of(message), size, fate, end.line, message.complaint(),
             )
         )  # fmt: skip
 

@@ -307,6 +307,8 @@ class Process(Runner):
 
         def finish(connection: Connection, reply: Message | None = None) -> Any:
             timer.cancel()
+            if reply is None:
+                connection.give_up()
             connection.close()
             return then(reply)
 
@@ -328,7 +330,7 @@ class Process(Runner):
         if not connection.arrivals and connection.open:
             await self._block_for(connection, timeout_s)
         if not connection.arrivals:
-            connection.close()
+            connection.give_up()
             raise ConnectionLost(connection.ended or "timed out")
         message = connection.arrivals.popleft()
         assert isinstance(message, expected), message

@@ -20,6 +20,14 @@ _Key = tuple[str, str]  # a table, and a row of it
 _ALL = "all", ""
 
 
+class WorkWasted(journal.Event):
+    """The job will not build on the last `seconds` of its work. Only a detailed journal keeps this."""
+
+    job: str
+    seconds: float
+    routine = True
+
+
 @attrs.define
 class _Work:
     """What one run has done."""
@@ -191,6 +199,7 @@ class Meter:
 
     def _waste(self, job: _Job, work: _Work, seconds: float) -> None:
         if seconds > 1e-6:  # less is the rounding of a checkpoint's seconds
+            self._pool.journal.add(WorkWasted(self._pool.now, job.name, seconds))
             for row in self._rows(job, work.host):
                 row.wasted_core_s += seconds * work.cores
                 row.examples.setdefault("wasted_core_hours", job.name)

@@ -89,6 +89,7 @@ class Observer:
     def __init__(self, pool: Pool, scenario: Scenario, faults: Injector) -> None:
         self.pool, self.scenario, self.faults = pool, scenario, faults
         self.found: list[Violation] = []
+        self.unlisted: dict[str, list[str]] = {}  # by property: the jobs of violations past the most kept
         self.exemptions: Counter[str] = Counter()  # the lapses that a trouble explained, by property
         self.troubles, self.placements = Troubles(pool), Placements(pool)
         self.orders = Orders(pool, self.placements)

@@ -79,6 +79,8 @@ class Outcome:
     ads: dict[str, Ad]  # every job, as it was when it was queued or when it left
     unfinished: list[str] = attrs.Factory(list)  # jobs that were still on their way when the run stopped
     exemptions: Counter[str] = attrs.Factory(Counter)  # by property: the lapses that a fault explained
+    # By property: the jobs of violations that came past the most that are kept of a kind.
+    unlisted: dict[str, list[str]] = attrs.Factory(dict)
     refused_jobs: int = 0  # jobs of the workload whose condor_submit failed
     first_refusal: str = ""  # what the first such condor_submit printed
 

@@ -168,6 +168,7 @@ class Player:
             ads=self._observer.ads,
             unfinished=self._unfinished(until),
             exemptions=self._observer.exemptions,
+            unlisted=self._observer.unlisted,
             refused_jobs=self.arrivals.refused_jobs,
             first_refusal=self.arrivals.first_refusal,
         )
