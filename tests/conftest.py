@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 import sys
@@ -14,10 +13,6 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 _START, _CLOSE = Sandbox._start, Sandbox.__exit__
-
-
-def pytest_collection_finish():
-    gc.freeze()  # spares each later collection the modules and the tests themselves
 
 
 @pytest.fixture(scope="session", autouse=True)

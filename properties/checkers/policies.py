@@ -61,6 +61,8 @@ def _policies(ad: Ad, config: Config) -> list[_Policy]:
 
 
 def _applies(policy: _Policy, ad: Ad, config: Config) -> bool:
+    if ad["JobStatus"] == HELD and ad.get("HoldReasonCode") == Hold.SpoolingInput:
+        return False
     if policy.to == IDLE:
         capped = 0 <= config.int("SYSTEM_MAX_RELEASES") <= number(ad.get("NumHolds"))
         return ad["JobStatus"] == HELD and ad.get("HoldReasonCode") != Hold.UserRequest and not capped

@@ -9,6 +9,7 @@ from explaining import poolemu
 from poolemu.emulator.classads import ads
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.spec import Program
+from poolemu.lint import Linter
 from poolemu.loading import load_scenario, site_scenario
 from poolemu.properties.running.player import play
 from poolemu.properties.scenarios.loading import Nodes
@@ -115,7 +116,7 @@ def test_a_mistake_in_the_files_is_not_blamed_on_the_pool(config):
 
 def test_saved_machines_keep_the_sites_attributes_whatever_they_begin_with():
     write({"status": 'Machine = "a"; Cpus = 1; Memory = 9; StartJobs = true; DiskIsOK = true; JobStart = 5'})
-    assert read_machines(Path("status"))[0].attributes == {"StartJobs": True, "DiskIsOK": True}
+    assert read_machines(Path("status"), Linter())[0].attributes == {"StartJobs": True, "DiskIsOK": True}
 
 
 def test_the_nodes_have_the_slot_users_that_their_config_names():

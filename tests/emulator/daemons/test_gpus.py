@@ -13,6 +13,7 @@ from poolemu.emulator.classads.analysis import analyse
 from poolemu.emulator.daemons.startd.devices import Devices
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.jobs.jobad import Site, build_group
+from poolemu.lint import Linter
 from poolemu.properties.scenarios.loading.machines import read_machines
 
 OLD, NEW = {"Capability": 6.1, "GlobalMemoryMb": 24000}, {"Capability": 9.0, "GlobalMemoryMb": 12000}
@@ -164,7 +165,7 @@ GPUs_GPU_bb = [ Id = "GPU-bb"; Capability = 7.5; DriverVersion = 11.2 ]
 
 def test_saved_ads_give_every_gpu_and_nothing_is_made_up(tmp_path):
     (tmp_path / "ads").write_text(SAVED)
-    (host,) = read_machines(tmp_path / "ads")
+    (host,) = read_machines(tmp_path / "ads", Linter())
     node = {
         key: attrs.asdict(host)[key] for key in ("cpus", "memory", "gpus", "gpu_properties", "attributes")
     }

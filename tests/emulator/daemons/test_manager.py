@@ -26,7 +26,8 @@ def static(count):
 
 def test_shares_are_inverse_to_priority_factors():
     factor = admin(0, "condor_userprio -setfactor bob@example.org 3000", "cm")
-    outcome = play(factor, BOB, job=jobs(20), nodes=(static(12),), program=LONG, until=100)
+    settings = {"SCHEDD_INTERVAL": "5"}  # so that the first cycle knows of the second submitter too
+    outcome = play(factor, BOB, job=jobs(20), nodes=(static(12),), program=LONG, settings=settings, until=100)
     assert running(outcome) == {"alice": 9, "bob": 3}
 
 
