@@ -13,12 +13,21 @@ from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from ..emulator.world.host import Host
 from . import draws
+from .aim import Seconds
 from .base import Fault
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
 _ACTIVE = (codes.RUNNING, codes.SUSPENDED)
+_RETRY_S = 5  # of a release, while the job is still stopping or the schedd is down
+
+
+def check_job(job: str, schedd_host: str | None, scenario: PoolSpec) -> None:
+    if not re.fullmatch(r"[1-9][0-9]*(\.(0|[1-9][0-9]*))?", job):
+        raise ValueError(f'`job` is an id such as "1.0", or a cluster such as "1", not {job!r}')
+    if any(host.name == schedd_host and "submit" not in host.roles for host in scenario.hosts):
+        raise ValueError(f"{schedd_host} runs no schedd")
 
 
 class ForceHold(Fault, name="force-hold", harms=[]):
@@ -30,16 +39,14 @@ class ForceHold(Fault, name="force-hold", harms=[]):
     reason: Annotated[str, msgspec.Meta(min_length=1)] = "Held by the fault force-hold"
     running: bool = False  # wait until the job runs
     host: str | None = None  # the schedd's host; by default the first submit host
+    release_after: Seconds | None = None  # by default the job stays held
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
         return draws.fields(job=["1.0", "1", "1.1", "2.0"], code=[None, 1, 13, 34], running=[None, True])
 
     def validate(self, scenario: PoolSpec) -> None:
-        if not re.fullmatch(r"[1-9][0-9]*(\.(0|[1-9][0-9]*))?", self.job):
-            raise ValueError(f'`job` is an id such as "1.0", or a cluster such as "1", not {self.job!r}')
-        if any(host.name == self.host and "submit" not in host.roles for host in scenario.hosts):
-            raise ValueError(f"{self.host} runs no schedd")
+        check_job(self.job, self.host, scenario)
 
     def inject(self, pool: Pool) -> None:
         _Watch(self, pool.submit_hosts[0] if self.host is None else pool.host(self.host))
@@ -85,3 +92,22 @@ class _Watch:
                 self._held.add(job)
                 self._fault.took_effect(f"job {job} was held with code {self._reason.code}")
                 schedd.hold(job, self._reason)
+                if self._fault.release_after is not None:
+                    self._release_in(self._fault.release_after, job)
+
+    def _release_in(self, seconds: float, job: str) -> None:
+        def release(schedd: Any) -> None:
+            if schedd.queue.jobs.get(job, {}).get("JobStatus") != codes.HELD:
+                return
+            if job in schedd.lifecycle.executions:
+                self._release_in(_RETRY_S, job)
+            else:
+                schedd.lifecycle.release(job, "Released by the fault force-hold")
+
+        def due() -> None:
+            if schedds := self._host.find("schedd"):
+                schedds[0].post(release, schedds[0])
+            else:
+                self._release_in(_RETRY_S, job)
+
+        self._host.kernel.call_at(self._host.kernel.now + seconds, 0, due)

@@ -1,11 +1,11 @@
-"""The pytest plugin: the fixtures `pool` and `live_pool`, and saved traces as tests.
+"""The pytest plugin: the fixtures `pool`, `live_pool` and `check_client`, and saved traces as tests.
 
 Every pytest run beside poolemu loads this, so it imports the emulator only for a test that uses it.
 """
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,14 @@ def live_pool() -> Iterator[LivePool]:
 
     with LivePool() as opened:
         yield opened
+
+
+@pytest.fixture
+def check_client() -> Callable[..., dict[str, Any]]:
+    """A function that does as `poolemu check -- COMMAND` does. The test fails if a property breaks."""
+    from .clients.testing import check_client
+
+    return check_client
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

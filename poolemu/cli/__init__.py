@@ -40,13 +40,16 @@ def run(arguments: list[str]) -> int:
     if arguments in ([], ["-h"], ["--help"]):
         for name in _MODULES:
             app[name]  # imports it, so that the list of commands has its summary
-    if arguments[:1] == ["exec"] and "--" in arguments:
-        # The parser swallows the first "--", and exec has to know where it stood.
+    parser = app
+    if arguments[:1] in (["exec"], ["check"]) and "--" in arguments:
+        # The parser swallows the first "--", and these commands have to know where it stood.
         at = arguments.index("--")
         arguments = [*arguments[:at], "--", *arguments[at:]]
+        if arguments[0] == "check":  # the search of a client has options of its own
+            parser, arguments = importlib.import_module(f"{__name__}.check_client").app, arguments[1:]
     try:
         with guarding():
-            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+            return int(parser(arguments, exit_on_error=False, print_error=False) or 0)
     except cyclopts.CycloptsError as error:
         app.error_console.print(cyclopts.CycloptsPanel(plain(str(error))))
         return BAD_INPUT

@@ -3,14 +3,17 @@
 import contextlib
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 import attrs
+import msgspec
 import trio
 from cyclopts import Parameter
 
+from ..clients.facts import Witness
+from ..emulator.atomic import write_atomically
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import BadInput, EmulatorError
 from ..live.closing import closing_lines
@@ -37,6 +40,8 @@ def command(
     plugin: Annotated[tuple[Path, ...], Parameter(show_default=False)] = (),
     out: Path | None = None,
     real_tools: Annotated[bool, Parameter(negative="")] = False,
+    list_jobs: bool = False,
+    facts: Annotated[Path | None, Parameter(show=False)] = None,  # how `check` learns what a run did
 ) -> int:
     """Run a command with the condor_* commands of a live pool first on its PATH, and exit as it does.
 
@@ -54,19 +59,34 @@ def command(
         A folder for the run as a trace, with its logs and report.html.
     real_tools
         Use HTCondor's own condor_submit, condor_q and the like, where they are on PATH.
+    list_jobs
+        At the end, list each job that the command queued, and what became of it.
     """
     split = words.index("--") if "--" in words else len(words)
     named, argv = words[:split], words[split + 1 :]
     if len(named) > 1 or not argv:
         raise BadInput(f"name a command after two dashes: {_USAGE}")
-    if not 0 < speed <= _MAX_SPEED:
-        raise BadInput(f"--speed is a number above 0 and at most {_MAX_SPEED:,}, not {speed:g}")
+    check_speed(speed)
     with _unwinding_on_signals():
         load_plugins(plugin)
-        scenario = _pool(named[0] if named else None, pool or PoolOptions())
+        scenario = pool_of(named[0] if named else None, pool or PoolOptions())
         steps = [*scenario.steps, *(parse_fault([text], scenario) for text in fault)]
         scenario = attrs.evolve(scenario, steps=tuple(sorted(steps, key=lambda step: step.at)))
-        return _run(Session(scenario, speed, real_tools), argv, out, plugin)
+        witness = Witness()
+        session = Session(scenario, speed, real_tools, witness.watch if list_jobs or facts else None)
+
+        def tell() -> None:
+            for line in witness.job_lines() if list_jobs else ():
+                _say(line)
+            if facts is not None:
+                write_atomically(facts, msgspec.json.encode(witness.facts))
+
+        return _run(session, argv, out, plugin, tell)
+
+
+def check_speed(speed: float) -> None:
+    if not 0 < speed <= _MAX_SPEED:
+        raise BadInput(f"--speed is a number above 0 and at most {_MAX_SPEED:,}, not {speed:g}")
 
 
 @contextlib.contextmanager
@@ -84,7 +104,13 @@ def _unwinding_on_signals() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _run(session: Session, argv: tuple[str, ...], out: Path | None, plugins: tuple[Path, ...]) -> int:
+def _run(
+    session: Session,
+    argv: tuple[str, ...],
+    out: Path | None,
+    plugins: tuple[Path, ...],
+    on_end: Callable[[], None],
+) -> int:
     reserve(out=out)
     try:
         status = trio.run(session.run, argv)
@@ -95,6 +121,7 @@ def _run(session: Session, argv: tuple[str, ...], out: Path | None, plugins: tup
         trace = Trace(session.recorded(), MODEL_VERSION, None)
         path = save_trace(trace, out or Path("poolemu-out"), "emulator-fault")
         raise EmulatorError(f"{error}\nThe run so far is saved as {path}") from error
+    on_end()
     for line in closing_lines(session.jobs_left, session.refusals):
         _say(line)
     if out is not None:
@@ -102,7 +129,7 @@ def _run(session: Session, argv: tuple[str, ...], out: Path | None, plugins: tup
     return status
 
 
-def _pool(name: str | None, pool: PoolOptions) -> Scenario:
+def pool_of(name: str | None, pool: PoolOptions) -> Scenario:
     if not (name or pool.nodes or pool.machines):
         pool = attrs.evolve(pool, nodes=DEFAULT_NODES)
     scenario = load_source(name, SourceOptions(**attrs.asdict(pool, recurse=False)))

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 import attrs
@@ -25,6 +25,7 @@ from ..emulator.live.clock import PacedClock
 from ..emulator.live.disk import SPOOL_IN_SCRATCH, LiveFiles
 from ..emulator.live.gateway import Backend, Gateway, for_client
 from ..emulator.live.programs import LiveLauncher
+from ..emulator.pool import Pool
 from ..emulator.text import plain
 from ..emulator.world.files import ModelFiles
 from ..properties.running.player import Player, open_player
@@ -48,7 +49,15 @@ class CannotRun(BadInput):
 
 
 class Session:
-    def __init__(self, scenario: Scenario, speed: float, real_tools: bool = False) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        speed: float,
+        real_tools: bool = False,
+        watch: Callable[[Pool, str], None] | None = None,
+    ) -> None:
+        """`watch` is given the pool and the client's account there, before the command starts."""
+        self._watch = watch
         self._scenario, self._user = with_live_user(
             attrs.evolve(scenario, epoch=int(time.time()), until=None)
         )
@@ -77,6 +86,8 @@ class Session:
             # With no sockets between the daemons, the gateway's port is the only one.
             async with open_player(self._scenario, "memory") as player:
                 self._player = player
+                if self._watch is not None:
+                    self._watch(player.pool, self._user)
                 try:
                     await self._serve(player, Path(folder).resolve(), argv, signals)
                 except BaseExceptionGroup as group:
