@@ -25,12 +25,15 @@ def signals_as_in_the_foreground():
 
 @pytest.fixture(scope="session", autouse=True)
 def sandboxes_are_reused():
-    """Starting a sandbox's child costs more than most tests, so one that is done waits for the next load."""
+    """Starting a sandbox's child costs more than most tests, so one that is done waits for the next load.
+
+    A live pool's sandbox is in the pool's folder, and ends with it.
+    """
     spare = []
 
     def start(sandbox):
         sandbox.setting = os.getpid(), tempfile.gettempdir(), tuple(sys.path)
-        for used in spare:
+        for used in () if sandbox.folder else spare:
             if used["setting"] == sandbox.setting and used["_child"].poll() is None:
                 spare.remove(used)
                 sandbox._cleanup, sandbox._log = used["_cleanup"], used["_log"]
@@ -39,7 +42,7 @@ def sandboxes_are_reused():
 
     def close(sandbox, error=None, *_):
         answered = error is None or issubclass(error, BadInput)
-        if answered and sandbox._child and sandbox._child.poll() is None:
+        if answered and not sandbox.folder and sandbox._child and sandbox._child.poll() is None:
             spare.append(vars(sandbox) | {"_cleanup": sandbox._cleanup.pop_all()})
         _CLOSE(sandbox)
 

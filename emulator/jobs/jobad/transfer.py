@@ -42,8 +42,9 @@ def paths(commands: Commands, cwd: str, in_container: bool = False) -> Ad:
         ad.update(Cmd=commands.text("executable"), TransferExecutable=False)
     else:
         ad["Cmd"] = full_path(cwd, commands.text("executable"))
-    if "log" in commands:
-        ad["UserLog"] = full_path(iwd, commands.text("log"))
+    for command, attribute in ("log", "UserLog"), ("dagman_log", "DAGManNodesLog"):
+        if command in commands:
+            ad[attribute] = full_path(iwd, commands.text(command))
     for command, attribute in _STREAMS:
         ad[attribute] = commands.text(command, NULL_FILE)
         if ad[attribute] != NULL_FILE and commands.truth(f"transfer_{command}", True):
