@@ -77,14 +77,14 @@ def test_run_and_check_warn_of_what_is_not_modelled(command):
     Path("a.conf").write_text(
         "FLOCK_TO = other.example.org\nGROUP_NAMES = a\nSYSTEM_PERIODIC_HOLD = Nothing > 1\n"
     )
-    Path("a.sub").write_text(JOB.format("max_idle = 5"))
+    Path("a.sub").write_text(JOB.format("deferral_time = 5"))
     said = poolemu(*command, "--config", "a.conf", "--submit", "a.sub", "--nodes", "1x1", "--json")
     warnings = [line.split(": ")[1:3] for line in said.err.splitlines() if line.startswith("warning: ")]
     assert warnings == [
         ["a.conf:1", "FLOCK_TO"],  # not modelled
         ["a.conf:2", "GROUP_NAMES"],  # the group has no quota
         ["a.conf:3", "SYSTEM_PERIODIC_HOLD"],
-        ["a.sub:3", "max_idle"],
+        ["a.sub:3", "deferral_time"],
     ]
     assert json.loads(said.out)
 
