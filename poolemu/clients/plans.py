@@ -82,6 +82,7 @@ def _at_job(facts: Facts, job: Job, unreleased: bool) -> Iterator[Candidate]:
     aim = {"job": job.id, "host": job.schedd_host if job.schedd_host != facts.host else None}
     yield Candidate(_fault("job-failure", **aim))
     yield Candidate(_fault("force-hold", **aim, release_after=HELD_S), HELD_S)
+    yield Candidate(_fault("force-hold", **aim, running="true", release_after=HELD_S), HELD_S)
     if unreleased:
         yield Candidate(_fault("force-hold", **aim))
     yield Candidate(_fault("force-evict", **aim))

@@ -1,5 +1,6 @@
 """The search: runs with no fault, then with each fault, then with pairs. Findings are confirmed."""
 
+import functools
 import itertools
 import math
 import os
@@ -61,8 +62,13 @@ class Result:
     examples: int = 0
     reruns: int = 0
     honest_failures: int = 0
+    missed: int = 0  # runs in which the client never met its fault
     untried: int = 0
     pool_s: float = 0
+
+    def repeating(self, found: Finding) -> str:
+        """Return the command line that repeats a finding."""
+        return self.client.exec_line(found.trial.faults, found.trial.speed, found.lapse.property == VERIFY)
 
 
 def search(client: Client, options: Options, tell: Callable[[str], object] = str) -> Result:
@@ -125,6 +131,8 @@ class _Search:
         self._true_speed = options.speed or 1
         self._running: dict[Future[Any], Callable[[Any], None]] = {}
         self._suspects: dict[str, deque[tuple[Faults, Finding]]] = {}  # by property; the first is being rerun
+        self._workers = options.workers
+        self._waiting: deque[Faults] = deque()
         self._survived: list[tuple[Candidate, Trial]] = []
 
     def run(self) -> Result:
@@ -203,10 +211,10 @@ class _Search:
         """Run the client under each set of faults, and see every suspect through."""
         options, result = self._options, self._result
         room = most if options.examples is None else options.examples - result.examples
-        waiting = deque(planned[:room])
+        self._waiting = waiting = deque(planned[:room])
         result.untried += len(planned) - len(waiting)
         while waiting or self._running:
-            while waiting and len(self._running) < options.workers:
+            while waiting and len(self._running) < self._workers:
                 self._start(waiting.popleft())
             for future in wait(self._running, return_when=FIRST_COMPLETED).done:
                 self._running.pop(future)(future.result())
@@ -220,10 +228,20 @@ class _Search:
         speed = self._true_speed if any(fault.real_time for fault in faults) else result.speed
         texts = [fault.text for fault in faults]
         future = self._threads.submit(self._runner.run, texts, speed, self._limit_s(faults, speed))
-        self._running[future] = lambda trial: self._ended(faults, number, trial)
+        self._running[future] = functools.partial(self._ended, faults, number, self._workers == 1)
 
-    def _ended(self, faults: Faults, number: int, trial: Trial) -> None:
+    def _ended(self, faults: Faults, number: int, alone: bool, trial: Trial) -> None:
         result, lapses = self._result, self._lapses(trial)
+        if not (alone or trial.facts.effects) and (trial.status != 0 or not trial.facts.messages):
+            if self._workers > 1:
+                self._tell(
+                    "A run failed before its fault, perhaps over a lock or a port. Now one goes at a time."
+                )
+            self._workers = 1
+            self._waiting.appendleft(faults)
+            result.examples -= 1
+            return
+        result.missed += not trial.facts.effects
         result.pool_s += trial.real_s * trial.speed
         if trial.facts.effects:
             result.faults.update({effect.fault for effect in trial.facts.effects} & set(result.faults))
@@ -256,7 +274,7 @@ class _Search:
             else:
                 result.findings[name] = found
                 result.properties[name] = max(1, result.properties[name])
-                self._tell(f"Found: {name} breaks with {' and '.join(found.trial.faults) or 'no fault'}.")
+                self._tell(f"Found that {name} breaks:\n  {result.repeating(found)}")
 
         self._running[self._threads.submit(self._confirm, faults, seen)] = settled
 

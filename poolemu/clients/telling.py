@@ -13,10 +13,6 @@ from .search import Finding, Result
 _MOST_STORY, _MOST_OUTPUT = 24, 8
 
 
-def repeating(result: Result, found: Finding) -> str:
-    return result.client.exec_line(found.trial.faults, found.trial.speed, found.lapse.property == VERIFY)
-
-
 def _story(found: Finding) -> list[str]:
     runs = [(line, len(list(same))) for line, same in itertools.groupby(found.trial.facts.story)]
     lines = [line if number == 1 else f"{line}, {times(number)}" for line, number in runs]
@@ -40,7 +36,7 @@ def account(result: Result, found: Finding) -> str:
     lines += [
         sentence(ADVICE[name]),
         "To repeat it, in a copy of this folder:",
-        f"  {repeating(result, found)}",
+        f"  {result.repeating(found)}",
     ]
     return "\n".join(lines)
 
@@ -66,7 +62,7 @@ def summary(result: Result) -> str:
     ]
     doubts = [
         f"Not confirmed by a second run: {found.lapse.property}: {found.lapse.message}\n"
-        f"  {repeating(result, found)}"
+        f"  {result.repeating(found)}"
         for found in _doubts(result)
     ]
     broken = (f"{name} with {count(len(one.trial.faults), 'fault')}" for name, one in result.findings.items())
@@ -76,6 +72,8 @@ def summary(result: Result) -> str:
     ending = [
         f"{count(result.examples, 'run')} with faults, {count(result.honest_failures, 'honest failure')}."
     ]
+    if result.missed:
+        ending.append(f"In {result.missed:,} the client did not meet its fault.")
     if result.untried:
         ending.append(f"{result.untried:,} more were not tried; a larger --examples or --for tries them.")
     accounts = [account(result, found) for found in result.findings.values()]
@@ -89,7 +87,7 @@ def to_json(result: Result, out: Path | None) -> dict[str, Any]:
             "message": found.lapse.message,
             "steps": len(found.trial.faults),
             "faults": list(found.trial.faults),
-            "command": repeating(result, found),
+            "command": result.repeating(found),
             "status": found.trial.status,
             "trace": str(out / found.lapse.property / "trace.toml") if out and saved else None,
             "example": found.example,
@@ -106,6 +104,7 @@ def to_json(result: Result, out: Path | None) -> dict[str, Any]:
         "unconfirmed": [entry(found, False) for found in _doubts(result)],
         "known": [],
         "errors": [],
+        "missed": result.missed,
         "untried": result.untried,
         "honest_failures": result.honest_failures,
         "speed": result.speed,

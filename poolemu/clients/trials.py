@@ -94,14 +94,18 @@ class Runner:
 
     def run(self, faults: Sequence[str], speed: float, limit_s: float, out: Path | None = None) -> Trial:
         """Run the client once. Several threads may call this at a time."""
-        with tempfile.TemporaryDirectory(dir=self.scratch, prefix="run-", ignore_cleanup_errors=True) as name:
+        with (
+            tempfile.TemporaryDirectory(dir=self.scratch, prefix="run-", ignore_cleanup_errors=True) as name,
+            # Clients keep locks in TMPDIR, as luigi does, and runs side by side must not share those.
+            tempfile.TemporaryDirectory(prefix="run-", ignore_cleanup_errors=True) as tmp,
+        ):
             (Path(name) / "copy").mkdir()
             copy, file = self.folder.copy_into(Path(name) / "copy"), Path(name) / "facts.json"
             words = [sys.executable, "-P", "-m", "poolemu", "exec", *self.client.absolute, f"--facts={file}"]
             words += [*_options(faults, speed), *([f"--out={out.absolute()}"] if out else []), "--"]
             words += [self._in_copy(word, copy) for word in self.client.argv]
             began = time.monotonic()
-            status, output = self._finish(words, copy, limit_s)
+            status, output = self._finish(words, copy, tmp, limit_s)
             real_s = time.monotonic() - began
             if not file.exists() or not file.stat().st_size:
                 raise _no_run(status, output, limit_s)
@@ -113,7 +117,7 @@ class Runner:
             if status != 0 or self.client.verify is None:
                 return trial
             verify = ["/bin/sh", "-c", self.folder.redirect(self.client.verify, copy)]
-            status, output = self._finish(verify, copy, limit_s)
+            status, output = self._finish(verify, copy, tmp, limit_s)
             return attrs.evolve(trial, verified=status == 0, verify_output=output)
 
     def _in_copy(self, word: str, copy: Path) -> str:
@@ -122,12 +126,10 @@ class Runner:
             word = os.path.normpath(self.folder.path / word)
         return self.folder.redirect(word, copy)
 
-    def _finish(self, argv: list[str], copy: Path, limit_s: float) -> tuple[int | None, str]:
+    def _finish(self, argv: list[str], copy: Path, tmp: str, limit_s: float) -> tuple[int | None, str]:
         """Run a command to its end or its limit. Return its status, and the end of its output."""
-        environment = {
-            name: value if name == "TMPDIR" else self.folder.redirect(value, copy)
-            for name, value in os.environ.items()
-        }
+        environment = {name: self.folder.redirect(value, copy) for name, value in os.environ.items()}
+        environment["TMPDIR"] = tmp
         if self.folder.shares_packages:
             environment["PYTHONDONTWRITEBYTECODE"] = "1"
         with tempfile.TemporaryFile() as log:
