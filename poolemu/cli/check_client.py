@@ -121,7 +121,7 @@ def command(
     for line in _write(result, out, junit):
         say(line)
     if as_json:
-        print(json.dumps(telling.to_json(result, out)))
+        print(json.dumps(telling.to_json(result)))
     return BROKEN if result.findings else HELD
 
 
@@ -133,7 +133,7 @@ def _write(result: Result, out: Path | None, junit: Path | None) -> Iterable[str
         failures = [(Violation(name, 0, message), accounts[name]) for name, message in lapses]
         write_junit(junit, result.properties, failures)
     if out is not None:
-        write_atomically(out / "client.json", json.dumps(telling.to_json(result, out), indent=1).encode())
+        write_atomically(out / "client.json", json.dumps(telling.to_json(result), indent=1).encode())
         for name, found in result.findings.items():
             text = f"{accounts[name]}\n\nThe client's output:\n{found.trial.output}"
             write_atomically(out / name / "finding.txt", plain(text).encode(errors="replace"))

@@ -48,6 +48,7 @@ class Finding:
     lapse: Lapse
     trial: Trial
     example: int  # the run in which it was first seen; 0 is the one with no fault
+    trace: Path | None = None
 
 
 @attrs.define
@@ -288,7 +289,9 @@ class _Search:
             limit_s = self._limit_s(some, speed, patience=2)
             trial = self._runner.run([fault.text for fault in some], speed, limit_s, out)
             lapse = self._baseline.judge(trial).get(name)
-            return lapse and Finding(lapse, trial, seen.example)
+            # An earlier trace in the folder is kept, and the new one is numbered.
+            trace = out and max(out.glob("trace*.toml"), key=os.path.getmtime, default=None)
+            return lapse and Finding(lapse, trial, seen.example, trace)
 
         if not seen.trial.facts.effects:
             faults = ()

@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ..reports.wording import clip, count, listing, sentence, times
@@ -80,8 +79,8 @@ def summary(result: Result) -> str:
     return "\n\n".join(["\n".join(coverage), *doubts, *accounts, " ".join([*ending, verdict])])
 
 
-def to_json(result: Result, out: Path | None) -> dict[str, Any]:
-    def entry(found: Finding, saved: bool) -> dict[str, Any]:
+def to_json(result: Result) -> dict[str, Any]:
+    def entry(found: Finding) -> dict[str, Any]:
         return {
             "property": found.lapse.property,
             "message": found.lapse.message,
@@ -89,7 +88,7 @@ def to_json(result: Result, out: Path | None) -> dict[str, Any]:
             "faults": list(found.trial.faults),
             "command": result.repeating(found),
             "status": found.trial.status,
-            "trace": str(out / found.lapse.property / "trace.toml") if out and saved else None,
+            "trace": found.trace and str(found.trace),
             "example": found.example,
             "digest": None,
         }
@@ -100,8 +99,8 @@ def to_json(result: Result, out: Path | None) -> dict[str, Any]:
         "seed": 0,
         "seconds": result.pool_s,
         "reruns": result.reruns,
-        "failures": [entry(found, True) for found in result.findings.values()],
-        "unconfirmed": [entry(found, False) for found in _doubts(result)],
+        "failures": [entry(found) for found in result.findings.values()],
+        "unconfirmed": [entry(found) for found in _doubts(result)],
         "known": [],
         "errors": [],
         "missed": result.missed,

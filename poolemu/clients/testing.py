@@ -47,7 +47,7 @@ def check_client(
     result = search(Client(tuple(argv), verify, arguments, arguments), options)
     if result.findings:
         raise AssertionError(telling.summary(result))
-    return telling.to_json(result, options.out)
+    return telling.to_json(result)
 
 
 def _several(values: Sequence[str | Path]) -> list[str]:

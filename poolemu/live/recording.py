@@ -105,6 +105,7 @@ class Recording:
             submits=self._submits,
             steps=tuple(self.steps),
             until=until,
+            from_exec=True,
         )
 
     def _host(self, host: HostSpec) -> HostSpec:

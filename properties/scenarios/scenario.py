@@ -94,6 +94,7 @@ class Scenario(PoolSpec):
     rules: tuple[str, ...] = ()  # the site's own promises about the figures
     generated: bool = False  # the search made up the hosts, so the user cannot mend them
     from_options: bool = False  # options built the pool, so advice names options
+    from_exec: bool = False  # its steps are what a real client once did to a live pool
     warnings: tuple[str, ...] = ()  # settings that are not modelled
 
 

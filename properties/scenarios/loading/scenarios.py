@@ -26,7 +26,7 @@ from .workloads import PLAN_KEYS, read_plan
 _INCIDENTS = Path(__file__).parent.parent / "incidents"
 _FILE = "scenario.toml"
 # Only a trace holds these.
-_RESOLVED = ("settings", "origins", "submits", "generated", "from_options", "warnings")
+_RESOLVED = ("settings", "origins", "submits", "generated", "from_options", "from_exec", "warnings")
 
 
 def _bundled() -> dict[str, Path]:

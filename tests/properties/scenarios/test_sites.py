@@ -190,6 +190,7 @@ def test_the_manuals_scenario_runs():
             "generated",
             "warnings",
             "from_options",
+            "from_exec",
         )
         assert [
             key for key in attrs.fields_dict(kind) if f"`{key}`" not in manual and key not in resolved
