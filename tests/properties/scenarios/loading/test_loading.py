@@ -27,7 +27,7 @@ from poolemu.properties.scenarios.scenario import (
 from poolemu.properties.search import jobs
 from poolemu.properties.search.pools import pools
 
-DATA = Path(__file__).parents[2] / "data"
+DATA = Path(__file__).parents[3] / "data"
 STORED = DATA / "format-1"  # never change these files: users keep their like
 TRACE = (STORED / "trace.toml").read_text()
 HOST = '[[hosts]]\nname = "one"\nroles = ["manager", "submit"]\n'

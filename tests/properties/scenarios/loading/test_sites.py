@@ -17,7 +17,7 @@ from poolemu.loading import load_scenario, site_scenario
 from poolemu.properties.running.player import play
 from poolemu.properties.scenarios.scenario import Bounds, Scenario
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 EXAMPLES, SAMPLES = ROOT / "examples", ROOT / "tests" / "data" / "samples"
 JOB = "executable = /opt/tool/bin/run\noutput = results/out.$(Process)\n{}\nqueue 2\n"
 
@@ -192,9 +192,8 @@ def test_the_manuals_scenario_runs():
             "from_options",
             "from_exec",
         )
-        assert [
-            key for key in attrs.fields_dict(kind) if f"`{key}`" not in manual and key not in resolved
-        ] == []
+        keys = [key for key in attrs.fields_dict(kind) if key not in resolved]
+        assert [key for key in keys if f"`{key}`" not in manual and f"`[[{key}]]`" not in manual] == []
 
 
 def test_no_attribute_that_lint_calls_not_modelled_is_in_an_ad():

@@ -21,7 +21,7 @@ from poolemu.properties.scenarios.workload import Job
 from poolemu.properties.scenarios.workloads import records
 from poolemu.properties.scenarios.workloads.plan import with_workload
 
-RECORDED = Path(__file__).parents[2] / "data" / "recorded-workload"
+RECORDED = Path(__file__).parents[3] / "data" / "recorded-workload"
 MONDAY = 1_767_571_200
 POOL = Scenario(
     hosts=(HostSpec("submit", ("manager", "submit")), HostSpec("node", ("execute",), cpus=4, memory=8192))
