@@ -29,11 +29,12 @@ class Cycle:
         self._policy, self._offers, self._accountant = policy, placer.offers, accountant
         self._rounds, self._now = rounds, now
         accountant.age(now)
-        accountant.recount(
-            (kind.user, kind.weight, len(kind.members))
-            for kind in self._offers.kinds
-            if kind.user and not (policy.discounts_suspended and kind.ad.get("Activity") == "Suspended")
-        )
+        claims: dict[tuple[str, float], int] = {}
+        for kind in self._offers.kinds:
+            if kind.user and not (policy.discounts_suspended and kind.ad.get("Activity") == "Suspended"):
+                key = kind.user, kind.weight
+                claims[key] = claims.get(key, 0) + len(kind.members)
+        accountant.recount((user, weight, count) for (user, weight), count in claims.items())
         self._claimed = {group: accountant.group_usage(group) for group in rounds.shares}
         self._submitters = [
             Submitter(ad["Name"], host, ad["IdleJobs"], ad["LastHeardFrom"], self._demand(ad))
@@ -45,21 +46,23 @@ class Cycle:
 
     def _demand(self, ad: Ad) -> float:
         prefix = "Weighted" if self._policy.weighs_demand else ""
-        return sum(number(ad.get(prefix + name), ad[name]) for name in ("IdleJobs", "RunningJobs"))
+        idle = number(ad.get(f"{prefix}IdleJobs"), ad["IdleJobs"])
+        return idle + number(ad.get(f"{prefix}RunningJobs"), ad["RunningJobs"])
 
     def _measure(self) -> Supply:
         offers, cost = self._offers, self._accountant.cost
-        counted = [
-            kind for kind in offers.kinds if allows(self._policy.size_constraint, kind.ad, {}, self._now)
-        ]
-        size = for_quotas = sum(cost(kind.weight) * len(kind.members) for kind in counted)
+        counted, constraint = offers.kinds, self._policy.size_constraint
+        costs = {weight: cost(weight) for weight in {kind.weight for kind in counted}}
+        if constraint is not None:
+            counted = [kind for kind in counted if allows(constraint, kind.ad, {}, self._now)]
+        size = for_quotas = sum([costs[kind.weight] * len(kind.members) for kind in counted])
         if not self._policy.weighs_slots:
             for_quotas = sum(
                 len(kind.members) * (number(kind.ad.get("Cpus"), 1) if kind.partitionable else 1)
                 for kind in counted
             )
-        smallest = min((cost(kind.weight) for kind in offers.kinds), default=math.inf)
-        on_offer = sum(len(kind.members) for kind in offers.kinds if offers.on_offer(kind))
+        smallest = min(costs.values(), default=math.inf)
+        on_offer = sum([len(kind.members) for kind in offers.on_offer])
         return Supply(size, for_quotas, smallest, lambda: len(offers.taken) >= on_offer)
 
     def turns(self) -> Iterator[Turn]:

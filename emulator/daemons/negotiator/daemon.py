@@ -54,7 +54,7 @@ class Negotiator(Daemon):
         self._accountant.config = self.config
         self._policy = Policy(self.config)
         self._rounds = Rounds(self.config, self._accountant)
-        self._slots.reset(self._policy.of_kinds, self._policy.of_slots)
+        self._slots.reset(self._policy.of_kinds, self._policy.of_ranks, self._policy.of_slots)
 
     def _save(self) -> None:
         try:

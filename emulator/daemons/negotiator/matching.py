@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from ...classads.ads import MARK, Ad, Value
-from ...classads.evaluation import attribute, evaluate, is_true, matches, number, reads_clock, references
+from ...classads.evaluation import attribute, evaluate, is_true, matches, number
 from ...config.settings import Config
 
 _PREFERS = f"{MARK}MY.Rank > MY.CurrentRank)/"
@@ -51,20 +51,11 @@ class Policy:
         self.stable_rank = config.bool("PREEMPTION_RANK_STABLE")
         self.weighs_slots = config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS")
         self.weighs_demand = config.bool("NEGOTIATOR_USE_WEIGHTED_DEMAND")
-        self._of_pairs = _set(self.pre_job_rank, self.post_job_rank, self.preemption_requirements)
-        self.of_kinds = self._of_pairs + _set(self.slot_constraint, self.size_constraint)
+        self.of_ranks = _set(self.pre_job_rank, self.post_job_rank)
+        self.of_kinds = self.of_ranks + _set(
+            self.preemption_requirements, self.slot_constraint, self.size_constraint
+        )
         self.of_slots = _set(self.preemption_rank)
-
-    def reach(self, job: Ad, slot: Ad) -> tuple[list[str], bool]:
-        """The attributes on which `judge` depends for this pair, and whether it reads the clock."""
-        roots = [
-            (value, slot, job) for value in _set(slot.get("Requirements"), slot.get("Rank"), *self._of_pairs)
-        ]
-        roots += [
-            (value, job, slot) for value in _set(*map(job.get, ("Requirements", "Rank", "ConcurrencyLimits")))
-        ]
-        names = [found.name for root in roots for found in references(*root)]
-        return names, any(reads_clock(*root) for root in roots)
 
     def judge(self, job: Ad, slot: Ad, submitter: str, holder: str, now: int) -> Verdict | None:
         """Return None if the job cannot have the slot. `holder` is the submitter that it would displace."""
@@ -84,15 +75,17 @@ class Policy:
             return None
         return self.verdict(way, job, slot, now)
 
-    def verdict(self, way: Way, job: Ad, slot: Ad, now: int) -> Verdict:
-        """Rank a slot that the job can have in this way."""
-        ranks = (
+    def ranks(self, job: Ad, slot: Ad, now: int) -> tuple[float, ...]:
+        return (
             rank(self.pre_job_rank, slot, job, now),
             number(attribute(job, "Rank", slot, now)),
             rank(self.post_job_rank, slot, job, now),
         )
+
+    def verdict(self, way: Way, job: Ad, slot: Ad, now: int) -> Verdict:
+        """Rank a slot that the job can have in this way."""
         limits = attribute(job, "ConcurrencyLimits", slot, now)
-        return Verdict(way, ranks, limits.lower() if isinstance(limits, str) else "")
+        return Verdict(way, self.ranks(job, slot, now), limits.lower() if isinstance(limits, str) else "")
 
 
 def _set(*values: Value | None) -> list[Value]:

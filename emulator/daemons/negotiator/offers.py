@@ -1,20 +1,24 @@
 """The slots that one kind of job could have, in the order in which the negotiator would give them out.
 
-The work is done by kind of slot. Kinds that no job can have are set aside once a cycle, so that a full pool
-costs little however many users wait.
+The work is done by kind of slot. Kinds that no job can have are set aside once a cycle. Those that displace
+nobody are ranked once for all the jobs that rank them alike, and a job is matched against them from the best
+down, only as far as it needs. So a job costs little however many slots the pool has.
 """
 
+import heapq
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...classads.ads import Ad, is_expr
-from ...classads.evaluation import matches, number
+from ...classads.ads import Ad
+from ...classads.evaluation import matches
+from ...jobs.sizes import Size, largest
 from . import merging
 from .matching import Policy, Verdict, Way, allows, rank
-from .slots import Key, Kind, Slots, holder_of, weight_of
-from .standing import OF_HOLDER, Standing
+from .slots import JobKind, Key, Kind, Slots, holder_of, weight_of
+from .standing import Standing
 
-_MAX_VERDICTS = 10_000
+_MOST_REMEMBERED = 256  # verdicts or ranks of one kind of slot, and rankings of one cycle
 
 
 class Offer(NamedTuple):
@@ -26,42 +30,40 @@ class Offer(NamedTuple):
     merger: merging.Merger | None = None
 
 
-class _KindsChanged(Exception):
-    """A job refers to an attribute that tells apart slots which were of one kind."""
-
-
 class Offers:
     """The slots that are left during one cycle."""
 
     def __init__(self, policy: Policy, slots: Slots, standing: Standing, now: int) -> None:
         self._policy, self._slots, self._standing, self._now = policy, slots, standing, now
         self.taken: dict[str, None] = {}
-        self._free: dict[Kind, list[str]] = {}
+        self._left: dict[Kind, list[str]] = {}
         self._families = merging.families(slots.ads) if policy.merges else {}
         self._sort_kinds()
 
     def _sort_kinds(self) -> None:
         policy, now = self._policy, self._now
-        self.kinds = [
-            kind for kind in self._slots.kinds(now) if allows(policy.slot_constraint, kind.ad, {}, now)
-        ]
-        self._open: list[Kind] = []
-        self._locked: list[Kind] = []  # claimed, and no job can preempt them
-        for kind in filter(self.on_offer, self.kinds):
-            if not (kind.full or (policy.merges and kind.ad.get("DynamicSlot") is True)):
-                (self._locked if self._is_locked(kind) else self._open).append(kind)
-
-    def on_offer(self, kind: Kind) -> bool:
-        if self._policy.preempts:
-            return self._policy.preempts_early or not kind.retires
-        return not kind.claimed or kind.partitionable
-
-    def _is_locked(self, kind: Kind) -> bool:
-        if not (kind.holder and self._policy.preempts and self._policy.preemption_requirements is False):
-            return False
-        own = kind.ad.get("Rank")
-        current = number(kind.ad.get("PreemptingRank"), number(kind.ad.get("CurrentRank")))
-        return not is_expr(own) and number(own) <= current
+        self.kinds = kinds = self._slots.kinds(now)
+        if policy.slot_constraint is not None:
+            self.kinds = kinds = [kind for kind in kinds if allows(policy.slot_constraint, kind.ad, {}, now)]
+        if not policy.preempts:
+            self.on_offer = [kind for kind in kinds if not kind.claimed or kind.partitionable]
+        else:
+            self.on_offer = kinds if policy.preempts_early else [kind for kind in kinds if not kind.retires]
+        self._free: list[Kind] = []  # a match displaces nobody
+        self._claimed: list[Kind] = []
+        self._locked: dict[str, list[Kind]] = {}  # by holder: claimed, and no job can preempt them
+        for kind in self.on_offer:
+            if kind.full or (policy.merges and kind.ad.get("DynamicSlot") is True):
+                continue
+            if not (kind.holder and policy.preempts):
+                self._free.append(kind)
+            elif kind.prefers_no_job and policy.preemption_requirements is False:
+                self._locked.setdefault(kind.holder, []).append(kind)
+            else:
+                self._claimed.append(kind)
+        # These are worked out when a job first needs them.
+        self._rankings: dict[Key, list[list[Kind]]] = {}
+        self._largest: dict[str, list[Size]] = {}  # of each holder's locked kinds, and by "" of the free ones
 
     def has_next(self, names: list[str]) -> bool:
         """Drop from the end of the list the slots that cannot be given out. True if one is left."""
@@ -70,41 +72,93 @@ class Offers:
         return bool(names)
 
     def _left_of(self, kind: Kind) -> list[str]:
-        if kind not in self._free:
-            self._free[kind] = sorted(kind.members, key=self._slots.tie_order, reverse=True)
-        self.has_next(self._free[kind])
-        return self._free[kind]
+        if kind not in self._left:
+            self._left[kind] = sorted(kind.members, key=self._slots.tie_order, reverse=True)
+        self.has_next(self._left[kind])
+        return self._left[kind]
 
-    def to(self, job: Ad, submitter: str, only_by_rank: bool) -> tuple[list[Offer], bool]:
-        """The offers to the job, best last, and whether PREEMPTION_REQUIREMENTS withheld any."""
-        self._open = [kind for kind in self._open if self._left_of(kind)]
-        try:
-            verdicts = list(self._verdicts(self._open, job, submitter))
-        except _KindsChanged:
-            return self.to(job, submitter, only_by_rank)
+    def _kind_of(self, job: Ad) -> JobKind:
+        while (found := self._slots.study_job(job)) is None:
+            self._sort_kinds()
+        return found
+
+    def _may_fit(self, job: JobKind, holder: str, kinds: list[Kind]) -> bool:
+        if holder not in self._largest:
+            self._largest[holder] = largest(kind.room for kind in kinds)
+        return any(map(job.needs.within, self._largest[holder]))
+
+    def to(self, job: Ad, submitter: str, only_by_rank: bool) -> tuple[Iterator[Offer], bool]:
+        """The offers to the job, best first, and whether PREEMPTION_REQUIREMENTS withheld any."""
         offers, forbidden = list(self._mergers(job, submitter, only_by_rank)), False
-        for kind, verdict in verdicts:
-            if only_by_rank and verdict.way is not Way.RANK:
-                continue
-            if verdict.way is Way.FORBIDDEN:
-                forbidden = True
-            elif verdict.way is Way.FREE:
-                order = (*verdict.ranks, verdict.way)
-                offers.append(Offer(order, verdict, kind.weight, kind.holder, self._left_of(kind)))
-            else:
-                for name in self._left_of(kind):
+        free: Iterator[Offer] = iter(())
+        for kinds in self._free, self._claimed:
+            while kinds and not self._left_of(kinds[-1]):
+                kinds.pop()
+        if self._free or self._claimed:
+            like = self._kind_of(job)
+            for kind in self._claimed:
+                verdict = self._verdict(kind, job, like, submitter)
+                if verdict is None or (only_by_rank and verdict.way is not Way.RANK):
+                    continue
+                forbidden |= verdict.way is Way.FORBIDDEN
+                for name in self._left_of(kind) if verdict.way is not Way.FORBIDDEN else ():
                     order = (*verdict.ranks, verdict.way, self.preemption_rank(name, job))
                     offers.append(Offer(order, verdict, kind.weight, kind.holder, [name]))
+            if not only_by_rank and self._may_fit(like, "", self._free):
+                free = self._free_offers(job, like, submitter)
+        if not offers:
+            return free, forbidden
         offers.sort(key=lambda offer: self._slots.tie_order(offer.names[-1]), reverse=True)
         offers.sort(key=lambda offer: offer.order)
-        return offers, forbidden
+        return heapq.merge(reversed(offers), free, key=lambda offer: offer.order, reverse=True), forbidden
+
+    def _free_offers(self, job: Ad, like: JobKind, submitter: str) -> Iterator[Offer]:
+        tiers, at = self._ranking(job, like), 0
+        while at < len(tiers):
+            tier = tiers[at]
+            fitting = [kind for kind in tier if like.needs.within(kind.room)]
+            if gone := {kind for kind in fitting if not self._left_of(kind)}:
+                tier[:], fitting = ([kind for kind in kinds if kind not in gone] for kinds in (tier, fitting))
+            if not tier:
+                del tiers[at]
+                continue
+            fitting.sort(key=lambda kind: self._slots.tie_order(self._left[kind][-1]))
+            for kind in fitting:
+                if verdict := self._verdict(kind, job, like, submitter):
+                    order = (*verdict.ranks, verdict.way)
+                    yield Offer(order, verdict, kind.weight, kind.holder, self._left[kind])
+            at += 1
+
+    def _ranking(self, job: Ad, like: JobKind) -> list[list[Kind]]:
+        """The free kinds in tiers of equal rank, best first."""
+        if like.rank_key not in self._rankings:
+            ranks = {kind: self._ranks(kind, job, like) for kind in self._free}
+            order = sorted(ranks, key=ranks.__getitem__, reverse=True)
+            if len(self._rankings) >= _MOST_REMEMBERED:
+                self._rankings.clear()
+            self._rankings[like.rank_key] = [list(tier) for _, tier in itertools.groupby(order, ranks.get)]
+        return self._rankings[like.rank_key]
+
+    def _ranks(self, kind: Kind, job: Ad, like: JobKind) -> tuple[float, ...]:
+        if kind.traits.reads_clock or like.traits.reads_clock:
+            return self._policy.ranks(job, kind.ad, self._now)
+        if like.rank_key not in kind.ranks:
+            if len(kind.ranks) >= _MOST_REMEMBERED:
+                kind.ranks.clear()
+            kind.ranks[like.rank_key] = self._policy.ranks(job, kind.ad, self._now)
+        return kind.ranks[like.rank_key]
 
     def fits_locked(self, job: Ad, submitter: str) -> bool:
         """Whether the job matches a slot that it could have had but for PREEMPTION_REQUIREMENTS = False."""
-        try:
-            return any(self._left_of(kind) for kind, _ in self._verdicts(self._locked, job, submitter))
-        except _KindsChanged:
-            return self.fits_locked(job, submitter)
+        if not self._locked:
+            return False
+        like = self._kind_of(job)
+        return any(
+            self._verdict(kind, job, like, submitter)
+            for holder, kinds in self._locked.items()
+            if holder != submitter and self._may_fit(like, holder, kinds)
+            for kind in kinds
+        )
 
     def _seen(self, slot: Ad) -> Ad:
         holder = self._policy.preempts and holder_of(slot)
@@ -116,26 +170,21 @@ class Offers:
     def may_preempt(self, name: str, job: Ad) -> bool:
         return allows(self._policy.preemption_requirements, self._seen(self._slots.ads[name]), job, self._now)
 
-    def _verdicts(self, kinds: list[Kind], job: Ad, submitter: str) -> Iterator[tuple[Kind, Verdict]]:
-        """Yield the kinds that the job matches. Submitters with like jobs share the verdicts."""
-        job_key = self._slots.key_of(job)
-        for kind in kinds:
-            key: Key = (kind.holder == submitter, job_key)
-            if key in kind.verdicts:
-                verdict = kind.verdicts[key]
-            else:
-                slot = self._seen(kind.ad)
-                names, reads_clock = self._policy.reach(job, slot)
-                if self._slots.watch(names):
-                    self._sort_kinds()
-                    raise _KindsChanged
-                verdict = self._policy.judge(job, slot, submitter, kind.holder, self._now)
-                if not reads_clock and not (kind.holder and OF_HOLDER.intersection(map(str.lower, names))):
-                    if len(kind.verdicts) >= _MAX_VERDICTS:
-                        kind.verdicts.clear()
-                    kind.verdicts[key] = verdict
-            if verdict is not None:
-                yield kind, verdict
+    def _verdict(self, kind: Kind, job: Ad, like: JobKind, submitter: str) -> Verdict | None:
+        """Return None if the job can have no slot of the kind. Like jobs share the verdicts."""
+        if not (like.needs.within(kind.room) and self._left_of(kind)):
+            return None
+        key: Key = (kind.holder == submitter, like.key)
+        if key in kind.verdicts:
+            return kind.verdicts[key]
+        verdict = self._policy.judge(job, self._seen(kind.ad), submitter, kind.holder, self._now)
+        if not any(
+            one.reads_clock or (kind.holder and one.reads_holder) for one in (kind.traits, like.traits)
+        ):
+            if len(kind.verdicts) >= _MOST_REMEMBERED:
+                kind.verdicts.clear()
+            kind.verdicts[key] = verdict
+        return verdict
 
     def _mergers(self, job: Ad, submitter: str, only_by_rank: bool) -> Iterator[Offer]:
         policy, now = self._policy, self._now

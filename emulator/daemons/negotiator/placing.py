@@ -1,6 +1,6 @@
 """Which slots a submitter's jobs get in its turn. `sharing.py` has decided how much the turn may take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -32,12 +32,13 @@ class Refusal(NamedTuple):
 class _Search:
     """The offers that are left for one kind of job, and why others were passed over."""
 
-    offers: list[Offer]
+    offers: Iterator[Offer]  # best first
     forbidden: bool
     only_by_rank: bool
     fresh: bool = True
     over_share: bool = False
     limits_reached: dict[str, None] = attrs.Factory(dict)
+    best: Offer | None = None  # it has been drawn from `offers`, and not passed over
 
 
 class Placer:
@@ -91,11 +92,9 @@ class Placer:
         policy, offers = self._policy, self.offers
         if policy.stable_requirements and policy.stable_rank:
             return False
-        while search.offers and not offers.has_next(search.offers[-1].names):
-            search.offers.pop()
-        if not search.offers:
+        if (best := self._best(search)) is None:
             return not policy.stable_requirements
-        best, job = search.offers[-1], job | self._standing.of_submitter(turn)
+        job = job | self._standing.of_submitter(turn)
         way, name = best.verdict.way, best.names[-1]
         if way is Way.PRIORITY and not policy.stable_requirements and not offers.may_preempt(name, job):
             return True
@@ -105,26 +104,31 @@ class Placer:
             and offers.preemption_rank(name, job) != best.order[-1]
         )
 
+    def _best(self, search: _Search) -> Offer | None:
+        while search.best is None or not self.offers.has_next(search.best.names):
+            search.best = next(search.offers, None)
+            if search.best is None:
+                break
+        return search.best
+
     def _pick(self, search: _Search, turn: Turn) -> Offer | None:
         fresh, search.fresh = search.fresh, False
-        while search.offers:
-            offer = search.offers[-1]
-            if self.offers.has_next(offer.names):
-                way, cost = offer.verdict.way, self._accountant.cost(offer.weight)
-                # HTCondor has one rule for its first scan of the slots, and one for the list that it keeps.
-                if way is Way.FREE:
-                    within_share = turn.permits_unclaimed(cost)
-                elif fresh:
-                    within_share = way is Way.RANK or turn.permits(cost)
-                else:
-                    within_share = turn.permits(cost) or turn.permits_unclaimed(cost)
-                if not within_share:
-                    search.over_share = True
-                elif name := self._limits.reached(offer.verdict.limits):
-                    search.limits_reached[name] = None
-                else:
-                    return offer
-            search.offers.pop()
+        while offer := self._best(search):
+            way, cost = offer.verdict.way, self._accountant.cost(offer.weight)
+            # HTCondor has one rule for its first scan of the slots, and one for the list that it keeps.
+            if way is Way.FREE:
+                within_share = turn.permits_unclaimed(cost)
+            elif fresh:
+                within_share = way is Way.RANK or turn.permits(cost)
+            else:
+                within_share = turn.permits(cost) or turn.permits_unclaimed(cost)
+            if not within_share:
+                search.over_share = True
+            elif name := self._limits.reached(offer.verdict.limits):
+                search.limits_reached[name] = None
+            else:
+                return offer
+            search.best = None
         return None
 
     def _take(self, turn: Turn, offer: Offer) -> Match:

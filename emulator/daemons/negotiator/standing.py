@@ -9,12 +9,6 @@ from .accountant import Accountant
 from .rounds import Rounds
 from .sharing import Turn
 
-# These change though the slot does not, so a verdict that depends on one is not kept.
-OF_HOLDER = frozenset(
-    """remoteuserprio remoteuserfloor remoteuserresourcesinuse remotegroup remotegroupquota
-    remotegroupresourcesinuse""".split()
-)
-
 
 class Standing:
     def __init__(self, accountant: Accountant, rounds: Rounds, last_quotas: Mapping[str, float]) -> None:

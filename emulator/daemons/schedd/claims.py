@@ -34,6 +34,7 @@ class Claim:
     shadow_until: float = -math.inf  # until when the shadow of its last job would take the next one
     keep_s: float = 0  # the KeepClaimIdle of its last job
     kept_until: float = -math.inf  # until when it waits for another job
+    weights: dict[str, float] = attrs.Factory(dict)  # the slot's SlotWeight or Cpus, once it is known
 
     def move(self, state: str) -> None:
         states.check_move(states.CLAIM_MOVES, f"the claim on {self.startd.host}", self.state, state)
@@ -71,7 +72,7 @@ class Claims:
         The slot must rank it no lower than its last job, and it must use the same concurrency limits.
         """
         schedd, now = self._schedd, self._schedd.time()
-        for group in self._idle.of(submitter) if self.room() > 0 else ():
+        for group in self._idle.small_enough(submitter, slot) if self.room() > 0 else ():
             job = group.first()[2]
             ad = self._queue.jobs[job]
             if not matches(ad, slot, now):

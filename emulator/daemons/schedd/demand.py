@@ -3,14 +3,13 @@
 from collections import defaultdict
 
 from ...classads.ads import Ad
-from ...classads.evaluation import attribute, evaluate, number, references
+from ...classads.evaluation import attribute, evaluate, number, reads_clock, references
 from ...config.settings import Config
 from .claims import Claims
 from .idle import IdleJobs
 from .queue import JobQueue
 
 _NO_WEIGHT: Ad = {"WeightedIdleJobs": 0.0, "WeightedRunningJobs": 0.0}
-_REQUESTS = ("RequestCpus", "RequestMemory", "RequestDisk")
 
 
 def job_weight(job: Ad, config: Config, now: int) -> float:
@@ -32,16 +31,18 @@ def weights(queue: JobQueue, idle: IdleJobs, claims: Claims, config: Config, now
     """WeightedIdleJobs and WeightedRunningJobs, by submitter. Both are 0 for one that has neither."""
     found: defaultdict[str, Ad] = defaultdict(_NO_WEIGHT.copy)
     own = references(config.expr("SCHEDD_SLOT_WEIGHT") or 0, {})
-    idle.watch([*_REQUESTS, *(one.name for one in own)])
+    idle.watch(one.name for one in own)
     for kind in idle.all():
         weight = int(job_weight(queue.jobs[kind.first()[2]], config, now))
         found[kind.submitter]["WeightedIdleJobs"] += weight * len(kind.members)
     of_slot = "SlotWeight" if config.bool("SCHEDD_USE_SLOT_WEIGHT") else "Cpus"
     for job, claim in claims.of_job.items():
         if claim.state == "active" and claim.slot is not None:
-            found[claim.submitter]["WeightedRunningJobs"] += number(
-                attribute(claim.slot, of_slot, now=now), 1
-            )
+            if (held := claim.weights.get(of_slot)) is None:
+                held = number(attribute(claim.slot, of_slot, now=now), 1)
+                if not reads_clock(claim.slot.get(of_slot, 0), claim.slot):
+                    claim.weights[of_slot] = held
+            found[claim.submitter]["WeightedRunningJobs"] += held
         elif job in queue.jobs:  # the claim is being asked for, or its slot is not known after a restart
             name = "WeightedRunningJobs" if claim.state == "active" else "WeightedIdleJobs"
             found[claim.submitter][name] += job_weight(queue.jobs[job], config, now)

@@ -1,27 +1,16 @@
 """The idle jobs, sorted into autoclusters: groups of jobs that agree in all that matchmaking reads."""
 
 import heapq
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...classads.ads import Ad
-from ...classads.evaluation import number, references
-from ...jobs.queue_log import submitter_of
+from ...classads.evaluation import references
+from ...jobs.sizes import REQUESTS, room_of
+from .lineup import Autocluster, Lineup
 
-_ALWAYS = ("Requirements", "Rank", "ConcurrencyLimits", "JobPrio", "User", "AccountingGroup")
-
-
-class Autocluster:
-    def __init__(self, number_: int, key: tuple[Any, ...], ad: Ad) -> None:
-        self.number, self.key, self.submitter = number_, key, submitter_of(ad)
-        self.priority = number(ad.get("JobPrio"))
-        self.members: set[str] = set()
-        self.order: list[tuple[int, int, str]] = []  # a heap, which may still hold jobs that have left
-
-    def first(self) -> tuple[int, int, str]:
-        while self.order[0][2] not in self.members:
-            heapq.heappop(self.order)
-        return self.order[0]
+_ALWAYS = ("Requirements", "Rank", "ConcurrencyLimits", "JobPrio", "User", "AccountingGroup", *REQUESTS)
 
 
 class IdleJobs:
@@ -32,6 +21,7 @@ class IdleJobs:
         self._columns: list[str] = []
         self._by_key: dict[tuple[Any, ...], Autocluster] = {}
         self._of_job: dict[str, Autocluster] = {}
+        self._lineups: defaultdict[str, Lineup] = defaultdict(Lineup)  # by submitter
         self._unsorted: dict[str, None] = {}
         self._made = 0
 
@@ -43,18 +33,24 @@ class IdleJobs:
         self._unsorted.pop(job, None)
         if (group := self._of_job.pop(job, None)) is not None:
             group.members.remove(job)
+            self._lineups[group.submitter].changed[group] = None
             if not group.members:
                 del self._by_key[group.key]
 
     def watch(self, names: Iterable[str]) -> bool:
         """Make these attributes significant. Return whether the jobs must now be sorted again."""
-        self._significant.update(name.lower() for name in names)
+        known = len(self._significant)
+        self._significant.update(map(str.lower, names))
+        return len(self._significant) > known and self._choose_columns()
+
+    def _choose_columns(self) -> bool:
         columns = [name for name in self._spellings if name.lower() in self._significant]
         if columns == self._columns:
             return False
         self._columns = columns
         self._unsorted.update(dict.fromkeys(self._of_job))
         self._by_key, self._of_job = {}, {}
+        self._lineups.clear()
         return True
 
     def _sort(self) -> None:
@@ -63,7 +59,7 @@ class IdleJobs:
             ad = self._jobs[job]
             if not ad.keys() <= self._spellings.keys():
                 self._spellings.update(dict.fromkeys(ad))
-                self.watch(())
+                self._choose_columns()
                 continue
             values = tuple(map(ad.get, self._columns))
             # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
@@ -76,13 +72,18 @@ class IdleJobs:
             self._unsorted.popitem()
             self._of_job[job] = group
             group.members.add(job)
+            self._lineups[group.submitter].changed[group] = None
             heapq.heappush(group.order, (ad["ClusterId"], ad["ProcId"], job))
 
     def of(self, submitter: str) -> list[Autocluster]:
         """Return the submitter's autoclusters in starting order: by priority, then by their oldest job."""
         self._sort()
-        groups = [group for group in self._by_key.values() if group.submitter == submitter]
-        return sorted(groups, key=lambda group: (-group.priority, group.first()))
+        return self._lineups[submitter].all()
+
+    def small_enough(self, submitter: str, slot: Ad) -> Iterator[Autocluster]:
+        """Yield the same, without those that plainly ask for more than the slot has."""
+        self._sort()
+        return self._lineups[submitter].within(room_of(slot))
 
     def all(self) -> list[Autocluster]:
         self._sort()

@@ -7,7 +7,8 @@ from ...world.network import Connection
 from ...world.process import Process
 from ..core.daemon import command
 from .claims import Claims
-from .idle import Autocluster, IdleJobs
+from .idle import IdleJobs
+from .lineup import Autocluster
 from .queue import JobQueue
 
 

@@ -47,6 +47,7 @@ class JobQueue:
         # the number of its universe in place of a submitter, since the negotiator never hears of it.
         self.counts: defaultdict[tuple[str, str | int], Counter[int]] = defaultdict(Counter)
         self.left_since_count: Counter[str] = Counter()  # by user, since the schedd last advertised itself
+        self._present: Counter[str] = Counter()  # by user
         for ad in self.jobs.values():
             self._count(ad, 1)
 
@@ -61,11 +62,11 @@ class JobQueue:
     def _count(self, ad: Ad, step: int) -> None:
         charged = ad["JobUniverse"] if runs_on_submit_host(ad) else submitter_of(ad)
         self.counts[ad["User"], charged][ad["JobStatus"]] += step
+        self._present[ad["User"]] += step
 
     def counted_for(self, user: str) -> int:
         """Return what counts against MAX_JOBS_PER_OWNER. A job that has left counts until the next advert."""
-        present = sum(counts.total() for (owner, _), counts in self.counts.items() if owner == user)
-        return present + self.left_since_count[user]
+        return self._present[user] + self.left_since_count[user]
 
     def totals(self) -> dict[str, dict[int, int]]:
         totals: defaultdict[str, Counter[int]] = defaultdict(Counter)
