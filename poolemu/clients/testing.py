@@ -38,7 +38,7 @@ def check_client(
         "config": list(map(Path, _several(config))),
         "plugin": list(map(Path, _several(plugins))),
     }
-    argv = shlex.split(command) if isinstance(command, str) else map(os.fspath, command)
+    argv = shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command]
     arguments = pool_arguments(scenario, pool, absolute=True)
     options = Options(
         folder=Path(folder), faults=_several(faults), properties=_several(properties), examples=examples,
