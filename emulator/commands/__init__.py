@@ -5,7 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from ..errors import BadInput
 from ..spec import Submission
 from ..world.host import Host
-from . import actions, admin, finished_ads, history, queue, shell, spooling, status, submit, userprio
+from . import (
+    actions,
+    admin,
+    config_val,
+    finished_ads,
+    history,
+    queue,
+    shell,
+    spooling,
+    status,
+    submit,
+    userprio,
+)
 from .tool import Command, CommandBody, CommandResult, Tool
 
 __all__ = ["COMMANDS", "CommandResult", "check_command", "start_command"]
@@ -28,6 +40,7 @@ COMMANDS: dict[str, Command] = {
     **dict.fromkeys(("condor_on", "condor_off", "condor_restart", "condor_reconfig"), admin.tell_master),
     "condor_vacate": admin.condor_vacate,
     "condor_drain": admin.condor_drain,
+    "condor_config_val": config_val.condor_config_val,
     "condor_version": admin.condor_version,
     "mkdir": shell.mkdir,
     "touch": shell.touch,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from .. import codes
 from ..classads.ads import Ad
 from ..classads.evaluation import attribute
-from ..jobs.universes import cool_down_left_s
+from ..jobs.universes import SCHEDULER, cool_down_left_s
 from .printing import amount, date, duration, job_id, shown
 
 ACTIVE = (codes.RUNNING, codes.TRANSFERRING_OUTPUT, codes.SUSPENDED)
@@ -129,20 +129,31 @@ def batches(jobs: Sequence[Ad], whole_clusters: bool, always_hold: bool) -> str:
 
 
 def _progress(clusters: list[list[Ad]], whole_clusters: bool) -> list[str]:
-    first, last = clusters[0][0], clusters[-1][-1]
-    states = Counter(ad["JobStatus"] for members in clusters for ad in members)
-    total = sum(int(amount(members[0], "TotalSubmitProcs")) for members in clusters)
+    """Return the cells after a row's name. DAGMan's own job gives only the counts DONE and TOTAL."""
+    dags = [members[0] for members in clusters if members[0].get("JobUniverse") == SCHEDULER]
+    jobs = [members for members in clusters if members[0].get("JobUniverse") != SCHEDULER]
+    plain = [members for members in jobs if not (dags and "DAGManJobId" in members[0])]
+    states = Counter(ad["JobStatus"] for members in jobs for ad in members)
+    total = sum(int(amount(members[0], "TotalSubmitProcs")) for members in plain)
+    done = total - sum(map(len, plain)) if whole_clusters else 0
+    for ad in dags:
+        done += int(amount(ad, "DAG_NodesDone"))
+        total += int(amount(ad, "DAG_NodesTotal") or amount(ad, "TotalSubmitProcs"))
     counts = (
-        total - states.total() if whole_clusters else 0,
+        done,
         states[codes.RUNNING] + states[codes.TRANSFERRING_OUTPUT],
         states[codes.IDLE] + states[codes.SUSPENDED],
         states[codes.HELD],
         total,
     )
-    ids = job_id(first)
-    if last is not first:
-        ids += f"-{last['ProcId']}" if len(clusters) == 1 else f" ... {job_id(last)}"
-    return [date(amount(first, "QDate")), *(str(count) if count > 0 else "_" for count in counts), ids]
+    ids = job_id(jobs[0][0]) if jobs else "0.0"
+    if states.total() > 1:
+        ids += f"-{jobs[0][-1]['ProcId']}" if len(jobs) == 1 else f" ... {job_id(jobs[-1][-1])}"
+    return [
+        date(amount(clusters[0][0], "QDate")),
+        *(str(count) if count > 0 else "_" for count in counts),
+        ids,
+    ]
 
 
 def counted(states: Mapping[int, int]) -> dict[str, int]:

@@ -17,6 +17,7 @@ _OPTIONS = (
     Option("avail", 2),
     Option("claimed", 2),
     Option("run", 1, means="claimed"),
+    Option("collector", 3),
     Option("compact", 3),
     Option("constraint", 3, 1),
     Option("defrag", 3),
@@ -35,6 +36,7 @@ _KINDS: dict[str, directory.AdKind] = {
     "submitters": "submitter",
     "master": "master",
     "defrag": "defrag",
+    "collector": "collector",
 }
 _CLAUSES = {
     "avail": 'State == "Unclaimed" && Cpus > 0 && Memory > 0',

@@ -193,6 +193,15 @@ def defrags(found: Sequence[Ad]) -> tuple[str, str]:
     return _table(("Name", "Draining", "    Peak", "TotalDrained"), rows), ""
 
 
+def collectors(found: Sequence[Ad]) -> tuple[str, str]:
+    widths = {"RunningJobs": 11, "IdleJobs": 10, "HostsTotal": 10}
+    rows = (
+        [*_text(ad, "Name", "Machine"), *(f"{ad[name]:{width}}" for name, width in widths.items())]
+        for ad in found
+    )
+    return _table(("Name", "Machine", "RunningJobs", "  IdleJobs", "HostsTotal"), rows), ""
+
+
 def masters(found: Sequence[Ad]) -> tuple[str, str]:
     def row(ad: Ad) -> list[str]:
         size, unit = amount(ad, "DetectedMemory"), 0
@@ -216,4 +225,5 @@ TABLES: dict[str, Table] = {
     "submitters": submitters,
     "master": masters,
     "defrag": defrags,
+    "collector": collectors,
 }

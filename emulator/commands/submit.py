@@ -32,6 +32,7 @@ _OPTIONS = (
     Option("dry-run", 3, 1),
     Option("factory", 2),
     Option("file", 1, 1),
+    Option("maxjobs", 3, 1),
     Option("name", 1, 1),
     Option("pool", 1, 1),
     Option("queue", 1, UNTIL_NEXT_OPTION),
@@ -169,6 +170,9 @@ def condor_submit(argv: Sequence[str]) -> CommandBody:
     if "remote" in arguments:
         arguments = Arguments([*argv, "-spool", "-name", arguments.text("remote")], _OPTIONS)
     style = arguments.last_of("terse", "verbose")
+    if (most := arguments.integer("maxjobs", 0)) < -1:
+        raise arguments.refuse(f"{most} is not a valid for -maxjobs.")  # sic
+    too_many = Failure(f"\nERROR: Number of submitted jobs would exceed -maxjobs ({most})")
 
     async def run(tool: Tool) -> None:
         written = tool.submission
@@ -179,6 +183,8 @@ def condor_submit(argv: Sequence[str]) -> CommandBody:
         submission = tuple(group for group in written if group.count)
         count = sum(group.count for group in submission)
         if count and "dry-run" in arguments:
+            if 0 < most < count:
+                raise too_many
             _dry_run(tool, _build(tool, arguments, submission, 1), arguments.text("dry-run"))
             return
         host = tool.schedd_host(arguments)
@@ -197,6 +203,9 @@ def condor_submit(argv: Sequence[str]) -> CommandBody:
         tool.host.journal.add(journal.ClusterGranted(tool.now, host.name, cluster, shlex.join(argv[1:])))
         groups = _build(tool, arguments, submission, cluster)
         is_factory = granted.takes_factories and _make_factory(tool, arguments, submission, groups)
+        if 0 < most < count and most <= granted.room and not is_factory:
+            tool.write("" if style else "." * most)
+            raise too_many
         dots = "" if style or is_factory else "." * min(count, granted.room)
         tool.write(dots)
         if count > granted.room and not is_factory:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import attrs
 
+from .. import codes
 from ..classads.ads import Ad
 from ..classads.evaluation import evaluate, is_true, number
 from ..messages import admin, directory
@@ -152,7 +153,23 @@ class Collector(Daemon):
 
     # Queries
 
+    def _own_ad(self) -> Ad:
+        """Return the collector's ad. HTCondor renews it only every COLLECTOR_UPDATE_INTERVAL."""
+        host, states = self.host, [slot.ad.get("State") for slot in self._slots.values()]
+        jobs = {
+            name: sum(int(number(ad.get(name))) for ad in self._ads("submitter"))
+            for name in ("RunningJobs", "IdleJobs")
+        }
+        return {
+            "MyType": "Collector", "Name": f"My Pool - {host.fqdn}@{host.fqdn}", "Machine": host.fqdn,
+            "MyAddress": host.sinful, "CondorVersion": codes.CONDOR_VERSION,
+            "CondorPlatform": codes.CONDOR_PLATFORM, "LastHeardFrom": self.time(), "HostsTotal": len(states),
+            **{f"Hosts{state}": states.count(state) for state in ("Claimed", "Unclaimed", "Owner")}, **jobs,
+        }  # fmt: skip
+
     def _ads(self, kind: directory.AdKind) -> Iterable[Ad]:
+        if kind == "collector":
+            return [self._own_ad()]
         if kind == "slot":
             return self.slot_ads()
         if kind == "submitter":

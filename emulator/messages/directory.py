@@ -5,7 +5,7 @@ from typing import Literal
 from ..classads.ads import Ad, Value
 from .base import Message, Shutdown
 
-AdKind = Literal["slot", "schedd", "submitter", "master", "defrag"]
+AdKind = Literal["slot", "schedd", "submitter", "master", "defrag", "collector"]
 
 
 def patch(ad: Ad, change: Ad) -> None:

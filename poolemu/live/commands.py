@@ -30,7 +30,7 @@ from .short_faults import parse_fault
 
 # On a machine that has HTCondor, these would otherwise reach its real pool.
 _MISSING = """
-    condor_advertise condor_config_val condor_fetchlog condor_now condor_ping condor_prio condor_qusers
+    condor_advertise condor_fetchlog condor_now condor_ping condor_prio condor_qusers
     condor_run condor_ssh_to_job condor_tail condor_who
 """
 _MODELLED = [name for name in commands.COMMANDS if name.startswith("condor_")]

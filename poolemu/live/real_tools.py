@@ -1,18 +1,26 @@
 """Which commands on a live pool's PATH are HTCondor's own programs, and which are the pool's."""
 
+import contextlib
+import itertools
 import os
+import re
 import shutil
 import sys
+from pathlib import Path
 
+from ..emulator.classads.ads import Ad
+from ..emulator.live.programs import arguments
 from .handle import FAULT_COMMAND
 
 # poolemu has no version of these, so the real ones are used whenever they are on PATH.
 ONLY_REAL = ("condor_submit_dag", "condor_watch_q")
-# The gateway answers these, so --real-tools can use them in place of the pool's.
+# The gateway answers these, so --real-tools can use them in place of the pool's. The real condor_history
+# is not among them, because it reads the schedd's file, which is not on the real disk.
 _EITHER = """
-    condor_submit condor_q condor_history condor_status condor_hold condor_release condor_rm condor_vacate_job
+    condor_submit condor_q condor_status condor_hold condor_release condor_rm condor_vacate_job
     condor_suspend condor_continue condor_qedit condor_transfer_data condor_wait condor_version
 """
+_SCRIPT = re.compile(rb"^[ \t]*SCRIPT\s", re.I | re.M)
 
 
 def find_real_tools(all_: bool) -> dict[str, list[str]]:
@@ -22,7 +30,7 @@ def find_real_tools(all_: bool) -> dict[str, list[str]]:
     found = {}
     for name in *ONLY_REAL, *(_EITHER.split() if all_ else ()):
         if path := shutil.which(name, path=os.pathsep.join(folders)):
-            found[name] = [*_interpreter(name), os.path.abspath(path), *_options(name)]  # noqa: PTH100
+            found[name] = [*_interpreter(name), os.path.abspath(path)]  # noqa: PTH100
     return found
 
 
@@ -31,9 +39,14 @@ def _interpreter(name: str) -> list[str]:
     return [sys.executable] if name == "condor_watch_q" else []
 
 
-def _options(name: str) -> list[str]:
-    """A plain condor_history reads the schedd's file, which is not on the real disk."""
-    return ["-schedd"] if name == "condor_history" else []
+def why_scripts_fail(job: Ad) -> str:
+    """Return a warning if the job is DAGMan, run by root, on a DAG that has scripts. Otherwise return ""."""
+    if os.getuid() == 0 and Path(job["Cmd"]).name == "condor_dagman":
+        for option, name in itertools.pairwise(arguments(job)):
+            with contextlib.suppress(OSError):
+                if option == "-Dag" and _SCRIPT.search(Path(job["Iwd"], name).read_bytes()):
+                    return f"DAGMan will not run the scripts of {name} as root; run poolemu as another user"
+    return ""
 
 
 def why_missing(name: str) -> str:

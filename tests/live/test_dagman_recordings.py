@@ -1,22 +1,30 @@
 """HTCondor's own DAGMan on a live pool, against recordings of it on a real pool.
 
-DAGMan's timers run in real time while the pool is sped up, so a step cannot be played by the clock. It is played
-once the events that came before it in the recording have happened, and a job that it found running waits for it.
+DAGMan's timers run in real time while the pool is sped up, so a step cannot be played by the clock. It is
+played once the events that came before it in the recording have happened, and a job that it found running
+waits for it.
 """
 
+import contextlib
 import json
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
 import tomllib
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 import tomli_w
 from conformance import ATTRIBUTES, recording
 from explaining import needed
-from live_tools import execute, script, text
+from live_tools import EXEC, PATIENCE_S, script, text
 
 CASES = sorted((Path(__file__).parents[1] / "data" / "dags").iterdir())
 SPEED = 5
@@ -63,7 +71,7 @@ def client(steps, jobs):
     return "\n".join([*lines, "condor_history -json"])
 
 
-def play(case, folder):
+def play(case, folder, python, account):
     """Return the events and the last ad of each job."""
     shutil.copytree(case, folder)
     scenario, jobs = tomllib.loads(text(case / "scenario.toml")), recording(case)["jobs"]
@@ -71,7 +79,11 @@ def play(case, folder):
     for name, program in scenario["programs"].items():
         write_program(folder / name, program, steps, jobs)
     (folder / "pool.toml").write_text(tomli_w.dumps({"hosts": scenario["hosts"]}))
-    result = execute("pool.toml", "--speed", str(SPEED), "--", "sh", "-c", client(steps, jobs), cwd=folder)
+    folder.chmod(0o777)
+    command = [python, *EXEC[1:], "pool.toml", "--speed", str(SPEED), "--", "sh", "-c", client(steps, jobs)]
+    result = subprocess.run(
+        command, cwd=folder, capture_output=True, text=True, timeout=PATIENCE_S, **account
+    )
     assert result.returncode == 0, result.stderr
     assert "poolemu:" not in result.stderr
     events = defaultdict(list)
@@ -86,10 +98,39 @@ def fates(jobs):
     return {job["id"]: (job["events"], {name: job["ad"].get(name) for name in ATTRIBUTES}) for job in jobs}
 
 
-def test_each_job_of_each_dag_has_the_recorded_events_and_ends_as_recorded(tmp_path):
+def ordinary_account():
+    """Return a Python and the options that run poolemu as an account other than root, or else None."""
+    if os.getuid():
+        return sys.executable, {}
+    paths = os.pathsep.join([str(Path(__file__).parents[2]), sysconfig.get_path("purelib")])
+    environment = {
+        "PYTHONPATH": paths,
+        "PATH": os.pathsep.join([os.defpath, str(Path(needed("condor_dagman")).parent)]),
+    }
+    account = {"user": 65534, "group": 65534, "extra_groups": [], "env": environment}
+    for python in sys.executable, "/usr/bin/python{}.{}".format(*sys.version_info):
+        with contextlib.suppress(OSError, subprocess.CalledProcessError):
+            trial = [python, *EXEC[1:], "--", "sh", "-c", "command -v condor_dagman"]
+            subprocess.run(trial, cwd="/", check=True, capture_output=True, **account)
+            return python, account
+    return None
+
+
+def test_each_job_of_each_dag_has_the_recorded_events_and_ends_as_recorded():
     needed("condor_dagman")
     assert len(CASES) == 10
+    # DAGMan refuses to run a PRE or POST script as root.
+    runners = {
+        case: ordinary_account() if "SCRIPT" in text(case / "flow.dag") else (sys.executable, {})
+        for case in CASES
+    }
+    cases = [case for case in CASES if runners[case]]
     # They mostly wait, so they run side by side.
-    with ThreadPoolExecutor(len(CASES)) as threads:
-        played = threads.map(lambda case: (case.name, fates(play(case, tmp_path / case.name))), CASES)
-    assert dict(played) == {case.name: fates(recording(case)["jobs"]) for case in CASES}
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, ThreadPoolExecutor(len(cases)) as threads:
+        Path(folder).chmod(0o755)
+        played = list(threads.map(lambda case: play(case, Path(folder, case.name), *runners[case]), cases))
+    assert {case.name: fates(jobs) for case, jobs in zip(cases, played, strict=True)} == {
+        case.name: fates(recording(case)["jobs"]) for case in cases
+    }
+    if cases != CASES:
+        pytest.skip("the DAG with a script was left out, because only root can run this Python and checkout")
