@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from ..emulator.classads.ads import Ad
+from ..emulator.config.settings import Config
 from ..emulator.live.programs import arguments
 from .handle import FAULT_COMMAND
 
@@ -39,13 +40,16 @@ def _interpreter(name: str) -> list[str]:
     return [sys.executable] if name == "condor_watch_q" else []
 
 
-def why_scripts_fail(job: Ad) -> str:
-    """Return a warning if the job is DAGMan, run by root, on a DAG that has scripts. Otherwise return ""."""
-    if os.getuid() == 0 and Path(job["Cmd"]).name == "condor_dagman":
-        for option, name in itertools.pairwise(arguments(job)):
-            with contextlib.suppress(OSError):
-                if option == "-Dag" and _SCRIPT.search(Path(job["Iwd"], name).read_bytes()):
-                    return f"DAGMan will not run the scripts of {name} as root; run poolemu as another user"
+def why_dagman_fails(job: Ad, config: Config) -> str:
+    """Return a warning if the job is DAGMan, and one of its own checks will stop it, or else ""."""
+    if Path(job["Cmd"]).name != "condor_dagman":
+        return ""
+    if job["Iwd"].startswith("/tmp") and config.raw("DAGMAN_USE_STRICT") != "0":
+        return "DAGMan refuses to run in /tmp, unless its config has DAGMAN_USE_STRICT = 0"
+    for option, name in itertools.pairwise(arguments(job) if os.getuid() == 0 else ()):
+        with contextlib.suppress(OSError):
+            if option == "-Dag" and _SCRIPT.search(Path(job["Iwd"], name).read_bytes()):
+                return f"DAGMan will not run the scripts of {name} as root; run poolemu as another user"
     return ""
 
 

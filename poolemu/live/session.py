@@ -24,7 +24,7 @@ from ..emulator.live.children import MARK, Children
 from ..emulator.live.clock import PacedClock
 from ..emulator.live.disk import SPOOL_IN_SCRATCH, LiveFiles
 from ..emulator.live.gateway import Backend, Gateway, for_client
-from ..emulator.live.programs import LiveLauncher
+from ..emulator.live.programs import LiveLauncher, Measurement
 from ..emulator.pool import Pool
 from ..emulator.text import plain
 from ..emulator.world.files import ModelFiles
@@ -32,7 +32,7 @@ from ..properties.running.player import Player, open_player
 from ..properties.scenarios.scenario import Scenario
 from .commands import NAMES, Commands, shell_status
 from .pools import with_live_user
-from .real_tools import find_real_tools
+from .real_tools import find_real_tools, why_dagman_fails
 from .recording import Recording
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -166,7 +166,13 @@ class Session:
     def _make_real(self, player: Player, folder: Path, clock: PacedClock, config: Path) -> None:
         pool, recording = player.pool, self._recording
         uid = pool.submit_hosts[0].users[self._user]
-        launcher = LiveLauncher(self._user, self._children, clock, recording.measurements.append, config)
+
+        def started(run: Measurement) -> None:
+            recording.measurements.append(run)
+            if warning := why_dagman_fails(run.ad, pool.submit_hosts[0].config("tool")):
+                self._refused(warning)
+
+        launcher = LiveLauncher(self._user, self._children, clock, started, config)
         for number, host in enumerate(pool.hosts.values()):
             scratch = folder / f"execute{number}"
             scratch.mkdir()

@@ -125,8 +125,8 @@ def test_each_job_of_each_dag_has_the_recorded_events_and_ends_as_recorded():
         for case in CASES
     }
     cases = [case for case in CASES if runners[case]]
-    # They mostly wait, so they run side by side.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder, ThreadPoolExecutor(len(cases)) as threads:
+    # They mostly wait, so they run side by side. DAGMan refuses to run in /tmp.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, ThreadPoolExecutor(len(cases)) as threads:
         Path(folder).chmod(0o755)
         played = list(threads.map(lambda case: play(case, Path(folder, case.name), *runners[case]), cases))
     assert {case.name: fates(jobs) for case, jobs in zip(cases, played, strict=True)} == {

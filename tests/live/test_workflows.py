@@ -3,6 +3,7 @@
 import os
 import pty
 import shutil
+import tempfile
 from pathlib import Path
 
 import pycondor
@@ -12,7 +13,8 @@ from live_tools import PATIENCE_S, events, execute, script, text, until
 
 from poolemu import LivePool
 from poolemu.emulator.classads.bindings import htcondor2
-from poolemu.live.real_tools import why_scripts_fail
+from poolemu.emulator.config.settings import Config
+from poolemu.live.real_tools import why_dagman_fails
 
 SNAKEFILE = """
 rule total:
@@ -28,8 +30,11 @@ rule square:
 
 
 @pytest.fixture(autouse=True)
-def in_tmp_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def in_a_folder(monkeypatch):
+    """DAGMan refuses to run in /tmp, where pytest makes its folders."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        monkeypatch.chdir(folder)
+        yield
 
 
 def snakemake(*options):
@@ -106,13 +111,15 @@ def test_the_bindings_submit_a_dag():
         assert (dagman_exit(pool, "one.dag.dagman.log"), text("out")) == ("0", "hello\n")
 
 
-@pytest.mark.skipif(os.getuid() != 0, reason="only root is warned")
-def test_root_is_told_that_dagman_will_not_run_its_scripts():
+def test_the_user_is_told_which_of_dagmans_own_checks_will_stop_it():
     Path("one.dag").write_text("JOB A one.sub\n  script PRE A /bin/true\n")
     job = {"Cmd": "/bin/condor_dagman", "Iwd": str(Path.cwd()), "Arguments": "-f -Dag one.dag"}
-    assert "scripts of one.dag as root" in why_scripts_fail(job)
+    strict, lenient = (Config(settings, {}, "tool") for settings in ({}, {"DAGMAN_USE_STRICT": "0"}))
+    assert ("scripts of one.dag as root" in why_dagman_fails(job, strict)) == (os.getuid() == 0)
     Path("one.dag").write_text("JOB SCRIPT one.sub\n")
-    assert why_scripts_fail(job) == ""
+    assert why_dagman_fails(job, strict) == ""
+    job |= {"Iwd": "/tmp/work", "Arguments": ""}
+    assert ("in /tmp" in why_dagman_fails(job, strict), why_dagman_fails(job, lenient)) == (True, "")
 
 
 def test_without_dagman_the_message_says_where_to_get_it_and_exec_lists_what_was_refused():
