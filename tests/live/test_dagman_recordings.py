@@ -13,7 +13,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import tomllib
 from collections import defaultdict
@@ -102,7 +101,7 @@ def ordinary_account():
     """Return a Python and the options that run poolemu as an account other than root, or else None."""
     if os.getuid():
         return sys.executable, {}
-    paths = os.pathsep.join([str(Path(__file__).parents[2]), sysconfig.get_path("purelib")])
+    paths = os.pathsep.join([str(Path(__file__).parents[2]), str(Path(tomli_w.__file__).parents[1])])
     environment = {
         "PYTHONPATH": paths,
         "PATH": os.pathsep.join([os.defpath, str(Path(needed("condor_dagman")).parent)]),
