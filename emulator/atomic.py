@@ -11,7 +11,7 @@ import stat
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .errors import BadInput
@@ -127,28 +127,31 @@ def remove_output(path: Path) -> None:
             path.unlink()
 
 
-def write_atomically(path: Path, data: bytes, replace: bool = True) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[bytes], replace: bool = True) -> None:
     """Write a file in one step. A link is followed, and a device or a pipe is written to directly.
 
     With `replace` off, raises FileExistsError if the path is taken.
     """
     if not replace and os.path.lexists(path):
         raise FileExistsError(path)
+    pieces = [data] if isinstance(data, bytes) else data
     with _blaming(path):
         if _is_stream(path):
-            path.write_bytes(data)
+            with path.open("wb") as stream:
+                stream.writelines(pieces)
             return
         target = real(path)
         _refuse_inputs(path if _exists(path) else target, path)
         if descriptor := _standard_stream(path):
             sys.stdout.flush()
             with os.fdopen(descriptor, "wb", closefd=False) as stream:
-                stream.write(data)
+                stream.writelines(pieces)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{uuid.uuid4().hex}.part")
         try:
-            draft.write_bytes(data)
+            with draft.open("wb") as stream:
+                stream.writelines(pieces)
             if replace:
                 with contextlib.suppress(OSError):
                     shutil.copymode(target, draft)

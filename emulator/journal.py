@@ -6,13 +6,15 @@ its Name, "slot1@node1.example.org". A `host` is its name in the scenario.
 
 import contextlib
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
 from .classads.ads import Ad
+from .event_store import EventStore
 
 
 class JobName(NamedTuple):
@@ -460,20 +462,14 @@ class Note(Event):
 
 E = TypeVar("E", bound=Event)
 _encode = msgspec.msgpack.Encoder().encode
-
-
-class EventStore(Protocol):
-    """Where a journal keeps its events. A list is one; another store could write them to disk."""
-
-    def append(self, event: Event, /) -> None: ...
-
-    def __iter__(self) -> Iterator[Event]:
-        """Yield the events in the order in which they were added. This may be asked for many times."""
+MOST_MESSAGES = 200_000  # of those delivered, that a detailed journal keeps
 
 
 class Journal:
-    def __init__(self, detailed: bool = False, store: EventStore | None = None) -> None:
-        self.events: EventStore = list[Event]() if store is None else store
+    def __init__(self, detailed: bool = False) -> None:
+        self.events = EventStore[Event]()
+        self.messages_until = math.inf  # the second from which delivered messages are no longer kept
+        self._messages_kept = 0
         self.detailed = self.wants_messages = detailed
         self.wants_commands = False
         self._subscribers: defaultdict[type[Event], list[Callable[[Any], object]]] = defaultdict(list)
@@ -497,7 +493,7 @@ class Journal:
     @contextlib.contextmanager
     def unrecorded(self) -> Iterator[None]:
         """Keep the events that are added in this block out of the store."""
-        store, self.events = self.events, list[Event]()
+        store, self.events = self.events, EventStore[Event]()
         try:
             yield
         finally:
@@ -512,10 +508,20 @@ class Journal:
     def _keeps(self, event: Event) -> bool:
         if type(event) is CommandReceived:
             return bool(event.refusal)
-        return self.detailed or (type(event) is MessageSent and event.fate != "delivered")
+        if type(event) is not MessageSent:
+            return self.detailed
+        if event.fate != "delivered":
+            return True
+        if not self.detailed or event.at >= self.messages_until:
+            return False
+        self._messages_kept += 1
+        if self._messages_kept == MOST_MESSAGES:
+            self.messages_until = event.at
+            self.wants_messages = bool(self._subscribers[MessageSent])
+        return True
 
     def of(self, kind: type[E]) -> list[E]:
-        return [event for event in self.events if isinstance(event, kind)]
+        return list(self.events.of(kind))
 
     def digest(self) -> str:
         return self._digest.hexdigest()

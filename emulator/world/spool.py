@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ..shelf import Shelf
 from .files import Guard, fail
 
 SPOOL = "/var/lib/condor/spool"
@@ -19,7 +20,7 @@ class RecordFile:
         self.path = f"{SPOOL}/{name}"
         self._guards = guards
         self._clock = clock
-        self._records: list[bytes | dict[str, Any]] = []
+        self._records = Shelf()
         self._unsynced_at: list[float] = []
 
     def __len__(self) -> int:
@@ -31,9 +32,8 @@ class RecordFile:
         return not self._unsynced_at
 
     def last(self) -> Any:
-        """Return the newest record, which must not be changed, or None if there is none."""
-        record = self._records[-1] if self._records else None
-        return msgspec.msgpack.decode(record) if isinstance(record, bytes) else record
+        """Return the newest record, or None if there is none."""
+        return msgspec.msgpack.decode(self._records[len(self) - 1]) if self._records else None
 
     def _check_writable(self) -> None:
         for guard in self._guards:
@@ -49,25 +49,17 @@ class RecordFile:
         else:
             self._unsynced_at.append(self._clock())
 
-    def append_final(self, record: dict[str, Any]) -> None:
-        """Append and sync a record that nobody will change, which therefore needs no copy. Raises OSError."""
-        self._check_writable()
-        self._records.append(record)
-        self._unsynced_at.clear()
-
     def replace(self, record: object) -> None:
         """Atomically make this the only record. Raises OSError."""
         self._check_writable()
-        self._records = [msgspec.msgpack.encode(record)]
+        self._records.truncate(0)
+        self._records.append(msgspec.msgpack.encode(record))
         self._unsynced_at.clear()
 
     def read(self) -> list[Any]:
-        return [
-            msgspec.msgpack.decode(record) if isinstance(record, bytes) else record.copy()
-            for record in self._records
-        ]
+        return list(map(msgspec.msgpack.decode, self._records))
 
     def crash(self) -> None:
         lost = sum(at > self._clock() - WRITEBACK_S for at in self._unsynced_at)
-        del self._records[len(self._records) - lost :]
+        self._records.truncate(len(self) - lost)
         self._unsynced_at.clear()

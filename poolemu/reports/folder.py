@@ -1,9 +1,11 @@
 """The folder that `--out` fills: the journal, the logs, the jobs' files and the final ads."""
 
+import functools
+import heapq
+import itertools
 import json
 import posixpath
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -22,6 +24,7 @@ from ..properties.scenarios.scenario import Trace
 from .logs import daemon_logs
 from .out_folder import INVENTORY, earlier_files
 from .record import Record, headline
+from .texts import Texts
 
 
 def save_run(outcome: Outcome, folder: Path, about: str = "") -> Path:
@@ -42,19 +45,27 @@ def write_files(record: Record, folder: Path) -> None:
         write_atomically(folder / name, data)
 
 
+@functools.lru_cache(maxsize=256)
 def _place(kind: str, host: str, path: str) -> str:
     """Return the path within the folder for a host's file. No name in a trace can lead out of the folder."""
     inside = plain(posixpath.normpath(f"/{path}").lstrip("/").replace("\0", "%00"))
     return f"{kind}/{quote(host, safe='').replace('..', '%2E%2E')}/{inside}"
 
 
-def _contents(record: Record) -> Iterator[tuple[str, bytes]]:
+def _journal_lines(record: Record) -> Iterator[bytes]:
+    encoder, events = msgspec.json.Encoder(), iter(record.pool.journal.events)
+    while some := list(itertools.islice(events, 1024)):
+        yield encoder.encode_lines(some)
+
+
+def _contents(record: Record) -> Iterator[tuple[str, bytes | Iterable[bytes]]]:
+    """Yield each file's name and its data. The large ones come in pieces, which are made as they are read."""
     pool = record.pool
-    yield "journal.jsonl", msgspec.json.Encoder().encode_lines(pool.journal.events)
-    yield "jobs.ads", plain("".join(f"{long_form(ad)}\n" for ad in record.jobs.values())).encode()
-    yield "slots.ads", plain("".join(f"{long_form(ad)}\n" for ad in pool.live_slots())).encode()
-    for (name, file), text in daemon_logs(pool).items():
-        yield _place("logs", name, file), text.encode()
+    yield "journal.jsonl", _journal_lines(record)
+    yield "jobs.ads", (plain(f"{long_form(ad)}\n").encode() for ad in record.jobs.values())
+    yield "slots.ads", (plain(f"{long_form(ad)}\n").encode() for ad in pool.live_slots())
+    for (name, file), log in daemon_logs(pool).items():
+        yield _place("logs", name, file), log
     for host in pool.hosts.values():
         assert isinstance(host.files, ModelFiles)
         for path, data in _written(host.files, "/", host.spec.mounts):
@@ -65,18 +76,18 @@ def _contents(record: Record) -> Iterator[tuple[str, bytes]]:
         for path in record.path(job, "Out"), record.path(job, "Err"):
             if content := host.files.peek(path):
                 yield _place("files", host.name, path), content.data
-    logs: defaultdict[str, list[str]] = defaultdict(list)
-    events: list[journal.JobEvent | journal.ClusterEvent] = [
-        *record.of(journal.ClusterEvent),
-        *record.of(journal.JobEvent),
-    ]
-    for event in sorted(events, key=lambda event: (event.at, event.code == codes.CLUSTER_REMOVE)):
+    logs = Texts[str]()
+    of_clusters = sorted(record.of(journal.ClusterEvent), key=_logging_order)
+    for event in heapq.merge(of_clusters, record.stream(journal.JobEvent), key=_logging_order):
         name, text = journal.JobName.parse(event.job).host, format_event(event)
-        logs[_place("logs", name, "EventLog")].append(text)
+        logs[_place("logs", name, "EventLog")].write(text)
         if event.log:
-            logs[_place("files", name, event.log)].append(text)
-    for name, texts in logs.items():
-        yield name, "".join(texts).encode()
+            logs[_place("files", name, event.log)].write(text)
+    yield from logs.items()
+
+
+def _logging_order(event: journal.JobEvent | journal.ClusterEvent) -> tuple[float, bool]:
+    return event.at, event.code == codes.CLUSTER_REMOVE
 
 
 def _written(files: ModelFiles, folder: str, mounts: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:

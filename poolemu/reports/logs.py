@@ -4,7 +4,6 @@ Time stamps follow the run's own clock in UTC, even on a host whose clock is wro
 different hosts can be compared.
 """
 
-import io
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,13 +14,14 @@ import structlog
 from ..emulator import codes, journal
 from ..emulator.pool import Pool
 from ..emulator.text import plain
+from .texts import Texts
 from .wording import ending, job_id, one_line
 
 _FILES = {"schedd": "SchedLog", "startd": "StartLog"}
 _SCHEDD_EVENTS = (codes.SUBMIT, codes.ABORTED, codes.JOB_RELEASED)
 
 
-def daemon_logs(pool: Pool) -> dict[tuple[str, str], str]:
+def daemon_logs(pool: Pool) -> Texts[tuple[str, str]]:
     """The text of each log, by host and file name."""
 
     def render(_logger: Any, _method: str, entry: Any) -> str:
@@ -29,17 +29,17 @@ def daemon_logs(pool: Pool) -> dict[tuple[str, str], str]:
         job = f"({job_id(entry['job'])}) " if entry["job"] else ""
         return f"{stamp} {job}{plain(one_line(entry['event']))}"
 
-    texts: dict[tuple[str, str], io.StringIO] = {}
+    texts = Texts[tuple[str, str]]()
     loggers: dict[tuple[str, str], Any] = {}
     states: defaultdict[str, str] = defaultdict(lambda: "None/None")
     for event in pool.journal.events:
         for host, daemon, text in _lines(event, pool, states):
             key = host, _FILES.get(daemon, f"{daemon.title()}Log")
             if key not in loggers:
-                texts[key] = io.StringIO()
-                loggers[key] = structlog.BoundLogger(structlog.WriteLogger(texts[key]), [render], {})
+                file: Any = texts[key]
+                loggers[key] = structlog.BoundLogger(structlog.WriteLogger(file), [render], {})
             loggers[key].info(text, at=event.at, job=getattr(event, "job", ""))
-    return {key: text.getvalue() for key, text in texts.items()}
+    return texts
 
 
 def _lines(event: journal.Event, pool: Pool, states: dict[str, str]) -> Iterator[tuple[str, str, str]]:

@@ -109,10 +109,17 @@ def _named(record: Record, jobs: list[str]) -> str:
     return f"job{'s' * (len(jobs) > 1)} {listing(_labels(record, jobs))}"
 
 
-def _clusters(record: Record) -> list[list[journal.JobQueued]]:
-    clusters = defaultdict(list)
-    for event in record.of(journal.JobQueued):
-        clusters[event.job.rpartition(".")[0], event.at].append(event)
+class _Cluster(NamedTuple):
+    at: float
+    owner: str
+    jobs: list[str]
+
+
+def _clusters(record: Record) -> list[_Cluster]:
+    clusters: dict[tuple[str, float], _Cluster] = {}
+    for event in record.stream(journal.JobQueued):
+        key = event.job.rpartition(".")[0], event.at
+        clusters.setdefault(key, _Cluster(event.at, event.ad["Owner"], [])).jobs.append(event.job)
     return list(clusters.values())
 
 
@@ -127,8 +134,7 @@ def _queued_by(record: Record) -> dict[int, list[str]]:
         if run.command.partition(" ")[0] == "condor_submit" and (run.valid or not run.exit)
     }
     queued = {}
-    for cluster in _clusters(record) if any(run.exit for run in submits.values()) else ():
-        at, owner = cluster[0].at, cluster[0].ad["Owner"]
+    for at, owner, jobs in _clusters(record) if any(run.exit for run in submits.values()) else ():
         candidates = [
             (bool(run.exit), abs(run.at - at), number)
             for number, run in submits.items()
@@ -138,7 +144,7 @@ def _queued_by(record: Record) -> dict[int, list[str]]:
             and (run.exit or at <= run.at)
         ]
         if candidates:
-            queued[min(candidates)[2]] = [event.job for event in cluster]
+            queued[min(candidates)[2]] = jobs
     return queued
 
 
@@ -231,7 +237,7 @@ def _bad_ends(record: Record) -> Iterator[Notable]:
     for job, ad in record.jobs.items():
         if end := _bad_end(record, job, ad):
             ends[end[0]][job] = end[1]
-    clusters = [[event.job for event in cluster] for cluster in _clusters(record)]
+    clusters = [cluster.jobs for cluster in _clusters(record)] if ends else []
     for what, reasons in ends.items():
         whole = [cluster for cluster in clusters if len(cluster) > 1 and set(cluster) <= reasons.keys()]
         unasked = [job for job in reasons if _is_unasked(record, job)]

@@ -3,9 +3,9 @@
 import copy
 import functools
 import posixpath
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import trio
 
@@ -24,6 +24,8 @@ from .wording import clip, job_id
 E = TypeVar("E", bound=journal.Event)
 T = TypeVar("T")
 SETBACKS = (codes.EVICTED, codes.SHADOW_EXCEPTION, codes.JOB_HELD, codes.RECONNECT_FAILED)
+# A run of more messages is played again only when the user asks about one job.
+_MOST_MESSAGES_REPLAYED = 300_000
 
 # The submit commands that set an attribute, where the command is not just the attribute's name.
 _COMMANDS = {
@@ -87,23 +89,33 @@ class Record:
     def __init__(self, outcome: Outcome) -> None:
         self.outcome, self.scenario, self.pool = outcome, outcome.scenario, outcome.pool
         pool, self.horizon = self.pool, outcome.seconds
-        self.by_job: defaultdict[str, list[journal.Event]] = defaultdict(list)
-        self.by_kind: defaultdict[type, list[journal.Event]] = defaultdict(list)
-        self.jobs: dict[str, Ad] = {}  # each job's last known ad, in order of submission
-        for event in pool.journal.events:
-            self.by_kind[type(event)].append(event)
-            if job := getattr(event, "job", ""):
-                self.by_job[job].append(event)
-        self.jobs |= {queued.job: queued.ad for queued in self.of(journal.JobQueued)}
-        self.jobs |= {left.job: left.ad for left in self.of(journal.JobLeft)}
-        for host in pool.submit_hosts:
-            queue = pool.queue(host)
-            for number, ad in (pool.stored_queue(host) if queue is None else queue).items():
-                self.jobs[str(journal.JobName(host.name, number))] = ad
+        self.by_job = pool.journal.events.by_job()
+        self._by_kind: dict[type, list[Any]] = {}
+        queued = {
+            str(journal.JobName(host.name, number)): ad
+            for host in pool.submit_hosts
+            for number, ad in pool.latest_queue(host).items()
+        }
+        # Each job's last known ad, in order of submission.
+        self.jobs: Mapping[str, Ad] = ChainMap(queued, cast("dict[str, Ad]", outcome.ads))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether `revisit` would keep the user waiting."""
+        return self.pool.network.delivered > _MOST_MESSAGES_REPLAYED
 
     def of(self, kind: type[E], job: str = "") -> list[E]:
-        events = self.by_job[job] if job else self.by_kind[kind]
+        events = self.by_job[job] if job else self._all(kind)
         return [event for event in events if isinstance(event, kind) and event.at <= self.horizon]
+
+    def _all(self, kind: type[E]) -> list[E]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = self.pool.journal.of(kind)
+        return self._by_kind[kind]
+
+    def stream(self, kind: type[E]) -> Iterator[E]:
+        """Yield what `of` returns, without keeping it. A long run has millions of some kinds of event."""
+        return (event for event in self.pool.journal.events.of(kind) if event.at <= self.horizon)
 
     def up_to(self, at: float) -> "Record":
         """Return a view that hides the events after that second, which cannot have caused a violation
@@ -199,8 +211,7 @@ class Record:
     @functools.cached_property
     def _submit_arguments(self) -> dict[tuple[str, int], str]:
         """condor_submit's arguments, by schedd and cluster. A number that a crash lost is given out again."""
-        grants = self.by_kind[journal.ClusterGranted]
-        return {(e.host, e.cluster): e.arguments for e in grants if isinstance(e, journal.ClusterGranted)}
+        return {(e.host, e.cluster): e.arguments for e in self._all(journal.ClusterGranted)}
 
     def group(self, job: str) -> JobGroup:
         """Return the part of a submit file that made the job."""

@@ -1,7 +1,7 @@
 """Cores that stay unused while jobs wait, and what keeps the jobs off them.
 
 The journal gives the longest such stretch of time. The run is then played again to the middle of that
-stretch, to see the slots and the queue.
+stretch, to see the slots and the queue, unless the run is large.
 """
 
 from collections import Counter, defaultdict
@@ -18,6 +18,7 @@ from .record import Record
 from .wording import clip, count, duration, listing
 
 _LEAST_SHARE = 0.1  # of the pool's cores
+_LONG_S = 3600
 _MOST_KINDS = 20  # of waiting jobs that are looked at
 _UNITS = {"Memory": "memory (MiB)", "Disk": "disk (KiB)", "GPUs": "GPUs", "Cpus": "cores"}
 
@@ -35,13 +36,15 @@ class _Unused(NamedTuple):
 
 def stranded_cores(record: Record) -> Stranded | None:
     """Return the worst case, or None unless it outlasts two negotiation cycles and has a visible cause."""
-    divisions = {event.host: event for event in record.of(journal.SlotsDivided)}
+    divisions = {event.host: event for event in record.stream(journal.SlotsDivided)}
     total = sum(event.totals.get("Cpus", 0) for event in divisions.values())
-    if not total or not record.of(journal.ProgramStarted):
+    if not total or not any(record.stream(journal.ProgramStarted)):
         return None
     start, end = max(_stretches(record, total), key=lambda span: span[1] - span[0], default=(0, 0))
     if end - start <= cycles_s(record, end):
         return None
+    if record.is_large:
+        return _without_cause(record, start, end)
     # A look may fall just between two jobs, so take the one of two looks that sees more unused cores.
     moments = [start + (end - start) * share for share in (0.37, 0.5)]
     spare = [
@@ -66,6 +69,19 @@ def stranded_cores(record: Record) -> Stranded | None:
         f"Cores are stranded while jobs wait, from {duration(start)} to {duration(end)}: {cores:,.0f} of "
         f"{total:,.0f} were unused, with {count(waiting, 'job')} idle. {' '.join(told)}",
         tuple(dict.fromkeys(part.host for part in unused)),
+    )
+
+
+def _without_cause(record: Record, start: float, end: float) -> Stranded | None:
+    """Tell of a long stretch from the journal alone, and name a job whose `why` gives the cause."""
+    if end - start < _LONG_S:
+        return None
+    middle = (start + end) / 2
+    job = next(job for job in record.jobs if any(w.start <= middle < w.end for w in record.waits(job)))
+    return Stranded(
+        f"At least a tenth of the cores were unused while jobs waited, from {duration(start)} to "
+        f"{duration(end)}. `poolemu why` on job {record.label(job)} says what kept it off them.",
+        (),
     )
 
 

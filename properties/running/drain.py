@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 
 from ...emulator import codes
-from ...emulator.classads.evaluation import attribute, number
 from ...emulator.daemons.master import backoff_s
 from .observer import Observer
 from .prospects import horizon_s, next_change_at
@@ -39,7 +38,7 @@ class Drain:
             hosts = (host for host in self._pool.hosts.values() if role in host.spec.roles)
             return max((host.config(daemon).int(knob) for host in hosts), default=0)
 
-        leases = (number(attribute(ad, "JobLeaseDuration")) for ad in self._observer.ads.values())
+        lease_s = self._observer.longest_lease_s
         alives_s = longest("submit", "schedd", "ALIVE_INTERVAL")
         return (
             max(
@@ -50,7 +49,7 @@ class Drain:
             + longest("execute", "starter", "TCP_KEEPALIVE_INTERVAL")
             + min(
                 self._horizon_s,
-                max(alives_s * longest("execute", "startd", "MAX_CLAIM_ALIVES_MISSED"), *leases, 0),
+                max(alives_s * longest("execute", "startd", "MAX_CLAIM_ALIVES_MISSED"), lease_s),
             )
             + longest("submit", "schedd", "REQUEST_CLAIM_TIMEOUT")
             + longest("execute", "startd", "MATCH_TIMEOUT")

@@ -12,11 +12,13 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
+from ...emulator.classads.evaluation import attribute, number
 from ...emulator.daemons.core.daemon import DAEMON_NO_RESTART
 from ...emulator.daemons.core.events import RestartScheduled
 from ...emulator.daemons.core.kinds import KINDS
 from ...emulator.journal import JobName
 from ...emulator.pool import Pool
+from ...emulator.shelf import ShelvedAds
 from ...emulator.world.files import ROOT, Content, ModelFiles
 from ...emulator.world.host import Host
 from ...emulator.world.programs import NULL
@@ -50,9 +52,9 @@ def host_of(slot: str, pool: Pool) -> Host:
     return pool.host(slot.rpartition("@")[2])
 
 
-def stream_path(ad: Ad, attribute: str) -> str | None:
+def stream_path(ad: Ad, stream: str) -> str | None:
     """Return the path of the job's Out or Err on the submit host, or None if it has none."""
-    name = ad.get(attribute, NULL)
+    name = ad.get(stream, NULL)
     return None if name == NULL else posixpath.join(ad["Iwd"], name)
 
 
@@ -95,7 +97,8 @@ class Observer:
         self.orders = Orders(pool, self.placements)
         self.meter = Meter(pool)
         self.waits: dict[str, Wait] = {}  # filled in when the drain ends
-        self.ads: dict[str, Ad] = {}  # every job, as it was when it was queued or when it left
+        self.ads = ShelvedAds()  # every job, as it was when it was queued or when it left
+        self.longest_lease_s = 0.0  # of any of those ads
         self.runs: dict[tuple[str, str], RunningProgram] = {}  # by job and host
         self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
         self.daemons_changed_at: dict[str, float] = {}  # by host
@@ -107,7 +110,7 @@ class Observer:
         self.clock_jump_s = 0.0  # the furthest that a host's clock has been set back or ahead
         self._counted_since = -math.inf
         subscribe = pool.journal.subscribe
-        subscribe(journal.JobQueued, self._on_queued)
+        subscribe(journal.JobQueued, self._keep_ad)
         subscribe(journal.JobLeft, self._on_left)
         subscribe(journal.JobStatusChanged, self._on_status)
         subscribe(journal.PolicyFired, self._on_policy)
@@ -127,23 +130,25 @@ class Observer:
 
     def ad(self, job: str) -> Ad:
         """Return the job's ad as it is now, or as it was last seen if its schedd is down or it has left."""
-        host, number = JobName.parse(job)
-        return (self.pool.queue(self.pool.hosts[host]) or {}).get(number) or self.ads[job]
+        host, id_ = JobName.parse(job)
+        return (self.pool.queue(self.pool.hosts[host]) or {}).get(id_) or self.ads[job]
 
     def queued(self, job: str) -> Ad | None:
         """Return the job's ad as condor_q would show it now, or None if it would not."""
-        host, number = JobName.parse(job)
-        return (self.pool.queue(self.pool.hosts[host]) or {}).get(number)
+        host, id_ = JobName.parse(job)
+        return (self.pool.queue(self.pool.hosts[host]) or {}).get(id_)
 
     def name(self, job: str) -> str:
         """Return a job's name as a message should give it."""
         return short_name(job, self.pool)
 
-    def _on_queued(self, event: journal.JobQueued) -> None:
-        self.ads[event.job], self.progress_at = event.ad, event.at
+    def _keep_ad(self, event: journal.JobQueued | journal.JobLeft) -> None:
+        self.ads.put(event.job, event.ad)
+        self.longest_lease_s = max(self.longest_lease_s, number(attribute(event.ad, "JobLeaseDuration")))
+        self.progress_at = event.at
 
     def _on_left(self, event: journal.JobLeft) -> None:
-        self.ads[event.job], self.progress_at = event.ad, event.at
+        self._keep_ad(event)
         self.loops.forget(event.job)
 
     def _on_status(self, event: journal.JobStatusChanged) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -53,7 +54,7 @@ def take_snapshot(pool: Pool, at: float) -> Snapshot:
     return Snapshot(at, None if queues[0][1] is None else statuses, slots)
 
 
-def digest_of(pool: Pool, ads: dict[str, Ad]) -> str:
+def digest_of(pool: Pool, ads: Mapping[str, Ad]) -> str:
     """Return a hash of the journal's observable events and of the jobs' output files as they are now."""
     digest = hashlib.sha256(pool.journal.digest().encode())
     for job, ad in ads.items():
@@ -76,7 +77,7 @@ class Outcome:
     coverage: Coverage
     figures: Figures
     waiting: dict[str, str]  # by job, as the journal names it: the reason that the pool states
-    ads: dict[str, Ad]  # every job, as it was when it was queued or when it left
+    ads: Mapping[str, Ad]  # every job, as it was when it was queued or when it left
     unfinished: list[str] = attrs.Factory(list)  # jobs that were still on their way when the run stopped
     exemptions: Counter[str] = attrs.Factory(Counter)  # by property: the lapses that a fault explained
     # By property: the jobs of violations that came past the most that are kept of a kind.
@@ -112,10 +113,10 @@ class Outcome:
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }
-        events: defaultdict[str, list[journal.JobEvent]] = defaultdict(list)
-        for event in pool.journal.of(journal.JobEvent):
+        events: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
+        for event in pool.journal.events.of(journal.JobEvent):
             if event.code not in _UNLISTED_EVENTS:
-                events[event.job].append(event)
+                events[event.job].append((event.code, event.at))
         jobs = []
         for job, ad in {**self.ads, **queued}.items():
             path = stream_path(ad, "Out")
@@ -124,8 +125,8 @@ class Outcome:
                 {
                     "id": short_name(job, pool),
                     "in_queue": job in queued,
-                    "events": [f"{event.code:03}" for event in events[job]],
-                    "times": [round(event.at, 3) for event in events[job]],
+                    "events": [f"{code:03}" for code, _ in events[job]],
+                    "times": [round(at, 3) for _, at in events[job]],
                     "ad": dict(ad),
                     "output": content and content.data.decode(errors="replace"),
                 }
@@ -134,7 +135,7 @@ class Outcome:
 
     def _slots(self) -> list[dict[str, Any]]:
         slots: dict[str, dict[str, Any]] = {}
-        for event in self.pool.journal.of(journal.SlotChanged):
+        for event in self.pool.journal.events.of(journal.SlotChanged):
             slot = slots.setdefault(event.slot, {"name": _slot_name(event.slot), "states": [], "times": []})
             if event.at > 0 and event.state != "Deleted":
                 slot["states"].append(event.state)

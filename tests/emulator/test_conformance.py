@@ -26,7 +26,7 @@ def test_a_recorded_case_plays_as_it_did_on_real_htcondor(case, tmp_path):
     stored = load_trace(save_trace(trace, tmp_path, "case"))
     assert repr(stored) == repr(trace)
     in_memory = play(stored.scenario, "memory")
-    assert in_memory.pool.journal.events == ours.pool.journal.events
+    assert list(in_memory.pool.journal.events) == list(ours.pool.journal.events)
     assert in_memory.digest == ours.digest
 
 

@@ -127,7 +127,7 @@ class JobQueue:
         """Move a job to the history. As in HTCondor, a history that cannot be written stops nothing."""
         ad = public(self.jobs[job])
         try:
-            self.history.append_final(ad)
+            self.history.append(ad)
         except OSError as error:
             text = f"ERROR: failed to write job class ad to history file {error.filename}: {error.strerror}"
             self._host.journal.add(
