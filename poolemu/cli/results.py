@@ -10,11 +10,20 @@ from .. import reports
 from ..properties.running.outcome import Outcome
 from ..properties.scenarios.loading import load_trace
 from ..properties.scenarios.scenario import Violation
+from ..properties.search import reach
 from ..properties.search.findings import Finding, FindingKind, divergence
 from ..properties.search.record import Record
 from ..reports.wording import count, duration, listing
 from .playing import PlayOptions, played
 from .status import BROKEN, EMULATOR_FAULT, HELD
+
+_NAMED_A_PART = 2
+_REACH_TITLES = {
+    "transitions": "transitions of the state tables",
+    "codes": "hold and eviction codes",
+    "pairs": "pairs of a fault and a slot's state",
+    "policy_lines": "policy lines of your files",
+}
 
 
 def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more: Any) -> int:
@@ -23,7 +32,7 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
     tally = record.tally
     accounts = [(violation, report.account(violation)) for report, violation in failures]
     faults = _of(record, "crash", "divergence")
-    parts = ["\n".join(notes), "\n".join(_coverage(record)), "\n".join(_known(record))]
+    parts = ["\n".join(notes), "\n".join(_coverage(record)), "\n".join(_reach(record)), "\n".join(_known(record))]
     parts += [account for _, account in accounts]
     parts += [_emulator_fault(record, found, options) for found in faults]
     parts.append("\n".join(_conclusion(record, options)))
@@ -112,6 +121,19 @@ def _coverage(record: Record) -> Iterator[str]:
     yield from _table([(name, state(name)) for name in tally.properties], tally.properties)
 
 
+def _reach(record: Record) -> Iterator[str]:
+    """Say how much was reached, and name a few of the things that were not, and every line of the user's."""
+    parts = {part: counts for part, counts in reach.by_part(record.tally.reach).items() if counts}
+    if parts:
+        yield "Reach (--json lists all that was never reached)"
+    for part, counts in parts.items():
+        never = [name for name, times in counts.items() if not times]
+        yield f"  {len(counts) - len(never):>4} of {len(counts):<4} {_REACH_TITLES[part]}"
+        for name in never if part == "policy_lines" else never[:_NAMED_A_PART]:
+            what = name if part == "transitions" else name.partition(": ")[2]
+            yield f"{'':15}never{' fired' * (part == 'policy_lines')}: {what}"
+
+
 def _known(record: Record) -> Iterator[str]:
     if known := _of(record, "known"):
         yield "Known: real HTCondor breaks these by design, so they do not fail the check"
@@ -167,4 +189,11 @@ def _to_json(record: Record) -> dict[str, Any]:
         "errors": listed("crash", "divergence"),
         "coverage": {"faults": dict(tally.faults), "properties": dict(tally.properties)},
         "exemptions": dict(tally.exemptions),
+        "reach": {
+            part: {
+                "reached": {name: times for name, times in counts.items() if times},
+                "never": [name for name, times in counts.items() if not times],
+            }
+            for part, counts in reach.by_part(tally.reach).items()
+        },
     }

@@ -2,6 +2,7 @@
 
 Batches may end in any order, but their results are handled in the order of their numbers, so the outcome does
 not depend on the workers. The first finding of each kind is shrunk at once, and the shortest at the end.
+A round of examples starts only when the one before it is over, since that decides what it is aimed at.
 """
 
 import concurrent.futures
@@ -22,9 +23,10 @@ from ...emulator.codes import MODEL_VERSION
 from ...faults import FAULTS
 from ..accepted import AcceptedFailure
 from ..registry import PROPERTIES, SITE_RULES, judged
-from . import exhaustive
+from . import exhaustive, reach, steering
 from .examples import Example, Search, Tally, explore, reduce
 from .findings import Finding, FindingKind, unaccepted
+from .policy_lines import policy_lines
 from .record import Record, Shard
 from .workers import Workers
 
@@ -60,6 +62,7 @@ class Campaign:
         tally = Tally(
             faults=Counter({FAULTS.find(name).name: 0 for name in faults}),
             properties=Counter({PROPERTIES.find(name).name: 0 for name in properties}),
+            reach=Counter(dict.fromkeys([*reach.targets(faults), *(policy_lines(own) if own else ())], 0)),
         )
         self._aimed = (
             exhaustive.faults_at_each_message(search.as_written(), faults) if search.exhaustive else []
@@ -87,21 +90,26 @@ class Campaign:
     def run(self, workers: Workers) -> Iterator[list[FindingKind]]:
         """Play the campaign. Each time it makes progress, yield the kinds of finding being shrunk."""
         batches = self._batches()
+        for finding in self.record.findings.values():  # those of a campaign that is resumed
+            self._consider(finding, workers)
         saved_at = time.monotonic()
         self.record.save()
         while True:
             room = workers.room() - len(self._playing) - len(self._shrinking)
             for batch in itertools.islice(batches, max(0, room)):
-                future = workers.submit(explore, self._search, batch)
+                if not batch:
+                    break
+                future = workers.submit(explore, self._search, batch, self.record.aims)
                 self._playing[future] = None
                 self._in_order.append(future)
             if room > 0 and not self._playing:
                 break
             self._collect()
             while self._in_order and self._in_order[0] not in self._playing:
-                for finding in self._in_order.popleft().result()[1]:
-                    if new := unaccepted(finding, self._accepted):
-                        self._consider(new, workers)
+                tally, found = self._in_order.popleft().result()
+                self._count(tally)
+                for finding in self.screened(found):
+                    self._consider(finding, workers)
             if time.monotonic() > saved_at + _SAVE_EVERY_S:
                 saved_at = time.monotonic()
                 self.record.save()
@@ -118,26 +126,38 @@ class Campaign:
         """Play the same examples as `run`, in this process, and yield each finding. Nothing is saved."""
         for batch in self._batches():
             for example in batch:
-                yield from explore(self._search, [example])[1]
+                tally, found = explore(self._search, [example], self.record.aims or ())
+                self._count(tally)
+                yield from found
 
     def _batches(self) -> Iterator[list[Example]]:
-        """Yield batches of examples until the time is up. There is always at least one."""
-        deadline = time.monotonic() + self._seconds
-        numbers = itertools.islice(itertools.count(), self._shard.number, self._end, self._shard.of)
-        while batch := list(itertools.islice(numbers, BATCH)):
+        """Yield batches of examples until the time is up, and an empty one while a round has yet to end."""
+        deadline, given = time.monotonic() + self._seconds, self.record.tally.examples
+        first = self._shard.number + given * self._shard.of
+        numbers = itertools.islice(itertools.count(), first, self._end, self._shard.of)
+        while batch := list(itertools.islice(numbers, min(BATCH, steering.round_end(given) - given))):
+            while steering.round_end(self.record.tally.examples) <= given:
+                yield []
             yield [(number, self._aimed[number - 1] if self._aimed and number else None) for number in batch]
+            given += len(batch)
             if time.monotonic() >= deadline:
                 return
+
+    def _count(self, tally: Tally) -> None:
+        """Add the next examples in order. If they end a round, choose the aims of the next."""
+        whole = self.record.tally
+        end = steering.round_end(whole.examples)
+        whole.add(tally)
+        if whole.examples == end:
+            self.record.aims = steering.aims(whole.reach, whole.ways, self._search.scenario is None)
 
     def _collect(self) -> None:
         under_way: list[Future[Any]] = [*self._playing, *self._shrinking]
         done = concurrent.futures.wait(under_way, _TICK_S, concurrent.futures.FIRST_COMPLETED).done
         for future in (future for future in under_way if future in done):
             if future in self._playing:
-                tally, found = future.result()
-                self.record.tally.add(tally)
+                found = [new for one in future.result()[1] if (new := unaccepted(one, self._accepted))]
                 del self._playing[future]
-                found = self.screened(found)
             else:
                 found = [future.result()]
                 del self._shrinking[future]

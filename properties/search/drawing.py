@@ -5,6 +5,7 @@ pool.
 """
 
 import functools
+import random
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 T = TypeVar("T")
 Draw = Callable[[st.SearchStrategy[Any]], Any]
+_PERCENT, _CARDS_FOR_A_CHANCE = 100, 4
 
 
 @functools.cache
@@ -19,12 +21,33 @@ def _below(bound: int) -> st.SearchStrategy[int]:
     return st.sampled_from(range(bound))
 
 
+class Dealer:
+    """Stands in for `draw`, and deals choices as from a deck of cards: each comes once before any comes again.
+
+    `turn` counts the times that `name` has been dealt before. Each of its picks has a deck of its own.
+    """
+
+    def __init__(self, draw: Draw, name: str, turn: int) -> None:
+        self._draw, self._name, self._turn, self._picks = draw, name, turn, 0
+
+    def __call__(self, strategy: st.SearchStrategy[Any]) -> Any:
+        return self._draw(strategy)
+
+    def below(self, bound: int) -> int:
+        self._picks += 1
+        cards = bound if bound < _PERCENT else _CARDS_FOR_A_CHANCE
+        shuffles, place = divmod(self._turn, cards)
+        shuffler = random.Random(f"{self._name} {self._picks} {shuffles}")
+        card = shuffler.sample(range(cards), cards)[place]
+        return int((card + shuffler.random()) * bound / cards)
+
+
 def pick(draw: Draw, choices: Sequence[T]) -> T:
     """Draw one of the choices. One that is listed twice is twice as likely. Shrinks to the first."""
-    index: int = draw(_below(len(choices)))
+    index: int = draw.below(len(choices)) if isinstance(draw, Dealer) else draw(_below(len(choices)))
     return choices[index]
 
 
 def chance(draw: Draw, percent: int) -> bool:
     """Draw True with this probability. Shrinks to False."""
-    return pick(draw, range(100)) >= 100 - percent
+    return pick(draw, range(_PERCENT)) >= _PERCENT - percent

@@ -1,7 +1,7 @@
 """The two tasks that a worker is given: play some examples, or shrink a finding.
 
-An example is a pure function of the search and its number. Hypothesis reads its choices from bytes that
-follow from those two, so it does not matter which process plays an example, nor what that process played
+An example is a pure function of the search, its number and its round's aims. Hypothesis reads its choices from
+bytes that follow from the first two, so it does not matter which process plays an example, nor what that process played
 before.
 """
 
@@ -27,7 +27,9 @@ from ..scenarios.scenario import Bounds, Inject, Scenario, Trace
 from . import findings
 from .findings import Finding, FindingKind
 from .machine import RULES_AN_EXAMPLE, PoolMachine
+from .reach import Reach
 from .shrinking import Spent, shrink
+from .steering import Aim, purpose, way
 from .whole_workload import shrink_faults, with_faults
 
 RERUN_EVERY = 20
@@ -92,6 +94,8 @@ class Tally:
     faults: Counter[str] = attrs.Factory(Counter)
     properties: Counter[str] = attrs.Factory(Counter)
     exemptions: Counter[str] = attrs.Factory(Counter)  # by property: the lapses that a fault explained
+    reach: Counter[str] = attrs.Factory(Counter)  # the examples that reached each target of `reach`
+    ways: Counter[str] = attrs.Factory(Counter)  # see `steering.way`
 
     def add(self, other: "Tally") -> None:
         self.examples += other.examples
@@ -101,28 +105,35 @@ class Tally:
         self.faults.update(other.faults)
         self.properties.update(other.properties)
         self.exemptions.update(other.exemptions)
+        self.reach.update(other.reach)
+        self.ways.update(other.ways)
 
 
 # An example's number, and in an exhaustive search its fault.
 Example = tuple[int, Inject | None]
 
 
-def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Finding]]:
+def explore(search: Search, examples: Sequence[Example], aims: tuple[Aim, ...] = ()) -> tuple[Tally, list[Finding]]:
     tally = Tally(examples=len(examples))
     found: list[Finding] = []
     result: Outcome | Finding | None
+    bundles: tuple[str, ...]
     for number, fault in examples:
+        reach, bundles = Reach(), ()
         if search.scenario is not None and (number == 0 or fault is not None):
-            result = _play(search.as_written(*filter(None, [fault])), search.transport, number)
+            result = _play(search.as_written(*filter(None, [fault])), search.transport, number, reach)
         elif search.keeps_workload(number):
             names, seed = search.faults or tuple(FAULTS), f"{search.seed} {number}"
             result = _play(
-                with_faults(search.as_written(), names, search.busy_s, seed), search.transport, number
+                with_faults(search.as_written(), names, search.busy_s, seed), search.transport, number, reach
             )
         else:
-            result = _drawer().play(search, number)
+            result = _drawer().play(search, number, aims, reach)
+            bundles = _drawer().bundles
             if search.rules and isinstance(result, Outcome):
                 result = _play(attrs.evolve(result.scenario, rules=search.rules), search.transport, number)
+        tally.reach.update(reach.counts())
+        tally.ways.update(way(state, bundle) for state in reach.entered for bundle in bundles)
         if isinstance(result, Finding):
             found.append(result)
         elif result is not None:
@@ -139,9 +150,9 @@ def explore(search: Search, examples: Sequence[Example]) -> tuple[Tally, list[Fi
     return tally, found
 
 
-def _play(scenario: Scenario, transport: str, number: int) -> Outcome | Finding:
+def _play(scenario: Scenario, transport: str, number: int, reach: Reach | None = None) -> Outcome | Finding:
     try:
-        return play(scenario, transport)
+        return play(scenario, transport, prepare=reach.watch if reach else None)
     except BadInput:
         raise
     except Exception as error:
@@ -166,11 +177,17 @@ class _Drawer:
         search = self._search
         machine.scenario, machine.quirks, machine.transport = search.scenario, search.quirks, search.transport
         machine.faults, machine.properties, machine._bounds = search.faults, search.properties, search.bounds
+        machine._purpose, machine._reach = self._purpose, self._reach
         return machine
 
-    def play(self, search: Search, number: int) -> Outcome | Finding | None:
+    @property
+    def bundles(self) -> tuple[str, ...]:
+        """Those of the last example."""
+        return self._machine._opening.bundles if self._machine.played() else ()
+
+    def play(self, search: Search, number: int, aims: tuple[Aim, ...], reach: Reach) -> Outcome | Finding | None:
         """Play the example with this number. Return None if a strategy rejected it."""
-        self._search = search
+        self._search, self._purpose, self._reach = search, purpose(search.seed, number, aims), reach
         try:
             self._fuzz(random.Random(f"{search.seed} {number}").randbytes(_CHOICE_BYTES))
         except PropertyBroken:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import trio
 
+from ...emulator.pool import Pool
 from ..running.player import Player, open_player
 from ..scenarios.scenario import Scenario
 
@@ -22,7 +23,8 @@ Request = Callable[[Player], Awaitable[Any]]
 class LiveRun:
     player: Player
 
-    def __init__(self, scenario: Scenario, transport: str) -> None:
+    def __init__(self, scenario: Scenario, transport: str, prepare: Callable[[Pool], None]) -> None:
+        self._prepare = prepare
         self._requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, args=(scenario, transport), daemon=True)
@@ -42,7 +44,7 @@ class LiveRun:
     async def _serve(self, scenario: Scenario, transport: str) -> None:
         self._token = trio.lowlevel.current_trio_token()
         with trio.CancelScope() as self._scope:
-            async with open_player(scenario, transport) as player:
+            async with open_player(scenario, transport, prepare=self._prepare) as player:
                 self._replies.put((player, None))
                 while request := self._requests.get():
                     self._replies.put((await request(player), None))

@@ -8,7 +8,6 @@ are on.
 
 import math
 import sys
-from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,6 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from ...emulator import journal
 from ...emulator.codes import IDLE, MODEL_VERSION
 from ...emulator.pool import Pool
-from ...emulator.spec import JobGroup, Program
 from ...emulator.world.network import LATENCY_S
 from ...faults import FAULTS
 from ..base import PropertyBroken
@@ -30,12 +28,11 @@ from ..running.observer import DAY_S, schedd_of
 from ..running.outcome import Outcome
 from ..scenarios.loading import dump_trace
 from ..scenarios.scenario import Bounds, Inject, Look, Run, Scenario, Step, Trace, is_submit
-from . import excerpts, jobs, moves
-from .bundles import draw_features
+from . import moves, openings, reach
+from .director import Director
 from .drawing import Draw, chance, pick
-from .live import LiveRun
 from .moves import Move, Target
-from .pools import pools
+from .steering import Purpose
 
 RULES_AN_EXAMPLE = 7  # the first draws the pool
 _MOMENTS: tuple[type[journal.Event], ...] = (
@@ -44,8 +41,7 @@ _MOMENTS: tuple[type[journal.Event], ...] = (
     journal.Matched,
     journal.ProgramExited,
 )
-_WATCHED: tuple[type[journal.Event], ...] = (journal.JobQueued, journal.ProgramStarted, *_MOMENTS)
-_FEATURES_A_POOL = (0, 0, 1, 1, 2, 3)
+_LONGEST_WAY_S = 300  # to the state that an example is aimed at
 _CAPPED_RETRIES = 30
 _HORIZON_S = 90 * DAY_S
 
@@ -73,6 +69,7 @@ class PoolMachine(RuleBasedStateMachine):
     properties: Sequence[str] = ()
     transport = "loopback"
     _bounds: Bounds | None = None  # in place of the pool's own
+    _purpose: Purpose | None = None  # of an example of a campaign
 
     @staticmethod
     def _load(name: str | Path) -> Scenario:
@@ -89,22 +86,17 @@ class PoolMachine(RuleBasedStateMachine):
         self.outcome: Outcome | None = None
         self._handled = sys.exception()
         self._base: Scenario | None = None
-        self._live: LiveRun | None = None
-        self._steps: list[Step] = []
+        self._director: Director | None = None
+        self._reach = reach.Reach()
         self._own_steps: tuple[Step, ...] = ()
-        self._cues: deque[Step] = deque()  # the steps of the pool's bundles that are still to be played
         self._swarm: list[tuple[str, st.SearchStrategy[dict[str, Any]]]] = []
-        self._running: dict[str, journal.ProgramStarted] = {}
-        self._folders: dict[str, str] = {}  # by job: where its output goes
-        self._awaited: type[journal.Event] | None = None
 
     # For rules and invariants.
 
     @property
     def pool(self) -> Pool:
         """The pool, which stands still between calls."""
-        assert self._live is not None
-        return self._live.player.pool
+        return self._live.pool
 
     def run(self, command: str, host: str | None = None, user: str | None = None) -> None:
         """Start a command, as a scenario's `run` does. It takes effect as time passes."""
@@ -121,23 +113,23 @@ class PoolMachine(RuleBasedStateMachine):
         """Return the scenario that repeats the example so far, or None before the pool is drawn."""
         if self._base is None:
             return None
-        waited = self._live is not None and self.pool.now > self._steps_end()
-        last = [Look(self.pool.now)] if waited and self.outcome is None else []
-        return attrs.evolve(self._base, steps=(*self._steps, *last))
+        if self._director is None:
+            return self._base
+        last = [Look(self.pool.now)] if self._live.has_waited and self.outcome is None else []
+        return attrs.evolve(self._base, steps=(*self._live.steps, *last))
 
     # The rules.
 
     @initialize(data=st.data())
     def start_pool(self, data: st.DataObject) -> None:
         draw = data.draw
-        self._base = base = self._draw_scenario(draw)
-        # With no fault, every promise of the pool's features is due in full.
-        calm = bool(self._cues) and chance(draw, 30)
-        if not calm:
-            self._draw_swarm(draw, base)
-        self._live = LiveRun(base, self.transport)
-        for kind in _WATCHED:
-            self.pool.journal.subscribe(kind, self._observe)
+        self._opening = opening = self._draw_opening(draw)
+        self._base, self._own_steps = opening.pool, opening.own_steps
+        if not opening.calm:
+            self._draw_swarm(draw, opening.pool)
+        reactions = (one._replace(steps=[*filter(self._may_play, one.steps)]) for one in opening.reactions)
+        cues = filter(self._may_play, opening.cues)
+        self._director = Director(opening.pool, self.transport, self._reach, cues, reactions)
         for step in self._own_steps:
             if is_submit(step):
                 break
@@ -145,15 +137,23 @@ class PoolMachine(RuleBasedStateMachine):
                 self._advance(step.at)
                 self._play(step)
         conditions = [name for name in self._fault_names() if moves.is_condition(name)]
+        aim = self._purpose and self._purpose.aim
+        if aim and self.scenario is None:
+            self._pursue(draw, aim.target)
+            return
         self._advance(0)
-        if conditions and not calm and chance(draw, 50):
+        if conditions and not opening.calm and chance(draw, 50):
             self._submit_in_trouble(draw, pick(draw, conditions))
-        else:
+        elif not (opening.calm and opening.bundles):
             self._submit(draw)
 
     @rule(data=st.data())
     def move(self, data: st.DataObject) -> None:
         """Make one move. As separate rules, moves could not be weighted, and Hypothesis would drop some."""
+        if self._opening.calm:
+            if chance(data.draw, 10):
+                self._command(data.draw)
+            return
         weights = {
             self._command: 2,
             self._fault_before_a_command: 3,
@@ -166,12 +166,12 @@ class PoolMachine(RuleBasedStateMachine):
 
     @invariant()
     def properties_hold(self) -> None:
-        if self._live is not None and self._live.player.violations:
+        if self._director is not None and self._live.player.violations:
             self._conclude()
 
     def teardown(self) -> None:
         """Heal all faults, drain the queue and judge, unless an exception is ending the example."""
-        if self._live is not None:
+        if self._director is not None:
             try:
                 if self.outcome is None and sys.exception() is self._handled:
                     self._conclude()
@@ -187,7 +187,7 @@ class PoolMachine(RuleBasedStateMachine):
     def _fault_at_a_moment(self, draw: Draw) -> None:
         """Inject a fault within a few messages of the next event of some kind."""
         self._keep_busy(draw)
-        self._await(pick(draw, _MOMENTS), self._longest_wait_s())
+        self._live.wait_for(pick(draw, _MOMENTS), self._longest_wait_s())
         self.wait(pick(draw, range(8)) * LATENCY_S)
         self._inject(draw, Target(now=True))
 
@@ -212,31 +212,29 @@ class PoolMachine(RuleBasedStateMachine):
     def _fault_as_a_job_ends(self, draw: Draw) -> None:
         self._strike_a_job(draw, (0.9, 0.98), moves.ENDING)
 
+    def _pursue(self, draw: Draw, target: str) -> None:
+        """Wait for the state from which the target can be reached, and then inject its fault or try a command."""
+        if not self._opening.bundles:
+            self._play(moves.submit(draw, self.pool.spec, ()).step)
+        if (met := self._live.wait_for(reach.state_of(target), _LONGEST_WAY_S)) is None:
+            return
+        name = reach.fault_of(target)
+        if not name:
+            self._play(moves.provoke(draw, self.pool, *met))
+        elif not (fields := moves.fields_of(name, self.pool.spec)).is_empty:
+            self._play(moves.fault(draw, name, fields, Target(met[:1], now=True), self.pool))
+
     # Drawing.
 
-    def _draw_scenario(self, draw: Draw) -> Scenario:
+    def _draw_opening(self, draw: Draw) -> openings.Opening:
         if self.scenario is None:
-            base = draw(pools())
-            submits = {f"job{number}.sub": jobs.submission(draw) for number in (1, 2, 3)}
-            base = draw_features(draw, attrs.evolve(base, submits=submits), pick(draw, _FEATURES_A_POOL))
-            submits, self._cues = base.submits, deque(filter(self._may_play, base.steps))
+            opening = openings.generated(draw, self._purpose)
         else:
-            base = self.scenario if isinstance(self.scenario, Scenario) else self._load(self.scenario)
-            self._own_steps = base.steps
-            most = pick(draw, (2, 1, 4, 8, 16))
-            submits = {name: jobs.first_jobs(whole, most) for name, whole in base.submits.items()}
-            if base.workload is not None:
-                base, again = excerpts.with_an_excerpt(draw, base, most)
-                submits |= {excerpts.SUBMIT_FILE: base.submits[excerpts.SUBMIT_FILE]}
-                self._own_steps += (again,)
-            elif not any(map(is_submit, base.steps)):
-                base = attrs.evolve(
-                    base, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **base.programs}
-                )
-                submits = {"job.sub": (JobGroup(jobs.PLAIN, most),)}
+            own = self.scenario if isinstance(self.scenario, Scenario) else self._load(self.scenario)
+            opening = openings.own(draw, own, self._purpose)
+        base = opening.pool
         drawn: Scenario = attrs.evolve(
             base,
-            submits=submits,
             steps=(),
             until=None,
             rules=(),  # they are about the whole workload: see whole_workload.py
@@ -246,7 +244,7 @@ class PoolMachine(RuleBasedStateMachine):
             also_properties=() if self.properties else base.also_properties,
             bounds=_hurried(self._bounds or base.bounds),
         )
-        return drawn
+        return opening._replace(pool=drawn)
 
     def _may_play(self, step: Step) -> bool:
         return not isinstance(step, Inject) or step.fault in self._fault_names()
@@ -260,7 +258,7 @@ class PoolMachine(RuleBasedStateMachine):
         while names and len(self._swarm) < size:
             name = pick(draw, names)
             names = [other for other in names if other != name]
-            fields = FAULTS[name].strategy(base)
+            fields = moves.fields_of(name, base)
             if not fields.is_empty:
                 self._swarm.append((name, fields))
 
@@ -289,14 +287,14 @@ class PoolMachine(RuleBasedStateMachine):
         """Inject a fault when some running job has done one of these shares of its work."""
         self._await_a_running_job(draw)
         target = Target()
-        if self._running:
-            started = pick(draw, list(self._running.values()))
+        if self._live.running:
+            started = pick(draw, list(self._live.running.values()))
             due = started.at + pick(draw, shares) * (started.seconds or 0)
             self._advance(max(self.pool.now, math.floor(due)))
             schedd = schedd_of(started.job, self.pool).name
             target = Target((started.host, schedd), messages)
             if chance(draw, 20):
-                target = Target((schedd,), folder=self._folders[started.job])
+                target = Target((schedd,), folder=self._live.folders[started.job])
         self._inject(draw, target)
 
     def _follow_up(self, draw: Draw, target: Target) -> None:
@@ -311,7 +309,7 @@ class PoolMachine(RuleBasedStateMachine):
     def _submit_in_trouble(self, draw: Draw, condition: str) -> None:
         """Inject a lasting fault, then submit jobs that will meet it."""
         spec = self.pool.spec
-        fields = FAULTS[condition].strategy(spec)
+        fields = moves.fields_of(condition, spec)
         move = moves.submit(draw, spec, self._own_steps)
         if fields.is_empty:
             self._submit(draw)
@@ -329,15 +327,15 @@ class PoolMachine(RuleBasedStateMachine):
 
     def _keep_busy(self, draw: Draw) -> None:
         queues = (self.pool.queue(host) or {} for host in self.pool.submit_hosts)
-        if not self._running and not any(
+        if not self._live.running and not any(
             ad["JobStatus"] == IDLE for queue in queues for ad in queue.values()
         ):
             self._submit(draw)
 
     def _await_a_running_job(self, draw: Draw) -> None:
-        if not self._running:
+        if not self._live.running:
             self._keep_busy(draw)
-            self._await(journal.ProgramStarted, self._longest_wait_s())
+            self._live.wait_for(journal.ProgramStarted, self._longest_wait_s())
 
     def _pause(self, draw: Draw) -> None:
         pauses = (1, 0, 1, 5, 30, 130)
@@ -348,54 +346,25 @@ class PoolMachine(RuleBasedStateMachine):
 
     def _longest_wait_s(self) -> float:
         """Return a wait that is long enough for a running job to end, or an idle one to be matched."""
-        ends = [started.at + (started.seconds or 0) for started in self._running.values()]
+        ends = [started.at + (started.seconds or 0) for started in self._live.running.values()]
         cycle_s = self.pool.manager.config("negotiator").interval("NEGOTIATOR_INTERVAL")
         return max(min(ends, default=0) - self.pool.now, cycle_s) + 5
 
     # Playing.
 
-    def _steps_end(self) -> float:
-        return self._steps[-1].at if self._steps else 0
+    @property
+    def _live(self) -> Director:
+        assert self._director is not None
+        return self._director
 
     def _play(self, step: Step) -> None:
-        assert self._live is not None
-        timed = attrs.evolve(step, at=self.pool.now)
-        self._steps.append(timed)
-        self._live.call(lambda player: player.play(timed))
+        self._live.play(step)
 
     def _advance(self, to: float) -> None:
-        assert self._live is not None
-        awaited = self._awaited
-        while self._cues and self._cues[0].at <= to:
-            self._live.call(lambda player: player.advance(max(self.pool.now, self._cues[0].at)))
-            if self._awaited is not awaited:
-                return
-            self._play(self._cues.popleft())
-        self._live.call(lambda player: player.advance(to))
-
-    def _await(self, kind: type[journal.Event], longest_s: float) -> None:
-        self._awaited = kind
-        self.wait(longest_s)
-        self._awaited = None
-
-    def _observe(self, event: journal.Event) -> None:
-        if isinstance(event, journal.JobQueued):
-            self._folders[event.job] = event.ad["Iwd"]
-        elif isinstance(event, journal.ProgramStarted):
-            self._running[event.job] = event
-        elif isinstance(event, journal.ProgramExited):
-            self._running.pop(event.job, None)
-        if type(event) is self._awaited:
-            self._awaited = None
-            self.pool.kernel.stop()
+        self._live.advance(to)
 
     def _conclude(self) -> None:
-        assert self._live is not None
-        if self._cues and not self._live.player.violations:
-            self._advance(self._cues[-1].at)
-        if self.pool.now > self._steps_end():
-            self._play(Look(0))  # the drain begins after the last step, so a replay needs one here
-        self.outcome = outcome = self._live.call(lambda player: player.finish(None))
+        self.outcome = outcome = self._live.finish()
         if outcome.violations:
             violation = outcome.violations[0]
             trace = Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation)

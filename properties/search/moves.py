@@ -16,6 +16,7 @@ from ...emulator.pool import Pool
 from ...emulator.spec import PoolSpec
 from ...faults import FAULTS, build
 from ..scenarios.scenario import Configure, Inject, Look, Run, Step, is_submit
+from .aiming import PRESENCE
 from .drawing import Draw, chance, pick
 from .pools import AT_DESK
 
@@ -105,6 +106,27 @@ def administer(draw: Draw, pool: Pool) -> Move | None:
         off = ["condor_off", "condor_off -fast", "condor_off -peaceful"]
         lines = lines + off if host.find("startd") else ["condor_on"]
     return Move(Run(0, pick(draw, lines), host.name, "root"), target)
+
+
+def provoke(draw: Draw, pool: Pool, host: str, job: str) -> Step:
+    """Draw a command or a blow for the job or the host that has just entered some state."""
+    schedd, _, id_ = job.partition("#")
+    verbs = "hold", "rm", "release", "vacate_job", "vacate_job -fast", "suspend", "continue"
+    steps: list[Step] = [Run(0, f"condor_{verb} {id_}", schedd, "root") for verb in verbs if job]
+    if "execute" in pool.hosts[host].spec.roles:
+        lines = "vacate", "vacate -fast", f"drain {host}", f"drain -cancel {host}", "restart -fast -startd"
+        steps += [Run(0, f"condor_{line}", host, "root") for line in lines]
+    return pick(draw, steps or [Run(0, "condor_restart -fast", host, "root")])
+
+
+def fields_of(name: str, spec: PoolSpec) -> st.SearchStrategy[dict[str, Any]]:
+    """Return the fault's strategy. An owner returns only to a machine whose config would notice."""
+    fields = FAULTS[name].strategy(spec)
+    if name != "owner-returns":
+        return fields
+    hosts = [host for host in spec.hosts if "execute" in host.roles]
+    watched = [host.name for host in hosts if any(map(PRESENCE.search, host.settings.values()))]
+    return st.builds(lambda drawn, host: drawn | {"host": host}, fields, st.sampled_from(watched)) if watched else st.nothing()
 
 
 def own_step(draw: Draw, own_steps: Sequence[Step]) -> Move | None:

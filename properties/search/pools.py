@@ -68,10 +68,10 @@ def _slots(draw: Draw, cpus: int) -> Settings:
     return pick(draw, ({}, static))  # with no slot types, a machine is one partitionable slot
 
 
-def _node(draw: Draw, name: str, common: Settings, shared: bool, joined: bool) -> HostSpec:
+def _node(draw: Draw, name: str, common: Settings, shared: bool, joined: bool, plain: bool) -> HostSpec:
     cpus = pick(draw, (1, 2, 2, 4))
     settings = {**common, **_slots(draw, cpus)}
-    if chance(draw, 30):
+    if not plain and chance(draw, 30):
         settings |= pick(draw, _OWNER_POLICIES)
     if shared:
         settings["FILESYSTEM_DOMAIN"] = DOMAIN
@@ -81,7 +81,7 @@ def _node(draw: Draw, name: str, common: Settings, shared: bool, joined: bool) -
     return HostSpec(
         name,
         ("execute",),
-        users={} if chance(draw, 50 if foreign else 2) else USERS,
+        users={} if (foreign or not plain) and chance(draw, 50 if foreign else 2) else USERS,
         mounts=("/home",) if shared else (),
         joined=joined,
         cpus=cpus,
@@ -99,24 +99,27 @@ def _submit_host(name: str, roles: tuple[Role, ...], settings: Settings, **more:
 
 
 @st.composite
-def pools(draw: Draw) -> Scenario:
-    """One or two schedds, and one to three machines of which all but the first may be absent."""
+def pools(draw: Draw, plain: bool = False) -> Scenario:
+    """One or two schedds, and one to three machines of which all but the first may be absent.
+
+    A `plain` pool leaves its bundles undisturbed: it has one machine, with no policy of its own.
+    """
     common = {"UID_DOMAIN": DOMAIN, **_TIMERS[pick(draw, (0, 1, 1, 2))]}
     for policy in _POOL_POLICIES:
-        if chance(draw, 10):
+        if chance(draw, 4 if plain else 10):
             common |= policy
     sharing = chance(draw, 35)
     home = {**common, "FILESYSTEM_DOMAIN": DOMAIN} if sharing else common
     roles: tuple[Role, ...] = pick(
-        draw, (("manager", "submit"),) * 3 + (("submit",),) * 4 + (("manager", "submit", "execute"),)
+        draw, (("manager", "submit"),) * 3 + (("submit",),) * 4 + (("manager", "submit", "execute"),) * (not plain)
     )
     hosts = [_submit_host("submit", roles, home)]
     if "manager" not in roles:
         hosts.append(HostSpec("cm", ("manager",), settings=common))
     if chance(draw, 20):
         hosts.append(_submit_host("submit2", ("submit",), common))
-    for number in range(1, pick(draw, (1, 2, 2, 3)) + 1):
+    for number in range(1, 2 if plain else pick(draw, (1, 2, 2, 3)) + 1):
         shared = sharing and not chance(draw, 15)
-        hosts.append(_node(draw, f"node{number}", common, shared, number == 1 or not chance(draw, 60)))
+        hosts.append(_node(draw, f"node{number}", common, shared, number == 1 or not chance(draw, 60), plain))
     checks = {_HEALTH: _HEALTH_CHECK} if any(_HEALTH in host.settings.values() for host in hosts) else {}
     return Scenario(hosts=tuple(hosts), programs=draw(programs()) | checks, generated=True)

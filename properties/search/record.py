@@ -12,11 +12,12 @@ from typing import Annotated, Literal, NamedTuple
 import attrs
 import msgspec
 
-from ...emulator.atomic import note_input, write_atomically
+from ...emulator.atomic import guarding_inputs, note_input, write_atomically
 from ...emulator.errors import BadInput
 from ..scenarios.loading import load_trace, save_trace
 from .examples import Tally
 from .findings import Finding, FindingKind
+from .steering import Aim
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -56,6 +57,9 @@ class _File(msgspec.Struct):
     accepted: dict[str, _Count] = {}
     exemptions: dict[str, _Count] = {}
     rules: tuple[str, ...] = ()
+    reach: dict[str, _Count] = {}
+    ways: dict[str, _Count] = {}
+    aims: tuple[Aim, ...] | None = None  # None in a file from before campaigns could be resumed
 
 
 @attrs.define
@@ -73,7 +77,28 @@ class Record:
     paths: dict[FindingKind, Path] = attrs.Factory(dict)
     accepted: Counter[str] = attrs.Factory(Counter)  # how many accepted failures each property had
     rules: tuple[str, ...] = ()  # the site's own
+    aims: tuple[Aim, ...] | None = ()  # of the round that is being played
     _drafts: list[Path] = attrs.Factory(list)  # traces that this record wrote, and so may remove
+
+    @property
+    def file(self) -> Path:
+        return self.folder / ("campaign.json" if self.shard.of == 1 else f"campaign-{self.shard.number}.json")
+
+    def take_up(self) -> None:
+        """Go on from what the folder holds of the same campaign, if it holds anything. Raises BadInput."""
+        if not self.file.exists():
+            return
+        with guarding_inputs():  # these files are this run's own, and may be written again
+            earlier = _read(self.file)
+        same = (earlier.search, earlier.seed, earlier.shard) == (self.search, self.seed, self.shard)
+        if not same or earlier.aims is None:
+            raise BadInput(
+                f"--resume: {self.file} is of another campaign: the seed, shard, scenario, quirks, faults, "
+                "properties and version of poolemu must be the same"
+            )
+        self.tally, self.accepted, self.aims = earlier.tally, earlier.accepted, earlier.aims
+        self.findings, self.paths = earlier.findings, earlier.paths
+        self._drafts = [path for path in self.paths.values() if "-so-far" in path.name]
 
     def offer(self, finding: Finding) -> None:
         """Save the finding if it is the best of its kind so far."""
@@ -100,9 +125,8 @@ class Record:
             ]
             counts = attrs.asdict(self.tally, recurse=False)
             file = _File(1, self.search, self.seed, self.shard, self.finished, **counts, findings=entries)
-            file.accepted, file.rules = self.accepted, self.rules
-            name = "campaign.json" if self.shard.of == 1 else f"campaign-{self.shard.number}.json"
-            write_atomically(self.folder / name, msgspec.json.format(msgspec.json.encode(file)))
+            file.accepted, file.rules, file.aims = self.accepted, self.rules, self.aims
+            write_atomically(self.file, msgspec.json.format(msgspec.json.encode(file)))
         for path in [path for path in self._drafts if path not in self.paths.values()]:
             path.unlink(missing_ok=True)
             self._drafts.remove(path)
@@ -124,15 +148,16 @@ def _read(path: Path) -> Record:
         raise BadInput(f"{path}: cannot be read: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeError) as error:
         raise BadInput(f"{path}: damaged, or written by a newer poolemu: {error}") from error
-    coverage = Counter(file.faults), Counter(file.properties), Counter(file.exemptions)
+    coverage = [Counter(one) for one in (file.faults, file.properties, file.exemptions, file.reach, file.ways)]
     tally = Tally(file.examples, file.reruns, file.seconds, file.messages, *coverage)
     record = Record(path.parent, file.search, file.seed, tally, file.shard, finished=file.finished)
     record.accepted.update(file.accepted)
-    record.rules = file.rules
+    record.rules, record.aims = file.rules, file.aims
     for entry in file.findings:
         if not re.fullmatch(r"[a-z0-9-]+", entry.kind.file_stem()):
             raise BadInput(f"{path}: damaged: {entry.kind.file_stem()!r} is not the name of a finding")
-        trace = load_trace(path.with_name(entry.trace))
+        record.paths[entry.kind] = path.with_name(entry.trace)
+        trace = load_trace(record.paths[entry.kind])
         record.findings[entry.kind] = Finding(
             entry.kind, entry.example, trace, entry.message, entry.events, entry.shrunk
         )

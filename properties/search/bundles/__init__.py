@@ -7,9 +7,9 @@ each function in it that is marked `@bundle` is one feature.
 import importlib
 import pkgutil
 
-from .bundle import BUNDLES, draw_features
+from .bundle import BUNDLES, Reaction, dealt_hand, drawn_hand, with_features
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["BUNDLES", "draw_features"]
+__all__ = ["BUNDLES", "Reaction", "dealt_hand", "drawn_hand", "with_features"]
