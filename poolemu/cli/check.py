@@ -60,6 +60,7 @@ def command(
     workers: int = 1,
     scheduler: str | None = None,
     shard: str | None = None,
+    resume: bool = False,
     accept: Accept = None,
     accept_new: AcceptNew = False,
     bounds: BoundOptions | None = None,
@@ -90,6 +91,8 @@ def command(
         The address of a dask.distributed scheduler, whose workers are used.
     shard
         I/N: play only one of N shares of the examples, for `poolemu merge` to put together.
+    resume
+        Go on with the campaign in --out from where it stopped. Give the same options as before.
     """
     options = options or PlayOptions()
     if examples is not None and examples < 1:
@@ -98,6 +101,8 @@ def command(
         raise BadInput(f"--workers {workers}: give from 1 to {_MOST_WORKERS}")
     if scheduler is not None and workers > 1:
         raise BadInput("give --workers or --scheduler, not both: a scheduler has workers of its own")
+    if resume and options.out is None and shard is None:
+        raise BadInput("--resume needs the --out folder of the campaign")
     seconds = math.inf if duration is None else seconds_in("--for", duration)
     share = None if shard is None else _shard(shard)
     load_plugins(options.plugin)
@@ -132,6 +137,8 @@ def command(
         search = attrs.evolve(search, busy_s=calm.figures["all"]["makespan_s"])
     campaign = Campaign(search, options.out or DEFAULT_OUT, examples, seconds, share, file.accepted.failures)
     campaign.record.listed = options.out is not None or share is not None
+    if resume:
+        campaign.record.take_up()
     no_fault = calm and _tell_of(calm, search, campaign, options)
     place = places.local(workers) if scheduler is None else places.remote(scheduler, options.plugin)
     with _keeping_findings(campaign), place as chosen:
@@ -222,6 +229,8 @@ def _keeping_findings(campaign: Campaign) -> Iterator[None]:
         campaign.record.save()
         for line in kept_so_far(campaign.record):
             print(plain(line), file=sys.stderr)
+        if campaign.record.listed:
+            print("To go on, give the same command with --resume.", file=sys.stderr)
         if isinstance(error, BrokenExecutor):
             raise EmulatorError("a worker process died, perhaps for want of memory") from None
         raise

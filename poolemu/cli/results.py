@@ -32,7 +32,12 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
     tally = record.tally
     accounts = [(violation, report.account(violation)) for report, violation in failures]
     faults = _of(record, "crash", "divergence")
-    parts = ["\n".join(notes), "\n".join(_coverage(record)), "\n".join(_reach(record)), "\n".join(_known(record))]
+    parts = [
+        "\n".join(notes),
+        "\n".join(_coverage(record)),
+        "\n".join(_reach(record)),
+        "\n".join(_known(record)),
+    ]
     parts += [account for _, account in accounts]
     parts += [_emulator_fault(record, found, options) for found in faults]
     parts.append("\n".join(_conclusion(record, options)))

@@ -224,11 +224,16 @@ async def open_player(
                 yield player
 
 
-async def play_async(scenario: Scenario, transport: str = "loopback", detailed: bool = False) -> Outcome:
+async def play_async(
+    scenario: Scenario,
+    transport: str = "loopback",
+    detailed: bool = False,
+    prepare: Callable[[Pool], None] | None = None,
+) -> Outcome:
     until = scenario.until
     steps = sorted(scenario.steps, key=lambda step: step.at)
     late = tuple(step for step in steps if until is not None and step.at > until)
-    async with open_player(scenario, transport, detailed) as player:
+    async with open_player(scenario, transport, detailed, prepare) as player:
         for step in steps[: len(steps) - len(late)]:
             await player.play(step)
         outcome = await player.finish(until)
@@ -239,5 +244,10 @@ async def play_async(scenario: Scenario, transport: str = "loopback", detailed: 
     )
 
 
-def play(scenario: Scenario, transport: str = "loopback", detailed: bool = False) -> Outcome:
-    return trio.run(play_async, scenario, transport, detailed)
+def play(
+    scenario: Scenario,
+    transport: str = "loopback",
+    detailed: bool = False,
+    prepare: Callable[[Pool], None] | None = None,
+) -> Outcome:
+    return trio.run(play_async, scenario, transport, detailed, prepare)

@@ -33,7 +33,7 @@ def _constants(clause: str) -> list[float]:
 
 
 def _changes(line: Line, pool: Scenario, longest_s: float) -> Iterator[list[dict[str, Any]]]:
-    """Yield, for each clause that reads what a program does, the changes to a program that are worth trying."""
+    """Yield, for each clause that reads what a program does, the changes to it that are worth trying."""
     slot_mib = max(host.memory for host in pool.hosts if "execute" in host.roles)
     for clause in re.split(r"&&|\|\|", f"{line.name} {line.text}" if "duration" in line.name else line.text):
         numbers = [number for number in _constants(clause) if number < 2**31]
@@ -50,7 +50,9 @@ def _changes(line: Line, pool: Scenario, longest_s: float) -> Iterator[list[dict
         elif re.search(r"CpusUsage", clause, re.I):
             yield [{"cpu": cores} for cores in (4, 16, 0)]
         elif _TIME.search(clause):
-            lengths = [length for number in numbers if number > 8 for length in (1.1 * number + 400, 0.9 * number)]
+            lengths = [
+                length for number in numbers if number > 8 for length in (1.1 * number + 400, 0.9 * number)
+            ]
             yield [{"seconds": math.ceil(length)} for length in lengths if length <= longest_s]
 
 
@@ -60,7 +62,9 @@ def _with_users(pool: Scenario, names: list[str]) -> Scenario:
     taken = {user: uid for host in pool.hosts for user, uid in host.users.items()}
     uids = (uid for uid in range(_FIRST_UID, 2**16) if uid not in taken.values())
     added = {name: next(uids) for name in names if name not in taken}
-    hosts = (attrs.evolve(host, users=host.users | added) if first in host.users else host for host in pool.hosts)
+    hosts = (
+        attrs.evolve(host, users=host.users | added) if first in host.users else host for host in pool.hosts
+    )
     return attrs.evolve(pool, hosts=tuple(hosts))
 
 

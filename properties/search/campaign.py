@@ -26,6 +26,7 @@ from ..registry import PROPERTIES, SITE_RULES, judged
 from . import exhaustive, reach, steering
 from .examples import Example, Search, Tally, explore, reduce
 from .findings import Finding, FindingKind, unaccepted
+from .moves import drawn_faults
 from .policy_lines import policy_lines
 from .record import Record, Shard
 from .workers import Workers
@@ -56,7 +57,7 @@ class Campaign:
         self._search, self._seconds, self._shard = search, seconds, shard or Shard()
         own = search.scenario
         quirks.daemon_types(search.quirks)
-        faults = search.faults or (exhaustive.DEFAULT_FAULTS if search.exhaustive else tuple(FAULTS))
+        faults = search.faults or (exhaustive.DEFAULT_FAULTS if search.exhaustive else drawn_faults(()))
         rules = own.rules if own else search.rules
         properties = (*(search.properties or judged(own)), *[SITE_RULES] * bool(rules))
         tally = Tally(
@@ -99,7 +100,7 @@ class Campaign:
             for batch in itertools.islice(batches, max(0, room)):
                 if not batch:
                     break
-                future = workers.submit(explore, self._search, batch, self.record.aims)
+                future = workers.submit(explore, self._search, batch, self.record.aims or ())
                 self._playing[future] = None
                 self._in_order.append(future)
             if room > 0 and not self._playing:

@@ -1,4 +1,4 @@
-"""The director plays an example's steps on a live pool, with the cues and reactions that fall due meanwhile."""
+"""The director plays an example's steps on a live pool, and the cues and reactions that fall due."""
 
 import bisect
 from collections.abc import Callable, Iterable
@@ -18,7 +18,12 @@ _MOMENTS = (journal.JobEvent, journal.SlotChanged, journal.Matched, journal.Prog
 
 class Director:
     def __init__(
-        self, pool: Scenario, transport: str, reach: Reach, cues: Iterable[Step], reactions: Iterable[Reaction]
+        self,
+        pool: Scenario,
+        transport: str,
+        reach: Reach,
+        cues: Iterable[Step],
+        reactions: Iterable[Reaction],
     ) -> None:
         self.steps: list[Step] = []
         self.running: dict[str, journal.ProgramStarted] = {}  # by job
@@ -96,5 +101,7 @@ class Director:
             for step in reaction.steps:
                 if isinstance(step, Run):
                     step = attrs.evolve(step, run=step.run.replace("{job}", job.partition("#")[2] or "-all"))
-                bisect.insort(self._cues, attrs.evolve(step, at=self.pool.now + step.at), key=lambda cue: cue.at)
+                bisect.insort(
+                    self._cues, attrs.evolve(step, at=self.pool.now + step.at), key=lambda cue: cue.at
+                )
             self.pool.kernel.stop()

@@ -22,7 +22,7 @@ def _below(bound: int) -> st.SearchStrategy[int]:
 
 
 class Dealer:
-    """Stands in for `draw`, and deals choices as from a deck of cards: each comes once before any comes again.
+    """Stands in for `draw`, and deals choices as from a deck: each comes once before any comes again.
 
     `turn` counts the times that `name` has been dealt before. Each of its picks has a deck of its own.
     """

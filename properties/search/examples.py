@@ -1,8 +1,8 @@
 """The two tasks that a worker is given: play some examples, or shrink a finding.
 
-An example is a pure function of the search, its number and its round's aims. Hypothesis reads its choices from
-bytes that follow from the first two, so it does not matter which process plays an example, nor what that process played
-before.
+An example is a pure function of the search, its number and its round's aims. Hypothesis reads its choices
+from bytes that follow from the first two, so it does not matter which process plays an example, nor what that
+process played before.
 """
 
 import functools
@@ -17,7 +17,6 @@ from hypothesis.stateful import get_state_machine_test
 
 from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
-from ...faults import FAULTS
 from ..accepted import AcceptedFailure
 from ..base import PropertyBroken
 from ..registry import SITE_RULES
@@ -27,6 +26,7 @@ from ..scenarios.scenario import Bounds, Inject, Scenario, Trace
 from . import findings
 from .findings import Finding, FindingKind
 from .machine import RULES_AN_EXAMPLE, PoolMachine
+from .moves import drawn_faults
 from .reach import Reach
 from .shrinking import Spent, shrink
 from .steering import Aim, purpose, way
@@ -113,7 +113,9 @@ class Tally:
 Example = tuple[int, Inject | None]
 
 
-def explore(search: Search, examples: Sequence[Example], aims: tuple[Aim, ...] = ()) -> tuple[Tally, list[Finding]]:
+def explore(
+    search: Search, examples: Sequence[Example], aims: tuple[Aim, ...] = ()
+) -> tuple[Tally, list[Finding]]:
     tally = Tally(examples=len(examples))
     found: list[Finding] = []
     result: Outcome | Finding | None
@@ -123,7 +125,7 @@ def explore(search: Search, examples: Sequence[Example], aims: tuple[Aim, ...] =
         if search.scenario is not None and (number == 0 or fault is not None):
             result = _play(search.as_written(*filter(None, [fault])), search.transport, number, reach)
         elif search.keeps_workload(number):
-            names, seed = search.faults or tuple(FAULTS), f"{search.seed} {number}"
+            names, seed = drawn_faults(search.faults), f"{search.seed} {number}"
             result = _play(
                 with_faults(search.as_written(), names, search.busy_s, seed), search.transport, number, reach
             )
@@ -185,7 +187,9 @@ class _Drawer:
         """Those of the last example."""
         return self._machine._opening.bundles if self._machine.played() else ()
 
-    def play(self, search: Search, number: int, aims: tuple[Aim, ...], reach: Reach) -> Outcome | Finding | None:
+    def play(
+        self, search: Search, number: int, aims: tuple[Aim, ...], reach: Reach
+    ) -> Outcome | Finding | None:
         """Play the example with this number. Return None if a strategy rejected it."""
         self._search, self._purpose, self._reach = search, purpose(search.seed, number, aims), reach
         try:

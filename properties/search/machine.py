@@ -213,7 +213,7 @@ class PoolMachine(RuleBasedStateMachine):
         self._strike_a_job(draw, (0.9, 0.98), moves.ENDING)
 
     def _pursue(self, draw: Draw, target: str) -> None:
-        """Wait for the state from which the target can be reached, and then inject its fault or try a command."""
+        """Wait for the state before the target, and then inject its fault or try a command."""
         if not self._opening.bundles:
             self._play(moves.submit(draw, self.pool.spec, ()).step)
         if (met := self._live.wait_for(reach.state_of(target), _LONGEST_WAY_S)) is None:
@@ -250,7 +250,7 @@ class PoolMachine(RuleBasedStateMachine):
         return not isinstance(step, Inject) or step.fault in self._fault_names()
 
     def _fault_names(self) -> list[str]:
-        return sorted(FAULTS.find(name).name for name in self.faults or FAULTS)
+        return sorted(FAULTS.find(name).name for name in moves.drawn_faults(self.faults))
 
     def _draw_swarm(self, draw: Draw, base: Scenario) -> None:
         names = [name for name in self._fault_names() for _ in range(moves.weight(name))]

@@ -126,13 +126,22 @@ def fields_of(name: str, spec: PoolSpec) -> st.SearchStrategy[dict[str, Any]]:
         return fields
     hosts = [host for host in spec.hosts if "execute" in host.roles]
     watched = [host.name for host in hosts if any(map(PRESENCE.search, host.settings.values()))]
-    return st.builds(lambda drawn, host: drawn | {"host": host}, fields, st.sampled_from(watched)) if watched else st.nothing()
+    return (
+        st.builds(lambda drawn, host: drawn | {"host": host}, fields, st.sampled_from(watched))
+        if watched
+        else st.nothing()
+    )
 
 
 def own_step(draw: Draw, own_steps: Sequence[Step]) -> Move | None:
     """A command or a change of config that the user's scenario holds."""
     steps = [step for step in own_steps if not isinstance(step, Look | Inject) and not is_submit(step)]
     return Move(pick(draw, steps), Target()) if steps else None
+
+
+def drawn_faults(named: Sequence[str]) -> tuple[str, ...]:
+    """Return the faults that were named, or if none was, all that a search draws unasked."""
+    return tuple(named or (name for name, kind in FAULTS.items() if getattr(kind, "_drawn", True)))
 
 
 def weight(name: str) -> int:

@@ -58,7 +58,9 @@ def own(draw: Draw, pool: Scenario, purpose: Purpose | None) -> Opening:
         submits |= {excerpts.SUBMIT_FILE: pool.submits[excerpts.SUBMIT_FILE]}
         own_steps += (again,)
     elif not any(map(is_submit, pool.steps)):
-        pool = attrs.evolve(pool, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **pool.programs})
+        pool = attrs.evolve(
+            pool, programs={jobs.EXECUTABLES[0]: Program(stdout="UID: {uid}"), **pool.programs}
+        )
         submits = {"job.sub": (JobGroup(jobs.PLAIN, most),)}
     pool = attrs.evolve(pool, submits=submits)
     lines = policy_lines(pool)

@@ -111,7 +111,8 @@ def pools(draw: Draw, plain: bool = False) -> Scenario:
     sharing = chance(draw, 35)
     home = {**common, "FILESYSTEM_DOMAIN": DOMAIN} if sharing else common
     roles: tuple[Role, ...] = pick(
-        draw, (("manager", "submit"),) * 3 + (("submit",),) * 4 + (("manager", "submit", "execute"),) * (not plain)
+        draw,
+        (("manager", "submit"),) * 3 + (("submit",),) * 4 + (("manager", "submit", "execute"),) * (not plain),
     )
     hosts = [_submit_host("submit", roles, home)]
     if "manager" not in roles:

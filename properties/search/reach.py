@@ -1,6 +1,7 @@
 """What the examples reached: transitions, hold and eviction codes, and pairs of a fault and a slot's state.
 
-Each thing that can be reached has a name of the form "KIND: WHAT", such as "slot: Claimed/Busy > Claimed/Idle".
+Each thing that can be reached has a name of the form "KIND: WHAT", such as "slot: Claimed/Busy >
+Claimed/Idle".
 """
 
 import functools

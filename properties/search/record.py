@@ -148,7 +148,9 @@ def _read(path: Path) -> Record:
         raise BadInput(f"{path}: cannot be read: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeError) as error:
         raise BadInput(f"{path}: damaged, or written by a newer poolemu: {error}") from error
-    coverage = [Counter(one) for one in (file.faults, file.properties, file.exemptions, file.reach, file.ways)]
+    coverage = [
+        Counter(one) for one in (file.faults, file.properties, file.exemptions, file.reach, file.ways)
+    ]
     tally = Tally(file.examples, file.reruns, file.seconds, file.messages, *coverage)
     record = Record(path.parent, file.search, file.seed, tally, file.shard, finished=file.finished)
     record.accepted.update(file.accepted)

@@ -1,7 +1,7 @@
 """What each example is for. That follows from its number, and from what the earlier rounds never reached.
 
-A campaign is played in rounds. All examples of one round are steered by the same, complete count of the rounds
-before it, so the number of workers makes no difference.
+A campaign is played in rounds. All examples of one round are steered by the same, complete count of the
+rounds before it, so the number of workers makes no difference.
 """
 
 import random
@@ -40,7 +40,7 @@ class Purpose(NamedTuple):
 
 
 def way(state: str, bundle: str) -> str:
-    """The name under which a tally counts the examples in which a pool with this bundle entered this state."""
+    """The name under which a tally counts the examples with this bundle that entered this state."""
     return f"{state} | {bundle}"
 
 

@@ -1,4 +1,4 @@
-"""The journal's events about draining, and about daemons that stop without being told to."""
+"""The journal's events about draining, about daemons that stop without being told to, and about moves."""
 
 from ...journal import Event
 from ...messages.claims import DrainSpeed, OnCompletion
@@ -56,3 +56,14 @@ class RestartScheduled(Event):
     host: str
     daemon: str
     delay_s: float
+
+
+class Moved(Event):
+    """A starter or a schedd's claim went to another state of its table. `host` is the execute host."""
+
+    table: str  # "starter" or "claim"
+    old: str
+    new: str
+    host: str
+    job: str
+    transient = True

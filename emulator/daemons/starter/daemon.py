@@ -21,7 +21,7 @@ from ...world.host import Host
 from ...world.network import Connection
 from ...world.process import NO_TIMER, Process
 from ...world.programs import Launch
-from ..core import states
+from ..core import events, states
 from ..core.daemon import Daemon
 from . import checkpoint, limits
 from .link import ShadowLink
@@ -63,6 +63,9 @@ class Starter(Daemon):
     def move(self, new: str) -> None:
         if new != self.state:
             states.check_move(states.STARTER_MOVES, f"the starter of {self.job}", self.state, new)
+            self.host.journal.add(
+                events.Moved(self.now, "starter", self.state, new, self.host.name, self.job)
+            )
             self.state = new
 
     def start(self) -> None:

@@ -127,7 +127,8 @@ def with_features(pool: Scenario, hand: Hand, apart: bool) -> tuple[Scenario, li
 
 
 def _moved(feature: Feature, host: str) -> Feature:
-    """Return the feature with this host in place of NODE. If it configures the host, its jobs all go there."""
+    """Return the feature with this host in place of NODE. If it configures the host, its jobs all go
+    there."""
 
     def step_there(step: Step) -> Step:
         if isinstance(step, Run):
