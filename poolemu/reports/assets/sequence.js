@@ -1,44 +1,60 @@
-// The messages around one moment, as a sequence diagram. Each is five numbers: time, sender, receiver, name, fate.
-const SHOWN = 26, AFTER = 6, STEP = 21, MARGIN = 84;
+// The messages around one moment, as a sequence diagram.
+// A row is five numbers: time, sender, receiver, text, trouble. One with no sender is a notice, styled by its trouble.
+const SHOWN = 26, AFTER = 6, STEP = 21, MARGIN = 120;
 const ROUTINE = /^(UPDATE_|ALIVE|QUERY_STARTD_PVT_ADS)/;
-const everyMessage = [];
-for (let i = 0; i < run.messages.length; i += 5) {
-  const [source, destination, name, fate] = run.messages.slice(i + 1, i + 5).map((n) => words[n]);
-  const message = { at: run.messages[i], source, destination, name, fate }, last = everyMessage.at(-1);
+const kept = run.messages.span, everyRow = [];
+const isKept = (t) => kept[0] <= t && t <= kept[1] + 0.001;
+for (let i = 0; i < run.messages.rows.length; i += 5) {
+  const [source, destination, text, trouble] = run.messages.rows.slice(i + 1, i + 5).map((n) => words[n]);
+  const row = { at: run.messages.rows[i], source, destination, text, trouble }, last = everyRow.at(-1);
   // Several shadows or starters of one host often say the same in the same millisecond.
-  if (last && Object.keys(message).every((key) => message[key] === last[key])) last.copies++;
-  else everyMessage.push({ ...message, copies: 1 });
+  if (last && Object.keys(row).every((key) => row[key] === last[key])) last.copies++;
+  else everyRow.push({ ...row, copies: 1 });
+}
+if (run.violation && isKept(run.violation.at)) {
+  const row = { at: run.violation.at, text: `${run.violation.label} broke`, trouble: "violation" };
+  everyRow.splice(everyRow.findLastIndex(({ at }) => at <= row.at) + 1, 0, row);
 }
 let sequence = [], firstShown = 0, moment = run.focus;
 
-function add(tag, attributes, text = "") {
-  const svg = element("sequence"), node = document.createElementNS(svg.namespaceURI, tag);
+function add(tag, attributes, text = "", parent = element("sequence")) {
+  const node = document.createElementNS(parent.namespaceURI, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.textContent = text;
-  svg.append(node);
+  return parent.appendChild(node);
+}
+
+// A caption is centred, moved if it would leave the diagram, and shortened if it is long. Its title is whole.
+function caption(text, x, y, style, right) {
+  const node = add("text", { y, class: style }, text.length > 130 ? `${text.slice(0, 129)}…` : text);
+  const half = node.getComputedTextLength() / 2 + 4;
+  node.setAttribute("x", Math.max(MARGIN + half, Math.min(x, right - half)));
+  if (text.length > 130) add("title", {}, text, node);
 }
 
 function showMessagesAt(t) {
   moment = t;
-  const all = element("routine").checked;
-  const notices = run.faults.map((fault) => ({ at: fault.start, kind: "fault", name: `${fault.label}: ${fault.what}` }));
-  if (run.violation) notices.push({ at: run.violation.at, kind: "violation", name: `${run.violation.label} broke` });
-  const messages = everyMessage.filter((m) => all || m.fate !== "delivered" || !ROUTINE.test(m.name));
-  sequence = [...messages, ...notices].sort((a, b) => a.at - b.at);
+  const all = element("routine").checked, note = element("messages-omitted");
+  sequence = isKept(t) ? everyRow.filter((row) => all || row.trouble || !ROUTINE.test(row.text)) : [];
+  note.hidden = !run.messages.omitted;
+  note.classList.toggle("warning", !isKept(t));
+  note.textContent = `${isKept(t) ? "" : `The page has no messages of ${clock(t)}. `}It keeps those from ${clock(kept[0])} `
+    + `to ${clock(kept[1])}, and leaves out ${number(run.messages.omitted)}, which journal.jsonl has.`;
   const next = sequence.findIndex((row) => row.at > t + 0.0005);
   showFrom((next < 0 ? sequence.length : next) + AFTER - SHOWN);
 }
 
 function showFrom(first) {
   firstShown = Math.max(0, Math.min(first, sequence.length - SHOWN));
-  const rows = sequence.slice(firstShown, firstShown + SHOWN), svg = element("sequence");
+  const shown = sequence.slice(firstShown, firstShown + SHOWN), svg = element("sequence");
   const order = ["tool", "collector", "negotiator", "master", "schedd", "shadow", "startd", "starter"];
   const rank = (party) => order.indexOf(party.split(" ")[0]);
-  const parties = [...new Set(rows.flatMap((row) => (row.kind ? [] : [row.source, row.destination])))];
+  const parties = [...new Set(shown.flatMap((row) => (row.source ? [row.source, row.destination] : [])))];
   parties.sort((a, b) => rank(a) - rank(b) || a.localeCompare(b, "en", { numeric: true }));
-  const gap = Math.max((svg.parentNode.clientWidth - MARGIN) / Math.max(parties.length, 1), 110);
+  const least = Math.max(90, ...parties.map((party) => party.split(" ")[1].length * 6.5));
+  const gap = Math.max((svg.parentNode.clientWidth - MARGIN) / Math.max(parties.length, 1), least);
   const x = (party) => MARGIN + (parties.indexOf(party) + 0.5) * gap;
-  const right = MARGIN + gap * Math.max(parties.length, 1), bottom = 46 + rows.length * STEP;
+  const right = MARGIN + gap * Math.max(parties.length, 1), bottom = 46 + shown.length * STEP;
   svg.replaceChildren();
   svg.setAttribute("width", Math.floor(right));
   svg.setAttribute("height", bottom);
@@ -48,22 +64,21 @@ function showFrom(first) {
     add("text", { x: x(party), y: 13, class: "daemon" }, daemon);
     add("text", { x: x(party), y: 27, class: "quiet" }, host.join(" "));
   }
-  rows.forEach((row, n) => {
+  shown.forEach((row, n) => {
     const y = 56 + n * STEP;
-    add("text", { x: 0, y: y + 3, class: "quiet start" }, `${row.at.toFixed(3)} s`);
-    if (row.kind) {
-      add("path", { d: `M${MARGIN} ${y}H${right}`, class: row.kind });
-      add("text", { x: (MARGIN + right) / 2, y: y - 4, class: row.kind }, row.name);
+    add("text", { x: 0, y: y + 3, class: "quiet start" }, clock(row.at, 0.001));
+    if (!row.source) {
+      add("path", { d: `M${MARGIN} ${y}H${right}`, class: row.trouble });
+      caption(row.text, (MARGIN + right) / 2, y - 5, row.trouble, right);
       return;
     }
     const from = x(row.source), to = x(row.destination), back = to > from ? -6 : 6;
-    const failed = row.fate !== "delivered";
-    const text = row.name + (row.copies > 1 ? ` × ${row.copies}` : "") + (failed ? ` (${row.fate})` : "");
-    add("path", { d: `M${from} ${y}H${to}m${back} -3.5l${-back} 3.5l${back} 3.5`, class: failed ? "failed" : "arrow" });
-    add("text", { x: (from + to) / 2, y: y - 5, class: failed ? "failed" : "" }, text);
+    const text = row.text + (row.copies > 1 ? ` × ${row.copies}` : "") + (row.trouble && ` (${row.trouble})`);
+    add("path", { d: `M${from} ${y}H${to}m${back} -3.5l${-back} 3.5l${back} 3.5`, class: row.trouble ? "failed" : "arrow" });
+    caption(text, (from + to) / 2, y - 5, row.trouble && "failed", right);
   });
-  element("messages-span").textContent = rows.length
-    ? `From ${clock(rows[0].at)} to ${clock(rows.at(-1).at)}${run.hosts && `, among ${run.hosts} only`}`
+  element("messages-span").textContent = shown.length
+    ? `From ${clock(shown[0].at)} to ${clock(shown.at(-1).at)}${run.hosts && `, among ${run.hosts} only`}`
     : "There are none to show.";
   element("earlier").disabled = firstShown === 0;
   element("later").disabled = firstShown + SHOWN >= sequence.length;
