@@ -201,5 +201,5 @@ def _write_runs(folder: Path, result: Comparison, old: Scenario, new: Scenario, 
     outcome = played(attrs.evolve(seeded(new, seed), rules=rules), options)
     violation = headline(outcome)
     after = save_trace(Trace(outcome.scenario, MODEL_VERSION, outcome.digest, violation), folder, "new")
-    reports.Report(outcome, after, options.plugin).write(folder)
+    reports.Report(outcome, after, options.plugin).write(folder, result)
     options.say(f"Traces   {before} and {after}, of seed {seed}\nReport   {folder / 'report.html'}")

@@ -20,8 +20,8 @@ def write_campaign(
     The first failure's files go in `folder`. Each later one gets a subfolder named after its property.
     """
     if not failures:
-        held = Section("OK", [Row(f"No property broke in {count(campaign.examples, 'example')}.")])
-        write_page(folder / "report.html", None, [held], None, "", campaign)
+        write_page(folder / "report.html", None, [Section("OK", _no_failure(campaign))], None, "", campaign)
+    campaign = campaign._replace(broken={found.property for _, found in failures})
     # Several rules may break, and each one's trace has a name of its own.
     names = [
         report.trace.stem if found.rule and report.trace else found.property for report, found in failures
@@ -36,3 +36,9 @@ def write_campaign(
         write_files(report.record, here)
         sections, job = report.sections(violation), report.subject(violation)
         write_page(here / "report.html", report.record, sections, violation, job, campaign, links)
+
+
+def _no_failure(campaign: CampaignCoverage) -> list[Row]:
+    excused = {**campaign.accepted, **campaign.known}
+    rows = [Row(f"{name} {campaign.standing(name)[1]}.") for name in excused]
+    return [*rows, Row(f"No {'other ' * bool(rows)}property broke in {count(campaign.examples, 'example')}.")]

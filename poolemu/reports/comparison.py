@@ -25,7 +25,7 @@ _PEOPLE = ("by_user", "by_group", "by_cpus")
 _MOST_ROWS, _MOST_SETTINGS, _MOST_EFFECTS = 12, 30, 2
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     """A section: a table whose first row is its heading, or paragraphs, or both."""
 
     label: str
@@ -36,15 +36,15 @@ class _Part(NamedTuple):
 def as_text(result: Comparison) -> str:
     return layout(
         Section(label, [*columns(table), *(Row(text, indent=2) for text in texts)])
-        for label, table, texts in _parts(result)
+        for label, table, texts in parts(result)
     )
 
 
 def as_markdown(result: Comparison, old: str, new: str) -> str:
     """`old` and `new` name the sides. The verdict comes first, for a reader of a pull request."""
-    *parts, verdict = _parts(result)
+    *body, verdict = parts(result)
     lines = [f"### poolemu diff: {_escaped(old)} to {_escaped(new)}", "", f"**{verdict.paragraphs[0]}**"]
-    for label, table, texts in parts:
+    for label, table, texts in body:
         lines += ["", f"#### {label}"] if table or texts else []
         if table:
             rows = [[*map(_escaped, row)] for row in table]
@@ -63,15 +63,15 @@ def _escaped(text: str) -> str:
     return re.sub(r"(?P<code>(?<!`)`[^`]+`(?!`))|[\\`*_\[\]<>|~&$#!@]", escape, plain(one_line(text)))
 
 
-def _parts(result: Comparison) -> list[_Part]:
+def parts(result: Comparison) -> list[Part]:
     return [
-        _Part("Changed", [], _changed(result)),
-        _Part("Figures", _overall(result), list(_refusals(result))),
+        Part("Changed", [], _changed(result)),
+        Part("Figures", _overall(result), list(_refusals(result))),
         _people(result),
-        _Part("Cause", [], list(_causes(result))),
-        _Part("Rules", [], [rule_text(result, one) for one in result.rules]),
-        _Part("Broken", [], list(_broken(result))),
-        _Part("Verdict", [], [_verdict(result)]),
+        Part("Cause", [], list(_causes(result))),
+        Part("Rules", [], [rule_text(result, one) for one in result.rules]),
+        Part("Broken", [], list(_broken(result))),
+        Part("Verdict", [], [_verdict(result)]),
     ]
 
 
@@ -169,10 +169,10 @@ def _rows(result: Comparison) -> dict[tuple[str, str], dict[str, Difference]]:
     return rows
 
 
-def _people(result: Comparison) -> _Part:
+def _people(result: Comparison) -> Part:
     rows = _rows(result)
     if not rows:
-        return _Part("Who", [], [])
+        return Part("Who", [], [])
     standings = {key: _standing(row) for key, row in rows.items()}
     ranked = sorted(rows, key=lambda key: (not standings[key], -fmean(rows[key]["share"].new)))
     kept = [key for key in rows if key in ranked[:_MOST_ROWS]]
@@ -183,7 +183,7 @@ def _people(result: Comparison) -> _Part:
     rest = [standings[key] for key in ranked[_MOST_ROWS:]]
     tally = f"{rest.count('gains')} gain, and {rest.count('loses')} lose"
     more = f"--json has {count(len(rest), 'more row')}: {tally}."
-    return _Part("Who", table, [more] if rest else [])
+    return Part("Who", table, [more] if rest else [])
 
 
 # Which line accounts for it

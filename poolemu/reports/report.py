@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..comparing.comparison import Comparison
 from ..emulator import codes, journal
 from ..emulator.errors import BadInput
 from ..properties.base import MAX_VIOLATIONS_OF_A_KIND
@@ -75,13 +76,12 @@ class Report:
             head.rows.append(Row("No rule of the pool held it up."))
         return layout([head, *self._explained(job, violation, found), *self._warnings()])
 
-    def write(self, folder: Path) -> None:
-        """Write everything that `--out` holds, except the trace."""
+    def write(self, folder: Path, comparison: Comparison | None = None) -> None:
+        """Write everything that `--out` holds, except the trace. A `comparison` leads the page."""
         write_files(self.record, folder)
         violation = self.headline
-        write_page(
-            folder / "report.html", self.record, self.sections(violation), violation, self.subject(violation)
-        )
+        sections, job = self.sections(violation), self.subject(violation)
+        write_page(folder / "report.html", self.record, sections, violation, job, comparison=comparison)
 
     def subject(self, violation: Violation | None) -> str:
         """Return the job that an account follows, or an empty string if it follows none."""

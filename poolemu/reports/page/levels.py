@@ -158,7 +158,9 @@ class Levels:
             for n, name in enumerate(sorted(largest))
         }
         layers = {"running": "held" if groups else "running", "idle": "wanted as well"}
-        heading = _heading(f"Shares of {noun}s", layers | ({"quota": "quota"} if groups else {}), "core", charts, end)
+        heading = _heading(
+            f"Shares of {noun}s", layers | ({"quota": "quota"} if groups else {}), "core", charts, end
+        )
         notes = ["In slot weight, as each negotiation cycle began."] if groups else []
         if left := len(every) - len(largest):
             notes.append(f"{count(left, f'smaller {noun}')} left out.")

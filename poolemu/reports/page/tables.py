@@ -74,11 +74,19 @@ def old_and_new(result: Comparison) -> dict[str, Any]:
     waits = [
         (name, one)
         for one in result.differences
-        if one.figure == "wait_mean_s" and one.table != "by_host" and (name := row_name(one.table, one.key)) in named
+        if one.figure == "wait_mean_s"
+        and one.table != "by_host"
+        and (name := row_name(one.table, one.key)) in named
     ]
     most = max((max(one.old + one.new) for _, one in waits), default=0) or 1
     bars = [
-        (name, [(shown(one.figure, fmean(side)), *(round(100 * f(side) / most, 1) for f in (fmean, min, max))) for side in (one.old, one.new)])
+        (
+            name,
+            [
+                (shown(one.figure, fmean(side)), *(round(100 * f(side) / most, 1) for f in (fmean, min, max)))
+                for side in (one.old, one.new)
+            ],
+        )
         for name, one in waits
     ]
     return {"verdict": verdict.paragraphs[0], "parts": parts, "waits": bars, "seeds": len(result.seeds)}

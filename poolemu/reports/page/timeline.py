@@ -46,7 +46,13 @@ class Timeline:
             journal.CommandReceived: (talk.received,),
             journal.ReplyMissed: (talk.missed,),
         }
-        for kind in FaultTookEffect, FaultHealed, journal.DaemonExited, journal.HostChanged, journal.CommandRun:
+        for kind in (
+            FaultTookEffect,
+            FaultHealed,
+            journal.DaemonExited,
+            journal.HostChanged,
+            journal.CommandRun,
+        ):
             readers[kind] = (talk.notice,)
         for event in record.pool.journal.events:
             for read in readers.get(type(event), ()):
@@ -116,7 +122,9 @@ class Timeline:
                 # A fault that waits for one message has done nothing until that is sent.
                 start = start if "nth" in FAULTS[event.fault].__dataclass_fields__ else event.at
                 end = healed.get(event.number, self._end)
-            label, what = (event.fault, effect.what) if effect else (f"{event.fault} (no effect)", "it came to nothing")
+            label, what = (
+                (event.fault, effect.what) if effect else (f"{event.fault} (no effect)", "it came to nothing")
+            )
             yield {"start": round(start, 3), "end": round(end, 3), "label": label, "what": what}
 
     def _moment_of_interest(self) -> float:
@@ -128,7 +136,10 @@ class Timeline:
     def _hosts_concerned(self) -> list[str]:
         """Return the hosts for the diagram: the servers, and the few nodes nearest to the violation."""
         record, violation, job = self._record, self._violation, self._job
-        nodes = [*(violation.hosts if violation else ()), *(node.name for _, node in record.visits(job) if job)]
+        nodes = [
+            *(violation.hosts if violation else ()),
+            *(node.name for _, node in record.visits(job) if job),
+        ]
         nodes += (host for event in record.of(MessageStruck) for host in (event.source, event.destination))
         nodes += (host for event in record.of(FaultTookEffect) for host in event.hosts)
         servers = dict.fromkeys(host.name for host in (record.pool.manager, *record.pool.submit_hosts))
