@@ -42,7 +42,9 @@ def tab():
     program = needed("chromium")
     with sync_playwright() as playwright:
         # The page needs no network, and the browser is given none.
-        browser = playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        browser = playwright.chromium.launch(
+            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
         page, trouble = browser.new_page(offline=True, viewport={"width": 1280, "height": 800}), []
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("console", lambda message: trouble.extend([message.text] * (message.type == "error")))
@@ -152,7 +154,11 @@ def test_a_crash_comes_after_the_message_that_set_it_off(show, troubled):
     page = show(troubled)
     point(page, "queue", 915, click=True)
     said = [text.split(" ")[0] for text in captions(page)]
-    assert said.index("NEW_CLUSTER") < said.index("fault", said.index("NEW_CLUSTER") - 1) == said.index("NEW_CLUSTER") + 2
+    assert (
+        said.index("NEW_CLUSTER")
+        < said.index("fault", said.index("NEW_CLUSTER") - 1)
+        == said.index("NEW_CLUSTER") + 2
+    )
     assert "NEW_CLUSTER (struck by the fault)" in captions(page, ".failed")
     assert "node-crash" not in point(page, "queue", 902)
     assert "node-crash" in point(page, "queue", 920)
@@ -177,7 +183,10 @@ def test_the_filter_finds_a_job_that_was_released_and_its_bar_tells_the_hold(sho
     assert f"Held with code 1: {MARKUP}" in said
     assert "From 100 s to 160 s, for 60 s\nThen released: via condor_release" in said
     page.fill("#filter", "no such thing")
-    assert (page.inner_text("#jobs-count"), page.inner_text("#slots-count")) == ("0 of 3 jobs", "0 of 4 slots")
+    assert (page.inner_text("#jobs-count"), page.inner_text("#slots-count")) == (
+        "0 of 3 jobs",
+        "0 of 4 slots",
+    )
     assert page.evaluate(WRITTEN, "jobs") == ["No job matches the filter."]
 
 
@@ -226,7 +235,9 @@ def test_the_timeline_can_be_used_by_keyboard(show, troubled):
     assert "Running on" in page.inner_text("#tip")
     assert page.is_enabled("#whole")
     page.keyboard.press("Enter")
-    assert "ACTIVATE_CLAIM" in page.text_content("#sequence") or "REQUEST_CLAIM" in page.text_content("#sequence")
+    assert "ACTIVATE_CLAIM" in page.text_content("#sequence") or "REQUEST_CLAIM" in page.text_content(
+        "#sequence"
+    )
     page.keyboard.press("Escape")
     assert page.evaluate("document.activeElement.id") == "jobs"
 
@@ -256,7 +267,9 @@ def test_long_host_names_give_labels_that_differ(show, troubled):
     written = show(troubled).evaluate(WRITTEN, "slots")
     assert len(set(written)) == 4
     assert max(map(len, written)) < 30
-    names = [f"{a}-compute-node-of-the-north-hall-{b}.{c}.example.org" for a in "ab" for b in "12" for c in "xy"]
+    names = [
+        f"{a}-compute-node-of-the-north-hall-{b}.{c}.example.org" for a in "ab" for b in "12" for c in "xy"
+    ]
     assert len(set(labels.short_hosts(names).values())) == 8
 
 
@@ -296,13 +309,21 @@ def test_the_page_of_a_check_marks_accepted_failures(show, tmp_path):
 
 def test_a_known_break_does_not_look_as_if_the_property_held(show, tmp_path):
     checks = {"no-job-lost": 3, "lease-honoured": 0, "log-in-order": 2}
-    reports.write_campaign(tmp_path, reports.CampaignCoverage(2, {}, checks, known={"log-in-order": ["x"]}), [])
+    reports.write_campaign(
+        tmp_path, reports.CampaignCoverage(2, {}, checks, known={"log-in-order": ["x"]}), []
+    )
     page = show(tmp_path)
     assert "but what is known" in page.inner_text("h1")
-    assert page.locator("#coverage li span:last-child").all_inner_texts() == ["broke as is known (x)", "held", "unexercised"]
+    assert page.locator("#coverage li span:last-child").all_inner_texts() == [
+        "broke as is known (x)",
+        "held",
+        "unexercised",
+    ]
 
 
-def test_a_run_that_does_not_fit_keeps_its_troubled_jobs_and_says_what_it_left_out(show, tmp_path, monkeypatch):
+def test_a_run_that_does_not_fit_keeps_its_troubled_jobs_and_says_what_it_left_out(
+    show, tmp_path, monkeypatch
+):
     monkeypatch.setattr(rows, "MOST_ROWS", 50)
     monkeypatch.setattr(levels, "MOST_POINTS", 5)
     steps = ['{ at = 1, run = "condor_hold 1.333 1.777" }']

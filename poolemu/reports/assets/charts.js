@@ -139,7 +139,7 @@ function writeLegend(id) {
   }
 }
 
-// All shares have one scale, which fits what is held and the quotas. What is wanted may run off the top.
+// All shares have one scale, which fits what is in use and the quotas. What is wanted may run off the top.
 function ceiling({ charts, shares }) {
   const of = (point) => (shares ? Math.max(point[1], point[3] ?? 0) : point.slice(1).reduce((a, b) => a + b));
   return Math.ceil(charts.reduce((most, chart) => chart.points.reduce((m, point) => Math.max(m, of(point)), most), 1));

@@ -30,6 +30,16 @@ class CampaignCoverage(NamedTuple):
             return "excused", f"broke {', and '.join(excuses)}"
         return ("", "held") if self.properties[name] else ("muted", "unexercised")
 
+    def property_lines(self) -> list[tuple[str, int, str, str]]:
+        """Return each property's name, checks and standing. Those that broke come first."""
+        lines = [(name, checks, *self.standing(name)) for name, checks in self.properties.items()]
+        return sorted(lines, key=lambda line: ("failed", "excused", "", "muted").index(line[2]))
+
+    def fault_lines(self) -> list[tuple[str, int, str, str]]:
+        return [
+            (name, n, "" if n else "muted", "" if n else "unexercised") for name, n in self.faults.items()
+        ]
+
 
 def checked(record: Record) -> dict[str, int]:
     """Return how often each judged property had something to check."""

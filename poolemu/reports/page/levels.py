@@ -157,7 +157,7 @@ class Levels:
             f"share-{n}": (row_name(f"by_{noun}", name).removeprefix("group "), every[name])
             for n, name in enumerate(sorted(largest))
         }
-        layers = {"running": "held" if groups else "running", "idle": "wanted as well"}
+        layers = {"running": "claimed" if groups else "running", "idle": "wanted as well"}
         heading = _heading(
             f"Shares of {noun}s", layers | ({"quota": "quota"} if groups else {}), "core", charts, end
         )

@@ -167,6 +167,8 @@ class Lanes:
     def slot_changed(self, event: journal.SlotChanged) -> None:
         text = f"{event.state}, job {journal.JobName.parse(event.job).id}" if event.job else event.state
         slot = self.slots.get((event.host, event.slot)) or Lane()
+        if slot.bars and slot.bars[-1].end is None and slot.bars[-1].start == max(event.at, 0):
+            slot.bars.pop()  # the slot only passed through that state
         slot.turn(max(event.at, 0), slot_kind(event.state), text)
         self.slots[event.host, event.slot] = slot
         if not (lane := self.jobs.get(event.job)):
