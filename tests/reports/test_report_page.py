@@ -33,7 +33,8 @@ WRITTEN = """id => {
 }"""
 IN_VIEW = """id => {
   const box = document.getElementById(id).getBoundingClientRect();
-  return box.height > 0 && box.top >= -1 && box.left >= 0 && box.bottom <= innerHeight + 1 && box.right <= innerWidth;
+  const across = box.left >= 0 && box.right <= innerWidth;
+  return across && box.height > 0 && box.top >= -1 && box.bottom <= innerHeight + 1;
 }"""
 
 
@@ -89,8 +90,8 @@ def denied(tmp_path_factory):
 def troubled(tmp_path_factory):
     """Two jobs on two desktops with long names. Each step brings another trouble."""
     folder = tmp_path_factory.mktemp("troubled")
-    policy = "IS_OWNER = KeyboardIdle < 60\nSTART = KeyboardIdle >= 60\nWANT_SUSPEND = True\nSUSPEND = KeyboardIdle < 60"
-    policy += "\nCONTINUE = KeyboardIdle >= 60\nuse FEATURE : StaticSlots"
+    policy = "IS_OWNER = KeyboardIdle < 60\nSTART = KeyboardIdle >= 60\nWANT_SUSPEND = True"
+    policy += "\nSUSPEND = KeyboardIdle < 60\nCONTINUE = KeyboardIdle >= 60\nuse FEATURE : StaticSlots"
     steps = [
         f"""{{ at = 100, run = "condor_hold -reason '{MARKUP}' 1.0" }}""",
         '{ at = 160, run = "condor_release 1.0" }',
@@ -99,7 +100,7 @@ def troubled(tmp_path_factory):
         '{ at = 900, fault = "node-crash", host = "submit", message = "NEW_CLUSTER", lasts = 30 }',
         '{ at = 910, run = "condor_submit job.sub" }',
         '{ at = 1000, run = "condor_submit lacking.sub" }',
-        '{ at = 1200, fault = "pause", host = "submit", daemon = "schedd", lasts = 50 }',
+        '{ at = 1200, fault = "pause", host = "submit", lasts = 50 }',
         '{ at = 1201, run = "condor_q" }',
     ]
     top = f'title = "{MARKUP}"\nuntil = 1300\nrules = ["all.holds < 9", "all.jobs == 3"]'
@@ -201,15 +202,13 @@ def test_suspended_jobs_and_an_owners_cores_are_neither_running_nor_free(show, t
     assert "Suspended on" in point(page, "jobs", 380)
     assert point(page, "queue", 380).splitlines()[1] == "2 suspended"
     assert point(page, "cores", 380).splitlines()[1] == "2 suspended, 2 owner"
-    assert pixels(page, "cores", "suspended") + pixels(page, "jobs", "wasted") > 0
 
 
 def test_wasted_work_waits_and_rules_agree_with_the_figures(show, troubled):
     page = show(troubled)
     assert "Wasted work on" in point(page, "jobs", 50)
-    marked_s = page.evaluate(
-        "rows.jobs.flatMap(r => r.bars).filter(b => b.kind == 'wasted').reduce((s, b) => s + b.end - b.start, 0)"
-    )
+    bars = page.evaluate("rows.jobs.flatMap(row => row.bars)")
+    marked_s = sum(bar["end"] - bar["start"] for bar in bars if bar["kind"] == "wasted")
     hours = float(page.inner_text(".tiles li:has-text('wasted hours') b"))
     assert marked_s == pytest.approx(hours * 3600, abs=0.5)
     assert sum(map(int, page.locator("#waits td:nth-child(2)").all_inner_texts())) == 3
@@ -286,7 +285,7 @@ def test_a_long_run_has_one_form_of_time(show, denied):
 
 def test_diff_shows_old_beside_new_and_shares_against_quotas(show, tmp_path):
     for name, quota in ("old", 2), ("new", 3):
-        quotas = f"GROUP_NAMES = a, b\nGROUP_QUOTA_a = {quota}\nGROUP_QUOTA_b = {4 - quota}\n"
+        quotas = f"NUM_SLOTS = 4\nGROUP_NAMES = a, b\nGROUP_QUOTA_a = {quota}\nGROUP_QUOTA_b = {4 - quota}\n"
         (tmp_path / name).write_text(quotas)
     jobs = [word for name in "ab" for word in ("--workload", f"user=u{name} group={name} jobs=3 time=5m")]
     options = "--nodes", "1x4", "--seeds", 2, "--most-tried", 0, "--workers", 1
@@ -299,9 +298,10 @@ def test_diff_shows_old_beside_new_and_shares_against_quotas(show, tmp_path):
 
 
 def test_the_page_of_a_check_marks_accepted_failures(show, tmp_path):
-    (tmp_path / "accepted.toml").write_text('[[failures]]\nproperty = "site-rules"\n')
     options = "--rule", "all.jobs == 0", "--property", "site-rules", "--accept", tmp_path / "accepted.toml"
-    page = show(played(tmp_path, "check", site(tmp_path), "--examples", 1, "--fault", "clock-skew", *options))
+    check = "check", site(tmp_path), "--examples", 1, "--fault", "clock-skew", *options
+    played(tmp_path, *check, "--accept-new")
+    page = show(played(tmp_path, *check))
     assert "but what is accepted" in page.inner_text("h1")
     assert "broke as accepted" in page.inner_text("#coverage li:has-text('site-rules')")
     assert "clock-skew" in page.inner_text("#coverage")

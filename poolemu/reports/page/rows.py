@@ -1,6 +1,7 @@
 """The timeline's rows: what each job and each slot was doing, and which rows the page has room for."""
 
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -94,14 +95,27 @@ class JobLane(Lane):
             self.work[-1].end = at
         return running
 
+    def waited_s(self, end: float) -> float:
+        if self.wait_s is not None:
+            return self.wait_s
+        return (end if (left := self.bars[-1].end) is None else left) - self.bars[0].start
+
     def troubled(self) -> bool:
         return bool(self.marks or self.wasted) or any(bar.kind in ("held", "suspended") for bar in self.bars)
 
 
 class Lanes:
-    """Follows every job and slot through the journal."""
+    """Follows the jobs and slots through the journal.
 
-    def __init__(self, levels: Levels) -> None:
+    In a large run it forgets most jobs once they have ended, and follows the slots of only some `hosts`.
+    """
+
+    def __init__(self, levels: Levels, jobs: int, favoured: Container[str], hosts: Container[str]) -> None:
+        self.slot_names: set[str] = set()
+        self._favoured, self._hosts, self._every_nth = favoured, hosts, max(1, jobs // MOST_ROWS)
+        self._waits_s = array("d")  # of the jobs that were forgotten
+        self._ended = self._troubled = 0
+        self._last_left = ""
         self.jobs: dict[str, JobLane] = {}
         self.slots: dict[tuple[str, str], Lane] = {}  # by host and name
         self._levels = levels
@@ -109,11 +123,8 @@ class Lanes:
 
     def waits_s(self, end: float) -> Iterator[float]:
         """Yield each job's wait, as the figures define it."""
-        for lane in self.jobs.values():
-            if lane.wait_s is not None:
-                yield lane.wait_s
-            else:
-                yield (end if (left := lane.bars[-1].end) is None else left) - lane.bars[0].start
+        yield from self._waits_s
+        yield from (lane.waited_s(end) for lane in self.jobs.values())
 
     def queued(self, event: journal.JobQueued) -> None:
         if lost := self.jobs.get(event.job):  # a crash lost it, and its id is given out again
@@ -131,6 +142,17 @@ class Lanes:
     def left(self, event: journal.JobLeft) -> None:
         if lane := self.jobs.get(event.job):
             self._turn(lane, event.at, "")
+            # The job before this one is judged, since what a job wasted is known only after it has left.
+            job, self._last_left = self._last_left, event.job
+            if job not in (event.job, "") and not self._is_worth_keeping(job):
+                self._waits_s.append(self.jobs.pop(job).waited_s(event.at))
+
+    def _is_worth_keeping(self, job: str) -> bool:
+        if job in self._favoured or self.jobs[job].kind:
+            return True
+        self._ended += 1
+        self._troubled += (troubled := self.jobs[job].troubled())
+        return self._ended % self._every_nth == 0 or (troubled and self._troubled <= MOST_ROWS)
 
     def logged(self, event: journal.JobEvent) -> None:
         if not (lane := self.jobs.get(event.job)):
@@ -164,13 +186,18 @@ class Lanes:
         if lane := self.jobs.get(event.job):
             lane.waste(event.at, event.seconds)
 
-    def slot_changed(self, event: journal.SlotChanged) -> None:
+    def _follow_slot(self, event: journal.SlotChanged) -> None:
         text = f"{event.state}, job {journal.JobName.parse(event.job).id}" if event.job else event.state
         slot = self.slots.get((event.host, event.slot)) or Lane()
         if slot.bars and slot.bars[-1].end is None and slot.bars[-1].start == max(event.at, 0):
             slot.bars.pop()  # the slot only passed through that state
         slot.turn(max(event.at, 0), slot_kind(event.state), text)
         self.slots[event.host, event.slot] = slot
+
+    def slot_changed(self, event: journal.SlotChanged) -> None:
+        self.slot_names.add(event.slot)
+        if event.host in self._hosts:
+            self._follow_slot(event)
         if not (lane := self.jobs.get(event.job)):
             return
         if event.state == "Claimed/Suspended":
@@ -185,7 +212,7 @@ class Lanes:
 
     def _go_on(self, job: str, at: float) -> bool:
         """End the job's suspension. Return whether it had one."""
-        if job not in self._suspended:
+        if job not in self._suspended or job not in self.jobs:
             return False
         self._suspended.remove(job)
         if (lane := self.jobs[job]).kind == "suspended":

@@ -8,6 +8,7 @@ from ...emulator.daemons.negotiator.events import GroupsShared
 from ...faults import FAULTS
 from ...faults.events import FaultBegan, FaultHealed, FaultTookEffect, MessageStruck
 from ...properties.figures.meter import WorkWasted
+from ...properties.running.outcome import Outcome
 from ...properties.scenarios.scenario import Configure, Run, Violation
 from ..record import Record
 from ..wording import describe_step, fate, listing, short
@@ -17,6 +18,8 @@ from .levels import Levels
 from .rows import Lanes, with_room
 
 _MOST_NODES, _MOST_STEPS = 3, 500
+# The bars of so many jobs more than fill the chart of slots, so a larger run needs only some hosts' slots.
+_JOBS_FOR_ALL_SLOTS = 15_000
 
 
 class Timeline:
@@ -27,8 +30,11 @@ class Timeline:
         self._end, self._words = record.outcome.seconds, Words()
         self._labels = short_hosts(record.pool.hosts)
         self._hosts, self._focus = self._hosts_concerned(), self._moment_of_interest()
+        self._blamed = _blamed(record.outcome)
+        every_nth = max(1, len(record.jobs) // _JOBS_FOR_ALL_SLOTS)
+        sample = {*self._hosts, *list(record.pool.hosts)[::every_nth]}
         levels = self._levels = Levels()
-        lanes = self._lanes = Lanes(levels)
+        lanes = self._lanes = Lanes(levels, len(record.jobs), {job, *self._blamed}, sample)
         talk = self._talk = Exchanges({name: self._labels[name] for name in self._hosts}, self._focus)
         readers: dict[type, tuple[Callable[[Any], None], ...]] = {
             journal.JobQueued: (lanes.queued,),
@@ -68,7 +74,7 @@ class Timeline:
             "violation": violation and {"at": round(violation.at, 3), "label": violation.property},
             "jobs": list(self._jobs()),
             "slots": list(self._slots()),
-            "totals": {"jobs": len(self._lanes.jobs), "slots": len(self._lanes.slots), "steps": len(steps)},
+            "totals": {"jobs": len(record.jobs), "slots": len(self._lanes.slot_names), "steps": len(steps)},
             "faults": list(self._faults()),
             "steps": [
                 {"start": step.at, "label": describe_step(step).split()[0], "what": describe_step(step)}
@@ -83,14 +89,7 @@ class Timeline:
     def _jobs(self) -> Iterator[list[Any]]:
         """Yield each job's label, its description, the properties that it broke, its bars and its marks."""
         record, lanes, words = self._record, self._lanes.jobs, self._words
-        outcome, blamed = record.outcome, dict[str, dict[str, None]]()
-        for name, jobs in [
-            *((found.property, found.jobs) for found in outcome.violations),
-            *((name, outcome.unlisted.get(name, ())) for name in {v.property: 0 for v in outcome.violations}),
-            *((f"{found.property}, as is known", found.jobs) for found in outcome.known),
-        ]:
-            for job in jobs:
-                blamed.setdefault(job, {})[name] = None
+        blamed = self._blamed
         troubled = (job for job, lane in lanes.items() if lane.troubled())
         for job in with_room(lanes, [self._job], blamed, troubled):
             host, number = journal.JobName.parse(job)
@@ -145,3 +144,15 @@ class Timeline:
         servers = dict.fromkeys(host.name for host in (record.pool.manager, *record.pool.submit_hosts))
         others = [name for name in dict.fromkeys([*nodes, *record.pool.hosts]) if name not in servers]
         return [*servers, *[name for name in others if name in self._labels][:_MOST_NODES]]
+
+
+def _blamed(outcome: Outcome) -> dict[str, list[str]]:
+    """Return by job the properties that it broke."""
+    broken = [(found.property, found.jobs) for found in outcome.violations]
+    broken += [(name, tuple(outcome.unlisted.get(name, ()))) for name in dict(broken)]
+    broken += [(f"{found.property}, as is known", found.jobs) for found in outcome.known]
+    blamed: dict[str, list[str]] = {}
+    for name, jobs in broken:
+        for job in jobs:
+            blamed.setdefault(job, []).append(name)
+    return blamed
