@@ -92,14 +92,15 @@ def troubled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("troubled")
     policy = "IS_OWNER = KeyboardIdle < 60\nSTART = KeyboardIdle >= 60\nWANT_SUSPEND = True"
     policy += "\nSUSPEND = KeyboardIdle < 60\nCONTINUE = KeyboardIdle >= 60\nuse FEATURE : StaticSlots"
+    policy += "\nSLOTS_CONNECTED_TO_KEYBOARD = 2"
     steps = [
         f"""{{ at = 100, run = "condor_hold -reason '{MARKUP}' 1.0" }}""",
         '{ at = 160, run = "condor_release 1.0" }',
         f'{{ at = 300, fault = "owner-returns", host = "{LONG}1", lasts = 100 }}',
         f'{{ at = 300, fault = "owner-returns", host = "{LONG}2", lasts = 100 }}',
+        '{ at = 800, run = "condor_submit lacking.sub" }',
         '{ at = 900, fault = "node-crash", host = "submit", message = "NEW_CLUSTER", lasts = 30 }',
         '{ at = 910, run = "condor_submit job.sub" }',
-        '{ at = 1000, run = "condor_submit lacking.sub" }',
         '{ at = 1200, fault = "pause", host = "submit", lasts = 50 }',
         '{ at = 1201, run = "condor_q" }',
     ]
