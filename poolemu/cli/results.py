@@ -44,14 +44,24 @@ def hand_over(record: Record, options: PlayOptions, notes: Sequence[str], **more
     options.say("\n\n".join(filter(None, parts)))
     # Files are written after the summary is printed, so that a failed write does not lose the summary.
     if options.out is not None:
-        coverage = reports.CampaignCoverage(tally.examples, dict(tally.faults), dict(tally.properties))
-        reports.write_campaign(options.out, coverage, failures)
+        reports.write_campaign(options.out, _for_the_page(record), failures)
     if options.junit is not None:
         errors = [(Violation(found.kind.file_stem(), 0, found.message), found.message) for found in faults]
         reports.write_junit(options.junit, tally.properties, accounts + errors, record.accepted, record.rules)
     if options.json:
         print(json.dumps(_to_json(record) | more))
     return EMULATOR_FAULT if faults else BROKEN if failures else HELD
+
+
+def _for_the_page(record: Record) -> reports.CampaignCoverage:
+    known: dict[str, list[str]] = {}
+    for found in _of(record, "known"):
+        known.setdefault(found.kind.property, []).append(found.kind.cause)
+    errors = [found.message for found in _of(record, "crash", "divergence")]
+    tally = record.tally
+    return reports.CampaignCoverage(
+        tally.examples, tally.faults, tally.properties, known=known, accepted=record.accepted, errors=errors
+    )
 
 
 def kept_so_far(record: Record) -> list[str]:
