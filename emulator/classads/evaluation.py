@@ -12,7 +12,7 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from . import user_maps
@@ -51,6 +51,7 @@ class _Plan(NamedTuple):
     names: tuple[tuple[str, str], ...]  # (scope, name); the scope is "my", "target" or ""
     reads_clock: bool
     reads_anything: bool
+    calls_map: bool
 
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -113,7 +114,7 @@ def _plan(value: str) -> _Plan:
             names["", "GlobalJobId"] = names["", "Name"] = None
         elif name and lower not in _KEYWORDS:
             names[scope.lower(), SPELLING.get(lower, name)] = None
-    return _Plan(text, tuple(names), clock or anything, anything)
+    return _Plan(text, tuple(names), clock or anything, anything, bool(_USER_MAP.search(text)))
 
 
 def _reach(
@@ -125,7 +126,7 @@ def _reach(
     room: int = HTCONDOR_DEPTH,
 ) -> bool:
     """Put in `seen` the attributes that an expression in `near` reaches. True if it reads the clock."""
-    _, names, clock, anything = _plan(value)
+    _, names, clock, anything, _ = _plan(value)
     if anything:
         names = (*(("my", name) for name in near), *(("target", name) for name in far))
     for scope, name in names:
@@ -165,23 +166,38 @@ def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
         return value
     seen: dict[tuple[bool, str], Any] = {}
     second = int(now) if _reach(value, my, target, False, seen) else 0
+    return _result(value, seen, second)
+
+
+def over_time(value: Value, my: Ad, target: Ad = NO_AD) -> Callable[[float], Any]:
+    """Return the function that evaluates the expression at any Unix time, on the ads as they are now."""
+    if type(value) is not str or not value.startswith(MARK):
+        return lambda now: value
+    seen: dict[tuple[bool, str], Any] = {}
+    clock = _reach(value, my, target, False, seen)
+    return lambda now: _result(value, seen, int(now) if clock else 0)
+
+
+def _result(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:
     # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
     key = (value, second, *seen.items(), *map(type, seen.values()))
-    try:
-        return _results[key]
-    except KeyError:
-        if len(_results) >= _MAX_RESULTS:
-            _results.clear()
-        if mapped := any(type(one) is str and _USER_MAP.search(one) for one in (value, *seen.values())):
-            user_maps.load()
-        try:
-            result = _really_evaluate(value, seen, second)
-        except (classad2().ClassAdException, ValueError, OverflowError, RecursionError):
-            # Too deep for HTCondor too, a list that holds itself, half of a UTF-8 character, or no real date.
-            result = ERROR
-        if not mapped:  # each daemon has its own maps
-            _results[key] = result
+    if (result := _results.get(key)) is not None:
         return result
+    if len(_results) >= _MAX_RESULTS:
+        _results.clear()
+    mapped = _plan(value).calls_map
+    for found in seen.values():
+        mapped = mapped or (type(found) is str and _USER_MAP.search(found) is not None)
+    if mapped:
+        user_maps.load()
+    try:
+        result = _really_evaluate(value, seen, second)
+    except (classad2().ClassAdException, ValueError, OverflowError, RecursionError):
+        # Too deep for HTCondor too, a list that holds itself, half of a UTF-8 character, or no real date.
+        result = ERROR
+    if not mapped:  # each daemon has its own maps
+        _results[key] = result
+    return result
 
 
 def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:

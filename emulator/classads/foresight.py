@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from . import ads
 from .ads import Ad, Value
-from .evaluation import evaluate, reads_clock, references
+from .evaluation import over_time, reads_clock, references
 
 MAX_STEPS = 2**20
 _TOKEN = re.compile(
@@ -130,17 +130,29 @@ def quiet_steps(values: Iterable[Value], my: Ad, target: Ad, now: float, step_s:
 
 
 def _first_change(comparison: Value, my: Ad, target: Ad, now: float, step_s: float, most: int) -> int:
-    present = evaluate(comparison, my, target, now)
-    if evaluate(comparison, my, target, now + most * step_s) == present:
-        return most
-    same, changed = 0, most
+    result_at = over_time(comparison, my, target)
+    present = result_at(now)
+    same, changed = 0, most + 1
+    # Like jobs turn after about as many steps, so the search begins around the last answer.
+    last = _last_answer(comparison, step_s)
+    guesses = [most, last[0] - 2, last[0] + 1, last[0] - 1, last[0]]
     while changed - same > 1:
-        middle = (same + changed) // 2
-        if evaluate(comparison, my, target, now + middle * step_s) == present:
+        middle = guesses.pop() if guesses else (same + changed) // 2
+        if not same < middle < changed:
+            continue
+        if result_at(now + middle * step_s) == present:
             same = middle
         else:
             changed = middle
-    return changed
+    if changed <= most:
+        last[0] = changed
+    return min(changed, most)
+
+
+@functools.lru_cache(maxsize=4096)
+def _last_answer(comparison: Value, step_s: float) -> list[int]:
+    """Where to keep the last result of `_first_change`. It decides only how long the next search takes."""
+    return [MAX_STEPS]
 
 
 def polls_so_far(now: float, origin: float, interval_s: float) -> int:

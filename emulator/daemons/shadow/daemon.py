@@ -21,7 +21,7 @@ from ...world.process import Process
 from .files import FileServer
 from .link import StarterLink
 from .polls import Polls
-from .run import RunAccounts
+from .run import CPU_TIMES, MEASURES, RunAccounts
 from .updates import QueueUpdates
 
 EXIT_WAIT_S = 20  # how long a shadow that has evicted its job waits for the starter
@@ -141,10 +141,9 @@ class Shadow(Process):
     def _updated(self, message: claims.JobUpdate) -> Any:
         self.link.expect_update_within(math.inf if message.suspended else message.max_interval_s)
         toggled, self._suspended = message.suspended != self._suspended, message.suspended
-        if self.run.measured(message.attributes) or toggled:
-            self.surroundings_changed()
-        elif self._polls is not None:
-            self._polls.cpu_moved()
+        grew = self.run.measured(message.attributes)
+        if self._polls is not None and (toggled or self._polls.reads(MEASURES if grew else CPU_TIMES)):
+            self._polls.forget()
         if not toggled:
             return self._ask_policy()
         self.run.suspended(message.suspended)

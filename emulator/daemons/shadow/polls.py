@@ -5,17 +5,14 @@ last report. The emulator skips the polls whose answer cannot have changed.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ...classads.evaluation import attribute, number, references
 from ...classads.foresight import until_poll_s
-from ...jobs.policy import Decision, JobPolicy
-from ...messages.claims import CPU_USE
+from ...jobs.policy import ATTRIBUTES, Decision, JobPolicy
 from ...world.process import NO_TIMER, Process
 from .run import RunAccounts
-
-_CPU_USE = (*CPU_USE, "CumulativeRemoteUserCpu")
 
 
 class Polls:
@@ -25,7 +22,7 @@ class Polls:
         self._interval_s = shadow.config.int("PERIODIC_EXPR_INTERVAL")
         self._origin = shadow.now
         self._quiet_until = -math.inf
-        self._reads_cpu: bool | None = None
+        self._read: set[str] | None = None  # the attributes that the policy reaches, in lower case
         self._timer = self._deadline = NO_TIMER
         if (allowed_s := number(attribute(run.ad, "AllowedJobDuration"), -1)) >= 0:
             self._deadline = shadow.after(allowed_s + 1, self.ask_now)
@@ -40,18 +37,18 @@ class Polls:
 
     def forget(self) -> None:
         """Stop skipping polls, because the ad or the clock has changed."""
-        self._quiet_until, self._reads_cpu = -math.inf, None
+        self._quiet_until, self._read = -math.inf, None
         if self._matter():
             self._plan_next()
 
-    def cpu_moved(self) -> None:
-        """Only the job's CPU time has changed: stop skipping polls if the policy reads it."""
-        if self._reads_cpu is None:
+    def reads(self, names: Iterable[str]) -> bool:
+        """Whether the policy can reach any of these attributes of the job."""
+        if self._read is None:
             ad = self._run.ad
-            reached = (found for _, rule in self._policy.rules(ad) for found in references(rule.value, ad))
-            self._reads_cpu = any(found.name in _CPU_USE for found in reached)
-        if self._reads_cpu:
-            self.forget()
+            own = (ad[name] for name in ATTRIBUTES if name in ad)
+            values = *own, *(rule.value for _, rule in self._policy.rules(ad))
+            self._read = {found.name.lower() for value in values for found in references(value, ad)}
+        return not self._read.isdisjoint(map(str.lower, names))
 
     def ask_now(self) -> Any:
         self._origin = self._shadow.now

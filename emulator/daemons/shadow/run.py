@@ -10,6 +10,9 @@ from ...jobs.joblog import log_event
 from ...messages.claims import CPU_USE, Reason
 from ...world.host import Host
 
+# What a starter's report changes in the job's ad: always, and if the job has grown.
+CPU_TIMES = (*CPU_USE, "CumulativeRemoteUserCpu")
+MEASURES = (*CPU_TIMES, "ImageSize", "ResidentSetSize", "DiskUsage", "MemoryUsage")
 _CHECKPOINT_TIME = "JobLastCheckpointTime"  # the queue is never told of it
 
 
