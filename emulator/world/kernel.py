@@ -1,8 +1,8 @@
 """Virtual time, and the baton that lets exactly one Trio task run at a time.
 
 Timers and deliveries stand in one queue. A task that is about to block runs that queue until some task
-has work, and hands the baton straight to it. Trio never has two of our tasks to choose between, so its
-shuffling decides nothing, and time moves only when everybody waits.
+has work that may block, and hands the baton straight to it. Trio never has two of our tasks to choose
+between, so its shuffling decides nothing, and time moves only when everybody waits.
 """
 
 import zlib
@@ -31,6 +31,10 @@ class Runner:
     def __init__(self) -> None:
         self._task: trio.lowlevel.Task | None = None
         self._has_baton = False
+
+    def needs_baton(self) -> bool:
+        """Do what work needs no switch of task. Return whether some is left for the runner's own task."""
+        return True
 
     def give_baton(self) -> None:
         task, self._task = self._task, None
@@ -137,13 +141,18 @@ class Kernel:
         self._due[:] = sorted(self._later.pop(second).values(), reverse=True)
 
     def next_runner(self) -> Runner:
-        """Make the calls that are due until some task has work, and return that task.
+        """Make the calls that are due until some task needs the baton, and return that task.
 
         At the time limit, return the driver.
         """
         added, due, ready = self._added, self._due, self.ready
         try:
-            while not ready and not self._stopping:
+            while True:
+                while ready and self._failure is None:
+                    if (runner := ready.popleft()).needs_baton():
+                        return runner
+                if self._stopping:
+                    break
                 if added and not (due and due[-1] < added[0]):
                     if added[0][0] > self._limit:
                         self.now = self._limit
@@ -162,7 +171,7 @@ class Kernel:
                     self._check_progress()
         except Exception as error:
             self.fail(error, "a timer or a delivery")
-        return ready.popleft() if ready and self._failure is None else self._driver
+        return self._driver
 
     def _check_progress(self) -> None:
         since, events = self._spin

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
 from collections import deque
 from collections.abc import Callable
@@ -65,18 +66,24 @@ class Timer:
 
     def _fire(self) -> Any:
         function, args = self.function, self.args
-        self.cancel()
+        self.process = self.function = None
+        self.args = ()
         return None if function is None else function(*args)
 
 
 NO_TIMER = Timer(None, 0, None, ())
 
 
+def _same(coroutine: object) -> object:
+    return coroutine
+
+
 class Process(Runner):
     """The base class of daemons, shadows, starters and commands.
 
     A handler is a plain function that returns None, or a coroutine function. While a coroutine waits, the
-    process is blocked, and everything else queues in its inbox.
+    process is blocked, and everything else queues in its inbox. A plain function cannot block, so whichever
+    task holds the baton calls it, which saves a switch of task.
 
     A killed process's task unwinds at some later moment, so no `finally` block may act on the pool.
     """
@@ -101,7 +108,9 @@ class Process(Runner):
         self._awaits: object = None  # the inbox, a connection or a sleep; None while it has work
         self._wait_number = 0
         self._woken_in_pause = False
-        self._running = False
+        self._running = False  # its own task holds the baton
+        self._blocked = False  # in the middle of a coroutine
+        self._context = contextvars.copy_context()  # for the handlers that another task calls
 
     # What a kind of process overrides
 
@@ -134,14 +143,39 @@ class Process(Runner):
         self.host.processes[self] = None
         if self.parent is not None:
             self.parent.children[self] = None
+        self._context.run(user_maps.use, self._maps)
         self._inbox.append((self.start, ()))
         self.kernel.nursery.start_soon(self._live, name=self.kind)
         self.paused = self.host.pauses > 0 and self.kind != "tool"
         self._wake()
 
+    def _maps(self) -> tuple[user_maps.UserMap, ...]:
+        return self.config.derived(maps_of)
+
+    def needs_baton(self) -> bool:
+        if self._blocked:
+            return True
+        inbox = self._inbox
+        try:
+            while inbox:
+                function, args = inbox.popleft()
+                if (coroutine := self._context.run(function, *args)) is not None:
+                    if not self.alive:
+                        coroutine.close()
+                        break
+                    inbox.appendleft((_same, (coroutine,)))
+                    return True
+        except Fatal as fatal:
+            self._die_of(fatal)
+        except Exception as error:
+            self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
+        if self.alive:
+            self._awaits = _INBOX
+        return False
+
     async def _live(self) -> None:
         inbox = self._inbox
-        user_maps.use(lambda: self.config.derived(maps_of))
+        user_maps.use(self._maps)
         await self.wait_for_baton()
         self._running = self.alive
         try:
@@ -151,7 +185,6 @@ class Process(Runner):
                     if (coroutine := function(*args)) is not None:
                         await coroutine
                 else:
-                    # `_block`, written out: this is where a run spends most of its switches.
                     self._awaits, self._running = _INBOX, False
                     if (runner := self.kernel.next_runner()) is not self:
                         await self.pass_baton(runner)
@@ -174,13 +207,13 @@ class Process(Runner):
             self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
 
     async def _block(self, on: object) -> None:
-        self._awaits, self._running = on, False
+        self._awaits, self._running, self._blocked = on, False, True
         runner = self.kernel.next_runner()
         if runner is not self:
             await self.pass_baton(runner)
         if not self.alive:
             raise _Killed
-        self._running = True
+        self._running, self._blocked = True, False
 
     def _wake(self) -> None:
         self._awaits = None
