@@ -30,6 +30,7 @@ from .world.transport import TRANSPORTS, MemoryTransport
 WARM_UP_S = 5
 # With jitter they boot at moments spread over this long, which is the period of the slowest usual timer.
 _BOOT_SPREAD_S = 300
+_SHORTEST_PERIOD_S = 0.001
 _GC_THRESHOLDS = (50_000, 20, 100)
 
 
@@ -87,6 +88,34 @@ class Pool:
     def host(self, name: str) -> Host:
         """Return a host by its name in the scenario, or by its full name."""
         return self.hosts[self.names.find(name).name]
+
+    def after(self, seconds: float, function: Callable[[], object]) -> None:
+        """Call the function once, that many seconds from now. The network then asks its cuts again."""
+        if not seconds >= 0:
+            raise ValueError(f"a timer takes seconds that are not negative, not {seconds!r}")
+        self.kernel.call_at(self.now + seconds, 0, self._ring, function)
+
+    def _ring(self, function: Callable[[], object]) -> None:
+        function()
+        self.network.cuts_changed()
+
+    @contextlib.contextmanager
+    def every(self, seconds: float, function: Callable[[], object]) -> Iterator[None]:
+        """Call the function each time that many seconds have passed, until the block ends."""
+        if not seconds >= _SHORTEST_PERIOD_S:
+            raise ValueError(f"a timer's period is at least {_SHORTEST_PERIOD_S} s, not {seconds!r}")
+        ticking = True
+
+        def tick() -> None:
+            if ticking:
+                self.after(seconds, tick)
+                function()
+
+        self.after(seconds, tick)
+        try:
+            yield
+        finally:
+            ticking = False
 
     def job_name(self, ad: Ad) -> str:
         """Return the job's name in the journal, such as "submit#1.0"."""

@@ -1,8 +1,11 @@
 """What can be done to a pool: the plugin interface, and one module for each family of faults."""
 
 from . import access, daemons, force_hold, hosts, network, programs  # noqa: F401 (they register their faults)
-from .base import FAULTS, Fault, build, hooked
+from .base import FAULTS, Fault, build
 from .events import FaultBegan, FaultHealed, FaultTookEffect
 from .injector import Injector
 
-__all__ = ["FAULTS", "Fault", "FaultBegan", "FaultHealed", "FaultTookEffect", "Injector", "build", "hooked"]
+# isort: split
+from . import unreliable  # noqa: F401 (it finds `Fault` by its public name, so it comes last)
+
+__all__ = ["FAULTS", "Fault", "FaultBegan", "FaultHealed", "FaultTookEffect", "Injector", "build"]

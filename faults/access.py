@@ -16,7 +16,7 @@ from ..emulator.world.files import Access, Guard
 from ..emulator.world.host import EXECUTE
 from ..emulator.world.spool import SPOOL
 from . import draws
-from .base import Fault, hooked
+from .base import Fault
 from .registry import did_you_mean
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _refusing(fault: Fault, host: str, under: str, accesses: tuple[Access, ...],
     def guard(access: Access, path: str) -> int | None:
         if access not in accesses or not f"{path}/".startswith(folder):
             return None
-        fault.took_effect(f"a {access} of {path} on {host} failed: {os.strerror(number)}")
+        fault.took_effect(f"a {access} of {path} on {host} failed: {os.strerror(number)}", harms=["files"])
         return number
 
     return guard
@@ -90,20 +90,17 @@ class PermissionDenied(Fault, name="permission-denied"):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         host = pool.host(self.host)
-        self._harms = ("network",) if self.path is None else ("files",)
         if self.path is None:
-            hook = hooked(host.command_guards, self._refusal)
+            hook = host.denying(self._refusal)
         else:
-            hook = hooked(
-                host.files.guards, _refusing(self, self.host, self.path, ("read", "write"), errno.EACCES)
-            )
+            hook = host.failing_files(_refusing(self, self.host, self.path, ("read", "write"), errno.EACCES))
         with hook:
             yield
 
     def _refusal(self, command: str) -> str | None:
         if command != self.command:
             return None
-        self.took_effect(f"{self.host} denied {command}")
+        self.took_effect(f"{self.host} denied {command}", harms=["network"])
         return "denied by the fault permission-denied"
 
 
@@ -122,7 +119,7 @@ class DiskFull(Fault, name="disk-full", harms=["files"]):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         guard = _refusing(self, self.host, self.path, ("write",), errno.ENOSPC)
-        with hooked(pool.host(self.host).files.guards, guard):
+        with pool.host(self.host).failing_files(guard):
             yield
 
 

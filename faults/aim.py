@@ -10,10 +10,11 @@ import msgspec
 
 from ..emulator import messages
 from ..emulator.pool import Pool
-from ..emulator.world.network import Envelope, Fate, Rule
+from ..emulator.world.rules import Envelope, Fate, Rule
 from .events import MessageStruck
 from .registry import did_you_mean
 
+MESSAGE_NAMES = messages.NAMES
 ANY = "*"
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
+from contextlib import AbstractContextManager, ExitStack
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, get_args
 
 import msgspec
 import msgspec.inspect
 
 from ..emulator.daemons.core.kinds import KINDS
 from ..emulator.errors import BadInput
-from ..emulator.spec import PoolSpec
-from .draws import host_names, st
+from ..emulator.spec import PoolSpec, Role
+from .draws import choice, host_names, st
 from .registry import Registry, did_you_mean, malformed
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
     from ..emulator.pool import Pool
 
-T = TypeVar("T")
 FAULTS: Registry[type[Fault]] = Registry("fault")
 # What a fault can harm. A daemon's name stands for its death, and "speed" for daemons that stop or are slow.
 HARMS = ("network", "speed", "clock", "files", "programs", *KINDS)
@@ -38,6 +37,23 @@ _STRATEGY = """\
         return hypothesis.strategies.fixed_dictionaries({{"{}": ...}})"""
 
 
+class Effect(NamedTuple):
+    """What a fault reports of itself. `FaultTookEffect` has the same fields."""
+
+    what: str
+    harms: tuple[str, ...]
+    hosts: tuple[str, ...]
+    lingers_s: float
+    cut_from: tuple[str, ...]
+
+
+class Injected(NamedTuple):
+    """What the injector gives a fault that it begins."""
+
+    report: Callable[[Effect], None]
+    kept: ExitStack
+
+
 class Fault:
     """Subclass this with `name=`. Annotated attributes are the fields that a step gives.
 
@@ -49,18 +65,26 @@ class Fault:
     summary: ClassVar[str]
     lasting: ClassVar[bool]
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    _report: Callable[[str], None]
-    _harms: tuple[str, ...] = HARMS
-    _lingers_s = 0.0
-    _struck: tuple[str, ...] = ()  # the two hosts of the one message that it struck
+    _injected: Injected
+    _harms: ClassVar[tuple[str, ...]] = HARMS
+    _role: ClassVar[str | None] = None
+    _choices: ClassVar[Mapping[str, Sequence[Any]]] = {}
 
     def __init_subclass__(
-        cls, name: str | None = None, abstract: bool = False, harms: Sequence[str] | None = None
+        cls,
+        name: str | None = None,
+        abstract: bool = False,
+        harms: Sequence[str] | None = None,
+        role: Role | None = None,
+        choices: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         if harms is not None:
             if not set(harms) <= set(HARMS):
                 raise malformed(cls, "names a harm that there is not", f"    harms={list(HARMS)}")
             cls._harms = tuple(harms)
+        if role not in (None, *get_args(Role)):
+            raise malformed(cls, "names a role that there is not", '    role="execute"  # or submit, manager')
+        cls._role, cls._choices = role or cls._role, choices or cls._choices
         docstring = cls.__doc__
         dataclasses.dataclass(cls, kw_only=True, eq=False)
         cls.__doc__ = docstring
@@ -75,16 +99,36 @@ class Fault:
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-        """Return a strategy for the fields. By default it draws `host` and leaves the others as they are."""
-        hosts = {"host": host_names(scenario)} if "host" in cls.__dataclass_fields__ else {}
-        return st().fixed_dictionaries(hosts)
+        """Return a strategy for the fields. By default it draws `host` by `role=`, and from `choices=`."""
+        hosts = {"host": host_names(scenario, cls._role)} if "host" in cls.__dataclass_fields__ else {}
+        return st().fixed_dictionaries(hosts | {name: choice(some) for name, some in cls._choices.items()})
 
     def validate(self, scenario: PoolSpec) -> None:
         """Raise ValueError if the fields do not suit this pool. Types and `host` are checked already."""
 
-    def took_effect(self, what: str) -> None:
-        """Call whenever the fault really changes something. The first call of each injection is counted."""
-        self._report(what)
+    def took_effect(
+        self,
+        what: str,
+        *,
+        harms: Sequence[str] | None = None,
+        hosts: Sequence[str] | None = None,
+        cut_from: Sequence[str] = (),
+        lingers: float = 0,
+    ) -> None:
+        """Call whenever the fault really changes something. The first call of each injection is counted.
+
+        The keywords tell the properties what the fault can explain. `harms` and `hosts` stand in for the
+        class's harms and the field `host`. With `cut_from`, all that it does is to cut its hosts off from
+        those. `lingers` is the seconds for which its effects may outlast it.
+        """
+        named = getattr(self, "host", None) if hosts is None else hosts
+        where = (named,) if isinstance(named, str) else tuple(named or ())
+        done = self._harms if harms is None else tuple(harms)
+        self._injected.report(Effect(what, done, where, lingers, tuple(cut_from)))
+
+    def for_the_run(self, hook: AbstractContextManager[object]) -> None:
+        """Keep a rule or another hook in force until the run ends, and not only until the fault heals."""
+        self._injected.kept.enter_context(hook)
 
 
 def _refuse_if_malformed(fault: type[Fault]) -> None:
@@ -103,6 +147,11 @@ def _refuse_if_malformed(fault: type[Fault]) -> None:
     except (NameError, TypeError) as error:
         fix = "    field: TYPE  # str, int, float, bool, a Literal, or a list of those"
         raise malformed(fault, f"has a field of a type that a scenario cannot give ({error})", fix) from error
+    for name, values in fault._choices.items():
+        if name not in fault.__dataclass_fields__ or not isinstance(values, list | tuple) or not values:
+            raise malformed(
+                fault, f"has choices for {name!r} that do not fit", '    choices={"FIELD": [1, 2]}'
+            )
     own_strategy = any("strategy" in vars(base) for base in fault.__mro__ if base is not Fault)
     for field in dataclasses.fields(fault):
         if field.name in _STEP_KEYS or hasattr(Fault, field.name) or field.name in Fault.__annotations__:
@@ -110,7 +159,7 @@ def _refuse_if_malformed(fault: type[Fault]) -> None:
                 fault, f"has a field with the reserved name {field.name!r}", f"    my_{field.name}: ..."
             )
         required = field.default is field.default_factory is dataclasses.MISSING
-        if required and field.name != "host" and not own_strategy:
+        if required and field.name not in ("host", *fault._choices) and not own_strategy:
             problem = f"has neither a default for {field.name!r} nor a strategy that draws it"
             raise malformed(fault, problem, _STRATEGY.format(field.name))
 
@@ -152,13 +201,3 @@ def check_hosts(given: str | list[str] | None, scenario: PoolSpec) -> None:
     for name in [given] if isinstance(given, str) else given or ():
         if name not in names:
             raise ValueError(f"the pool has no host {name!r}; {did_you_mean(name, names)}")
-
-
-@contextlib.contextmanager
-def hooked(hooks: list[T], hook: T) -> Iterator[None]:
-    """Keep the hook in one of a host's lists until the block ends."""
-    hooks.append(hook)
-    try:
-        yield
-    finally:
-        hooks.remove(hook)

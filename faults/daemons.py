@@ -10,7 +10,7 @@ from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from . import draws
 from .aim import Count, Seconds, check_message, strike
-from .base import Fault, hooked
+from .base import Fault
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -45,12 +45,12 @@ class KillDaemon(Fault, name="kill-daemon"):
         check_message(self.message)
 
     def inject(self, pool: Pool) -> None:
-        self._harms = (self.daemon,)
+        host = pool.host(self.host)
 
         def kill(when: str) -> None:
-            for process in pool.host(self.host).find(self.daemon)[:1]:
-                self.took_effect(f"the {self.daemon} on {self.host} was killed{when}")
-                process.kill()
+            if host.running(self.daemon):
+                self.took_effect(f"the {self.daemon} on {self.host} was killed{when}", harms=[self.daemon])
+                host.kill(self.daemon)
 
         strike(pool, self.message, self.nth, self.host, kill)
 
@@ -83,13 +83,12 @@ class SlowDaemon(Fault, name="slow-daemon", harms=["speed"]):
         _check_runs(self.host, self.daemon, scenario)
 
     def inject(self, pool: Pool) -> Iterator[None]:
-        self._lingers_s = _BACKLOG * self.cost
-
         def cost_s(daemon: str, units: int) -> float:
             if self.daemon not in (None, daemon) or not units * self.cost:
                 return 0
-            self.took_effect(f"the {daemon} on {self.host} spent {self.cost:g} s on each piece of work")
+            what = f"the {daemon} on {self.host} spent {self.cost:g} s on each piece of work"
+            self.took_effect(what, lingers=_BACKLOG * self.cost)
             return units * self.cost
 
-        with hooked(pool.host(self.host).work_costs, cost_s):
+        with pool.host(self.host).slowed(cost_s):
             yield

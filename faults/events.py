@@ -22,6 +22,7 @@ class FaultTookEffect(Event):
     harms: tuple[str, ...] = ()  # as in `Fault`
     hosts: tuple[str, ...] = ()  # none means all
     lingers_s: float = 0  # how long its effects may outlast it
+    cut_from: tuple[str, ...] = ()  # if all that it does is to cut `hosts` off from these
 
 
 class MessageStruck(Event):

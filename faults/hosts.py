@@ -111,7 +111,7 @@ class OwnerReturns(Fault, name="owner-returns", harms=[]):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         host = pool.host(self.host)
-        if host.find("startd"):
+        if host.running("startd"):
             self.took_effect(f"somebody began to work at {self.host}")
         with host.owner_working(self.load):
             yield

@@ -1,5 +1,6 @@
 """The injector begins and heals the faults of one run, and knows which are in force."""
 
+import contextlib
 import functools
 import math
 from collections import Counter
@@ -9,7 +10,7 @@ import attrs
 
 from ..emulator.errors import BadInput
 from ..emulator.pool import Pool
-from .base import Fault
+from .base import HARMS, Effect, Fault, Injected
 from .events import FaultBegan, FaultHealed, FaultTookEffect
 
 
@@ -29,12 +30,13 @@ class Injector:
         self._lasting: dict[int, _Lasting] = {}
         self._effective: set[int] = set()
         self._begun = 0
+        self._kept = contextlib.ExitStack()
 
     def begin(self, fault: Fault, fields: dict[str, object], lasts: float | None) -> None:
         pool = self._pool
         self._begun = number = self._begun + 1
         pool.journal.add(FaultBegan(pool.now, number, fault.name, fields))
-        fault._report = functools.partial(self._took_effect, number, fault)
+        fault._injected = Injected(functools.partial(self._took_effect, number, fault), self._kept)
         healing = fault.inject(pool)
         if isinstance(healing, Generator):
             heals_at = None if lasts is None else pool.now + lasts
@@ -44,19 +46,15 @@ class Injector:
             if heals_at is not None and heals_at < math.inf:
                 pool.kernel.call_at(heals_at, 0, self._heal, number)
 
-    def _took_effect(self, number: int, fault: Fault, what: str) -> None:
+    def _took_effect(self, number: int, fault: Fault, effect: Effect) -> None:
         if number not in self._effective:
+            if not set(effect.harms) <= set(HARMS):
+                raise ValueError(f"`harms` are some of {', '.join(HARMS)}")
             if number not in self._lasting:
                 self.disturbed_at = self._pool.now
             self._effective.add(number)
             self.effects[fault.name] += 1
-            named = fault._struck or getattr(fault, "host", None) or ()
-            hosts = (named,) if isinstance(named, str) else tuple(named)
-            self._pool.journal.add(
-                FaultTookEffect(
-                    self._pool.now, number, fault.name, what, fault._harms, hosts, fault._lingers_s
-                )
-            )
+            self._pool.journal.add(FaultTookEffect(self._pool.now, number, fault.name, **effect._asdict()))
 
     def _heal(self, number: int) -> None:
         lasting = self._lasting.pop(number, None)
@@ -80,6 +78,6 @@ class Injector:
 
     def close(self) -> None:
         """Unwind the faults still in force when the run is over, and leave no mark of that in the journal."""
-        with self._pool.journal.unrecorded():
+        with self._pool.journal.unrecorded(), self._kept:
             for lasting in self._lasting.values():
                 lasting.healing.close()

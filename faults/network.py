@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
-from ..emulator.world.network import Envelope, Fate
+from ..emulator.world.rules import Envelope, Fate
 from . import draws
 from .aim import ANY, Count, Seconds, arm, check_message, describe, selects
 from .base import Fault, check_hosts
@@ -33,8 +33,7 @@ class _OneMessage(Fault, abstract=True):
 
     def _arm(self, pool: Pool, fate: Fate, what: str) -> None:
         def fire(envelope: Envelope) -> Fate:
-            self._struck = envelope.source, envelope.destination
-            self.took_effect(what.format(describe(envelope)))
+            self.took_effect(what.format(describe(envelope)), hosts=(envelope.source, envelope.destination))
             return fate
 
         arm(pool, self.message, self.nth, self.host, fire)
@@ -74,7 +73,7 @@ class Latency(Fault, name="latency", harms=["network"]):
         check_message(self.message)
 
     def inject(self, pool: Pool) -> Iterator[None]:
-        seen, self._lingers_s = 0, self.seconds
+        seen = 0
 
         def delay(envelope: Envelope) -> float | None:
             nonlocal seen
@@ -83,8 +82,11 @@ class Latency(Fault, name="latency", harms=["network"]):
             seen += 1
             if self.nth not in (None, seen):
                 return None
-            self._struck = () if self.nth is None else (envelope.source, envelope.destination)
-            self.took_effect(f"{describe(envelope)} was delayed by {self.seconds:g} s")
+            self.took_effect(
+                f"{describe(envelope)} was delayed by {self.seconds:g} s",
+                hosts=None if self.nth is None else (envelope.source, envelope.destination),
+                lingers=self.seconds,
+            )
             return self.seconds
 
         with pool.network.rule(delay):
@@ -133,13 +135,14 @@ class Partition(Fault, name="partition", harms=["network"]):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         sides = self.sides(pool)
+        peers = sorted(sides.outside)
 
         def drops(source: str, destination: str) -> bool:
             leaves = sides.leaves(source, destination) and self.direction != "in"
             enters = sides.leaves(destination, source) and self.direction != "out"
             if leaves or enters:
-                self.took_effect(f"packets from {source} to {destination} were dropped")
+                self.took_effect(f"packets from {source} to {destination} were dropped", cut_from=peers)
             return leaves or enters
 
-        with pool.network.cut(drops):
+        with pool.network.cut(drops, steady=True):
             yield

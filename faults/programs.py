@@ -7,16 +7,13 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import attrs
 import msgspec
 
-from ..emulator.classads.evaluation import attribute, number
 from ..emulator.pool import Pool
-from ..emulator.spec import PoolSpec, Program
-from ..emulator.world.files import fail
-from ..emulator.world.programs import Launch
+from ..emulator.spec import PoolSpec
+from ..emulator.world.programs import Launch, Mishap
 from . import draws
-from .base import Fault, hooked
+from .base import Fault
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -24,24 +21,26 @@ if TYPE_CHECKING:
 Factor = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
-class ExecFailure(Fault, name="exec-failure", harms=["programs"]):
+class ExecFailure(
+    Fault,
+    name="exec-failure",
+    harms=["programs"],
+    role="execute",
+    choices={"error": ["ENOEXEC", "EACCES", "ENOENT"]},
+):
     """No job's program can be started on a host: execve fails with the given error."""
 
     host: str
     error: Literal["ENOEXEC", "EACCES", "ENOENT", "ENOMEM", "ETXTBSY"] = "ENOEXEC"
 
-    @classmethod
-    def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
-        return draws.fields(host=draws.host_names(scenario, "execute"), error=[None, "EACCES", "ENOENT"])
-
     def inject(self, pool: Pool) -> Iterator[None]:
         code = getattr(errno, self.error)
 
-        def refuse(launch: Launch, program: Program) -> Program:
+        def refuse(launch: Launch) -> None:
             self.took_effect(f"{launch.executable} could not be started on {self.host}: {os.strerror(code)}")
-            raise fail(code, launch.executable)
+            raise OSError(code, os.strerror(code), launch.executable)
 
-        with hooked(pool.host(self.host).program_filters, refuse):
+        with pool.host(self.host).launching(refuse):
             yield
 
 
@@ -59,24 +58,21 @@ class JobOveruse(Fault, name="job-overuse", harms=["programs"]):
         return draws.merged(draws.fields(host=draws.host_names(scenario, "execute")), excess)
 
     def inject(self, pool: Pool) -> Iterator[None]:
-        appetites: dict[str, int] = {}  # MiB, by job
+        excesses: dict[str, Mishap] = {}  # by job
 
-        def infect(launch: Launch, program: Program) -> Program:
-            slot_mib = number(attribute(launch.slot_ad, "Memory"))
-            appetites.setdefault(launch.job, int(self.memory * slot_mib))
-            return program
+        def infect(launch: Launch) -> Mishap | None:
+            if launch.job in excesses or (not self.memory and self.runtime == 1):
+                return None
+            mib = int(self.memory * launch.slot_ad.get("Memory", 0))
+            use = [f"use {mib} MiB"] * bool(mib) + [f"run {self.runtime:g} times as long"] * (
+                self.runtime != 1
+            )
+            self.took_effect(f"a job on {self.host} set out to {' and '.join(use)}")
+            excesses[launch.job] = Mishap(memory=mib, slowdown=self.runtime)
+            return excesses[launch.job]
 
-        def inflate(launch: Launch, program: Program) -> Program:
-            if launch.job not in appetites:
-                return program
-            memory = max(program.memory, appetites[launch.job])
-            greedy = attrs.evolve(program, memory=memory, seconds=program.seconds * self.runtime)
-            if greedy != program:
-                self.took_effect(f"a job on {self.host} set out to use {memory} MiB for {greedy.seconds:g} s")
-            return greedy
-
-        with hooked(pool.host(self.host).program_filters, infect):
-            # The excess belongs to the job, so the job has it on every later try, on any host.
-            for host in pool.hosts.values():
-                host.program_filters.append(inflate)
+        # The excess belongs to the job, so the job has it on every later try, on any host.
+        for host in pool.hosts.values():
+            self.for_the_run(host.launching(lambda launch: excesses.get(launch.job)))
+        with pool.host(self.host).launching(infect):
             yield

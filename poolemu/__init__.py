@@ -21,23 +21,30 @@ if TYPE_CHECKING:
         SlotChanged,
     )
     from .emulator.pool import Pool
-    from .emulator.world.network import Fate, Sent
+    from .emulator.world.network import Sent
+    from .emulator.world.programs import Launch, Mishap
+    from .emulator.world.rules import Envelope, Fate
     from .faults import Fault
+    from .faults.aim import MESSAGE_NAMES
     from .live import LivePool
     from .pool_machine import PoolMachine
     from .properties import Property, PropertyBroken
 
 __all__ = [
+    "MESSAGE_NAMES",
     "AsyncPool",
     "BadInput",
     "CommandRun",
+    "Envelope",
     "Fate",
     "Fault",
     "JobEvent",
     "JobLeft",
     "JobQueued",
     "JobStatusChanged",
+    "Launch",
     "LivePool",
+    "Mishap",
     "Pool",
     "PoolMachine",
     "ProgramExited",
@@ -51,7 +58,11 @@ __all__ = [
 _HOMES = dict.fromkeys(__all__, "emulator.journal") | {
     "AsyncPool": "async_pool",
     "BadInput": "emulator.errors",
-    "Fate": "emulator.world.network",
+    "Envelope": "emulator.world.rules",
+    "Fate": "emulator.world.rules",
+    "Launch": "emulator.world.programs",
+    "MESSAGE_NAMES": "faults.aim",
+    "Mishap": "emulator.world.programs",
     "Sent": "emulator.world.network",
     "Fault": "faults",
     "LivePool": "live",

@@ -132,8 +132,6 @@ class Property:
         elif not known:
             self._observer.unlisted.setdefault(self.name, []).extend(jobs)
 
-    _fail = fail
-
 
 def _is_plain(function: object, parameters: int) -> bool:
     """Whether it is an ordinary function. A generator or a coroutine would never run, and so never fail."""

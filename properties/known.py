@@ -32,6 +32,12 @@ KNOWN = {
         "Without file transfer, output to a path that is not shared stays on the node.",
         True,
     ),
+    "output-corrupted": KnownBehaviour(
+        "output-returned", "Nothing compares the output that arrives with what the job wrote.", False
+    ),
+    "checkpoint-corrupted": KnownBehaviour(
+        "checkpoints-kept", "A checkpoint in the spool has no checksum, so a damaged one is used.", False
+    ),
     "history-unwritable": KnownBehaviour(
         "no-job-lost", "A job leaves the queue even if its record cannot be written to the history.", False
     ),

@@ -13,6 +13,14 @@ from poolemu.properties.scenarios.scenario import Run
 STUBBORN = {"seconds": 200, "ignores_sigterm": True}
 TWO_SLOTS = [{"cpus": 2, "settings": STATIC | {"NUM_SLOTS_TYPE_1": "2"}}]
 WANTED = {"WANTED": "False", "STARTD_ATTRS": "Wanted", "START": "!Wanted"}
+LONG = {"seconds": 900}
+DEFRAG = {
+    "DAEMON_LIST": "MASTER, DEFRAG",
+    "DEFRAG_INTERVAL": "60",
+    "DEFRAG_DRAINING_MACHINES_PER_HOUR": "60",
+    "DEFRAG_MAX_CONCURRENT_DRAINING": "1",
+    "MAXJOBRETIREMENTTIME": "900",
+}
 BOB = Run(30, "condor_submit job.sub", user="bob")
 
 
@@ -52,8 +60,8 @@ BUGS = [
           settings={"DB_LIMIT": "1", "NEGOTIATOR_CYCLE_DELAY": "5"})),
     ("jobs-in-order", "daemons.schedd.idle", "-group.priority", "group.priority",
      pool(Run(5, "condor_submit high.sub"), job=jobs(2), submits={"high.sub": jobs(priority="5")})),
-    ("claims-released", "daemons.schedd.claims", "else:\n                self.release(claim)",
-     "else:\n                pass", pool()),
+    ("claims-released", "daemons.schedd.claims",
+     "elif self.closed or claim.kept_until < self._schedd.time():", "elif self.closed:", pool()),
     ("ads-current", "daemons.collector", "for name in message.gone:", "for name in ():", pool()),
     ("daemons-kept-up", "daemons.master", "else backoff_s(", "else 9 * backoff_s(",
      pool(fault(30, "kill-daemon", host="node1", daemon="startd"))),
@@ -62,6 +70,21 @@ BUGS = [
      pool(BOB, job=jobs(2), nodes=TWO_SLOTS, settings={"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 1e9"})),
     ("shares-follow-priorities", "daemons.negotiator.accountant", "seconds / half_life_s", "seconds",
      pool(nodes=[{"settings": STATIC}])),
+    ("defrag-keeps-limits", "daemons.defrag.plan", "self.max_draining <= draining",
+     "self.max_draining < draining",
+     pool(job=jobs(4), nodes=[{"cpus": 2}] * 2, settings=DEFRAG, program=LONG)),
+    ("drain-ends", "daemons.startd.draining", "self._complete(drain)", "pass",
+     pool(admin(5, "condor_drain node1.example.org"), job=jobs(hold="true"),
+          settings={"UPDATE_INTERVAL": "10", "KILLING_TIMEOUT": "5"})),
+    ("policy-is-decided", "daemons.startd.policy", "isinstance(result, int | float)", "result is True",
+     pool(settings=WANTED | {"IS_OWNER": "Wanted"})),
+    ("quotas-kept", "daemons.negotiator.sharing", "if account.ceiling < 0", "if account.ceiling < 9",
+     pool(admin(20, "condor_userprio -setceiling bob@example.org 1", "cm"), BOB, job=jobs(3),
+          nodes=[{"cpus": 6, "settings": STATIC | {"NUM_SLOTS_TYPE_1": "6"}}])),
+    ("schedd-rules-kept", "daemons.schedd.factories", "limits.append(limit)", "limits.append(limit + 1)",
+     pool(job=jobs(3, max_materialize="1"))),
+    ("factories-finish", "daemons.schedd.factories", "if ad is None or (", "if ad and (",
+     lambda: play(job=jobs(2, max_materialize="1"), program={"seconds": 5})),
 ]  # fmt: skip
 
 

@@ -9,19 +9,21 @@ import pytest
 import poolemu
 
 PROMISED = """
-    AsyncPool BadInput CommandRun Fate Fault JobEvent JobLeft JobQueued JobStatusChanged LivePool Pool
-    PoolMachine ProgramExited ProgramStarted Property PropertyBroken Sent SlotChanged
+    MESSAGE_NAMES AsyncPool BadInput CommandRun Envelope Fate Fault JobEvent JobLeft JobQueued
+    JobStatusChanged Launch LivePool Mishap Pool PoolMachine ProgramExited ProgramStarted Property
+    PropertyBroken Sent SlotChanged
 """
 
 
 def test_the_public_names_are_the_promised_ones():
-    assert poolemu.__all__ == PROMISED.split() == dir(poolemu)
+    assert poolemu.__all__ == PROMISED.split()
+    assert dir(poolemu) == sorted(poolemu.__all__)
 
 
 def test_each_public_name_is_there_and_in_the_manual():
     manual = (Path(__file__).parents[1] / "docs/plugins.md").read_text()
     for name in poolemu.__all__:
-        assert getattr(poolemu, name).__name__ == name
+        assert getattr(getattr(poolemu, name), "__name__", name) == name
         assert f"`{name}`" in manual
 
 

@@ -24,11 +24,11 @@ from ..jobs.jobad.transfer import listed
 from ..jobs.queue_log import job_id
 from ..jobs.universes import SCHEDULER
 from ..messages.content import Content
-from ..spec import Format, Program
+from ..spec import Format
 from ..world.declared import DeclaredProgram
 from ..world.files import fail
 from ..world.host import Host
-from ..world.programs import NULL, Launch, Running
+from ..world.programs import NULL, Launch, Mishap, Running, mishap_of
 from .children import MARK, Children
 from .clock import PacedClock
 from .disk import LiveFiles, is_within
@@ -120,26 +120,26 @@ class LiveLauncher:
         assert isinstance(host.files, LiveFiles)
         if launch.ad["Owner"] != self.user:
             return DeclaredProgram(host, launch)
-        return RealProgram(self, host, host.files, launch)
+        mishap = mishap_of(host.launch_hooks, launch)
+        # A program that fails, or is killed for its memory, before it has done anything is not started.
+        if mishap.exit_code is not None or mishap.memory > launch.memory_limit_mib:
+            return DeclaredProgram(host, launch, mishap)
+        return RealProgram(self, host, host.files, launch, mishap)
 
 
 class RealProgram:
-    def __init__(self, launcher: LiveLauncher, host: Host, files: LiveFiles, launch: Launch) -> None:
+    def __init__(
+        self, launcher: LiveLauncher, host: Host, files: LiveFiles, launch: Launch, mishap: Mishap
+    ) -> None:
         self._children, self._clock, self._config = launcher.children, launcher.clock, launcher.config
         self._host, self._files, self._launch = host, files, launch
         self._measured = Measurement(launch.ad, host.name, host.world.attempts[launch.job] + 1)
-        # Faults change declared programs. Apply them to a blank one, and take over its memory and format.
-        declared = Program(memory=0)
-        for change in host.program_filters:
-            declared = change(launch, declared)
-        self._least_mib, self._memory_mib, self._measured_at = declared.memory, 0.0, -_MEMORY_FRESH_S
+        self._mishap, self._memory_mib, self._measured_at = mishap, 0.0, -_MEMORY_FRESH_S
+        self._held_back: tuple[int, float] | None = None  # a slowed program's status, and its full seconds
         try:
-            if declared.format != "script":
-                missing = declared.format == "missing-interpreter"
-                raise fail(errno.ENOENT if missing else errno.ENOEXEC, launch.executable)
             self._start()
         except OSError as error:
-            if files.exists(launch.executable) and declared.format == "script":
+            if files.exists(launch.executable):
                 launcher.on_start(attrs.evolve(self._measured, format=_FORMATS.get(error.errno, "script")))
             raise
         launcher.on_start(self._measured)
@@ -174,7 +174,7 @@ class RealProgram:
             try:
                 self._process = self._children.start(
                     [launch.executable, *arguments(launch.ad)],
-                    lambda status: self._clock.soon(lambda: self._end(status)),
+                    lambda status: self._clock.soon(lambda: self._exited(status)),
                     cwd=launch.cwd,
                     env=environment(launch, self._config) | {MARK: launch.scratch},
                     stdin=streams[0],
@@ -204,7 +204,8 @@ class RealProgram:
                 yield name
 
     def _measure(self) -> None:
-        if self._measured.status is None and time.monotonic() > self._measured_at + _MEMORY_FRESH_S:
+        alive = self._measured.status is None and self._held_back is None
+        if alive and time.monotonic() > self._measured_at + _MEMORY_FRESH_S:
             self._measured_at, self._memory_mib, cpu_s = time.monotonic(), 0, 0.0
             for process in self._children.family(self._process.pid, self._launch.scratch):
                 with contextlib.suppress(psutil.Error):
@@ -222,7 +223,7 @@ class RealProgram:
     def memory_mib(self) -> float:
         """Measure the program's memory. No cgroup holds a real program, so it is killed here if over."""
         self._measure()
-        used_mib = max(self._memory_mib, self._least_mib)
+        used_mib = max(self._memory_mib, self._mishap.memory)
         if used_mib > self._launch.memory_limit_mib and self._measured.status is None:
             self._measured.killed = True
             self._end(-signal.SIGKILL, out_of_memory=True)
@@ -245,8 +246,13 @@ class RealProgram:
             self._measured.killed = True
             self._end(-number)
         elif number in (signal.SIGSTOP, signal.SIGCONT):
-            self._children.signal_family(self._process.pid, self._launch.scratch, number)
+            if self._held_back is None:
+                self._children.signal_family(self._process.pid, self._launch.scratch, number)
             self._count_time(running=number == signal.SIGCONT)
+            self._await_slowed_end()
+        elif self._held_back is not None:
+            self._measured.soft_signal = number
+            self._end(-number)
         else:
             self._measured.soft_signal = number
             self._process.send_signal(number)
@@ -259,15 +265,37 @@ class RealProgram:
             self._real_s += real_now - self._real_since
         self._since, self._real_since = now if running else None, real_now
 
+    def _exited(self, status: int) -> None:
+        """The process has ended. If a fault slows the program, the pool sees its end that much later."""
+        if self._mishap.slowdown <= 1 or self._measured.status is not None or self._measured.soft_signal:
+            self._end(status)
+            return
+        self._children.signal_family(self._process.pid, self._launch.scratch, signal.SIGKILL)
+        self._count_time(running=self._since is not None)
+        self._held_back = status, self._measured.seconds * self._mishap.slowdown
+        self._await_slowed_end()
+
+    def _await_slowed_end(self) -> None:
+        if self._held_back is None or self._since is None:
+            return
+        self._count_time(running=True)
+        (status, seconds), kernel = self._held_back, self._host.kernel
+        if (left_s := seconds - self._measured.seconds) > 1e-6:
+            kernel.call_at(kernel.now + left_s, 0, self._await_slowed_end)
+        else:
+            self._end(status)
+
     def _end(self, status: int, out_of_memory: bool = False) -> None:
         host, launch, measured = self._host, self._launch, self._measured
         if measured.status is not None:
             return
-        self._children.signal_family(self._process.pid, launch.scratch, signal.SIGKILL)
+        if self._held_back is None:
+            self._children.signal_family(self._process.pid, launch.scratch, signal.SIGKILL)
         self._clock.end_grace(self)
         self._count_time(running=False)
         self._take_cpu(self._children.cpu_s.pop(self._process.pid, 0))
         measured.status = status
+        measured.seconds /= max(1, self._mishap.slowdown)  # a replay has the fault, and slows it again
         measured.creates = tuple(name for name in self._sandbox_files() if name not in self._before)
         exited = journal.ProgramExited(
             host.kernel.now, host.name, launch.job, status, launch.cwd, launch.stdout, launch.stderr, {},

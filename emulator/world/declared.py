@@ -14,7 +14,7 @@ from ..classads.evaluation import attribute, number
 from ..spec import Program
 from .files import ROOT, Content, ModelFiles, fail, make_folders
 from .host import Host
-from .programs import CHECKPOINT_EXIT_CODE, NULL, PROGRESS_FILE, Launch
+from .programs import CHECKPOINT_EXIT_CODE, NULL, PROGRESS_FILE, Launch, Mishap, mishap_of
 
 _EXEC_ERRORS = {"no-shebang": errno.ENOEXEC, "bad-format": errno.ENOEXEC, "missing-interpreter": errno.ENOENT}
 
@@ -34,7 +34,8 @@ def _cores_of(program: Program, launch: Launch) -> float:
 class DeclaredProgram:
     """One run of a program. It writes its output and its files when it ends, unless it is killed first."""
 
-    def __init__(self, host: Host, launch: Launch) -> None:
+    def __init__(self, host: Host, launch: Launch, mishap: Mishap | None = None) -> None:
+        """`mishap` is given if the faults have already been asked about this launch."""
         self._host, self._launch = host, launch
         assert isinstance(host.files, ModelFiles)
         assumed = host.world.spec.assume_files
@@ -50,19 +51,26 @@ class DeclaredProgram:
         program = host.world.programs.find(launch.ad, host.name, attempt)
         for change in host.program_filters:
             program = change(launch, program)
+        mishap = mishap or mishap_of(host.launch_hooks, launch)
         if program.format != "script":
             raise fail(_EXEC_ERRORS[program.format], launch.executable)
         if assumed and isinstance(named := launch.ad.get("TransferOutput"), str):
             program = attrs.evolve(program, creates=(*program.creates, *filter(None, named.split(","))))
         attempts[launch.job] = attempt
-        self._program, self._cores = program, _cores_of(program, launch)
+        self._program = mishap.changed(program)
+        self._cores = _cores_of(self._program, launch)
         self._ran_s = 0.0
         self._since: float | None = None
         self._stretch = 0
         self._over = False
         self._progress_path = posixpath.join(launch.cwd, PROGRESS_FILE)
-        self._resumed_s = self._saved_work_s() if program.checkpoint_every else 0
-        left_s = program.seconds - self._resumed_s
+        saved_s = self._saved_work_s() if program.checkpoint_every else 0
+        program = self._program
+        if mishap.exit_code is None:
+            self._resumed_s = min(program.seconds, saved_s)
+            left_s = program.seconds - self._resumed_s
+        else:
+            self._resumed_s, left_s = saved_s, program.seconds
         self._checkpoints = 0 < program.checkpoint_every < left_s - 1e-6
         self._seconds = program.checkpoint_every if self._checkpoints else left_s
         host.journal.add(
@@ -78,7 +86,7 @@ class DeclaredProgram:
         """Return the seconds of work that the progress file records, or 0 if there is no such file."""
         with contextlib.suppress(OSError, ValueError):
             saved_s = float(self._host.files.read(self._progress_path, self._launch.uid).data)
-            return max(0, min(self._program.seconds, saved_s))
+            return max(0, saved_s)
         return 0
 
     def _run(self) -> None:

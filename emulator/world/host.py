@@ -7,17 +7,19 @@ import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from .. import journal
 from ..config.settings import Config
 from ..spec import HostSpec, PoolSpec
-from .files import ROOT, Content, Files, ModelFiles
+from .files import ROOT, Access, Content, Files, Guard, ModelFiles
+from .hooks import hooked, wrong_result
 from .kernel import Kernel
 from .names import NameService
 from .network import Network
 from .process import KILLED, Process
-from .programs import Launch, ProgramFilter, Programs, Running
+from .programs import Launch, LaunchHook, ProgramFilter, Programs, Running
 from .spool import SPOOL, RecordFile
 
 NOBODY = 65534
@@ -63,7 +65,8 @@ class Host:
         # Where faults take hold, beside `files.guards` and the network's rules and cuts.
         self.command_guards: list[Callable[[str], str | None]] = []  # why a command is denied
         self.work_costs: list[Callable[[str, int], float]] = []  # seconds for a daemon and units of work
-        self.program_filters: list[ProgramFilter] = []
+        self.launch_hooks: list[LaunchHook] = []
+        self.program_filters: list[ProgramFilter] = []  # how a workload declares its programs
         self._configs: dict[str, Config] = {}
         self._records: dict[str, RecordFile] = {}
         self._serial = 0
@@ -121,6 +124,49 @@ class Host:
             self.owner_loads.remove(load)
             self.keyboard_used_at = self.kernel.now
             self._surroundings_changed()
+
+    def launching(self, hook: LaunchHook) -> AbstractContextManager[None]:
+        """Ask the hook about each program that is to start here, until the block ends."""
+        return hooked(self.launch_hooks, hook)
+
+    def denying(self, hook: Callable[[str], str | None]) -> AbstractContextManager[None]:
+        """Have the daemons deny each command for which the hook gives a reason, until the block ends."""
+
+        def guard(command: str) -> str | None:
+            if (reason := hook(command)) and not isinstance(reason, str):
+                raise wrong_result(hook, reason, "None or a reason")
+            return reason or None
+
+        return hooked(self.command_guards, guard)
+
+    def failing_files(self, hook: Guard) -> AbstractContextManager[None]:
+        """Fail each read and write for which the hook gives an errno, until the block ends."""
+
+        def guard(access: Access, path: str) -> int | None:
+            if (number := hook(access, path)) and type(number) is not int:
+                raise wrong_result(hook, number, "None or an errno")
+            return number
+
+        return hooked(self.files.guards, guard)
+
+    def slowed(self, hook: Callable[[str, int], float]) -> AbstractContextManager[None]:
+        """Let work cost the seconds that the hook gives for a daemon and a count, until the block ends."""
+
+        def cost_s(daemon: str, units: int) -> float:
+            if not isinstance(seconds := hook(daemon, units) or 0, int | float) or not seconds >= 0:
+                raise wrong_result(hook, seconds, "seconds")
+            return seconds
+
+        return hooked(self.work_costs, cost_s)
+
+    def running(self, daemon: str) -> int:
+        """Return how many daemons of that kind are alive here."""
+        return len(self.find(daemon))
+
+    def kill(self, daemon: str) -> None:
+        """Send SIGKILL to the oldest daemon of that kind, if there is one."""
+        for process in self.find(daemon)[:1]:
+            process.kill()
 
     def _surroundings_changed(self) -> None:
         for process in self.processes:

@@ -8,7 +8,6 @@ silence and five probes, five seconds apart. A lost frame therefore takes the re
 from __future__ import annotations
 
 import contextlib
-import enum
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -19,28 +18,14 @@ from ..config.settings import Config
 from ..messages import Message
 from .kernel import Kernel
 from .names import HostName
+from .rules import Envelope, Fate, Rule, alterations, apply
 from .transport import MemoryTransport, Wire
 
 LATENCY_S = 1 / 1024  # a power of two, so that sums of times are exact
 KEEPALIVE_PROBES_S = 5 * 5
 CONNECT_TIMEOUT_S = 20
+_RETRANSMIT_S = 1
 BROKEN_PIPE = "broken pipe"  # why a connection ended, for the side whose last write failed
-
-
-class Fate(enum.Enum):
-    CLOSE = "closed"  # the connection closes in place of the message
-    LOSE = "lost"  # the message, and the connection with it, vanishes without a word
-
-
-class Envelope(NamedTuple):
-    """A message on its way, as a network rule sees it."""
-
-    name: str
-    message: Message
-    source: str  # host names
-    destination: str
-    sender: str  # "schedd", "shadow", "tool"...
-    receiver: str
 
 
 M = TypeVar("M", bound=Message, covariant=True)
@@ -64,7 +49,6 @@ class Sent(NamedTuple, Generic[M]):
     line: int  # the same for all messages of one connection, in both directions
 
 
-Rule = Callable[[Envelope], Fate | float | None]  # a number delays the message by that many seconds
 Cut = Callable[[str, str], bool]  # whether packets from one host to another are dropped
 
 
@@ -202,6 +186,8 @@ class Network:
         self._listeners: dict[type[Message], list[Callable[[Sent[Any]], object]]] = {}
         self._lines = itertools.count(1)
         self._cuts: list[Cut] = []
+        self._unsteady_cuts = 0
+        self._retransmitting = False
         self._waiting: dict[Connection, None] = {}  # ends whose frames stand behind a cut
         self._dialled: dict[Connection, None] = {}
 
@@ -222,17 +208,21 @@ class Network:
             self._rules.remove(rule)
 
     @contextlib.contextmanager
-    def cut(self, cut: Cut) -> Iterator[None]:
+    def cut(self, cut: Cut, steady: bool = False) -> Iterator[None]:
         """Drop the packets that `cut` names, until the block ends.
 
-        A cut in either direction stops a TCP connection.
+        A cut in either direction stops a TCP connection. While frames wait behind it, it is asked again
+        each second, since it may read the clock. One that is `steady` changes only in a timer of the pool.
         """
         self._cuts.append(cut)
+        self._unsteady_cuts += not steady
+        self._plan_retransmission()
         self.reachability_changed()
         try:
             yield
         finally:
             self._cuts.remove(cut)
+            self._unsteady_cuts -= not steady
             self.reachability_changed()
 
     def _reachable(self, a: Node, b: Node) -> bool:
@@ -244,13 +234,30 @@ class Network:
             or not any(cut(a.name, b.name) or cut(b.name, a.name) for cut in self._cuts)
         )
 
-    def reachability_changed(self) -> None:
+    def cuts_changed(self) -> None:
+        if self._cuts:
+            self.reachability_changed()
+
+    def _plan_retransmission(self) -> None:
+        if self._unsteady_cuts and self._waiting and not self._retransmitting:
+            self._retransmitting = True
+            self.kernel.call_at(self.kernel.now // 1 + _RETRANSMIT_S, 0, self._retransmit)
+
+    def _retransmit(self) -> None:
+        self._retransmitting = False
+        self._release_frames()
+        self._plan_retransmission()
+
+    def _release_frames(self) -> None:
         for end in list(self._waiting):
             if self._reachable(end.host, end._peer.host):
                 del self._waiting[end]
                 frames, end.blocked = end.blocked or [], None
                 for frame, last in frames:
                     self._arrive(end, frame, last)
+
+    def reachability_changed(self) -> None:
+        self._release_frames()
         for end in list(self._dialled):
             if not self._reachable(end.host, end._peer.host):
                 self._start_probing(end)
@@ -287,12 +294,11 @@ class Network:
             envelope = Envelope(
                 messages.name_of(message), message, end.host.name, peer.host.name, end.service, peer.service
             )
-            for rule in tuple(self._rules):
-                verdict = rule(envelope)
-                if isinstance(verdict, Fate):
-                    fate = verdict
-                    break
-                when += verdict or 0
+            message, delay_s, fate = apply(tuple(self._rules), envelope)
+            when += delay_s
+            if message is not envelope.message:
+                for altered in alterations(self.kernel.now, envelope, message):
+                    self.journal.add(altered)
         # A frame must not overtake one that was delayed, or that a previous holder of this end sent.
         if when <= end.ready_at:
             when = end.ready_at + 2**-20
@@ -343,6 +349,7 @@ class Network:
             if end.blocked is None:
                 end.blocked = []
                 self._waiting[end] = None
+                self._plan_retransmission()
                 if peer.accepted:
                     self._start_probing(end)
                 else:

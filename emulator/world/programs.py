@@ -2,18 +2,22 @@
 
 import math
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 import attrs
+from attrs import validators
 
 from .. import journal
 from ..classads.ads import Ad
 from ..spec import Program
+from .hooks import wrong_result
 
 NULL = "/dev/null"
 PROGRESS_FILE, CHECKPOINT_EXIT_CODE = "progress", 85  # of a declared program that has `checkpoint_every`
 _SELECTORS = ("cluster", "proc", "attempt", "host")
+_AMOUNT = [validators.ge(0), validators.lt(math.inf)]
+_EXIT_CODE = validators.and_(validators.instance_of(int), validators.ge(0), validators.le(255))
 
 
 @attrs.frozen
@@ -59,7 +63,42 @@ class Running(Protocol):
     def cpu_s(self) -> float: ...
 
 
-ProgramFilter = Callable[[Launch, Program], Program]  # may raise OSError
+@attrs.frozen(kw_only=True)
+class Mishap:
+    """What a fault does to one run of a program, declared or real."""
+
+    memory: float = attrs.field(default=0, validator=_AMOUNT)  # it uses at least this many MiB
+    slowdown: float = attrs.field(default=1, validator=_AMOUNT)  # it takes this many times as long
+    # With an exit code, it does none of its work, and exits so after `after` seconds.
+    exit_code: int | None = attrs.field(default=None, validator=validators.optional(_EXIT_CODE))
+    after: float = attrs.field(default=0, validator=_AMOUNT)
+
+    def changed(self, program: Program) -> Program:
+        """Return what becomes of a declared program."""
+        if self == NO_MISHAP:
+            return program
+        if self.exit_code is not None:
+            program = Program(self.after, exit_code=self.exit_code)
+        memory = max(program.memory, math.ceil(self.memory))
+        return attrs.evolve(program, memory=memory, seconds=program.seconds * self.slowdown)
+
+
+NO_MISHAP = Mishap()
+LaunchHook = Callable[[Launch], Mishap | None]  # may raise OSError, as execve would
+ProgramFilter = Callable[[Launch, Program], Program]
+
+
+def mishap_of(hooks: Iterable[LaunchHook], launch: Launch) -> Mishap:
+    """Return all that the faults do to this launch. Raises OSError, and BadInput for a wrong result."""
+    total = NO_MISHAP
+    for hook in hooks:
+        if isinstance(one := hook(launch), Mishap):
+            ending = total if one.exit_code is None else one
+            memory, slowdown = max(total.memory, one.memory), total.slowdown * one.slowdown
+            total = attrs.evolve(ending, memory=memory, slowdown=slowdown)
+        elif one is not None:
+            raise wrong_result(hook, one, "None or a poolemu.Mishap")
+    return total
 
 
 class _Variants:

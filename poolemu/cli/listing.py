@@ -4,15 +4,18 @@ from typing import Literal
 
 from ..emulator.quirks import QUIRKS
 from ..faults import FAULTS
+from ..faults.aim import MESSAGE_NAMES
 from ..properties import PROPERTIES
 from ..properties.plugins import load_plugins
 from ..properties.scenarios.loading import incidents
 from .playing import Plugins
 from .terminal import plain
 
+Kind = Literal["faults", "properties", "quirks", "incidents", "messages"]
 
-def command(kind: Literal["faults", "properties", "quirks", "incidents"], /, *, plugin: Plugins = ()) -> None:
-    """List the faults, properties, quirks or incidents, with one line each. Plugins are included.
+
+def command(kind: Kind, /, *, plugin: Plugins = ()) -> None:
+    """List the faults, properties, quirks, incidents or messages, with one line each. Plugins are included.
 
     Parameters
     ----------
@@ -20,6 +23,9 @@ def command(kind: Literal["faults", "properties", "quirks", "incidents"], /, *, 
         What to list.
     """
     load_plugins(plugin)
+    if kind == "messages":
+        print("\n".join(sorted(MESSAGE_NAMES)))
+        return
     if kind == "incidents":
         lines = incidents()
     else:

@@ -86,9 +86,9 @@ def played(scenario: Scenario, options: PlayOptions, for_report: bool = True) ->
         return play(scenario, options.transport, detailed=for_report and options.out is not None)
     except EmulatorError as error:
         path = save_trace(Trace(scenario, MODEL_VERSION, None), options.out or DEFAULT_OUT, "emulator-fault")
-        raise EmulatorError(
-            f"{error}\nTo reproduce it: {shlex.join(['poolemu', 'replay', str(path)])}"
-        ) from error
+        plugins = [word for file in options.plugin for word in ("--plugin", str(file))]
+        replay = shlex.join(["poolemu", "replay", str(path), *plugins])
+        raise EmulatorError(f"{error}\nTo reproduce it: {replay}") from error
 
 
 def _figures_without_faults(outcome: Outcome) -> Figures | None:

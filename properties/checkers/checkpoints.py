@@ -4,6 +4,7 @@ import posixpath
 
 from ...emulator import journal
 from ...emulator.world.programs import PROGRESS_FILE
+from ...emulator.world.rules import FileAltered, fingerprint
 from ..base import Property
 from ..running.observer import schedd_of, short_name
 
@@ -16,6 +17,13 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
         self._aims: dict[tuple[str, str], float] = {}  # done when the running program next exits
         self._saved: dict[tuple[str, str], float] = {}  # recorded in the sandbox's progress file
         self._committed: dict[str, tuple[float, journal.CheckpointCommitted]] = {}  # by job
+        self._progress: dict[tuple[str, str], str] = {}  # the fingerprint of the last progress file written
+        self._written: dict[str, str] = {}  # by job: that of its committed progress file, as it was written
+        self._damaged: set[str] = set()  # those of the progress files that a fault changed in transfer
+
+    def on_altered(self, event: FileAltered) -> None:
+        if event.name == PROGRESS_FILE:
+            self._damaged.add(event.before)
 
     def on_start(self, event: journal.ProgramStarted) -> None:
         if event.seconds is None:
@@ -35,12 +43,9 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
     def on_exit(self, event: journal.ProgramExited) -> None:
         run = event.job, event.host
         aim_s = self._aims.pop(run, None)
-        if (
-            aim_s is not None
-            and event.checkpoint
-            and posixpath.join(event.cwd, PROGRESS_FILE) in event.written
-        ):
-            self._saved[run] = aim_s
+        progress = event.written.get(posixpath.join(event.cwd, PROGRESS_FILE))
+        if aim_s is not None and event.checkpoint and progress is not None:
+            self._saved[run], self._progress[run] = aim_s, fingerprint(progress)
 
     def on_commit(self, event: journal.CheckpointCommitted) -> None:
         saved_s = self._saved.get((event.job, event.host))
@@ -48,9 +53,11 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
         # A transfer at an eviction may leave out the file that the checkpoints carry, and promises no more.
         if saved_s is not None and (PROGRESS_FILE in event.files or PROGRESS_FILE not in earlier.files):
             self._committed[event.job] = saved_s, event
+            self._written[event.job] = self._progress[event.job, event.host]
 
     def on_left(self, event: journal.JobLeft) -> None:
         self._committed.pop(event.job, None)
+        self._written.pop(event.job, None)
 
     def _lost(
         self, start: journal.ProgramStarted, kept_s: float, commit: journal.CheckpointCommitted
@@ -60,9 +67,14 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
             f"Job {short_name(start.job, self.pool)} committed a checkpoint after {kept_s:,.0f} s of work, "
             f"but went on from {start.resumed_s:,.0f} s when it next started, on {start.host}."
         )
-        if PROGRESS_FILE in commit.files:
+        known = ""
+        if PROGRESS_FILE in commit.files and self._written[start.job] in self._damaged:
+            known = "checkpoint-corrupted"
+            message += " The checkpoint was damaged on its way, and nothing noticed."
+            advice = "Have the program keep a checksum in each checkpoint, and the checkpoint before it."
+        elif PROGRESS_FILE in commit.files:
             advice = f"Check that nothing on {home} cleans the spool while a job is in the queue."
         else:
             message += f" The checkpoint did not include the program's file {PROGRESS_FILE}."
             advice = f"Name {PROGRESS_FILE} in transfer_checkpoint_files."
-        self.fail(message, [start.job], [start.host, home], advice)
+        self.fail(message, [start.job], [start.host, home], advice, known)

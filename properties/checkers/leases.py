@@ -9,7 +9,7 @@ from ...emulator.classads.evaluation import attribute, number
 from ...emulator.messages import claims
 from ...emulator.world.network import Sent
 from ...faults import FaultBegan, FaultHealed, FaultTookEffect
-from ...faults.network import Partition, Sides
+from ...faults.network import Sides
 from ..base import Property
 from ..running.observer import host_of, schedd_of, short_name
 
@@ -122,8 +122,9 @@ class LeaseHonoured(Property, name="lease-honoured"):
     def on_effect(self, event: FaultTookEffect) -> None:
         began = self._faults[event.number]
         hosts, struck = event.hosts, len(event.hosts) == 2 and event.fault in _OF_ONE_MESSAGE
-        if event.fault == "partition":
-            trouble = _Trouble(began.at, hosts, "a cut", cut=Partition(**began.fields).sides(self.pool))
+        if event.cut_from:
+            sides = Sides(frozenset(hosts), frozenset(event.cut_from))
+            trouble = _Trouble(began.at, hosts, "a cut", cut=sides)
         elif event.fault == "socket-close":
             trouble = _Trouble(event.at, hosts, "a closed connection", on_one_line=struck)
         elif _COSTLY.isdisjoint(event.harms):

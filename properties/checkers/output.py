@@ -95,17 +95,32 @@ class OutputReturned(Property, name="output-returned"):
                 self.fail(message, [job], [runs[0].host, home.name], "Run the job again.")
         first = None
         for run in [run for run in runs if run.written] or runs:
-            promised = list(_promised(ad, run))
+            promised, corrupted = list(_promised(ad, run)), None
             for path, data in promised:
                 found = peek(home, path)
-                if (found.data if found else b"") != data and not self._resubmitted(job, path, run, found):
+                if (found.data if found else b"") == data:
+                    continue
+                if found and self.observer.troubles.corruption(data, found.data):
+                    corrupted = path
+                elif not self._resubmitted(job, path, run, found):
                     first = first or (run, path, data)
                     break
             else:
                 self.checked(bool(promised))
+                if corrupted:
+                    self._corrupted(job, corrupted, run)
                 return
         assert first is not None
         self._lost(job, ad, *first)
+
+    def _corrupted(self, job: str, path: str, run: journal.ProgramExited) -> None:
+        home = schedd_of(job, self.pool).name
+        message = (
+            f"Job {short_name(job, self.pool)} completed, but {path} on {home} is not what it wrote on "
+            f"{run.host}: the file was damaged on its way, and nothing noticed."
+        )
+        advice = "Have the job write a checksum of its output, and compare it before you use the output."
+        self.fail(message, [job], [run.host, home], advice, "output-corrupted")
 
     def _resubmitted(self, job: str, path: str, run: journal.ProgramExited, found: Content | None) -> bool:
         """Whether a job of another cluster writes the same path, as when a submit file is used twice."""

@@ -8,8 +8,9 @@ import attrs
 from ...emulator import journal
 from ...emulator.daemons.core.kinds import KINDS
 from ...emulator.pool import Pool
+from ...emulator.world.rules import FileAltered, fingerprint
 from ...faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
-from ...faults.network import Partition, Sides
+from ...faults.network import Sides
 
 # The harms that can delay or lose what daemons tell each other.
 DELAYS = frozenset({"network", "speed"})
@@ -40,6 +41,7 @@ class Troubles:
     def __init__(self, pool: Pool) -> None:
         self.all: list[Trouble] = []
         self.configured_at: dict[str, float] = {}  # by host: when its config files last changed
+        self._altered: dict[tuple[str, str], FileAltered] = {}
         self._pool = pool
         self._begun: dict[int, FaultBegan] = {}
         self._lasting: dict[int, tuple[Trouble, float]] = {}  # by the fault's number, with how it lingers
@@ -47,6 +49,7 @@ class Troubles:
         subscribe = pool.journal.subscribe
         subscribe(FaultBegan, lambda event: self._begun.update({event.number: event}))
         subscribe(FaultTookEffect, self._on_effect)
+        subscribe(FileAltered, lambda event: self._altered.update({(event.before, event.after): event}))
         subscribe(FaultHealed, self._on_healed)
         subscribe(journal.DaemonExited, self._on_exit)
         subscribe(journal.DaemonStarted, self._on_start)
@@ -64,6 +67,10 @@ class Troubles:
         fitting = (one for one in self.all if one.touches(hosts) and any(harm in harms for harm in one.harms))
         return max((trouble.end for trouble in fitting), default=-math.inf)
 
+    def corruption(self, written: bytes, found: bytes) -> FileAltered | None:
+        """Return the change in transfer that turned the one content into the other, if there was one."""
+        return self._altered.get((fingerprint(written), fingerprint(found)))
+
     def config_in_doubt(self, host: str) -> bool:
         """Whether the host's daemons may not yet have read its config files as they now are."""
         if (at := self.configured_at.get(host)) is None:
@@ -73,8 +80,8 @@ class Troubles:
     def _on_effect(self, event: FaultTookEffect) -> None:
         began, kind = self._begun.get(event.number), FAULTS[event.fault]
         trouble = Trouble(event.fault, event.harms, event.hosts, event.at)
-        if began is not None and kind is Partition:
-            trouble.start, trouble.cut = began.at, Partition(**began.fields).sides(self._pool)
+        if began is not None and event.cut_from:
+            trouble.start, trouble.cut = began.at, Sides(frozenset(event.hosts), frozenset(event.cut_from))
         if began is not None and kind.lasting:
             self._lasting[event.number] = trouble, event.lingers_s
         else:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import trio
 
 from ...emulator.errors import BadInput
-from ...emulator.world.network import Envelope
+from ...emulator.world.rules import Envelope
 from ...faults import FAULTS
 from ..running.player import open_player
 from ..scenarios.scenario import Inject, Scenario

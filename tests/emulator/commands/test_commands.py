@@ -10,7 +10,7 @@ from commanding import open_shell, small_pool
 from poolemu.emulator import commands as tools
 from poolemu.emulator import messages
 from poolemu.emulator.errors import BadInput
-from poolemu.emulator.world.network import Fate
+from poolemu.emulator.world.rules import Fate
 
 
 def spoil(shell, name, fate=Fate.CLOSE):
