@@ -34,7 +34,7 @@ from .playing import DEFAULT_OUT, PlayOptions, Quirks, played
 from .refusals import require_jobs, require_policies_parse, with_a_job
 from .results import hand_over, kept_so_far
 from .rules import Rules, read_rules, with_rules
-from .source import SourceOptions, load_source
+from .source import SourceOptions, load_source, note
 from .status import BROKEN, HELD
 from .terminal import plain
 
@@ -67,6 +67,8 @@ def command(
     options: PlayOptions | None = None,
 ) -> int:
     """Search for a run that breaks a property, shrink it, and write a trace that replays it.
+
+    With `-- COMMAND`, search for faults that your own client gets wrong: see `poolemu check --help --`.
 
     Parameters
     ----------
@@ -112,6 +114,11 @@ def command(
         raise BadInput("--exhaustive needs a scenario, or --config and --submit")
     bounds = bounds or BoundOptions()
     if loaded is not None:
+        if loaded.from_exec:
+            note(
+                f"{scenario} was saved by `poolemu exec`. This search plays its recorded commands and judges "
+                "the pool; it does not rerun the client. For that, use `poolemu check -- COMMAND`"
+            )
         require_policies_parse(loaded)
         if property and SITE_RULES not in property:
             loaded = attrs.evolve(loaded, rules=())

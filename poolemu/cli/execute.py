@@ -1,6 +1,7 @@
 """`poolemu exec`: run a command against a live pool."""
 
 import contextlib
+import ctypes
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -30,6 +31,7 @@ from .terminal import plain
 
 _USAGE = "poolemu exec [SCENARIO] [OPTIONS] -- COMMAND..."
 _MAX_SPEED = 10_000
+_PR_SET_PDEATHSIG = 1
 
 
 def command(
@@ -67,6 +69,8 @@ def command(
     if len(named) > 1 or not argv:
         raise BadInput(f"name a command after two dashes: {_USAGE}")
     check_speed(speed)
+    if facts is not None:  # stop if the search is killed, even while the client hangs
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, *map(ctypes.c_ulong, (signal.SIGTERM, 0, 0, 0)))
     with _unwinding_on_signals():
         load_plugins(plugin)
         scenario = pool_of(named[0] if named else None, pool or PoolOptions())

@@ -62,7 +62,7 @@ class Result:
     unconfirmed: list[Finding] = attrs.Factory(list)
     examples: int = 0
     reruns: int = 0
-    honest_failures: int = 0
+    honest_failures: list[tuple[str, ...]] = attrs.Factory(list)  # the faults under which the client gave up
     missed: int = 0  # runs in which the client never met its fault
     untried: int = 0
     pool_s: float = 0
@@ -247,7 +247,8 @@ class _Search:
         if trial.facts.effects:
             result.faults.update({effect.fault for effect in trial.facts.effects} & set(result.faults))
             result.properties.update(set(self._baseline.judge(trial)) & set(result.properties))
-            result.honest_failures += bool(trial.status) and not lapses
+            if trial.status and not lapses:
+                result.honest_failures.append(trial.faults)
             if len(faults) == 1 and trial.status is not None:
                 self._survived.append((faults[0], trial))
         for lapse in lapses:

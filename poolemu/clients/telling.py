@@ -59,6 +59,12 @@ def summary(result: Result) -> str:
         "Properties, and in how many of those runs each had something to check",
         *_table(result.properties, states | dict.fromkeys(result.findings, "BROKEN"), "held"),
     ]
+    if gave_up := sorted(" and ".join(faults) for faults in result.honest_failures):
+        coverage += [
+            "The client failed honestly, which is no violation, under",
+            *(f"  {one}" for one in gave_up[:_MOST_STORY]),
+        ]
+        coverage += ["  ..."] * (len(gave_up) > _MOST_STORY)
     doubts = [
         f"Not confirmed by a second run: {found.lapse.property}: {found.lapse.message}\n"
         f"  {result.repeating(found)}"
@@ -68,9 +74,7 @@ def summary(result: Result) -> str:
     verdict = f"Broken: {listing(broken)}." if result.findings else "Nothing broke."
     if doubts and not result.findings:
         verdict = "Nothing broke twice."
-    ending = [
-        f"{count(result.examples, 'run')} with faults, {count(result.honest_failures, 'honest failure')}."
-    ]
+    ending = [f"{count(result.examples, 'run')} with faults, {count(len(gave_up), 'honest failure')}."]
     if result.missed:
         ending.append(f"In {result.missed:,} the client did not meet its fault.")
     if result.untried:

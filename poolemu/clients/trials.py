@@ -138,20 +138,26 @@ class Runner:
                 start_new_session=True,
             )  # fmt: skip
             deadline = time.monotonic() + limit_s
-            while process.poll() is None and time.monotonic() < deadline and not self.stopping.wait(_POLL_S):
-                pass
-            status = process.poll()
-            if status is None:
-                process.terminate()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(_STOP_S)
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-            if self.stopping.is_set():
-                raise Stopped
+            try:
+                while process.poll() is None and time.monotonic() < deadline:
+                    if self.stopping.wait(_POLL_S):
+                        raise Stopped
+                status = process.poll()
+            finally:
+                _stop(process)
             log.seek(max(0, log.seek(0, os.SEEK_END) - _KEPT_BYTES))
             return status, log.read().decode(errors="replace").replace(str(copy), str(self.folder.path))
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """End a process that leads its own group, if it still runs."""
+    if process.poll() is None:
+        process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_STOP_S)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def _no_run(status: int | None, output: str, limit_s: float) -> Exception:
