@@ -76,6 +76,9 @@ class Kernel:
         self.nursery = nursery
         self.now = now
         self.ready: deque[Runner] = deque()
+        # What whoever plays the pool has promised: see `lull`. The function takes a job's name and its host.
+        self.undisturbed_until: Callable[[str, str], float] = lambda job, host: -inf
+        self.in_full = False  # the daemons skip no message, and take no short cut in making one
         self._seed = seed
         # The queue is a calendar, so that a delivery need not sift through every timer of the pool.
         self._later: dict[int, dict[int, Call]] = {}  # by second and count
@@ -84,6 +87,7 @@ class Kernel:
         self._due: list[Call] = []  # what the last second that was opened held, the last call first
         self._added: list[Call] = []  # a heap of what has been added to it since
         self._count = 0
+        self._order: float = inf  # of the call that is being made, among those of its moment
         self._driver = Runner()
         self._limit = now
         self._stopping = False
@@ -123,6 +127,10 @@ class Kernel:
         if self._opened_until <= call[0] < inf:
             self._later[floor(call[0])].pop(call[2], None)
 
+    def is_past(self, when: float, salt: int) -> bool:
+        """Whether a call that had been scheduled with this time and salt would have been made by now."""
+        return when < self.now or (when == self.now and hash((salt, when)) < self._order)
+
     def next_event_at(self) -> float | None:
         if self.ready:
             return self.now
@@ -157,9 +165,9 @@ class Kernel:
                     if added[0][0] > self._limit:
                         self.now = self._limit
                         break
-                    self.now, _, count, function, args = heappop(added)
+                    self.now, self._order, count, function, args = heappop(added)
                 elif due and due[-1][0] <= self._limit:
-                    self.now, _, count, function, args = due.pop()
+                    self.now, self._order, count, function, args = due.pop()
                 elif not due and self._seconds and self._seconds[0] <= self._limit:
                     self._open_second()
                     continue

@@ -108,6 +108,8 @@ class Process(Runner):
         self._awaits: object = None  # the inbox, a connection or a sleep; None while it has work
         self._wait_number = 0
         self._woken_in_pause = False
+        self.on_wake: Callable[[], None] | None = None  # called before the process next acts, or dies
+        self.routine: Callable[[], Any] | None = None  # gives a message that it could skip: see `lull`
         self._running = False  # its own task holds the baton
         self._blocked = False  # in the middle of a coroutine
         self._context = contextvars.copy_context()  # for the handlers that another task calls
@@ -217,10 +219,21 @@ class Process(Runner):
 
     def _wake(self) -> None:
         self._awaits = None
+        if self.on_wake is not None:
+            self.on_wake()
         if self.paused:
             self._woken_in_pause = True
         else:
             self.kernel.ready.append(self)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._inbox)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the process is in no handler, and waits for its inbox."""
+        return self._awaits is _INBOX
 
     def pause(self) -> None:
         self.paused = True
@@ -238,6 +251,8 @@ class Process(Runner):
         """End the process. A process that calls this on itself must then return without waiting again."""
         if not self.alive:
             return
+        if self.on_wake is not None:
+            self.on_wake()
         self.alive = self._woken_in_pause = False
         self._awaits = None
         if not self._running:
@@ -287,6 +302,16 @@ class Process(Runner):
             self._inbox.append((function, args))
             if self._awaits is _INBOX:
                 self._wake()
+
+    def post_first(self, function: Callable[..., Any], *args: Any) -> None:
+        self._inbox.appendleft((function, args))
+        if self._awaits is _INBOX:
+            self._wake()
+
+    def at(self, due: float, function: Callable[..., Any]) -> Timer:
+        timer = Timer(self, due, function, ())
+        timer.call = self.kernel.call_at(due, self.salt, Timer.ring, timer)
+        return timer
 
     def after(self, seconds: float, function: Callable[..., Any], *args: Any) -> Timer:
         timer = Timer(self, self.kernel.now + seconds, function, args)

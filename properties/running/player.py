@@ -7,6 +7,7 @@ same whether the caller advances time in large pieces or in small ones.
 
 import contextlib
 import functools
+import math
 import shlex
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable
@@ -27,6 +28,7 @@ from .arrivals import Arrivals
 from .drain import Drain
 from .observer import Observer
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
+from .promises import Promises
 
 # A function that starts a step. It returns True if the step takes time: the step's end continues the chain.
 _Start = Callable[[], bool | None]
@@ -48,6 +50,7 @@ class Player:
         self._looks: dict[int, Snapshot] = {}
         self._chains: dict[float, deque[_Start]] = {}  # by second: the steps behind a running command
         self._awaited: StepResult | None = None
+        self._promises = Promises(pool, self._observer, self._checkers, lambda: bool(self._chains))
 
     @property
     def violations(self) -> list[Violation]:
@@ -80,7 +83,9 @@ class Player:
             step = attrs.evolve(step, at=self.pool.now)
         result = StepResult(step.at)
         start = self._prepare(step, result)
-        await self._reach(step.at)
+        with self._promises.no_step_before(step.at):
+            await self._reach(step.at)
+        self._promises.step_played(step)
         self._steps.append(step)
         self.results.append(result)
         if step.at in self._chains:
@@ -114,6 +119,7 @@ class Player:
                 return functools.partial(pool.host(step.host).configure, step.settings, step.origins)
             case Inject():
                 fault = faults.build(step, self.scenario)
+                self._promises.fault_built(fault)
                 return functools.partial(self.faults.begin, fault, step.fields, step.lasts)
             case Look():
                 number = len(self._steps)
@@ -144,11 +150,13 @@ class Player:
     async def finish(self, until: float | None) -> Outcome:
         """Stop at `until` and judge safety; or with None heal, drain and judge liveness too."""
         if until is None:
-            await self._heal()
-            await self._drain.run(lambda: bool(self._chains) or self.arrivals.pending)
+            with self._promises.no_step_before(math.inf):
+                await self._heal()
+                await self._drain.run(lambda: bool(self._chains) or self.arrivals.pending)
         else:
             until = max(until, self.pool.now)
-            await self._reach(until)
+            with self._promises.no_step_before(until):
+                await self._reach(until)
         watching = [checker for checker in self._checkers if until is None or not checker.liveness]
         for checker in watching:
             checker.finish()

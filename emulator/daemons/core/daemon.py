@@ -114,6 +114,9 @@ class Daemon(Process):
             "MyCurrentTime": self.time(),
         }
 
+    def has_shutdown_policy(self) -> bool:
+        return bool(self.config.derived(_shutdown_policy))
+
     def obey_shutdown_policy(self, ad: Ad, unseen: str = "") -> None:
         """Evaluate DAEMON_SHUTDOWN and DAEMON_SHUTDOWN_FAST against an ad that is about to be sent."""
         for how, rule in self.config.derived(_shutdown_policy):

@@ -1,7 +1,7 @@
 """The schedd's shadows: starting them, signalling them, and recording what they report and how they exit."""
 
 from ... import codes, journal
-from ...classads.ads import Ad
+from ...classads.ads import Ad, is_expr
 from ...classads.evaluation import attribute, number
 from ...classads.foresight import until_poll_s
 from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
@@ -72,7 +72,7 @@ class Shadows:
         self._signallers[job].shadow = self.of_job[job]
         if not self._clock_timer.pending:
             self._plan_clock_checkpoint()
-        period_s = self._renewal_period_s(ad)
+        period_s = self._renewal_period_s(ad.get("JobLeaseDuration"))
         if not self._renewal.pending or self._renewal.due > schedd.now + period_s:
             self._renewal.cancel()
             self._renewal = schedd.after(period_s, self._renew_leases)
@@ -161,15 +161,23 @@ class Shadows:
         if change := {job: {"WallClockCheckpoint": age} for job, age in ages.items() if age > longer_than_s}:
             self._queue.commit(change)
 
-    def _renewal_period_s(self, ad: Ad) -> int:
+    def _renewal_period_s(self, lease: object) -> int:
         most_s = self._schedd.config.interval("ALIVE_INTERVAL")
-        lease_s = int(number(ad.get("JobLeaseDuration")))
+        lease_s = int(number(lease))
         return min(most_s, max(1, lease_s // 3)) if lease_s > 0 else most_s
 
     def _renew_leases(self) -> None:
         """Store the time in each running job's ad. A later schedd reconnects only while that is recent."""
         if self.of_job:
             renewed = {"LastJobLeaseRenewal": self._schedd.time()}
-            self._queue.commit(dict.fromkeys(self.of_job, renewed), sync=False)
-            period_s = min(self._renewal_period_s(self._queue.jobs[job]) for job in self.of_job)
+            ads = [self._queue.jobs[job] for job in self.of_job]
+            plain = all(ad["JobStatus"] == RUNNING and not is_expr(ad.get("AccountingGroup")) for ad in ads)
+            if plain and not self._schedd.kernel.in_full:
+                # No part of the schedd acts on this change to a running job, so none need be told.
+                self._queue.write(dict.fromkeys(self.of_job, renewed), False)
+                for ad in ads:
+                    ad.update(renewed)
+            else:
+                self._queue.commit(dict.fromkeys(self.of_job, renewed), sync=False)
+            period_s = min(map(self._renewal_period_s, {ad.get("JobLeaseDuration") for ad in ads}))
             self._renewal = self._schedd.after(period_s, self._renew_leases)

@@ -22,6 +22,7 @@ from .files import FileServer
 from .link import StarterLink
 from .polls import Polls
 from .run import CPU_TIMES, MEASURES, RunAccounts
+from .silence import fall_silent
 from .updates import QueueUpdates
 
 EXIT_WAIT_S = 20  # how long a shadow that has evicted its job waits for the starter
@@ -145,7 +146,10 @@ class Shadow(Process):
         if self._polls is not None and (toggled or self._polls.reads(MEASURES if grew else CPU_TIMES)):
             self._polls.forget()
         if not toggled:
-            return self._ask_policy()
+            obeying = self._ask_policy()
+            if obeying is None and self._polls is not None:
+                fall_silent(self, self.run, self.link, self.updates, self._polls)
+            return obeying
         self.run.suspended(message.suspended)
         self.post(self._ask_policy)
         return self.updates.send()

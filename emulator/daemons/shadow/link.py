@@ -89,6 +89,15 @@ class StarterLink:
         if not self._watchdog.pending:
             self._watchdog = self._shadow.after(self._silent_at - self._shadow.now, self._check_updates)
 
+    def stop_watching(self) -> None:
+        self._watchdog.cancel()
+
+    def watch_again(self, heard_at: float) -> None:
+        """Go on after a silence, at which the starter's last report was due at `heard_at`."""
+        self._silent_at += heard_at - self.heard_at
+        self.heard_at = heard_at
+        self._watchdog = self._shadow.at(self._silent_at, self._check_updates)
+
     def _check_updates(self) -> Any:
         if self._shadow.now < self._silent_at:
             self._watchdog = self._shadow.after(self._silent_at - self._shadow.now, self._check_updates)

@@ -12,7 +12,7 @@ from ...classads.evaluation import attribute, number, references
 from ...classads.foresight import until_poll_s
 from ...jobs.policy import ATTRIBUTES, Decision, JobPolicy
 from ...world.process import NO_TIMER, Process
-from .run import RunAccounts
+from .run import CPU_TIMES, RunAccounts
 
 
 class Polls:
@@ -49,6 +49,13 @@ class Polls:
             values = *own, *(rule.value for _, rule in self._policy.rules(ad))
             self._read = {found.name.lower() for value in values for found in references(value, ad)}
         return not self._read.isdisjoint(map(str.lower, names))
+
+    def are_skipped(self) -> bool:
+        """Whether a report that tells only of CPU time would leave the policy unasked."""
+        return self._shadow.now < self._quiet_until and not self.reads(CPU_TIMES)
+
+    def report_missed(self, due: float) -> None:
+        self._origin = due
 
     def ask_now(self) -> Any:
         self._origin = self._shadow.now

@@ -2,6 +2,7 @@
 
 from ... import journal
 from ...messages import Address, queue
+from ...world.network import LATENCY_S
 from ...world.process import NO_TIMER, ConnectionLost, Process
 from .run import RunAccounts
 
@@ -12,6 +13,7 @@ class QueueUpdates:
     def __init__(self, shadow: Process, run: RunAccounts) -> None:
         self._shadow, self._run = shadow, run
         self._timer = NO_TIMER
+        self.taken = False  # whether the schedd took the last update
 
     async def send(self, durable: bool = True) -> bool:
         """Send the schedd the attributes that have changed. Return False if it did not take them."""
@@ -22,8 +24,9 @@ class QueueUpdates:
         except ConnectionLost as lost:
             shadow.note(f"Failed to update the job queue: {lost}", run.job)
             shadow.host.journal.add(journal.QueueUpdateFailed(shadow.now, run.job))
+            self.taken = False
             return False
-        run.unsent = {}
+        run.unsent, self.taken = {}, True
         return True
 
     def start(self) -> None:
@@ -33,6 +36,17 @@ class QueueUpdates:
 
     def stop(self) -> None:
         self._timer.cancel()
+
+    def resume(self) -> None:
+        """Go on after `stop`, in the phase that the updates would have had if each had been sent."""
+        shadow, due = self._shadow, self._timer.due
+        interval_s, answered_at = shadow.config.interval("SHADOW_QUEUE_UPDATE_INTERVAL"), shadow.now
+        while shadow.kernel.is_past(due, shadow.salt):
+            answered_at = due + LATENCY_S + LATENCY_S
+            due = answered_at + interval_s
+        if answered_at > shadow.now:  # the shadow would still be waiting for the schedd
+            shadow.post_first(shadow.sleep, answered_at - shadow.now)
+        self._timer = shadow.at(due, self._send_periodically)
 
     async def _send_periodically(self) -> None:
         if self._run.unsent:

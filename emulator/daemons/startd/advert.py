@@ -77,30 +77,47 @@ class Advert:
             self.load.add(now, more)
             self._gauges.load.add(now, more)
 
-    def refresh(self, activation: Activation | None) -> Ad:
-        """Update the attributes that change with time, and return the ad."""
-        ad, host = self.ad, self._host
-        now = host.time()
-        ad["MyCurrentTime"], ad["ClockMin"], ad["ClockDay"] = now, now // 60 % 1440, (now // 86400 + 4) % 7
+    def shared(self) -> Ad:
+        """The attributes that change with time, and are the same in all slots that have these rules."""
+        host, machine = self._host, self._machine
+        now, seconds = host.time(), host.kernel.now
+        found: Ad = {"MyCurrentTime": now, "ClockMin": now // 60 % 1440, "ClockDay": (now // 86400 + 4) % 7}
         for name, connected in self.rules.connected.items():
             if connected and host.owner_loads:
-                ad[name] = 0
-            elif name in self._machine:
-                ad[name] = self._machine[name]
+                found[name] = 0
+            elif name in machine:
+                found[name] = machine[name]
             elif connected:
-                ad[name] = int(host.kernel.now - host.keyboard_used_at)
+                found[name] = int(seconds - host.keyboard_used_at)
             else:
-                ad[name] = now - self._machine["DaemonStartTime"] + self.rules.idle_boost_s
-        others, seconds = sum(host.owner_loads) + self._machine.get("LoadAvg", 0.0), host.kernel.now
-        ad["CondorLoadAvg"] = own = self.load.average(seconds)
-        ad["TotalCondorLoadAvg"] = total = self._gauges.load.average(seconds)
-        ad["LoadAvg"], ad["TotalLoadAvg"] = others + own, others + total
-        ad.update(self._gauges.statistics.shown(seconds))
+                found[name] = now - machine["DaemonStartTime"] + self.rules.idle_boost_s
+        found["TotalCondorLoadAvg"] = total = self._gauges.load.average(seconds)
+        found["TotalLoadAvg"] = self._other_load() + total
+        found.update(self._gauges.statistics.shown(seconds))
+        return found
+
+    def _other_load(self) -> float:
+        load: float = sum(self._host.owner_loads) + self._machine.get("LoadAvg", 0.0)
+        return load
+
+    def own(self, activation: Activation | None) -> Ad:
+        """The attributes that change with time, and are this slot's alone."""
+        seconds = self._host.kernel.now
+        load = self.load.average(seconds)
+        found: Ad = {"CondorLoadAvg": load, "LoadAvg": self._other_load() + load}
         if activation is not None:
-            ad["TotalJobRunTime"] = ran_s = int(activation.age_s(seconds))
+            found["TotalJobRunTime"] = ran_s = int(activation.age_s(seconds))
             stopped_s = math.floor(seconds) - math.floor(activation.began_at) - ran_s
             if stopped_s or activation.running_since is None:
-                ad["TotalJobSuspendTime"] = self._layers["job"]["TotalJobSuspendTime"] = stopped_s
+                found["TotalJobSuspendTime"] = self._layers["job"]["TotalJobSuspendTime"] = stopped_s
+        return found
+
+    def refresh(self, activation: Activation | None) -> Ad:
+        """Update the attributes that change with time, and return the ad."""
+        ad = self.ad
+        ad.update(self.shared())
+        ad.update(self.own(activation))
+        now = ad["MyCurrentTime"]
         for name in self.rules.latches:
             value = attribute(ad, name, now=now)
             if not isinstance(value, Special | str | tuple | dict) and ad.get(f"{name}Value") != value:

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 
 from ...classads.ads import Ad
 from ...config.settings import Config
+from ...jobs.usage import reads_cpu_use, settings_read_cpu_use
 from ...messages import claims
+from ...world.declared import DeclaredProgram
+from ...world.lull import Routine
 from ...world.process import NO_TIMER
 from ...world.programs import Launch, Running
 
@@ -21,6 +24,11 @@ _MAX_INTERVAL_FACTOR = 10  # STARTER_UPDATE_INTERVAL_MAX defaults to this many i
 def _reads_cpu_time(config: Config) -> bool:
     """Whether any knob reads RemoteUserCpu. If none does, the startd is not woken only to hear of it."""
     return any("remoteusercpu" in value.lower() for value in config.settings.values())
+
+
+def _max_interval_s(config: Config) -> int:
+    interval_s = config.interval("STARTER_UPDATE_INTERVAL")
+    return max(interval_s, config.int("STARTER_UPDATE_INTERVAL_MAX", _MAX_INTERVAL_FACTOR * interval_s))
 
 
 class Monitor:
@@ -98,8 +106,10 @@ class Monitor:
         if self._program is None:
             return {}
         self._peak_mib = max(self._peak_mib, self._program.memory_mib())
-        kib = math.ceil(self._peak_mib * 1024)
-        cpu_s, wall_s = self._earlier_cpu_s + self._program.cpu_s(), self._wall_s()
+        return self._usage(self._program.cpu_s(), self._wall_s())
+
+    def _usage(self, program_cpu_s: float, wall_s: float) -> Ad:
+        kib, cpu_s = math.ceil(self._peak_mib * 1024), self._earlier_cpu_s + program_cpu_s
         return {
             "RemoteUserCpu": float(int(cpu_s + 1e-6)),
             "CpusUsage": round(cpu_s / wall_s, 2) if wall_s else 0.0,
@@ -116,14 +126,37 @@ class Monitor:
         self._timer = starter.after(
             starter.config.interval("STARTER_UPDATE_INTERVAL"), self._update_periodically
         )
+        peak_mib = self._peak_mib
         self.update()
+        starter.routine = self._routine if self._peak_mib == peak_mib else None
+
+    def _routine(self) -> Routine | None:
+        """The periodic reports, if each will tell only of more CPU time, which no policy here reads."""
+        starter, program = self._starter, self._program
+        interval_s = starter.config.interval("STARTER_UPDATE_INTERVAL")
+        if not isinstance(program, DeclaredProgram) or program.memory_mib() != self._peak_mib:
+            return None
+        cores, since = program.cores(), self._launched_at
+        never_stopped = not self.suspended and program.cpu_s() == cores * (starter.now - since)
+        if not never_stopped or cores * interval_s < 2:  # each report must add a whole second
+            return None
+        if starter.config.derived(settings_read_cpu_use) or reads_cpu_use(starter.ad.values()):
+            return None
+        most_s = starter.config.derived(_max_interval_s)
+
+        def message_at(at: float) -> claims.JobUpdate:
+            return claims.JobUpdate(self._usage(cores * (at - since), at - self._began_at), False, most_s)
+
+        return Routine(starter, self._timer, interval_s, message_at, self._resume)
+
+    def _resume(self, due: float) -> None:
+        self._timer = self._starter.at(due, self._update_periodically)
 
     def update(self) -> None:
         """Report to the shadow, and to the startd if there is news for it."""
         config = self._starter.config
-        attributes, interval_s = self.measure(), config.interval("STARTER_UPDATE_INTERVAL")
-        most_s = max(interval_s, config.int("STARTER_UPDATE_INTERVAL_MAX", _MAX_INTERVAL_FACTOR * interval_s))
-        self._starter.link.send(claims.JobUpdate(attributes, self.suspended, most_s))
+        attributes = self.measure()
+        self._starter.link.send(claims.JobUpdate(attributes, self.suspended, config.derived(_max_interval_s)))
         self._tell_cores()
         news = attributes if config.derived(_reads_cpu_time) else attributes | {"RemoteUserCpu": 0}
         if news != self._told_startd:
