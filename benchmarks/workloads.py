@@ -12,7 +12,6 @@ import attrs
 import site_week
 from peer import CORES, JOB_S
 
-from poolemu.emulator import journal
 from poolemu.emulator.classads import bindings
 from poolemu.emulator.spec import HostSpec, JobGroup, Program, Variant
 from poolemu.loading import site_scenario
@@ -119,7 +118,8 @@ def measure(name, sizes, transport="memory", days=None, profile=None):
     if profile:
         profiler.dump_stats(profile)
     assert not outcome.violations, outcome.violations[0]
-    jobs, left = (len(outcome.pool.journal.of(kind)) for kind in (journal.JobQueued, journal.JobLeft))
+    jobs = len(outcome.ads)
+    left = jobs - sum(len(outcome.pool.latest_queue(host)) for host in outcome.pool.submit_hosts)
     assert left == jobs or days or name in ("release", "unmatched"), f"only {left} of {jobs} jobs ended"
     return {
         "cpu_s": cpu_s,

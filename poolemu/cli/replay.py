@@ -14,12 +14,14 @@ from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, hand_over, played, varied
 from .refusals import require_jobs, require_policies_parse
 from .rules import Rules, with_rules
+from .progress_line import showing_progress
 from .source import SourceOptions, load_source
 from .status import EMULATOR_FAULT
 
 Files = Annotated[tuple[Path, ...], Parameter(show_default=False)]
 
 
+@showing_progress()
 def command(
     trace: Path,
     scenario: str | None = None,

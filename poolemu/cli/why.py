@@ -6,10 +6,12 @@ from ..emulator.errors import BadInput
 from ..properties.plugins import load_plugins
 from ..reports import Report
 from .playing import NoQuirks, PlayOptions, Plugins, Quirks, Seed, played, varied
+from .progress_line import showing_progress
 from .source import SourceOptions, load_source
 from .terminal import plain
 
 
+@showing_progress()
 def command(
     scenario: str | None = None,
     job: str | None = None,

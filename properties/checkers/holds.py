@@ -29,6 +29,10 @@ class HoldsExplained(Property, name="holds-explained"):
     def on_start(self, event: journal.ProgramStarted) -> None:
         self._started[event.job] = True
 
+    def on_left(self, event: journal.JobLeft) -> None:
+        self._started.pop(event.job, None)
+        self._policed.discard(event.job)
+
     def on_policy(self, event: journal.PolicyFired) -> None:
         self._policed.add(event.job)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
+from ...emulator.event_store import EventStore
 from ...emulator.jobs.expansion import expanded
 from ...emulator.jobs.jobad.transfer import URL, listed, remaps
 from ...emulator.journal import JobName
@@ -62,7 +63,7 @@ class OutputReturned(Property, name="output-returned"):
     def __init__(self) -> None:
         # A cut can leave one job running in two places, and either run may be the one that counts.
         self._runs: dict[str, list[journal.ProgramExited]] = {}
-        self._unread: list[journal.JobStatusChanged | journal.ProgramExited] = []
+        self._unread = EventStore[journal.JobStatusChanged | journal.ProgramExited]()
         self._writers: defaultdict[tuple[str, str], defaultdict[str, dict[str, None]]]
         self._writers = defaultdict(lambda: defaultdict(dict))  # by submit host and path, then by cluster
 
@@ -164,7 +165,7 @@ class OutputReturned(Property, name="output-returned"):
             for target in filter(None, paths):
                 writers = self._writers[JobName.parse(event.job).host, posixpath.normpath(target)]
                 writers[_cluster(event.job)][event.job] = None
-        self._unread.clear()
+        self._unread = EventStore()
         clusters = self._writers[JobName.parse(job).host, posixpath.normpath(path)].values()
         others = (next((other for other in jobs if other != job), "") for jobs in clusters)
         return list(filter(None, others))

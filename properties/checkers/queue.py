@@ -112,19 +112,19 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
     """A job that left the queue has a 005 or a 009 in its log, and no start after it."""
 
     def __init__(self) -> None:
-        self._ended: dict[str, journal.JobEvent] = {}
+        self._ended: dict[str, tuple[float, int]] = {}  # by job: the time and the code of that event
 
     def on_queued(self, event: journal.JobQueued) -> None:
         self._ended.pop(event.job, None)  # a schedd that lost its log gives an id out again
 
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code in (codes.TERMINATED, codes.ABORTED):
-            self._ended[event.job] = event
+            self._ended[event.job] = event.at, event.code
             self._look_in_the_log(event)
         elif event.code == codes.EXECUTE and (end := self._ended.pop(event.job, None)):
             self.fail(
-                f"Job {short_name(event.job, self.pool)} started again, {event.at - end.at:.0f} s after "
-                f"its log said that it was over (event {end.code:03}).",
+                f"Job {short_name(event.job, self.pool)} started again, {event.at - end[0]:.0f} s after "
+                f"its log said that it was over (event {end[1]:03}).",
                 jobs=[event.job],
                 hosts=[schedd_of(event.job, self.pool).name, host_of(event.data["slot"], self.pool).name],
                 advice="Make the job safe to run twice, and use its output only once it has left the queue.",

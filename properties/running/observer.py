@@ -25,6 +25,7 @@ from ...emulator.world.programs import NULL
 from ...faults import FaultHealed, Injector
 from ..figures.meter import Meter
 from ..scenarios.scenario import Scenario, Violation
+from .headroom import Headroom
 from .loops import Loops
 from .orders import Orders
 from .placements import Placements
@@ -96,6 +97,7 @@ class Observer:
         self.troubles, self.placements = Troubles(pool), Placements(pool)
         self.orders = Orders(pool, self.placements)
         self.meter = Meter(pool)
+        Headroom(pool)
         self.waits: dict[str, Wait] = {}  # filled in when the drain ends
         self.ads = ShelvedAds()  # every job, as it was when it was queued or when it left
         self.longest_lease_s = 0.0  # of any of those ads
