@@ -12,9 +12,9 @@ from ..properties.scenarios.loading import load_trace
 from .amending import with_files, with_scenario
 from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, hand_over, played, varied
+from .progress_line import showing_progress
 from .refusals import require_jobs, require_policies_parse
 from .rules import Rules, with_rules
-from .progress_line import showing_progress
 from .source import SourceOptions, load_source
 from .status import EMULATOR_FAULT
 

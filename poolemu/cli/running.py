@@ -7,9 +7,9 @@ from ..properties.plugins import load_plugins
 from .bounds import BoundOptions
 from .outputs import reserve
 from .playing import NoQuirks, PlayOptions, Quirks, Seed, StopAt, hand_over, played, stopping_at, varied
+from .progress_line import showing_progress
 from .refusals import require_jobs, require_policies_parse, with_a_job
 from .rules import Rules, with_rules
-from .progress_line import showing_progress
 from .source import SourceOptions, load_source
 
 

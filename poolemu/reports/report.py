@@ -113,7 +113,10 @@ class Report:
     def _diagnosis(self, violation: Violation | None) -> Diagnosis:
         if violation not in self._diagnoses:
             record = self.record.up_to(violation.at) if violation else self.record
-            self._diagnoses[violation] = diagnose(record, self._trials, self.subject(violation), violation)
+            brief = violation is None and record.is_large
+            self._diagnoses[violation] = diagnose(
+                record, self._trials, self.subject(violation), violation, brief
+            )
         return self._diagnoses[violation]
 
     def _explained(self, job: str, violation: Violation | None, found: Diagnosis) -> list[Section]:
@@ -152,7 +155,7 @@ class Report:
     def _worst_off(self) -> str:
         record = self.record
         rejected = {event.job for event in record.of(journal.MatchRejected)}
-        set_back = {event.job for event in record.of(journal.JobEvent) if event.code in SETBACKS}
+        set_back = {event.job for event in record.stream(journal.JobEvent) if event.code in SETBACKS}
         changes = [event.at for event in record.of(journal.HostChanged) if event.change == "configured"]
         changes += [run.at for run in record.of(journal.CommandRun) if run.command.startswith("condor_qedit")]
 

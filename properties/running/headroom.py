@@ -55,8 +55,10 @@ class Headroom:
             pool = self._pool
             queued = sum(len(pool.queue(host) or ()) for host in pool.submit_hosts)
             more = f"{new_jobs:,} more jobs need" if new_jobs else "going on needs"
-            raise BadInput(
-                f"the run does not fit in memory: at second {pool.now:,.0f}, with {queued:,} jobs in the queue, "
-                f"{more} about {needed / _MIB:,.0f} MiB, and {max(0, free) / _MIB:,.0f} MiB are free. Queue "
-                "fewer jobs at a time, with max_idle in the submit file or a shorter history, or allow more memory"
+            refusal = BadInput(
+                f"the run does not fit in memory: at second {pool.now:,.0f}, with {queued:,} jobs in the "
+                f"queue, {more} about {needed / _MIB:,.0f} MiB, and {max(0, free) / _MIB:,.0f} MiB are free. "
+                "Queue fewer jobs at a time, such as with max_idle in the submit file, or allow more memory"
             )
+            pool.kernel.fail(refusal, "a look at the memory")  # or a tool would take it for its own failure
+            raise refusal

@@ -22,7 +22,9 @@ LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def _jobs_of(scenario: Scenario) -> int:
-    submits = (step.run.partition(" ")[2] for step in scenario.steps if isinstance(step, Run) and is_submit(step))
+    submits = (
+        step.run.partition(" ")[2] for step in scenario.steps if isinstance(step, Run) and is_submit(step)
+    )
     arrivals = scenario.workload.arrivals if scenario.workload else ()
     written = sum(group.count for name in submits for group in scenario.submits.get(name, ()))
     return written + sum(len(arrival.jobs) for arrival in arrivals)
