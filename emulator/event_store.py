@@ -68,7 +68,7 @@ class EventStore(Generic[E]):
         return self._by_job[1]
 
     def _shelve(self) -> None:
-        events, self._recent = self._recent, []
+        events = self._recent
         by_kind: defaultdict[type, list[E]] = defaultdict(list)
         for event in events:
             by_kind[type(event)].append(event)
@@ -76,6 +76,7 @@ class EventStore(Generic[E]):
         order = array("H", map(places.__getitem__, map(type, events)))
         columns = {kind: self._put(column) if _is_ours(kind) else column for kind, column in by_kind.items()}
         self._batches.append(_Batch(columns, self._shelf.append(order.tobytes())))
+        self._recent = []  # only now, so that a write that failed is tried again and fails again
 
     def _put(self, column: list[E]) -> int:
         return self._shelf.append(pickle.dumps(list(map(msgspec.structs.astuple, column))))

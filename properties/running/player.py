@@ -28,6 +28,7 @@ from .arrivals import Arrivals
 from .drain import Drain
 from .observer import Observer
 from .outcome import Coverage, Outcome, Snapshot, StepResult, digest_of, take_snapshot
+from .pace import pacing
 from .promises import Promises
 
 # A function that starts a step. It returns True if the step takes time: the step's end continues the chain.
@@ -226,7 +227,7 @@ async def open_player(
             prepare(pool)
         with blaming_plugins():
             player = Player(scenario, pool)
-            with contextlib.closing(player.faults):
+            with contextlib.closing(player.faults), pacing(pool, scenario):
                 await pool.start()
                 player.arrivals.start()
                 yield player

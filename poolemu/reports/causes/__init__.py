@@ -41,12 +41,17 @@ class Diagnosis(NamedTuple):
     evident: bool  # some cause was read from the run, and not only found by experiment
 
 
-def diagnose(record: Record, trials: Trials, job: str, violation: Violation | None) -> Diagnosis:
-    """Explain the violation, or with none the job's trouble. `job` is empty if the violation names no job."""
+def diagnose(
+    record: Record, trials: Trials, job: str, violation: Violation | None, brief: bool = False
+) -> Diagnosis:
+    """Explain the violation, or with none the job's trouble. `job` is empty if the violation names no job.
+
+    A `brief` diagnosis leaves out whatever needs the run played again.
+    """
     broken = violation.promise() if violation else ""
     # An ordinary wait or a hold that was asked for can break a site's rule, though no other property.
     strict = "" if violation and violation.rule else broken
-    findings = _evidence(record, job, strict)
+    findings = _evidence(record, job, strict, brief)
     evident = any(not finding.suspect for finding in findings)
 
     # Quirks and faults are tried before any advice, so that the budget of trials cannot hide a cause.
@@ -62,6 +67,7 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
 
     advice = Adviser(trials, broken, job, lambda after: _evidence(after, job, strict)).advise(findings)
     changes = advice.changes
+    further = f"`poolemu why` on job {record.label(job)} plays this long run again, and may find more."
     if violation and violation.advice and not (evident and advice.tried):
         changes.append(f"{sentence(violation.advice)} Not tried.")
     # A line is quoted once, with its values if some finding has them.
@@ -69,13 +75,12 @@ def diagnose(record: Record, trials: Trials, job: str, violation: Violation | No
     full = [quote for quote in quotes if quote.saw or quote.where]
     seen = {quote.line.origin for quote in full if quote.line.origin}
     quotes = [quote for quote in dict.fromkeys(quotes) if quote in full or quote.line.origin not in seen]
-    return Diagnosis(
-        list(dict.fromkeys(finding.cause for finding in advice.causes)), quotes, changes, evident
-    )
+    causes = list(dict.fromkeys(finding.cause for finding in advice.causes))
+    return Diagnosis(causes + [further] * brief, quotes, changes, evident)
 
 
-def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
-    """Return the explanations that can be read from the run itself, without playing it again."""
+def _evidence(record: Record, job: str, broken: str, brief: bool = False) -> list[Explanation]:
+    """Return the explanations that can be read from the run itself, without trying a change."""
     # A hold that the submitter asked for is a reason to wait, and never one for a property to break.
     findings = list(setbacks.submitted_on_hold(record, job)) if job and not broken else []
     findings += [
@@ -84,15 +89,15 @@ def _evidence(record: Record, job: str, broken: str) -> list[Explanation]:
         *machines.findings(record, job),
     ]
     if job:
-        placed = [*places.findings(record, job), *macros.findings(record, job)]
+        placed = [*(() if brief else places.findings(record, job)), *macros.findings(record, job)]
         placed += checkpoints.findings(record, job)
         findings += [*placed, *setbacks.findings(record, job), *policies.findings(record, job)]
         if not placed and not (broken and any(not finding.suspect for finding in findings)):
             findings += setbacks.as_logged(record, job, bool(broken))
         findings += checkpoints.asides(record, job)
         set_back = len(record.waits(job)) > 1 or any(not finding.suspect for finding in findings)
-        findings += schedd.findings(record, job, broken)
-        if not runs_on_submit_host(record.jobs[job]):
+        findings += () if brief else schedd.findings(record, job, broken)
+        if not (brief or runs_on_submit_host(record.jobs[job])):
             findings += waits.findings(record, job, broken, set_back)
     return findings + mends.findings(record, job, (q.line for finding in findings for q in finding.quotes))
 
