@@ -26,7 +26,7 @@ from ....faults.registry import did_you_mean
 
 T = TypeVar("T")
 Keys = tuple[str | int, ...]
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds keys to version 1, so one reader serves both
 
 _STRING = r'''"""(?:[^\\]|\\.)*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:[^"\\]|\\.)*"|'[^']*\''''
 _TOKEN = re.compile(rf"#[^\n]*|{_STRING}|[\[\]{{}},=\n]|[^\s\[\]{{}},=#\"']+", re.S)
@@ -268,9 +268,9 @@ def read_toml(path: Path, shown: str) -> Node:
         elif line == last:
             cause += "; the file may be cut short"
         raise BadInput(f"{shown}:{line}: is not valid TOML: {cause}") from error
-    if (version := top.get("format_version", int, FORMAT_VERSION)) != FORMAT_VERSION:
+    if not 1 <= (version := top.get("format_version", int, FORMAT_VERSION)) <= FORMAT_VERSION:
         cause = "was written for a newer poolemu: upgrade" if version else "is of no known format"
         raise top["format_version"].refuse(
-            f"has format version {version}, and this release reads {FORMAT_VERSION}; it {cause}"
+            f"has format version {version}, and this release reads up to {FORMAT_VERSION}; it {cause}"
         )
     return top

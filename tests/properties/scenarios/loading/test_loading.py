@@ -106,9 +106,26 @@ def test_a_trace_that_is_cut_anywhere_is_refused(tmp_path):
             opened(tmp_path, TRACE[:length])
 
 
+def test_the_samples_of_format_2_open_whole():
+    trace = load_trace(DATA / "format-2/trace.toml")
+    assert (trace.edited, trace.violation.rule) == (False, "all.wait_max_s < 1")
+    for sample in trace.scenario, load_scenario(DATA / "format-2/scenario.toml"):
+        node, program = sample.hosts[1], sample.programs["job.sh"]
+        assert (sample.jitter, sample.also_properties) == (True, ("jobs-can-start",))
+        assert sample.rules == ("all.wait_max_s < 1",)
+        assert sample.bounds == Bounds(horizon=86400, cleanup=3600, capped_retries=20)
+        assert node.gpu_properties == ({"Capability": 7.5}, {"Capability": 9.0})
+        assert node.identity == "condor@example.org"
+        assert (program.cpu, program.checkpoint_every) == (0.5, 10)
+        assert program.variants == (Variant(proc=1, cpu=0.25, checkpoint_every=20),)
+        [arrival] = sample.workload.arrivals
+        assert (arrival.user, [job.seconds for job in arrival.jobs]) == ("bob", [120] * 3)
+        assert sample.workload.kinds == ((("my.Project", '"lattice"'),),)
+
+
 def test_a_newer_trace_is_refused_before_its_unknown_keys_are(tmp_path):
-    with pytest.raises(BadInput, match=r"t.toml:\d+: has format version 2.*upgrade"):
-        opened(tmp_path, TRACE.replace("format_version = 1", "format_version = 2\nnovelty = 1"))
+    with pytest.raises(BadInput, match=r"t.toml:\d+: has format version 3.*upgrade"):
+        opened(tmp_path, TRACE.replace("format_version = 1", "format_version = 3\nnovelty = 1"))
 
 
 @pytest.mark.parametrize("value", ["true", "-1", "nan", '""', "[1]", "{ a = 1 }", "1979-05-27", "1e300"])
@@ -138,7 +155,7 @@ def test_a_saved_trace_never_replaces_a_different_file(stored, tmp_path):
         ('title = "a\n' + HOST, 1, "not valid TOML"),
         ("title = \u201ca\u201d\n" + HOST, 1, "curly quote"),
         (HOST + "users = { alice = ", 4, "cut short"),
-        ("format_version = 2\n" + HOST, 1, "newer poolemu"),
+        ("format_version = 3\n" + HOST, 1, "newer poolemu"),
         ("\nuntill = 5\n" + HOST, 2, "unknown key `untill`; did you mean until?"),
         (HOST + "until = 5", 4, "belongs to the last [header]"),
         (HOST + 'settings = { START = "False" }', 4, "unknown key `settings`"),
