@@ -1,13 +1,16 @@
 """The bundled properties. Each watches a run from outside, and none acts on the pool."""
 
 from . import (  # noqa: F401
+    accounts,
     actions,
+    administration,
     answers,
     authorization,
     checkpoints,
     claims,
     commands,
     draining,
+    duties,
     exits,
     holds,
     leases,
@@ -25,6 +28,8 @@ from . import (  # noqa: F401
     schedd,
     shares,
     site_rules,
+    slot_ads,
     slots,
     stopping,
+    usage,
 )

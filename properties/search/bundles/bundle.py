@@ -13,6 +13,7 @@ from ..jobs import PLAIN
 
 NODE = "node1"  # every generated pool has this execute host, and the submit host "submit"
 ON_NODE = f'TARGET.Machine == "{NODE}.{DOMAIN}"'  # a job's requirement that sends it there
+WHOLE_MACHINE = {"SLOT_TYPE_1": "100%", "NUM_SLOTS_TYPE_1": "1", "SLOT_TYPE_1_PARTITIONABLE": "True"}
 
 
 class Reaction(NamedTuple):
@@ -59,6 +60,10 @@ def frequent(draw_feature: Bundle) -> Bundle:
 
 def node_of(pool: Scenario) -> HostSpec:
     return next(host for host in pool.hosts if host.name == NODE)
+
+
+def manager_of(pool: Scenario) -> str:
+    return next(host.name for host in pool.hosts if "manager" in host.roles)
 
 
 def batch(executable: str, count: int = 1, **commands: str) -> Submission:

@@ -14,6 +14,7 @@ def checkpoints(draw: Draw, pool: Scenario) -> Feature:
         (
             {"transfer_checkpoint_files": "progress"},
             {},
+            {"transfer_checkpoint_files": "progress, never-made"},
             {"transfer_output_files": "progress"},
             {"when_to_transfer_output": "ON_EXIT_OR_EVICT"},
         ),

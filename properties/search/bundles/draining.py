@@ -8,13 +8,20 @@ from ..drawing import Draw, pick
 from .bundle import NODE, ON_NODE, Feature, as_root, batch, bundle, submit
 from .owners import grace, guest
 
+_SHORT_GRACE = {"MAXJOBRETIREMENTTIME": "130", "MACHINEMAXVACATETIME": "30"}
 
-def _with_partitionable_node(pool: Scenario) -> Scenario:
-    """Return the pool with one more execute host, which is a single partitionable slot of two cores."""
+
+def _with_partitionable_nodes(pool: Scenario) -> Scenario:
+    """Return the pool with three more execute hosts, each of which is a single partitionable slot of two cores."""
     node = next(host for host in pool.hosts if host.name == NODE)
     shared = {name: value for name, value in node.settings.items() if name.endswith("_DOMAIN")}
-    added = attrs.evolve(node, name="fragmented", address="", cpus=2, memory=4096, settings=shared)
-    return attrs.evolve(pool, hosts=(*pool.hosts, added))
+    added = (
+        attrs.evolve(
+            node, name=f"fragmented{number}", address="", cpus=2, memory=4096, settings=shared | _SHORT_GRACE
+        )
+        for number in (1, 2, 3)
+    )
+    return attrs.evolve(pool, hosts=(*pool.hosts, *added))
 
 
 @bundle
@@ -23,24 +30,25 @@ def defrag(draw: Draw, pool: Scenario) -> Feature:
     policy = {
         "DAEMON_LIST": "MASTER, DEFRAG",
         "DEFRAG_INTERVAL": "60",
-        "DEFRAG_DRAINING_MACHINES_PER_HOUR": pick(draw, ("60", "120", "2")),
+        "DEFRAG_DRAINING_MACHINES_PER_HOUR": pick(draw, ("60", "120", "60", "2")),
         "DEFRAG_MAX_CONCURRENT_DRAINING": pick(draw, ("1", "-1")),
-        "DEFRAG_MAX_WHOLE_MACHINES": pick(draw, ("-1", "2")),
+        "DEFRAG_MAX_WHOLE_MACHINES": pick(draw, ("-1", "1", "3")),
         "DEFRAG_DRAINING_SCHEDULE": pick(draw, ("graceful", "graceful", "quick", "fast")),
         "DEFRAG_DRAINING_START_EXPR": pick(draw, ("FALSE", "FALSE", "RequestCpus == 1")),
         # Each machine is drained once. Otherwise defrag would rightly evict a long job for ever.
-        "DEFRAG_REQUIREMENTS": 'LastDrainStartTime =?= undefined && regexp("fragmented", Machine)',
+        "DEFRAG_REQUIREMENTS": 'LastDrainStartTime =?= undefined && regexp("fragmented[12]", Machine)',
     }
     there = 'regexp("fragmented", TARGET.Machine)'
     return Feature(
-        everywhere=policy | grace(draw),
-        programs={"defrag-small.sh": guest(draw, 100), "defrag-large.sh": Program(seconds=30)},
+        everywhere=policy
+        | {"DEFRAG_WHOLE_MACHINE_EXPR": 'Cpus == TotalCpus && regexp("fragmented", Machine)'},
+        programs={"defrag-small.sh": guest(draw, 160), "defrag-large.sh": Program(seconds=30)},
         submits={
-            "defrag-small.sub": batch("defrag-small.sh", 3, requirements=there),
+            "defrag-small.sub": batch("defrag-small.sh", 5, requirements=there),
             "defrag-large.sub": batch("defrag-large.sh", request_cpus="2", requirements=there),
         },
         steps=(submit(0, "defrag-small.sub"), submit(30, "defrag-large.sub", "bob")),
-        reshape=_with_partitionable_node,
+        reshape=_with_partitionable_nodes,
     )
 
 
@@ -54,6 +62,7 @@ def drain_then_restart(draw: Draw, pool: Scenario) -> Feature:
             f"condor_drain -reconfig-on-completion -start True {NODE}",
             f"condor_drain -quick -resume-on-completion {NODE}",
             "condor_restart -drain",
+            f"condor_drain -fast -resume-on-completion {NODE}",
         ),
     )
     return Feature(

@@ -3,7 +3,7 @@
 from ....emulator.spec import Program
 from ...scenarios.scenario import Inject, Scenario
 from ..drawing import Draw, chance, pick
-from .bundle import NODE, ON_NODE, Feature, batch, bundle, configure, submit
+from .bundle import NODE, ON_NODE, Feature, batch, bundle, configure, frequent, submit
 
 _WANTED = "MachineIsWanted"  # a machine attribute that a change of config flips
 
@@ -25,11 +25,18 @@ def own_grace(draw: Draw) -> dict[str, str]:
     """Submit commands by which a job asks for less time, or for another signal."""
     return pick(
         draw,
-        ({}, {}, {}, {"max_job_retirement_time": "80"}, {"job_max_vacate_time": "8"}, {"kill_sig": "SIGINT"}),
+        (
+            {},
+            {},
+            {"max_job_retirement_time": "80"},
+            {"job_max_vacate_time": "8"},
+            {"kill_sig": "SIGINT"},
+            {"remove_kill_sig": "SIGHUP"},
+        ),
     )
 
 
-@bundle
+@frequent
 def preempt(draw: Draw, pool: Scenario) -> Feature:
     """PREEMPT turns true while a job runs."""
     harshness: dict[str, str] = pick(

@@ -4,14 +4,14 @@ from ....emulator.spec import Program, Variant
 from ...scenarios.scenario import Run, Scenario
 from ..drawing import Draw, chance, pick
 from ..jobs import INPUT, RESULT
-from .bundle import NODE, ON_NODE, Feature, as_root, batch, bundle, reschedule, submit
+from .bundle import NODE, ON_NODE, Feature, as_root, batch, bundle, frequent, reschedule, submit
 from .contention import FOUR_SLOTS
-from .owners import grace, guest
+from .owners import grace, guest, own_grace
 
 _FOR_40_S = "time() - EnteredCurrentStatus > 40"
 
 
-@bundle
+@frequent
 def periodic_policy(draw: Draw, pool: Scenario) -> Feature:
     """The job's or the site's expressions hold, release and remove a job that runs or waits too long."""
     running, held, idle = (f"JobStatus == {status} && {_FOR_40_S}" for status in (2, 5, 1))
@@ -28,6 +28,7 @@ def periodic_policy(draw: Draw, pool: Scenario) -> Feature:
             ({"periodic_release": "NumHolds < 3", "hold": "true"}, {}),
             ({"allowed_execute_duration": "40"}, {}),
             ({"allowed_job_duration": "40"}, {}),
+            ({"periodic_vacate": f"{running} && NumShadowStarts < 2"}, {}),
             ({}, {"SYSTEM_PERIODIC_HOLD": running, "SYSTEM_PERIODIC_REMOVE": held}),
             ({}, {"SYSTEM_PERIODIC_HOLD": running, "SYSTEM_PERIODIC_RELEASE": "NumHolds < 2"}),
             ({"periodic_hold": running, "periodic_release": "true"}, {"SYSTEM_MAX_RELEASES": "2"}),
@@ -81,14 +82,14 @@ def job_order(draw: Draw, pool: Scenario) -> Feature:
     )
 
 
-@bundle
+@frequent
 def stopping(draw: Draw, pool: Scenario) -> Feature:
     """A user or an administrator stops a job that runs, and that may not go at once."""
     by_user = [
-        "condor_rm alice",
-        "condor_hold alice",
-        "condor_vacate_job alice",
-        "condor_vacate_job -fast alice",
+        "condor_rm",
+        "condor_hold",
+        "condor_vacate_job",
+        "condor_vacate_job -fast",
     ]
     by_root = [
         "condor_vacate",
@@ -97,11 +98,12 @@ def stopping(draw: Draw, pool: Scenario) -> Feature:
         "condor_restart -fast -startd",
     ]
     by_root += [f"condor_drain {NODE}", "condor_off -peaceful -startd"]
+    by_user = [f"{line} -constraint 'Stopped =?= true'" for line in by_user]
     command = pick(draw, by_user + by_root)
     step = (
         as_root(45, command)
         if command in by_root
-        else Run(45, command, "submit", pick(draw, ("alice", "alice", "bob")))
+        else Run(45, command, "submit", pick(draw, ("alice", "alice", "alice", "root", "bob")))
     )
     if command in by_root and chance(draw, 15):
         step = Run(
@@ -110,7 +112,11 @@ def stopping(draw: Draw, pool: Scenario) -> Feature:
     return Feature(
         on_node=grace(draw),
         programs={"stopping.sh": guest(draw)},
-        submits={"stopping.sub": batch("stopping.sh", 2, requirements=ON_NODE)},
+        submits={
+            "stopping.sub": batch(
+                "stopping.sh", 2, requirements=ON_NODE, **own_grace(draw), **{"my.Stopped": "true"}
+            )
+        },
         steps=(submit(0, "stopping.sub"), step),
     )
 

@@ -3,7 +3,7 @@
 from ....emulator.spec import DOMAIN, Program
 from ...scenarios.scenario import Scenario
 from ..drawing import Draw, chance, pick
-from .bundle import ON_NODE, Feature, as_root, batch, bundle, submit
+from .bundle import ON_NODE, Feature, as_root, batch, bundle, frequent, manager_of, submit
 
 _FOUR_CORES = {"NUM_CPUS": "4", "MEMORY": "4096"}
 _FOUR_SLOTS = {"SLOT_TYPE_1": "cpus=1", "NUM_SLOTS_TYPE_1": "4", "SLOT_TYPE_1_PARTITIONABLE": "False"}
@@ -19,6 +19,7 @@ _QUOTAS = (
 _SHARING: tuple[dict[str, str], ...] = (
     {},
     {"GROUP_ACCEPT_SURPLUS_PHYSICS.CMS": "True"},
+    {"GROUP_ACCEPT_SURPLUS_BIOLOGY": "True", "GROUP_PRIO_FACTOR_BIOLOGY": "30"},
     {"GROUP_AUTOREGROUP_PHYSICS.CMS": "True"},
     {"GROUP_QUOTA_ROUND_ROBIN_RATE": "1", "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION": "False"},
     {
@@ -38,24 +39,22 @@ _BY_MAP = {
 }
 
 
-def _manager(pool: Scenario) -> str:
-    return next(host.name for host in pool.hosts if "manager" in host.roles)
-
-
-@bundle
+@frequent
 def group_quotas(draw: Draw, pool: Scenario) -> Feature:
     """Two groups ask for more than their quotas, which leave room for the jobs that have no group.
 
     Sometimes a user map puts every job in its owner's group.
     """
     names = {"GROUP_NAMES": "physics, physics.cms, biology"}
+    sharing = pick(draw, _SHARING)
+    cms, biology = (1, 3) if "GROUP_ACCEPT_SURPLUS_BIOLOGY" in sharing else (4, 2)
     return Feature(
-        everywhere=names | pick(draw, _QUOTAS) | pick(draw, _SHARING) | (_BY_MAP if chance(draw, 30) else {}),
+        everywhere=names | pick(draw, _QUOTAS) | sharing | (_BY_MAP if chance(draw, 30) else {}),
         on_node=_FOUR_CORES | (_FOUR_SLOTS if chance(draw, 70) else {}),
         programs={"group.sh": Program(seconds=pick(draw, (100, 150)))},
         submits={
-            "cms.sub": batch("group.sh", 4, accounting_group="physics.cms"),
-            "biology.sub": batch("group.sh", 2, accounting_group="biology"),
+            "cms.sub": batch("group.sh", cms, accounting_group="physics.cms"),
+            "biology.sub": batch("group.sh", biology, accounting_group="biology"),
         },
         steps=(submit(0, "cms.sub"), submit(pick(draw, (0, 40)), "biology.sub", "bob")),
     )
@@ -71,8 +70,8 @@ def ceiling_and_floor(draw: Draw, pool: Scenario) -> Feature:
         programs={"ceiling.sh": Program(seconds=pick(draw, (100, 150)))},
         submits={"ceiling.sub": batch("ceiling.sh", 3)},
         steps=(
-            as_root(0, f"condor_userprio -setceiling alice@{DOMAIN} {pick(draw, (1, 2))}", _manager(pool)),
-            as_root(0, f"condor_userprio -setfloor bob@{DOMAIN} 2", _manager(pool)),
+            as_root(0, f"condor_userprio -setceiling alice@{DOMAIN} {pick(draw, (1, 2))}", manager_of(pool)),
+            as_root(0, f"condor_userprio -setfloor bob@{DOMAIN} 2", manager_of(pool)),
             submit(0, "ceiling.sub"),
             submit(0, "ceiling.sub", "bob"),
         ),
@@ -96,7 +95,7 @@ def pslot_preemption(draw: Draw, pool: Scenario) -> Feature:
         },
         steps=(
             submit(0, "narrow.sub"),
-            as_root(20, f"condor_userprio -setfactor alice@{DOMAIN} 100000", _manager(pool)),
+            as_root(20, f"condor_userprio -setfactor alice@{DOMAIN} 100000", manager_of(pool)),
             submit(40, "wide.sub", "bob"),
         ),
     )

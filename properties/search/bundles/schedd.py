@@ -13,13 +13,17 @@ endif
 SET RequestMemory 256"""
 
 
-def _trouble(draw: Draw, at: float) -> tuple[Step, ...]:
+def _trouble(draw: Draw, at: float, file: str) -> tuple[Step, ...]:
     """Perhaps the schedd dies, or bob holds and releases his jobs, or removes them."""
+    which = f"-constraint 'regexp(\"{file}\", Cmd)'"
     choices: list[tuple[Step, ...]] = [
         (),
         (Inject(at, "kill-daemon", {"host": "submit", "daemon": "schedd"}, None),),
-        (Run(at, "condor_hold bob", "submit", "bob"), Run(at + 30, "condor_release bob", "submit", "bob")),
-        (Run(at, "condor_rm bob", "submit", "bob"),),
+        (
+            Run(at, f"condor_hold {which}", "submit", "bob"),
+            Run(at + 30, f"condor_release {which}", "submit", "bob"),
+        ),
+        (Run(at, f"condor_rm {which}", "submit", "bob"),),
     ]
     return pick(draw, choices)
 
@@ -38,9 +42,10 @@ def transforms(draw: Draw, pool: Scenario) -> Feature:
         programs={"transforms.sh": Program(seconds=30)},
         submits={
             "named.sub": batch("transforms.sh", 2, **{"my.Tagged": "true", "my.Project": '"x"'}),
+            "untagged.sub": batch("transforms.sh"),
             "unnamed.sub": batch("transforms.sh", 1, **{"my.Tagged": "true"}),
         },
-        steps=(submit(0, "named.sub"), submit(5, "unnamed.sub", "bob")),
+        steps=(submit(0, "named.sub"), submit(0, "untagged.sub"), submit(5, "unnamed.sub", "bob")),
     )
 
 
@@ -51,7 +56,7 @@ def factory(draw: Draw, pool: Scenario) -> Feature:
     return Feature(
         programs={"factory.sh": Program(seconds=20, stdout="{job}")},
         submits={"factory.sub": batch("factory.sh", pick(draw, (4, 3, 6)), **limit)},
-        steps=(submit(0, "factory.sub", "bob"), *_trouble(draw, pick(draw, (25, 2, 45)))),
+        steps=(submit(0, "factory.sub", "bob"), *_trouble(draw, pick(draw, (25, 2, 45)), "factory")),
     )
 
 
@@ -65,9 +70,9 @@ def submit_host_jobs(draw: Draw, pool: Scenario) -> Feature:
             f"START_{universe.upper()}_UNIVERSE": f"Total{universe.title()}JobsRunning < 1",
             "SCHEDULER_UNIVERSE_COOL_DOWN_DURATION": "40",
         },
-        programs={"at_home.sh": Program(seconds=30, stdout="{host}", exit_code=len(retried))},
+        programs={"at_home.sh": Program(seconds=30, stdout="{host}", exit_code=pick(draw, (1, 3)))},
         submits={"at_home.sub": batch("at_home.sh", 2, universe=universe, **retried)},
-        steps=(submit(0, "at_home.sub", "bob"), *_trouble(draw, pick(draw, (20, 50)))),
+        steps=(submit(0, "at_home.sub", "bob"), *_trouble(draw, pick(draw, (20, 50)), "at_home")),
     )
 
 
@@ -78,7 +83,7 @@ def start_delay(draw: Draw, pool: Scenario) -> Feature:
         everywhere={"JOB_START_DELAY": pick(draw, ("10", "30")), "JOB_START_COUNT": pick(draw, ("1", "2"))},
         programs={"delayed.sh": Program(seconds=40)},
         submits={"delayed.sub": batch("delayed.sh", 4)},
-        steps=(submit(0, "delayed.sub", "bob"), *_trouble(draw, pick(draw, (18, 5, 30)))),
+        steps=(submit(0, "delayed.sub", "bob"), *_trouble(draw, pick(draw, (18, 5, 30)), "delayed")),
     )
 
 

@@ -1,0 +1,111 @@
+"""The property that a slot's ad tells the truth about its claim, its job, its size and its times."""
+
+from collections.abc import Iterator
+
+from ...emulator import journal
+from ...emulator.classads.ads import Ad
+from ...emulator.classads.evaluation import attribute, evaluate, number, reads_clock, references
+from ...emulator.journal import JobName
+from ...emulator.messages import directory
+from ...emulator.world.network import Sent
+from ..base import Property
+from ..running.placements import SlotView
+from ..running.troubles import OF_A_RUN
+from .expressions import FIXED_IN_A_SLOT
+from .lapses import lapse
+
+_SETTLED_S = 5  # by when a change has reached the collector
+_MOST_JUDGED = 16  # machines of one run, so that a large pool stays fast
+_HARMS = (OF_A_RUN - {"schedd", "shadow", "starter"}) | {"collector"}
+
+
+class SlotAdsTrue(Property, name="slot-ads-true"):
+    """A slot's ad shows its user, job, rank, size and times truly, and the negotiator matches by that ad."""
+
+    def __init__(self) -> None:
+        self._changed_at: dict[str, float] = {}  # by host
+        self._unjudged: dict[str, None] = {}
+        self._sizes: dict[str, dict[str, dict[str, float]]] = {}  # by host and slot
+
+    def _changed(self, host: str, at: float) -> None:
+        if host in self._changed_at or len(self._changed_at) < _MOST_JUDGED:
+            self._changed_at[host], self._unjudged[host] = at, None
+
+    def on_slot(self, event: journal.SlotChanged) -> None:
+        self._changed(event.host, event.at)
+
+    def on_divided(self, event: journal.SlotsDivided) -> None:
+        self._changed(event.host, event.at)
+        self._sizes[event.host] = event.slots
+
+    def on_grant(self, sent: Sent[directory.Permission]) -> None:
+        ad, slots = sent.message.slot, self.observer.placements.slots
+        host = self.pool.host(ad["Name"].rpartition("@")[2]).name
+        if sent.at < self._changed_at.get(host, sent.at) + _SETTLED_S or sent.message.victims:
+            return
+        self.checked()
+        slot, told = slots.get(ad["Name"]), f"{ad['State']}/{ad['Activity']}"
+        if ad["Name"] not in self._sizes.get(host, ()) or (slot and slot.state != told):
+            message = f"The negotiator took {ad['Name']} to be {told}, which it has long ceased to be."
+            lapse(self, message, [host, sent.source], -1, harms=_HARMS | {"negotiator"})
+
+    def on_cycle(self, event: journal.CycleEnded) -> None:
+        due = [host for host in self._unjudged if event.at >= self._changed_at[host] + _SETTLED_S]
+        if not due:
+            return
+        slots = self.observer.placements.slots
+        for host in due:
+            del self._unjudged[host]
+        for ad in self.pool.advertised_slots():
+            slot = slots.get(ad["Name"])
+            if slot and slot.host in due and slot.state == f"{ad['State']}/{ad['Activity']}":
+                self.checked()
+                for name, value in self._truths(slot, ad):
+                    if ad.get(name) != value:
+                        self._broken(slot, f"{name} = {ad.get(name, 'undefined')}", value)
+
+    def _truths(self, slot: SlotView, ad: Ad) -> Iterator[tuple[str, object]]:
+        """Yield attributes with the values that they must have, where None is undefined."""
+        size = self._sizes.get(slot.host, {}).get(slot.name, {})
+        yield from ((name, size[name]) for name in ("Cpus", "Memory", "GPUs") if name in size)
+        offset_s = self.pool.hosts[slot.host].offset_s
+        for name, at in ("EnteredCurrentActivity", slot.since), ("EnteredCurrentState", slot.state_since):
+            if abs(number(ad.get(name)) - at - offset_s) > 1.5:
+                yield name, int(at + offset_s)
+        if slot.claimed_at is None:
+            yield from dict.fromkeys(("RemoteUser", "JobId", "ConcurrencyLimits", "PreemptingUser")).items()
+            yield "CurrentRank", 0
+        elif run := self.observer.placements.running.get(slot.name):
+            job = run.launch.ad
+            yield "JobId", JobName.parse(run.job).id
+            if "AccountingGroup" not in job:
+                yield "RemoteUser", job["User"]
+            rank = ad.get("Rank", 0)
+            fixed = all(found.in_target and found.name == "Owner" for found in references(rank, ad, job))
+            if fixed and not reads_clock(rank, ad, job) and "random" not in str(rank).lower():
+                if slot.host not in self.observer.troubles.configured_at:
+                    yield "CurrentRank", number(attribute(ad, "Rank", job))
+
+    def finish(self) -> None:
+        """A free slot is in the Owner state exactly if IS_OWNER is true, where only the config decides that."""
+        configured_at = self.observer.troubles.configured_at
+        for ad in self.pool.advertised_slots()[: 4 * _MOST_JUDGED]:
+            slot = self.observer.placements.slots.get(ad["Name"])
+            if slot is None or slot.state not in ("Owner/Idle", "Unclaimed/Idle"):
+                continue
+            config = self.pool.hosts[slot.host].config("startd")
+            rule, own = config.expr("IS_OWNER"), config.list("STARTD_ATTRS")
+            since = max(slot.since, configured_at.get(slot.host, -1))
+            if rule is None or self.pool.now < since + config.interval("UPDATE_INTERVAL") + _SETTLED_S:
+                continue
+            reached = references(rule, ad)
+            steady = all(found.name in own or FIXED_IN_A_SLOT.fullmatch(found.name) for found in reached)
+            other = any("ISOWNER" in knob or "CRON" in knob for knob in config.settings)
+            if steady and not (other or reads_clock(rule, ad) or "random" in f"{rule} {reached}".lower()):
+                result = evaluate(rule, ad)
+                if isinstance(result, bool) and result != (slot.state == "Owner/Idle"):
+                    self._broken(slot, f"the state {slot.state}", "Owner" if result else "Unclaimed")
+
+    def _broken(self, slot: SlotView, shown: str, truth: object) -> None:
+        message = f"The ad of {slot.name} has {shown}, and not {'undefined' if truth is None else truth}."
+        lapse(self, message, [slot.host, self.pool.manager.name], -1, harms=_HARMS)
