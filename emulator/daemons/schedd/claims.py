@@ -13,7 +13,7 @@ from ...jobs.queue_log import submitter_of
 from ...messages import Address, claims
 from ...world.network import Connection
 from ...world.process import Process
-from ..core import states
+from ..core import events, states
 from ..core.daemon import command
 from . import changes
 from .idle import IdleJobs
@@ -36,8 +36,10 @@ class Claim:
     kept_until: float = -math.inf  # until when it waits for another job
     weights: dict[str, float] = attrs.Factory(dict)  # the slot's SlotWeight or Cpus, once it is known
 
-    def move(self, state: str) -> None:
+    def move(self, state: str, schedd: Process) -> None:
         states.check_move(states.CLAIM_MOVES, f"the claim on {self.startd.host}", self.state, state)
+        job = self.job and str(journal.JobName(schedd.host.name, self.job))
+        schedd.host.journal.add(events.Moved(schedd.now, "claim", self.state, state, self.startd.host, job))
         self.state = state
 
 
@@ -140,7 +142,7 @@ class Claims:
         if limits := claim.slot.get("MatchedConcurrencyLimits"):
             reply.slot["MatchedConcurrencyLimits"] = limits
         claim.slot = reply.slot
-        claim.move("claimed")
+        claim.move("claimed", self._schedd)
         if job in self._queue.jobs and self._queue.jobs[job]["JobStatus"] == codes.IDLE and not self.closed:
             self._start(claim, job)
         else:
@@ -166,7 +168,7 @@ class Claims:
 
     def release(self, claim: Claim, tell_startd: bool = True) -> None:
         if claim.state != "gone":
-            claim.move("gone")
+            claim.move("gone", self._schedd)
             del self.by_id[claim.id]
             if tell_startd:
                 self._schedd.tell(claim.startd, claims.ReleaseClaim(claim.id, self._password(claim.id)))
@@ -197,7 +199,7 @@ class Claims:
         self._activate(claim, reconnect=True)
 
     def _activate(self, claim: Claim, reconnect: bool) -> None:
-        claim.move("active")
+        claim.move("active", self._schedd)
         self._shadows.expect(claim.job)
         if self._schedd.now < claim.shadow_until:
             # HTCondor reuses the shadow, so no start delay applies.
@@ -224,7 +226,7 @@ class Claims:
         claim = self.of_job[job]
         self._unbind(claim)
         if claim.state == "active":
-            claim.move("claimed")
+            claim.move("claimed", self._schedd)
         if status != codes.JOB_EXITED:
             claim.shadow_until = -math.inf
         if claim.keep_s > 0 and status in (codes.JOB_EXITED, codes.JOB_SHOULD_REMOVE, codes.JOB_KILLED):
