@@ -93,7 +93,8 @@ class _Due(NamedTuple):
 
 
 class HostCommandsObeyed(Property, name="host-commands-obeyed"):
-    """A startd starts, stops and leaves a drain when it is told to, and stops by itself only as configured."""
+    """A startd starts, stops and leaves a drain when it is told to, and stops by itself only as
+    configured."""
 
     def __init__(self) -> None:
         self._asked: dict[int, _ToMaster] = {}  # by line, until it is answered
@@ -219,7 +220,8 @@ class HostCommandsObeyed(Property, name="host-commands-obeyed"):
 
 
 class DefragObeysConfig(Property, name="defrag-obeys-config"):
-    """Defrag drains when it may, at its configured speed, and only machines that are eligible and not whole."""
+    """Defrag drains when it may, at its configured speed, and only machines that are eligible and not
+    whole."""
 
     def __init__(self) -> None:
         self._eligible: dict[str, bool] = {}  # by machine, at the last poll; empty if that is not known

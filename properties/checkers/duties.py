@@ -97,10 +97,11 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
 
     def on_refused(self, event: journal.SubmitRefused) -> None:
         config = self._config(event.host)
-        if config and event.knob.startswith("SUBMIT_REQ") and config.bool(f"{event.knob}_IS_WARNING"):
-            # A requirement that is neither true nor false refuses a job, even if it is a warning.
-            if _ALWAYS_DECIDED.fullmatch(config.text(event.knob)):
-                self._of_schedd(event.host, f"refused a job for {event.knob}, which is only a warning")
+        if config is None or not event.knob.startswith("SUBMIT_REQ"):
+            return
+        # A requirement that is neither true nor false refuses a job, even if it is a warning.
+        if config.bool(f"{event.knob}_IS_WARNING") and _ALWAYS_DECIDED.fullmatch(config.text(event.knob)):
+            self._of_schedd(event.host, f"refused a job for {event.knob}, which is only a warning")
 
     def on_edit(self, sent: Sent[queue.EditJobs]) -> None:
         self._edits[sent.line] = sent
@@ -143,8 +144,8 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
 
     def finish(self) -> None:
         for job, ad in self.observer.ads.items():
-            home = schedd_of(job, self.pool)
             if "SUBMIT_Iwd" in ad and ad["JobStatus"] in (codes.COMPLETED, codes.REMOVED):
+                home = schedd_of(job, self.pool)
                 if ad["Iwd"].startswith(home.spool_dir) and home.files.exists(ad["Iwd"]):
                     self._broken(job, "has left the queue, but its folder is still in the spool", -1)
 
@@ -158,7 +159,8 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
 
 
 class RunsAccountedFor(Property, name="runs-accounted-for"):
-    """Missing output holds a job, a shadow waits out the lease, and jobs on the submit host end as they should."""
+    """Missing output holds a job, a shadow waits out the lease, and jobs on the submit host end as they
+    should."""
 
     def __init__(self) -> None:
         self._lacking: dict[str, str] = {}  # by job: an output file that its last run did not make
@@ -234,8 +236,8 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
                 self.checked()
                 if event.at < heard[-1] + lease_s - 2:
                     message = (
-                        f"The shadow of job {observer.name(run.job)} gave up {event.at - heard[-1]:.0f} s after "
-                        f"it heard from the starter, though the lease is {lease_s:g} s."
+                        f"The shadow of job {observer.name(run.job)} gave up {event.at - heard[-1]:.0f} s "
+                        f"after it heard from the starter, though the lease is {lease_s:g} s."
                     )
                     lapse(self, message, run.hosts, run.activated_at, run.job, {"clock"})
 

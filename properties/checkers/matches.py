@@ -37,6 +37,10 @@ def is_flat(config: Config) -> bool:
     return not any(word in name for name in config.settings for word in _NOT_FLAT)
 
 
+def _is_exact(*ranks: float) -> bool:
+    return all(abs(rank) < 2**20 and rank == int(rank) for rank in ranks)
+
+
 def _holder(slot: Ad) -> str:
     names = "PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser"
     return next((str(slot[name]) for name in names if name in slot), "")
@@ -133,6 +137,7 @@ class MatchesSound(Property, name="matches-sound"):
         if config.derived(is_flat) and not self._capped:
             self._judge_turns(cycle, priorities)
             self._judge_waste(cycle, free, config, now)
+            self._judge_neglect(cycle, event, priorities, config, now)
 
     def _wrong(
         self,
@@ -153,15 +158,19 @@ class MatchesSound(Property, name="matches-sound"):
         if "ConcurrencyLimits" in job or len(set(self._cycle_weights(slot, free))) > 1:
             return ""  # a better slot may have been too much for a limit, or for the submitter's share
 
-        def ranks(ad: Ad) -> tuple[float, float]:
-            before = config.expr("NEGOTIATOR_PRE_JOB_RANK")
-            return number(evaluate(before or 0, ad, job, now)), number(attribute(job, "Rank", ad, now))
+        def ranks(ad: Ad) -> tuple[float, float, float]:
+            before, after = (
+                number(evaluate(config.expr(f"NEGOTIATOR_{when}_JOB_RANK") or 0, ad, job, now))
+                for when in ("PRE", "POST")
+            )
+            # The negotiator keeps its ranks in single precision, so only a small one is exact.
+            return before, number(attribute(job, "Rank", ad, now)), after if _is_exact(before, after) else 0
 
         given = ranks(slot)
         for other in free:
             if (
                 (own := ranks(other))[0] >= given[0]
-                and (own[0] > given[0] + 4 or (own[0] == given[0] and own > given))
+                and (own[0] > given[0] + 4 or (own[0] == given[0] and own > given and (own[1] > given[1] or all((own[2], given[2])))))
                 and matches(job, other, now)
             ):
                 return f"though {other['Name']} is free and ranks higher"
@@ -222,6 +231,29 @@ class MatchesSound(Property, name="matches-sound"):
             if slot := next((ad for ad in free if matches(job, ad, now) and _is_known(job, ad)), None):
                 self._broken(request, f"was given no slot, though {slot['Name']} is free and suits it")
                 return
+
+    def _judge_neglect(
+        self, cycle: _Cycle, event: journal.CycleEnded, priorities: dict[str, float], config: Config, now: int
+    ) -> None:
+        """A cycle that gives out nothing must have had no slot for a submitter who holds none."""
+        if cycle.taken or not config.bool("NEGOTIATOR_CONSIDER_PREEMPTION"):
+            return
+        slots = [ad for ad in self.pool.advertised_slots()[:_MOST_JUDGED] if ad["LastHeardFrom"] < now]
+        for request in list(cycle.requests.values())[:_MOST_JUDGED]:
+            job = request.job
+            if event.usage.get(request.submitter) or "ConcurrencyLimits" in job or request.wanted <= 0:
+                continue
+            for slot in (ad for ad in slots if ad["Activity"] == "Busy" and "PreemptingUser" not in ad):
+                if not (matches(job, slot, now) and _is_known(job, slot)):
+                    continue
+                wanted = config.expr("PREEMPTION_REQUIREMENTS")
+                prefers = number(attribute(slot, "Rank", job, now)) > number(slot["CurrentRank"])
+                reads = {found.name for found in references(wanted or 0, {})}
+                decided = prefers or reads == {"RemoteUserPrio", "SubmitterUserPrio"}
+                known = {_holder(slot), request.submitter} <= priorities.keys()
+                if decided and known and not self._wrong_preemption(request, slot, priorities, config, now):
+                    self._broken(request, f"was given no slot, though it may preempt {slot['Name']}")
+                    return
 
     def _is_limited(self, job: Ad, config: Config) -> bool:
         if "ConcurrencyLimits" not in job:

@@ -4,6 +4,8 @@ An expression is judged only if all that it reads can be known from outside the 
 attributes, the keyboard, the slot's state and times, and what stays fixed in the slot and the job.
 """
 
+import re
+
 from ...emulator import codes, journal
 from ...emulator.classads import ads
 from ...emulator.classads.ads import Ad
@@ -44,6 +46,7 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
     def __init__(self) -> None:
         self._configs: dict[str, Config] = {}  # by host, as it was before any change that is being made
         self._suspended: set[str] = set()  # the slots that SUSPEND has suspended, and not a user
+        self._holds: dict[str, tuple[Placement, SlotView, bool]] = {}  # by evicted job: what WANT_HOLD said
         self._steady_since: dict[str, float] = {}  # by host: when its config or its owner last changed
 
     def on_launch(self, event: journal.ProgramLaunched) -> None:
@@ -158,6 +161,35 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
                 for knob in event.name, *["WANT_SUSPEND"] * (event.name == "SUSPEND"):
                     if all(self._ask(knob, run, slot, ago_s) is False for ago_s in (0, 1, -1)):
                         self._broken(run, slot, f"{event.name} acted, though {knob} is not true")
+
+    def on_preempting(self, event: SlotLeft) -> None:
+        """WANT_HOLD is asked as a job that PREEMPT has caught begins to be evicted."""
+        slot, observer = event.slot, self.observer
+        if not event.new.startswith("Preempting") or not slot.state.startswith("Claimed"):
+            return
+        run = observer.placements.running.get(slot.name)
+        if run is None or not any(order.what == "PREEMPT" for order in observer.orders.of(run)):
+            return
+        config = self._configs[slot.host]
+        typed = any(name.startswith("SLOT") and "WANT_HOLD" in name for name in config.settings)
+        timeless = not re.search("state|activity|time|idle", config.text("WANT_HOLD"), re.I)
+        if timeless and not typed and (holds := self._ask("WANT_HOLD", run, slot)) is not None:
+            self._holds[run.job] = run, slot, holds
+
+    def on_status(self, event: journal.JobStatusChanged) -> None:
+        if event.new in (codes.RUNNING, codes.SUSPENDED) or (due := self._holds.pop(event.job, None)) is None:
+            return
+        (run, slot, holds), observer = due, self.observer
+        code, subcode, _ = event.hold or (0, 0, "")
+        cools = self.pool.hosts[run.hosts[1]].config("schedd").raw("SYSTEM_ON_VACATE_COOL_DOWN")
+        if cools or event.action or "TransformOnEvict" in run.launch.ad or
+        observer.orders.of_job(run.job)[holds:]: return self.checked() wanted =
+        self._configs[slot.host].expr("WANT_HOLD_SUBCODE") wrong = event.new == codes.IDLE if holds else code
+        == codes.Hold.StartdHeldJob wrong_subcode = code == codes.Hold.StartdHeldJob and type(wanted) is int
+        and subcode != wanted if (wrong or wrong_subcode) and not
+        self.exempt(observer.troubles.find(run.hosts, run.claimed_at)): became =
+        codes.STATUS_NAMES[event.new].lower() self._broken(run, slot, f"WANT_HOLD was {holds} and it became
+        {became}, with subcode {subcode}")
 
     def on_unsuspending(self, event: SlotLeft) -> None:
         slot = event.slot

@@ -2,20 +2,23 @@
 
 import math
 import posixpath
+import re
 from collections.abc import Iterator
 
 from ...emulator import journal
 from ...emulator.classads.ads import unparse
-from ...emulator.classads.evaluation import attribute, is_true, number, references
+from ...emulator.classads.evaluation import attribute, evaluate, is_true, number, reads_clock, references
 from ...emulator.daemons.core import events
-from ...emulator.messages import claims, directory
+from ...emulator.messages import claims, directory, queue
 from ...emulator.world.files import ROOT
 from ...emulator.world.host import Host
 from ...emulator.world.network import Sent
 from ...emulator.world.programs import NULL
 from ..base import Property
 from ..running.observer import peek, schedd_of
-from .expressions import A_DAEMONS_BUG
+from .expressions import A_DAEMONS_BUG, FIXED_IN_A_SLOT
+
+_STEADY = re.compile(r"Request\w+|Has\w+|Disk(Usage)?|FileSystemDomain|ImageSize|MemoryUsage", re.I)
 
 
 def _unmet_start(launch: journal.ProgramLaunched, node: Host) -> Iterator[str]:
@@ -28,6 +31,18 @@ def _unmet_start(launch: journal.ProgramLaunched, node: Host) -> Iterator[str]:
     hidden = any(found.value is None and node.config("startd").raw(found.name) for found in reached)
     if not hidden and "random" not in f"{start} {reached}".lower():
         yield f"START is not true there: {unparse(start)}"
+
+
+def _unmet_requirements(launch: journal.ProgramLaunched) -> Iterator[str]:
+    """Only requirements that read nothing which the start itself, or time, may have changed are judged."""
+    job, slot = launch.ad, launch.slot_ad
+    wanted = job.get("Requirements", True)
+    if evaluate(wanted, job, slot, slot["MyCurrentTime"]) is not False or reads_clock(wanted, job, slot):
+        return
+    reached = references(wanted, job, slot)
+    steady = all(FIXED_IN_A_SLOT.fullmatch(one.name) or _STEADY.fullmatch(one.name) for one in reached)
+    if steady and "random" not in f"{wanted} {reached}".lower():
+        yield f"its Requirements are false there: {unparse(wanted)}"
 
 
 def _unmet_requests(launch: journal.ProgramLaunched, node: Host) -> Iterator[str]:
@@ -89,6 +104,10 @@ class PlacedRightly(Property, name="placed-rightly"):
     def __init__(self) -> None:
         self._asked: dict[int, claims.DrainJobs | claims.CancelDrain] = {}  # by line, until it is answered
         self._draining_since: dict[str, float] = {}  # the hosts that admit no job
+        self._edited = False  # some job's requirements may have changed since it was matched
+
+    def on_edit(self, sent: Sent[queue.EditJobs]) -> None:
+        self._edited |= any(name.lower().startswith("requ") for name in sent.message.attributes)
 
     def on_drain(self, sent: Sent[claims.DrainJobs | claims.CancelDrain]) -> None:
         self._asked[sent.line] = sent.message
@@ -118,6 +137,10 @@ class PlacedRightly(Property, name="placed-rightly"):
         node, home = self.pool.hosts[event.host], schedd_of(event.job, self.pool)
         self.checked()
         wrongs = list(_unmet_start(event, node))
+        # The first job of a dynamic slot was matched with the partitionable one.
+        reused = observer.placements.slots[event.slot].activations > 1
+        if (reused or not event.slot_ad.get("DynamicSlot")) and not self._edited:
+            wrongs += _unmet_requirements(event)
         if run.activated_at > self._draining_since.get(event.host, math.inf):
             wrongs.append("the machine is draining")
         # A starter and a shadow keep the config with which they began.

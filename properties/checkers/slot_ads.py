@@ -82,12 +82,13 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
                 yield "RemoteUser", job["User"]
             rank = ad.get("Rank", 0)
             fixed = all(found.in_target and found.name == "Owner" for found in references(rank, ad, job))
+            fixed &= slot.host not in self.observer.troubles.configured_at
             if fixed and not reads_clock(rank, ad, job) and "random" not in str(rank).lower():
-                if slot.host not in self.observer.troubles.configured_at:
-                    yield "CurrentRank", number(attribute(ad, "Rank", job))
+                yield "CurrentRank", number(attribute(ad, "Rank", job))
 
     def finish(self) -> None:
-        """A free slot is in the Owner state exactly if IS_OWNER is true, where only the config decides that."""
+        """A free slot is in the Owner state exactly if IS_OWNER is true, where only the config decides
+        that."""
         configured_at = self.observer.troubles.configured_at
         for ad in self.pool.advertised_slots()[: 4 * _MOST_JUDGED]:
             slot = self.observer.placements.slots.get(ad["Name"])

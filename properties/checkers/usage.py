@@ -98,7 +98,7 @@ class UsageRecorded(Property, name="usage-recorded"):
                 yield f"{name} = {ad.get(name, 'undefined')}, where what happened gives {value}"
         for name, least, most in (*self._times(life, ad), *self._resources(life, run, ad)):
             if not least <= number(ad.get(name)) <= most and not life.queued.get(name):
-                yield f"{name} = {ad.get(name, 'undefined')}, where what happened gives {(least + most) / 2:g}"
+                yield f"{name} = {ad.get(name, 'undefined')}, and not from {least:g} to {most:g}"
 
     def _times(self, life: _Life, ad: Ad) -> Iterator[_Range]:
         wall_s, last_s = (

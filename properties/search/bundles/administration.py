@@ -23,7 +23,8 @@ def dying_daemon(draw: Draw, pool: Scenario) -> Feature:
 
 @bundle
 def switched_off(draw: Draw, pool: Scenario) -> Feature:
-    """A busy machine is turned off or restarted, with less patience than its job's retirement, and then on."""
+    """A busy machine is turned off or restarted, with less patience than its job's retirement, and then
+    on."""
     how = ("off", "off -startd", "off -fast", "restart", "off -peaceful", "restart -fast")
     return Feature(
         on_node={"MAXJOBRETIREMENTTIME": "300", "SHUTDOWN_GRACEFUL_TIMEOUT": "20"},
@@ -113,7 +114,8 @@ def access_lists(draw: Draw, pool: Scenario) -> Feature:
 
 @bundle
 def edits_and_queries(draw: Draw, pool: Scenario) -> Feature:
-    """Users look at the pool in several ways, and try edits and commands that are and are not theirs to make."""
+    """Users look at the pool in several ways, and try edits and commands that are and are not theirs to
+    make."""
     mine = "-constraint 'Edited =!= undefined'"
     lines = (
         ("alice", f"condor_qedit {mine} Edited 2"),

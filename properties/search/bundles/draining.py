@@ -12,7 +12,8 @@ _SHORT_GRACE = {"MAXJOBRETIREMENTTIME": "130", "MACHINEMAXVACATETIME": "30"}
 
 
 def _with_partitionable_nodes(pool: Scenario) -> Scenario:
-    """Return the pool with three more execute hosts, each of which is a single partitionable slot of two cores."""
+    """Return the pool with three more execute hosts, each of which is a single partitionable slot of two
+    cores."""
     node = next(host for host in pool.hosts if host.name == NODE)
     shared = {name: value for name, value in node.settings.items() if name.endswith("_DOMAIN")}
     added = (

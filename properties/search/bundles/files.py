@@ -54,7 +54,8 @@ def unusable_files(draw: Draw, pool: Scenario) -> Feature:
 
 @bundle
 def gpus(draw: Draw, pool: Scenario) -> Feature:
-    """Jobs of several sizes take a partitionable slot's GPUs and cores in turn, and reuse each other's claims."""
+    """Jobs of several sizes take a partitionable slot's GPUs and cores in turn, and reuse each other's
+    claims."""
     wants: tuple[dict[str, str], ...] = (
         {"request_gpus": "1", "gpus_minimum_capability": "8"},
         {"request_gpus": "1", "request_memory": "300"},

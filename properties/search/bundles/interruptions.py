@@ -175,7 +175,8 @@ def owned_machine(draw: Draw, pool: Scenario) -> Feature:
 
 @bundle
 def hurried_preemption(draw: Draw, pool: Scenario) -> Feature:
-    """A preempting claim waits for a job that retires, and the job ends, is killed, or the claim is dropped."""
+    """A preempting claim waits for a job that retires, and the job ends, is killed, or the claim is
+    dropped."""
     one_slot = {"NUM_SLOTS_TYPE_1": "1", "RANK": 'TARGET.Owner == "bob"'} | _RETIRES
     then = pick(draw, ([as_root(5, "condor_vacate -fast")], [], [_act(5, "hold")]))
     case = _Case("slot: Claimed/Retiring", then, one_slot, [submit(30, "hurried.sub", "bob")])
