@@ -21,6 +21,7 @@ DEFRAG = {
     "DEFRAG_MAX_CONCURRENT_DRAINING": "1",
     "MAXJOBRETIREMENTTIME": "900",
 }
+DEFRAG = {"DAEMON_LIST": "MASTER, DEFRAG", "DEFRAG_INTERVAL": "45", "DEFRAG_DRAINING_MACHINES_PER_HOUR": "80"}
 BOB = Run(30, "condor_submit job.sub", user="bob")
 
 
@@ -85,6 +86,21 @@ BUGS = [
      pool(job=jobs(3, max_materialize="1"))),
     ("factories-finish", "daemons.schedd.factories", "if ad is None or (", "if ad and (",
      lambda: play(job=jobs(2, max_materialize="1"), program={"seconds": 5})),
+    ("usage-recorded", "daemons.shadow.run", "seconds = now - since", "seconds = 0 * since", pool()),
+    ("slot-ads-true", "daemons.startd.claiming", 'self.show(slot, "Remote", None)', "pass",
+     pool(nodes=[{"settings": STATIC}])),
+    ("suspension-obeyed", "daemons.schedd.shadows", '"suspend", action == "suspend"', '"suspend", False',
+     pool(Run(30, "condor_suspend 1"))),
+    ("host-commands-obeyed", "daemons.master", 'self._stop, child, "fast"', 'self._stop, child, "graceful"',
+     pool(admin(30, "condor_off"), program=STUBBORN, settings={"SHUTDOWN_GRACEFUL_TIMEOUT": "20"})),
+    ("defrag-obeys-config", "daemons.defrag.daemon", "DrainJobs(plan.speed,", 'DrainJobs("fast",',
+     pool(nodes=[{"cpus": 2}], program={"seconds": 200}, settings=DEFRAG)),
+    ("accounts-kept", "daemons.negotiator.accountant", '"DEFAULT_PRIO_FACTOR"', '"REMOTE_PRIO_FACTOR"',
+     pool()),
+    ("queue-duties-done", "daemons.schedd.lifecycle", "if not stays:", "if first_time:",
+     pool(job=jobs(leave_in_queue="true"))),
+    ("runs-accounted-for", "daemons.schedd.local", "abs(status)}", "0}",
+     pool(job=jobs(universe="local"), program={"exit_code": 3})),
 ]  # fmt: skip
 
 

@@ -170,7 +170,10 @@ class MatchesSound(Property, name="matches-sound"):
         for other in free:
             if (
                 (own := ranks(other))[0] >= given[0]
-                and (own[0] > given[0] + 4 or (own[0] == given[0] and own > given and (own[1] > given[1] or all((own[2], given[2])))))
+                and (
+                    own[0] > given[0] + 4
+                    or (own[0] == given[0] and own > given and (own[1] > given[1] or all((own[2], given[2]))))
+                )
                 and matches(job, other, now)
             ):
                 return f"though {other['Name']} is free and ranks higher"

@@ -182,14 +182,17 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
         (run, slot, holds), observer = due, self.observer
         code, subcode, _ = event.hold or (0, 0, "")
         cools = self.pool.hosts[run.hosts[1]].config("schedd").raw("SYSTEM_ON_VACATE_COOL_DOWN")
-        if cools or event.action or "TransformOnEvict" in run.launch.ad or
-        observer.orders.of_job(run.job)[holds:]: return self.checked() wanted =
-        self._configs[slot.host].expr("WANT_HOLD_SUBCODE") wrong = event.new == codes.IDLE if holds else code
-        == codes.Hold.StartdHeldJob wrong_subcode = code == codes.Hold.StartdHeldJob and type(wanted) is int
-        and subcode != wanted if (wrong or wrong_subcode) and not
-        self.exempt(observer.troubles.find(run.hosts, run.claimed_at)): became =
-        codes.STATUS_NAMES[event.new].lower() self._broken(run, slot, f"WANT_HOLD was {holds} and it became
-        {became}, with subcode {subcode}")
+        ordered = any(order.haste != "optional" for order in observer.orders.of_job(run.job))
+        if cools or ordered or event.action or "TransformOnEvict" in run.launch.ad:
+            return
+        self.checked()
+        wanted = self._configs[slot.host].expr("WANT_HOLD_SUBCODE")
+        held = code == codes.Hold.StartdHeldJob
+        wrong = event.new == codes.IDLE and run.told_to_leave_at is not None if holds else held
+        wrong |= held and type(wanted) is int and subcode != wanted
+        if wrong and not self.exempt(observer.troubles.find(run.hosts, run.claimed_at)):
+            became = codes.STATUS_NAMES[event.new].lower()
+            self._broken(run, slot, f"WANT_HOLD was {holds} and it became {became}, with subcode {subcode}")
 
     def on_unsuspending(self, event: SlotLeft) -> None:
         slot = event.slot

@@ -160,7 +160,7 @@ def owned_machine(draw: Draw, pool: Scenario) -> Feature:
     """A machine is in the Owner state when it is matched, claimed or drained, or a match is never claimed."""
     unless_claimed = {"IS_OWNER": "TARGET.Owner =?= undefined && JobStarts == 0"}
     drain = as_root(5, f"condor_drain -resume-on-completion {NODE}")
-    lost = Inject(0, "message-loss", {"host": NODE, "message": "REQUEST_CLAIM"}, 200)
+    lost = Inject(0, "message-loss", {"host": NODE, "message": "REQUEST_CLAIM"})
     cases = (
         (_Case(_BUSY, [], unless_claimed), False),
         (_Case(_BUSY, [], unless_claimed), True),
