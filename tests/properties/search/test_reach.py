@@ -62,7 +62,7 @@ def test_workers_and_an_interruption_do_not_change_a_steered_campaign(capsys, mo
 
 def test_a_resumed_campaign_keeps_its_failure_and_another_campaign_is_refused(capsys):
     plugin = "--plugin", write("held.py", NOBODY_IS_HELD), "--property", "nobody-is-held"
-    check = "check", site(commands="hold = true"), *plugin, "--out", "out", "--resume", *MEMORY
+    check = "check", site(commands="periodic_hold = true"), *plugin, "--out", "out", "--resume", *MEMORY
     first = as_json(capsys, *check, "--examples", 1)[1]
     status, second, _ = as_json(capsys, *check, "--examples", 2)
     assert (status, second["examples"], second["failures"]) == (1, 2, first["failures"])
