@@ -9,6 +9,7 @@ from explaining import needed, poolemu, site
 from playwright.sync_api import sync_playwright
 
 from poolemu import properties, reports
+from poolemu.emulator import journal
 from poolemu.reports.page import exchanges, labels, levels, rows
 
 MARKUP = "</script><img src=x onerror=document.title=1><b id=planted>"
@@ -327,9 +328,11 @@ def test_a_run_that_does_not_fit_keeps_its_troubled_jobs_and_says_what_it_left_o
 ):
     monkeypatch.setattr(rows, "MOST_ROWS", 50)
     monkeypatch.setattr(levels, "MOST_POINTS", 5)
+    monkeypatch.setattr(journal, "MOST_MESSAGES", 30)
     steps = ['{ at = 1, run = "condor_hold 1.333 1.777" }']
     page = show(played(tmp_path, "run", site(tmp_path, queue=1000, steps=steps, top="until = 100")))
     assert "room for 50 of the 1,000 jobs" in page.inner_text("#jobs-omitted")
+    assert "the journal has no delivered messages after" in page.inner_text("#messages-omitted")
     assert "Means over 20 s" in page.inner_text("h3:has-text('Queue')")
     assert re.fullmatch(r"1 running, 99\d(\.\d)? idle, 2 held", point(page, "queue", 30).splitlines()[1])
     page.fill("#filter", "held")

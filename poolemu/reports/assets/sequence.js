@@ -36,10 +36,12 @@ function showMessagesAt(t) {
   moment = t;
   const all = element("routine").checked, note = element("messages-omitted");
   sequence = isKept(t) ? everyRow.filter((row) => all || row.trouble || !ROUTINE.test(row.text)) : [];
-  note.hidden = !run.messages.omitted;
+  const { omitted, until } = run.messages;
+  note.hidden = !omitted && until === null;
   note.classList.toggle("warning", !isKept(t));
   note.textContent = `${isKept(t) ? "" : `The page has no messages of ${clock(t)}. `}It keeps those from ${clock(kept[0])} `
-    + `to ${clock(kept[1])}, and leaves out ${number(run.messages.omitted)}, which journal.jsonl has.`;
+    + `to ${clock(kept[1])}${omitted ? `, and leaves out ${number(omitted)}, which journal.jsonl has` : ""}.`
+    + (until === null ? "" : ` The run is so large that the journal has no delivered messages after ${clock(until)}.`);
   const next = sequence.findIndex((row) => row.at > t + 0.0005);
   showFrom((next < 0 ? sequence.length : next) + AFTER - SHOWN);
 }
@@ -78,7 +80,7 @@ function showFrom(first) {
     caption(text, (from + to) / 2, y - 5, row.trouble && "failed", right);
   });
   element("messages-span").textContent = shown.length
-    ? `From ${clock(shown[0].at)} to ${clock(shown.at(-1).at)}${run.hosts && `, among ${run.hosts} only`}`
+    ? `From ${clock(shown[0].at, 0.001)} to ${clock(shown.at(-1).at, 0.001)}${run.hosts && `, among ${run.hosts} only`}`
     : "There are none to show.";
   element("earlier").disabled = firstShown === 0;
   element("later").disabled = firstShown + SHOWN >= sequence.length;

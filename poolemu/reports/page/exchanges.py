@@ -31,10 +31,13 @@ class _Row:
 
 
 class Exchanges:
-    """Keeps the rows among some `hosts`, which are given with their labels, that are nearest to `focus`."""
+    """Keeps the rows among some `hosts`, which are given with their labels, that are nearest to `focus`.
 
-    def __init__(self, hosts: Mapping[str, str], focus: float) -> None:
-        self._hosts, self._focus = hosts, focus
+    The journal has every message only up to the second `until`.
+    """
+
+    def __init__(self, hosts: Mapping[str, str], focus: float, until: float) -> None:
+        self._hosts, self._focus, self._until = hosts, focus, until
         self._rows: deque[_Row] = deque(maxlen=MOST_ROWS)
         self._struck: _Row | None = None
         self._seen = self._after_focus = 0
@@ -86,8 +89,14 @@ class Exchanges:
         rows, flat = self._rows, list[float]()
         for row in rows:
             flat += [round(row.at, 3), *(words[text] for text in (*_ends(row), row.trouble))]
-        span = rows[0].at if self._cut_start else 0, rows[-1].at if self._cut_end else end
-        return {"rows": flat, "span": [round(at, 3) for at in span], "omitted": self._seen - len(rows)}
+        span = rows[0].at if self._cut_start else 0, rows[-1].at if self._cut_end else min(end, self._until)
+        until = round(self._until, 3) if self._until < end else None
+        return {
+            "rows": flat,
+            "span": [round(at, 3) for at in span],
+            "omitted": self._seen - len(rows),
+            "until": until,
+        }
 
     def _party(self, daemon: str, host: str) -> str:
         return f"{daemon} {self._hosts.get(host)}"
@@ -103,6 +112,8 @@ class Exchanges:
         return islice(reversed(self._rows), 0 if self._cut_end else _LOOK_BACK)
 
     def _add(self, row: _Row) -> None:
+        if row.at >= self._until:
+            return
         self._seen += 1
         self._after_focus += row.at > self._focus
         if len(self._rows) == MOST_ROWS:

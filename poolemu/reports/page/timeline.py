@@ -35,7 +35,8 @@ class Timeline:
         sample = {*self._hosts, *list(record.pool.hosts)[::every_nth]}
         levels = self._levels = Levels()
         lanes = self._lanes = Lanes(levels, len(record.jobs), {job, *self._blamed}, sample)
-        talk = self._talk = Exchanges({name: self._labels[name] for name in self._hosts}, self._focus)
+        parties = {name: self._labels[name] for name in self._hosts}
+        talk = self._talk = Exchanges(parties, self._focus, record.pool.journal.messages_until)
         readers: dict[type, tuple[Callable[[Any], None], ...]] = {
             journal.JobQueued: (lanes.queued,),
             journal.JobStatusChanged: (lanes.changed,),
