@@ -38,6 +38,9 @@ KNOWN = {
     "checkpoint-corrupted": KnownBehaviour(
         "checkpoints-kept", "A checkpoint in the spool has no checksum, so a damaged one is used.", False
     ),
+    "local-end-not-stored": KnownBehaviour(
+        "one-terminal-event", "A local job's end is logged before it is stored, so it may run again.", False
+    ),
     "history-unwritable": KnownBehaviour(
         "no-job-lost", "A job leaves the queue even if its record cannot be written to the history.", False
     ),

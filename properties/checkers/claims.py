@@ -1,6 +1,7 @@
 """The properties that claims, sandboxes and the collector's ads do not outlive their use."""
 
 import math
+from collections.abc import Container
 
 from ...emulator import journal
 from ...emulator.classads.evaluation import attribute, number
@@ -114,6 +115,7 @@ class AdsCurrent(Property, name="ads-current"):
 
     def __init__(self) -> None:
         self._cycles = 0
+        self._made: dict[str, Container[str]] = {}  # by host: its slots, with those that never changed state
         self._changed_at: dict[str, float] = {}  # by host: when one of its slots last changed
         self._died_at: dict[str, float] = {}  # by host: when its startd last ended without a word
         self._denied: set[str] = set()  # the hosts that the collector refuses, or that have been reported
@@ -121,9 +123,14 @@ class AdsCurrent(Property, name="ads-current"):
     def on_slot(self, event: journal.SlotChanged) -> None:
         self._changed_at[event.host] = event.at
 
+    def on_divided(self, event: journal.SlotsDivided) -> None:
+        self._made[event.host] = event.slots
+
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd" and event.status:
-            self._died_at[event.host] = event.at
+        if event.daemon == "startd":
+            self._made.pop(event.host, None)
+            if event.status:
+                self._died_at[event.host] = event.at
 
     def on_command(self, event: journal.CommandReceived) -> None:
         if event.refusal and event.daemon == "collector":
@@ -146,6 +153,8 @@ class AdsCurrent(Property, name="ads-current"):
                 self._lapse(slot.host, f"does not show {name} as {slot.state}", 0)
         for name in (name for name in shown if name not in slots):
             host = self.pool.host(name.rpartition("@")[2]).name
+            if name in self._made.get(host, ()):
+                continue
             self._lapse(
                 host,
                 f"still shows {name}, which is gone",

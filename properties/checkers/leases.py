@@ -84,7 +84,8 @@ class LeaseHonoured(Property, name="lease-honoured"):
             if (event.job, host_of(event.data["slot"], self.pool).name) in self.observer.runs:
                 self._stays[event.job] = self._by_slot[event.data["slot"]] = _Stay(event)
         elif event.code in _ENDINGS:
-            failed = event.code == codes.RECONNECT_FAILED
+            # A shadow that is to stop its job, and cannot tell the startd, waits the lease out on purpose.
+            failed = event.code == codes.RECONNECT_FAILED and not self.observer.orders.of_job(event.job)
             self._end(event, f"the shadow gave it up ({event.data['reason']})" if failed else "")
 
     def _end(self, event: journal.JobEvent | journal.JobStatusChanged, lost: str) -> None:

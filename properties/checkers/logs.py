@@ -73,7 +73,7 @@ class LogInOrder(Property, name="log-in-order"):
                 # The hold under which input is spooled is logged neither as it begins nor as it ends.
                 code = self.observer.ad(event.job).get("LastHoldReasonCode")
                 story.releases += code != codes.Hold.SpoolingInput
-            story.started &= event.old != codes.IDLE
+            story.started &= (event.old, event.new) != (codes.IDLE, codes.RUNNING)
 
     def on_exit(self, event: journal.ProgramExited) -> None:
         story = self._stories.get(event.job)

@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from ...emulator import codes, journal
 from ...emulator.jobs import queue_log
+from ...emulator.jobs.universes import LOCAL
 from ...emulator.journal import JobName
 from ...emulator.world.files import ModelFiles
 from ...emulator.world.host import Host
@@ -113,6 +114,11 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
 
     def __init__(self) -> None:
         self._ended: dict[str, tuple[float, int]] = {}  # by job: the time and the code of that event
+        self._schedd_deaths: set[tuple[str, float]] = set()  # the host and the second
+
+    def on_daemon(self, event: journal.DaemonExited) -> None:
+        if event.daemon == "schedd" and event.status:
+            self._schedd_deaths.add((event.host, event.at))
 
     def on_queued(self, event: journal.JobQueued) -> None:
         self._ended.pop(event.job, None)  # a schedd that lost its log gives an id out again
@@ -122,12 +128,15 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
             self._ended[event.job] = event.at, event.code
             self._look_in_the_log(event)
         elif event.code == codes.EXECUTE and (end := self._ended.pop(event.job, None)):
+            local = self.observer.ad(event.job)["JobUniverse"] == LOCAL
+            unstored = local and (JobName.parse(event.job).host, end[0]) in self._schedd_deaths
             self.fail(
                 f"Job {short_name(event.job, self.pool)} started again, {event.at - end[0]:.0f} s after "
                 f"its log said that it was over (event {end[1]:03}).",
                 jobs=[event.job],
                 hosts=[schedd_of(event.job, self.pool).name, host_of(event.data["slot"], self.pool).name],
                 advice="Make the job safe to run twice, and use its output only once it has left the queue.",
+                known="local-end-not-stored" if unstored else "",
             )
 
     def _look_in_the_log(self, event: journal.JobEvent) -> None:

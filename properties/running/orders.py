@@ -42,6 +42,7 @@ class Orders:
         self._of_job: dict[str, list[Order]] = {}  # since the job was last sent out
         self._of_slot: dict[str, list[Order]] = {}  # since the slot was claimed
         self._standing: dict[tuple[str, str], list[Order]] = {}  # by host and daemon, while that one lives
+        self._draining: set[str] = set()  # hosts
         self._commands: dict[int, Message] = {}  # by line: a command to a host, until it is answered
         self._acting: dict[int, str] = {}  # by line: the action that a tool has asked for
         subscribe, overhear = pool.journal.subscribe, pool.network.overhear
@@ -50,9 +51,10 @@ class Orders:
         subscribe(journal.PolicyFired, self._on_policy)
         subscribe(ShutdownPolicyFired, self._on_shutdown_policy)
         subscribe(journal.Matched, self._on_match)
-        subscribe(journal.ClaimChanged, lambda event: self._of_slot.pop(event.slot, None))
-        subscribe(journal.DaemonStarted, lambda event: self._standing.pop((event.host, event.daemon), None))
+        subscribe(journal.ClaimChanged, self._on_claim)
+        subscribe(journal.DaemonStarted, self._on_daemon)
         subscribe(events.DrainBegan, self._on_drain)
+        subscribe(events.DrainEnded, lambda event: self._draining.discard(event.host))
         subscribe(events.ShutdownPolicyFired, lambda event: self._to_host(event.host, event.at, event.knob))
         overhear(queue.ActOnJobs, self._on_action)
         overhear(queue.ActOnJobsResult, self._on_results)
@@ -123,7 +125,19 @@ class Orders:
         for daemon in "startd", "schedd":
             self._standing.setdefault((host, daemon), []).append(Order(at, policy, "optional", False, 0))
 
+    def _on_daemon(self, event: journal.DaemonStarted) -> None:
+        self._standing.pop((event.host, event.daemon), None)
+        if event.daemon == "startd":
+            self._draining.discard(event.host)
+
+    def _on_claim(self, event: journal.ClaimChanged) -> None:
+        """A claim that a drain admits has no retirement time of its own."""
+        self._of_slot.pop(event.slot, None)
+        if event.submitter and event.host in self._draining:
+            self._of_slot[event.slot] = [Order(event.at, "a drain", "optional", by_machine=True)]
+
     def _on_drain(self, event: events.DrainBegan) -> None:
+        self._draining.add(event.host)
         # A graceful drain may let every job stay as long as the one that retires last.
         order = Order(event.at, "a drain", "optional", event.how == "graceful", by_machine=True)
         if event.how == "fast":

@@ -229,8 +229,11 @@ class LocalJobs:
         policy = schedd.config.derived(JobPolicy)
         decision = policy.at_exit(schedd.host, self._queue.name(job), ad | change)
         if decision is None:
+            change |= changes.status(ad, COMPLETED, now) | {"CompletionDate": now}
+            if by_schedd:  # the schedd stores the end before it logs it, and a starter does so after
+                self._queue.commit({job: change})
             self._queue.log(job, codes.TERMINATED, status=status, usage=_NO_USAGE)
-            return change | changes.status(ad, COMPLETED, now) | {"CompletionDate": now}
+            return {} if by_schedd else change
         if by_schedd and status > 0 and ad.get("DisableCoolDown") is not True:
             change |= self._cool_down(job, ad)
         text = decision.reason.text
