@@ -1,6 +1,14 @@
 """What can be done to a pool: the plugin interface, and one module for each family of faults."""
 
-from . import access, daemons, force_hold, hosts, network, programs  # noqa: F401 (they register their faults)
+from . import (  # noqa: F401 (they register their faults)
+    access,
+    daemons,
+    force_hold,
+    hosts,
+    network,
+    programs,
+    stop_job,
+)
 from .base import FAULTS, Fault, build
 from .events import FaultBegan, FaultHealed, FaultTookEffect
 from .injector import Injector

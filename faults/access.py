@@ -16,6 +16,7 @@ from ..emulator.world.files import Access, Guard
 from ..emulator.world.host import EXECUTE
 from ..emulator.world.spool import SPOOL
 from . import draws
+from .aim import Count
 from .base import Fault
 from .registry import did_you_mean
 
@@ -69,6 +70,7 @@ class PermissionDenied(Fault, name="permission-denied"):
     host: str
     command: str | None = None
     path: str | None = None
+    nth: Count | None = None  # refuse only the nth such command
 
     @classmethod
     def strategy(cls, scenario: PoolSpec) -> SearchStrategy[dict[str, Any]]:
@@ -81,6 +83,8 @@ class PermissionDenied(Fault, name="permission-denied"):
     def validate(self, scenario: PoolSpec) -> None:
         if (self.command is None) == (self.path is None):
             raise ValueError("give either a `command`, such as REQUEST_CLAIM, or a `path`")
+        if self.nth is not None and self.command is None:
+            raise ValueError("`nth` counts commands, so it needs `command`")
         commands = _commands_of(*quirks.daemon_types(()))
         if self.command is not None and self.command not in commands:
             raise ValueError(
@@ -90,6 +94,7 @@ class PermissionDenied(Fault, name="permission-denied"):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         host = pool.host(self.host)
+        self._seen = 0
         if self.path is None:
             hook = host.denying(self._refusal)
         else:
@@ -98,7 +103,8 @@ class PermissionDenied(Fault, name="permission-denied"):
             yield
 
     def _refusal(self, command: str) -> str | None:
-        if command != self.command:
+        self._seen += command == self.command
+        if command != self.command or self.nth not in (None, self._seen):
             return None
         self.took_effect(f"{self.host} denied {command}", harms=["network"])
         return "denied by the fault permission-denied"

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import functools
-import signal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
 
 from ..emulator import codes, journal
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from ..emulator.world.host import Host
-from ..emulator.world.programs import Launch, Running
+from ..emulator.world.programs import Launch, Mishap
 from . import draws
 from .base import Fault
 from .force_hold import check_job
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from hypothesis.strategies import SearchStrategy
 
 
@@ -66,20 +64,18 @@ class ForceEvict(_OneJob, name="force-evict"):
 
 
 class JobFailure(_OneJob, name="job-failure"):
-    """The program of a job, or of each job of a cluster, dies of SIGKILL once, just after its next start."""
+    """The next run of a job, or of each job of a cluster, does none of its work and exits with an error."""
+
+    exit_code: Annotated[int, msgspec.Meta(ge=1, le=255)] = 1
 
     def inject(self, pool: Pool) -> None:
         struck: set[str] = set()
 
-        def kill(program: Running, job: str) -> None:
-            self.took_effect(f"the program of job {job} died of SIGKILL")
-            program.signal(signal.SIGKILL)
-
-        def start(launcher: Callable[[Host, Launch], Running], host: Host, launch: Launch) -> Running:
-            program = launcher(host, launch)
-            if job := self._claim(pool, launch.job, struck):
-                pool.kernel.call_at(pool.now, 0, kill, program, job)
-            return program
+        def spoil(launch: Launch) -> Mishap | None:
+            if not (job := self._claim(pool, launch.job, struck)):
+                return None
+            self.took_effect(f"the program of job {job} exited with {self.exit_code}")
+            return Mishap(exit_code=self.exit_code)
 
         for host in pool.hosts.values():
-            host.launcher = functools.partial(start, host.launcher)
+            self.for_the_run(host.launching(spoil))

@@ -32,7 +32,8 @@ def test_todays_pool_breaks_nothing_and_everything_is_exercised(capsys):
     assert (status, result["failures"], result["errors"]) == (0, [], [])
     assert (result["examples"], result["reruns"]) == (150, 8)
     coverage = result["coverage"]
-    assert list(coverage["faults"]) == list(FAULTS) and all(coverage["faults"].values())
+    drawn = [name for name in FAULTS if name not in ("force-evict", "job-failure")]
+    assert list(coverage["faults"]) == drawn and all(coverage["faults"].values())
     assert list(coverage["properties"]) == list(judged(None)) and all(coverage["properties"].values())
     assert "unexercised" not in text.lower()
     assert ElementTree.parse("results.xml").find("testsuite").get("failures") == "0"
