@@ -74,9 +74,7 @@ class NoNeedlessEviction(Property, name="no-needless-eviction"):
         self.checked()
         if observer.orders.of(run):
             return
-        # A stale ad gives the claim's id to a second schedd, whose release of it ends the first one's job.
-        stale = observer.troubles.find([run.hosts[0], self.pool.manager.name], run.claimed_at, DELAYS)
-        if not self.exempt(_trouble(run, observer) or (len(self.pool.submit_hosts) > 1 and stale)):
+        if not self.exempt(_trouble(run, observer)):
             message = f"{_who(run, observer)} got signal {event.signal}, though nothing asked for its end."
             self.fail(message, [run.job], run.hosts, A_DAEMONS_BUG)
 

@@ -136,7 +136,8 @@ class Claims:
         if claim.state == "gone" or reply is None or reply.slot is None:
             problem = "Failed to send" if reply is None else "Refusal of"
             schedd.note(f"{problem} REQUEST_CLAIM to startd {claim.slot['Name']}", self._queue.name(job))
-            self.release(claim)
+            # A stale ad may have given this id to another schedd too, so a refused claim is not released.
+            self.release(claim, tell_startd=reply is None)
             self._queue.changed(job)
             return
         if limits := claim.slot.get("MatchedConcurrencyLimits"):

@@ -150,6 +150,10 @@ class Claiming:
         slot = self._slots.by_claim_id.get(message.claim_id)
         if slot is None:
             return
+        # A real schedd withdraws an unanswered request by closing its socket, which harms no other schedd.
+        for claim in slot.claim, slot.preemptor:
+            if claim and claim.id == message.claim_id and claim.schedd.host != connection.remote.host.name:
+                return
         if slot.preemptor is not None and slot.preemptor.id == message.claim_id:
             self._drop_preemptor(slot)
         elif slot.state == MATCHED:

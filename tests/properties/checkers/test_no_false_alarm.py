@@ -1,9 +1,12 @@
 """Runs in which HTCondor does right, though a careless property would say otherwise."""
 
+import attrs
 import pytest
-from small_pools import fault, jobs, play
-from watching import QUICK, admin
+from small_pools import fault, jobs, log, play, scenario
+from watching import QUICK, STATIC, admin
 
+from poolemu.emulator import journal
+from poolemu.properties.running import player
 from poolemu.properties.scenarios.scenario import Run
 
 RETIRING = {"MAXJOBRETIREMENTTIME": "120", "MACHINEMAXVACATETIME": "30"}
@@ -33,3 +36,13 @@ def test_no_property_breaks(name, run):
     outcome = run()
     assert outcome.violations == []
     assert outcome.coverage.properties[name]
+
+
+def test_a_schedd_that_is_refused_a_stale_claim_leaves_the_other_schedds_job_alone():
+    stale = fault(0, "latency", 200, message="UPDATE_STARTD_AD", seconds=200)
+    pool = scenario(stale, Run(30, "condor_submit job.sub", "other"), settings=STATIC, until=400,
+                    program={"seconds": 300})  # fmt: skip
+    other = attrs.evolve(pool.hosts[1], name="other")
+    outcome = player.play(attrs.evolve(pool, hosts=(*pool.hosts, other)), "memory")
+    assert any("Refusal of REQUEST_CLAIM" in note.text for note in outcome.pool.journal.of(journal.Note))
+    assert (log(outcome), outcome.violations) == ("000 001 005", [])
