@@ -51,7 +51,7 @@ class FileCorruption(poolemu.Fault, name="file-corruption", harms=[], role="exec
             yield
 
 
-class BlackHole(poolemu.Fault, name="black-hole", harms=[], role="execute"):
+class BlackHole(poolemu.Fault, name="black-hole", harms=["programs"], role="execute"):
     """Every job that starts on a host fails within seconds, so the host is always free for the next."""
 
     host: str

@@ -100,7 +100,12 @@ class ExitPolicyObeyed(Property, name="exit-policy-obeyed"):
     def on_end(self, event: RunEnded) -> None:
         run, ad, status = event.run, event.run.launch.ad, event.exit.status
         if event.exit.out_of_memory:
-            self._due[run.job] = _Due(run, codes.HELD, "it ran out of memory", codes.Hold.JobOutOfResources)
+            # A starter that is evicting its job takes the kill for its own.
+            slot = self.observer.placements.slots.get(run.launch.slot)
+            if event.by_itself and not (slot and slot.state.startswith("Preempting")):
+                self._due[run.job] = _Due(
+                    run, codes.HELD, "it ran out of memory", codes.Hold.JobOutOfResources
+                )
         elif (
             event.by_itself
             and "SuccessCheckpointExitCode" not in ad

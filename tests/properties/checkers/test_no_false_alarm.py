@@ -28,6 +28,9 @@ RUNS = {
         until=130)),
     "a policy holds a job during a cut": ("lease-honoured", lambda: play(
         fault(20, "partition", 150, host="node1"), job=jobs(periodic_hold=OVERDUE))),
+    "a job outgrows its memory while it vacates": ("grace-given", lambda: play(
+        admin(20, "condor_drain node1"), until=200,
+        program={"ignores_sigterm": True, "memory": 1000, "memory_ramp": 100})),
 }  # fmt: skip
 
 
