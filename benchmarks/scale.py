@@ -1,73 +1,120 @@
-"""Speed and scale, each figure a ratio of runs made side by side: python benchmarks/scale.py [--quick]
+"""Speed and memory, each figure a ratio of runs made side by side.
 
-Every run has a process of its own and all properties on. --quick leaves out the 100,000 jobs.
-Runs that are compared take turns, and each counts with its least time, since a busy machine only adds.
+Every run has a process of its own and all properties on. The parts are:
+
+  job      a job of the site's week, against one of a batch of like jobs
+  growth   ten times the site, ten times the jobs that differ, and ten times the users
+  memory   ten times the jobs that have left the queue, with `why` and the report; and a refusal
+  peer     batches, against lapis
+  idle     jobs that match nothing, a release, and a month of waiting
 """
 
+import argparse
+import functools
 import json
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import peer
 
-ROUNDS = 3
+GIB = 1024
 
 
-def ours(name, jobs, nodes, transport="memory", *more):
-    command = [
-        sys.executable,
-        Path(__file__).with_name("workloads.py"),
-        name,
-        str(jobs),
-        str(nodes),
-        f"--transport={transport}",
-        *more,
-    ]
-    return lambda: json.loads(subprocess.check_output(command))
+class Bench:
+    def __init__(self, quick, rounds):
+        self.quick, self.rounds, self.missed = quick, rounds, 0
+        self.ours = functools.cache(self._ours)
+
+    def _least(self, measure):
+        """A busy machine only adds time, so the least of several runs counts."""
+        return min((measure() for _ in range(self.rounds)), key=lambda run: run["cpu_s"])
+
+    def _ours(self, arguments):
+        command = [sys.executable, Path(__file__).with_name("workloads.py"), *arguments.split()]
+        return self._least(lambda: json.loads(subprocess.check_output(command)))
+
+    def row(self, what, run, other, figure, most=None, unit="times"):
+        met = most is None or figure <= most
+        self.missed += not met
+        goal = "" if most is None else f"at most {most:,}: {'met' if met else 'MISSED'}"
+        runs = " | ".join(_told(one) if one else "" for one in (run, other))
+        print(f"| {what} | {runs} | {figure:,.{0 if figure > 99 else 2}f} {unit} | {goal} |", flush=True)
+
+    def cpu(self, what, run, other, most=None):
+        self.row(f"CPU: {what}", run, other, run["cpu_s"] / other["cpu_s"], most)
+
+    def job(self):
+        week, batch = self.ours("site 10"), self.ours("batch 10000 128")
+        ratio = (week["cpu_s"] / week["jobs"]) / (batch["cpu_s"] / batch["jobs"])
+        self.row("CPU a job: the site's week at scale 10, against (10,000; 128)", week, batch, ratio, 4)
+
+    def growth(self):
+        days, span = (" --days 0.5", "first 12 hours") if self.quick else ("", "week")
+        small, large = self.ours(f"site 10 --out{days}"), self.ours(f"site 100 --out{days}")
+        # A part of the week has its own number of jobs, which need not be ten times as many.
+        ratio = 10 * (large["cpu_s"] / large["jobs"]) / (small["cpu_s"] / small["jobs"])
+        self.row(
+            f"CPU for ten times the jobs: the site's {span}, scale 100 against 10", large, small, ratio, 12
+        )
+        self.row(f"Memory: the site's {span} at scale 100, with --out", large, None, large["mib"], GIB, "MiB")
+        jobs, users, nodes = (310, 31, 4) if self.quick else (1000, 100, 13)
+        for name, count, what in ("differing", jobs, "jobs that each differ"), ("users", users, "users"):
+            large, small = (self.ours(f"{name} {count * times} {nodes * times}") for times in (10, 1))
+            self.cpu(f"{count * 10:,} {what}, against {count:,}", large, small, 12)
+
+    def memory(self):
+        jobs = 1000 if self.quick else 5000
+        large, small = (self.ours(f"trickle {jobs * times} 4 --out") for times in (10, 1))
+        what = f"Memory a job that has left: {jobs * 10:,} through one queue, against {jobs:,}, with --out"
+        self.row(what, large, small, (large["mib"] - small["mib"]) * 1024 / (9 * jobs), unit="KiB")
+        refused = self.ours("flood 1000000 1 --address-space 3072")
+        assert "does not fit in memory" in refused["refusal"], refused
+        self.row(
+            "A million jobs in 3 GiB are refused with a message", refused, None, refused["mib"], unit="MiB"
+        )
+
+    def peer(self):
+        batch, wired = self.ours("batch 10000 128"), self.ours("batch 10000 128 --transport loopback")
+        assert wired["digest"] == batch["digest"]
+        self.cpu("(10,000; 128) over loopback, against lapis", wired, self._lapis(10_000, 128), 2)
+        self.cpu("(10,000; 128) over loopback, against the memory transport", wired, batch)
+        if not self.quick:
+            large = self.ours("batch 100000 1250")
+            self.cpu("(100,000; 1,250), against lapis", large, self._lapis(100_000, 1250), 1)
+            self.row("Memory: (100,000; 1,250)", large, None, large["mib"], GIB, "MiB")
+
+    def _lapis(self, jobs, nodes):
+        return self._least(functools.partial(peer.measure, jobs, nodes))
+
+    def idle(self):
+        ours = self.ours
+        self.cpu("a release of 15,000, against 1,500", ours("release 15000 0"), ours("release 1500 0"))
+        unmatched = ours("unmatched 10000 128"), ours("unmatched 1000 13")
+        self.cpu("(10,000; 128) that match nothing, against (1,000; 13)", *unmatched)
+        self.cpu("(1,000; 20) for 30 days, against 3", ours("month 1000 20"), ours("month 1000 20 --days 3"))
 
 
-def side_by_side(*measures):
-    results = [[measure() for measure in measures] for _ in range(ROUNDS)]
-    return [min(runs, key=lambda run: run["cpu_s"]) for runs in zip(*results, strict=True)]
+def _told(run):
+    report = f" and {run['report_s']:.1f} s for the report" if "report_s" in run else ""
+    return f"{run['cpu_s']:.1f} s{report}, {run['mib']:,.0f} MiB"
 
 
-def row(what, run, other, of):
-    print(
-        f"| {what} | {run['cpu_s']:.2f} s, {run['mib']:.0f} MiB | {run['messages']:.2f} "
-        f"| {of}: {other['cpu_s']:.2f} s, {other['mib']:.0f} MiB "
-        f"| {run['cpu_s'] / other['cpu_s']:.2f} | {run['mib'] / other['mib']:.1f} |",
-        flush=True,
-    )
+PARTS = ("job", "growth", "memory", "peer", "idle")
 
 
 def main():
-    print("| Workload (jobs; nodes) | poolemu | Messages a job | Beside | CPU ratio | Memory ratio |")
-    print("|---|---|---|---|---|---|")
-    small, middle, wired, lapis = side_by_side(
-        ours("batch", 1000, 13),
-        ours("batch", 10_000, 128),
-        ours("batch", 10_000, 128, "loopback"),
-        partial(peer.measure, 10_000, 128),
-    )
-    assert wired["digest"] == middle["digest"]
-    row("(10,000; 128), loopback", wired, lapis, "lapis")
-    row("(10,000; 128), loopback", wired, middle, "memory transport")
-    row("(10,000; 128)", middle, small, "(1,000; 13)")
-    if "--quick" not in sys.argv:
-        large, lapis = ours("batch", 100_000, 1250)(), peer.measure(100_000, 1250)
-        row("(100,000; 1,250)", large, lapis, "lapis")
-        row("(100,000; 1,250)", large, middle, "(10,000; 128)")
-    row("Release of 15,000", *side_by_side(ours("release", 15_000, 0), ours("release", 1500, 0)), "1,500")
-    unmatched = side_by_side(ours("unmatched", 10_000, 128), ours("unmatched", 1000, 13))
-    row("(10,000; 128) that match nothing", *unmatched, "(1,000; 13)")
-    month, days = side_by_side(
-        ours("month", 1000, 20, "loopback"), ours("month", 1000, 20, "loopback", "--days=3")
-    )
-    row("(1,000; 20), 30 days, loopback", month, days, "3 days")
-    print(f"\nThe 30 days ran {month['seconds'] / month['cpu_s']:,.0f} times faster than real time.")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    parser.add_argument("--quick", action="store_true", help="use smaller sizes in place of the largest")
+    parser.add_argument("--rounds", type=int, default=1, help="make each run this often, and take the least")
+    options = parser.parse_args()
+    bench = Bench(options.quick, options.rounds)
+    print("| What | Run | Beside | Result | Goal |\n|---|---|---|---|---|")
+    for part in options.only:
+        getattr(bench, part)()
+    return 1 if bench.missed else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -12,7 +12,9 @@ import attrs
 import site_week
 from peer import CORES, JOB_S
 
+from poolemu import reports
 from poolemu.emulator.classads import bindings
+from poolemu.emulator.errors import BadInput
 from poolemu.emulator.spec import HostSpec, JobGroup, Program, Variant
 from poolemu.loading import site_scenario
 from poolemu.properties.running.player import play
@@ -78,6 +80,20 @@ def users(count, nodes):
     )
 
 
+def trickle(jobs, nodes):
+    """Each quarter of an hour brings 50 jobs, so the queue stays short however many pass through it."""
+    steps = tuple(Run(900 * number, "condor_submit 50.sub") for number in range(jobs // 50))
+    return attrs.evolve(pool(50, nodes), steps=steps)
+
+
+def flood(jobs, nodes):
+    """One submit of all the jobs, to a schedd whose limits allow it."""
+    scenario = pool(
+        1, nodes, settings={"MAX_JOBS_PER_OWNER": str(jobs), "MAX_JOBS_PER_SUBMISSION": str(jobs)}
+    )
+    return attrs.evolve(scenario, submits={"1.sub": (JobGroup(JOB, jobs),)})
+
+
 def site(scale):
     """The site's week, loaded as `poolemu run --config --history --nodes` loads it."""
     with tempfile.TemporaryDirectory() as name:
@@ -95,6 +111,8 @@ WORKLOADS = {
     "batch": pool,
     "differing": differing,
     "users": users,
+    "trickle": trickle,
+    "flood": flood,
     "site": site,
     "release": release,
     "unmatched": unmatched,
@@ -106,15 +124,34 @@ def peak_mib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(name, sizes, transport="memory", days=None, profile=None):
+def report_s(outcome):
+    """Do what `run --out` does once the run is over, then `why` on its first job. Return the CPU seconds."""
+    began = time.process_time()
+    with tempfile.TemporaryDirectory() as name:
+        report = reports.Report(outcome, reports.save_run(outcome, Path(name)))
+        report.write(Path(name))
+        assert report.summary() and report.why("1.0")
+    return time.process_time() - began
+
+
+def measure(name, sizes, transport="memory", days=None, out=False, address_space=None, profile=None):
+    if address_space:
+        resource.setrlimit(resource.RLIMIT_AS, (address_space * 2**20,) * 2)
     scenario = WORKLOADS[name](*sizes)
     if days is not None:
         scenario = attrs.evolve(scenario, until=days * DAY_S)
     bindings.classad2()
     profiler = cProfile.Profile()
     began = time.process_time()
-    outcome = profiler.runcall(play, scenario, transport) if profile else play(scenario, transport)
-    cpu_s, mib = time.process_time() - began, peak_mib()
+    try:
+        outcome = (
+            profiler.runcall(play, scenario, transport, out) if profile else play(scenario, transport, out)
+        )
+    except BadInput as refusal:
+        if not address_space:
+            raise
+        return {"cpu_s": time.process_time() - began, "mib": peak_mib(), "refusal": str(refusal)}
+    cpu_s = time.process_time() - began
     if profile:
         profiler.dump_stats(profile)
     assert not outcome.violations, outcome.violations[0]
@@ -123,7 +160,8 @@ def measure(name, sizes, transport="memory", days=None, profile=None):
     assert left == jobs or days or name in ("release", "unmatched"), f"only {left} of {jobs} jobs ended"
     return {
         "cpu_s": cpu_s,
-        "mib": mib,
+        **({"report_s": report_s(outcome)} if out else {}),
+        "mib": peak_mib(),
         "jobs": jobs,
         "messages": outcome.pool.network.delivered / jobs,
         "seconds": outcome.seconds,
@@ -137,5 +175,7 @@ if __name__ == "__main__":
     parser.add_argument("sizes", nargs="+", type=int, help="jobs or users, and nodes; or the site's scale")
     parser.add_argument("--transport", default="memory")
     parser.add_argument("--days", type=float, help="stop after this many days")
+    parser.add_argument("--out", action="store_true", help="also write the report, and ask `why`")
+    parser.add_argument("--address-space", type=int, help="a limit in MiB, as `ulimit -v` sets")
     parser.add_argument("--profile", help="a file for cProfile's statistics")
     print(json.dumps(measure(**vars(parser.parse_args()))))
