@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..classads.ads import MARK, Ad
+from ..classads.evaluation import evaluate, reads_clock, references
 
 _RESOURCES = ("Cpus", "Memory", "Disk")
 REQUESTS = tuple(f"Request{name}" for name in _RESOURCES)
@@ -25,20 +26,28 @@ class Size(NamedTuple):
         return self[0] <= room[0] and self[1] <= room[1] and self[2] <= room[2]
 
 
-def _size(ad: Ad, names: Iterable[str], unknown: float) -> Size:
-    return Size(*[value if type(value) in (int, float) else unknown for value in map(ad.get, names)])
+def _size(values: Iterable[object], unknown: float) -> Size:
+    return Size(*[value if type(value) is int or type(value) is float else unknown for value in values])
+
+
+def _request(job: Ad, name: str) -> object:
+    value = job.get(name)
+    if type(value) is not str:
+        return value
+    own = all(found.value is not None for found in references(value, job)) and not reads_clock(value, job)
+    return evaluate(value, job) if own else None
 
 
 def needs_of(job: Ad) -> Size:
-    """The least that the job asks for. A request that is an expression sets no bound."""
-    return _size(job, REQUESTS, -math.inf)
+    """The least that the job asks for. A request that may depend on the slot or the time sets no bound."""
+    return _size([_request(job, name) for name in REQUESTS], -math.inf)
 
 
 def room_of(slot: Ad) -> Size:
     """The most that a job may ask of the slot. A slot with other than the usual limits sets no bound."""
     limits = str(slot.get("WithinResourceLimits")).removeprefix(_LIMITS)
     usual = slot.get("Requirements") == _REQUIREMENTS and limits.startswith((")/", " && (TARGET.Request"))
-    return _size(slot if usual else {}, _RESOURCES, math.inf)
+    return _size([slot.get(name) if usual else None for name in _RESOURCES], math.inf)
 
 
 def largest(rooms: Iterable[Size]) -> list[Size]:
