@@ -16,6 +16,7 @@ from ..emulator.jobs.expansion import expanded
 from ..emulator.pool import Pool
 from ..emulator.spec import JobGroup, Program
 from ..emulator.world.host import Host
+from ..properties.checkers.expressions import A_DAEMONS_BUG
 from ..properties.running.outcome import Outcome
 from ..properties.running.player import open_player
 from ..properties.scenarios.scenario import Configure, Violation
@@ -66,9 +67,13 @@ class Line(NamedTuple):
 
 def headline(outcome: Outcome, about: str = "") -> Violation | None:
     """Return the violation to explain: one of the property `about` if there is one, and preferably one that
-    names a job, since that means most to a user.
+    names a job and is about more than a daemon's own workings, since that means most to a user.
     """
-    return min(outcome.violations, key=lambda found: (found.promise() != about, not found.jobs), default=None)
+
+    def rank(found: Violation) -> tuple[bool, ...]:
+        return found.promise() != about, not found.jobs, found.advice == A_DAEMONS_BUG
+
+    return min(outcome.violations, key=rank, default=None)
 
 
 class Span(NamedTuple):

@@ -386,7 +386,8 @@ def test_a_policy_that_was_undefined_is_reported_with_its_attribute(tmp_path):
 def test_a_run_in_which_nothing_went_wrong_says_little(tmp_path):
     said = poolemu("run", site(tmp_path, queue=3))
     assert "Jobs: 3 completed" in said["OK"]
-    assert len(said.out.splitlines()) <= 3
+    assert [line.split()[0] for line in said.out.splitlines() if line[0] != " "] == ["OK", "Figures"]
+    assert len(said.out.splitlines()) <= 9
 
 
 def test_an_escape_sequence_from_a_users_file_is_spelt_out(tmp_path):
