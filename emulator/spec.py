@@ -80,6 +80,7 @@ class Program:
     variants: tuple[Variant, ...] = ()
     cpu: float | None = None  # the cores that it keeps busy; by default those that its job requests
     checkpoint_every: float = 0  # seconds of work after which it writes the file `progress` and exits with 85
+    memory_steps: int = 0  # if 2 or more, memory grows in so many equal steps, of which the first is at once
 
 
 @attrs.frozen

@@ -17,6 +17,7 @@ from .host import Host
 from .programs import CHECKPOINT_EXIT_CODE, NULL, PROGRESS_FILE, Launch, Mishap, mishap_of
 
 _EXEC_ERRORS = {"no-shebang": errno.ENOEXEC, "bad-format": errno.ENOEXEC, "missing-interpreter": errno.ENOENT}
+_MOST_STEPS = 1000
 
 
 def _is_in_image(job: Ad) -> bool:
@@ -100,6 +101,8 @@ class DeclaredProgram:
         program, limit_mib = self._program, self._launch.memory_limit_mib
         if program.memory <= limit_mib:
             return math.inf
+        if steps := self._steps():
+            return max(0, next(at for at, mib in steps if mib > limit_mib) - self._resumed_s)
         return max(0, program.memory_ramp * limit_mib / program.memory - self._resumed_s)
 
     def _elapsed_s(self) -> float:
@@ -107,7 +110,27 @@ class DeclaredProgram:
 
     def memory_mib(self) -> float:
         program, worked_s = self._program, self._resumed_s + self._elapsed_s()
-        return program.memory * (min(1, worked_s / program.memory_ramp) if program.memory_ramp else 1)
+        if worked_s >= program.memory_ramp:
+            return program.memory
+        if steps := self._steps():
+            return max(mib for at, mib in steps if at <= worked_s)
+        return program.memory * (worked_s / program.memory_ramp)
+
+    def _steps(self) -> list[tuple[float, float]]:
+        """Return the seconds of work at which the memory steps up, each with the new MiB."""
+        program, count = self._program, min(self._program.memory_steps, _MOST_STEPS)
+        steps = range(count) if count > 1 else ()
+        return [
+            (program.memory_ramp * (step / (count - 1)), program.memory * (step + 1) / count)
+            for step in steps
+        ]
+
+    def steady_for_s(self) -> float:
+        """Return for how long the program, if it runs on, will keep its memory as it is now."""
+        worked_s = self._resumed_s + self._elapsed_s()
+        if worked_s >= self._program.memory_ramp:
+            return math.inf
+        return next((at - worked_s for at, _ in self._steps() if at > worked_s), 0)
 
     def cores(self) -> float:
         return self._cores

@@ -9,12 +9,12 @@ was due, and the sender's timer runs on in its old phase.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .. import messages
-from ..messages import Message, claims, queue
+from ..messages import Message, queue
 from .network import LATENCY_S, Connection
 from .process import Process, Timer
 
-_SKIPPED = (claims.JobUpdate, queue.UpdateJob, queue.JobUpdated)
+# Whoever overhears reports is told of the last that was skipped. Of these, nobody would be told.
+_SKIPPED = (queue.UpdateJob, queue.JobUpdated)
 
 
 class Routine(NamedTuple):
@@ -23,6 +23,7 @@ class Routine(NamedTuple):
     sender: Process
     timer: Timer
     interval_s: float
+    until: float  # from when it may have news
     message_at: Callable[[float], Message]
     resume: Callable[[float], None]  # sets the timer again, for that second
 
@@ -32,26 +33,8 @@ Missed = Callable[[Message | None, float], None]  # takes the last message that 
 
 def offered(end: Connection) -> Routine | None:
     """Return the routine that the other end could skip, if the line is sound and nobody watches it."""
-    network, sender = end.network, end._peer.owner
-    if not isinstance(sender, Process) or sender.routine is None:
-        return None
-    if network._rules or network._cuts or network.journal.wants_messages:
-        return None
-    for side in end, end._peer:
-        if not side.open or side.silent or side.blocked is not None or side.ready_at > sender.now:
-            return None
-    return sender.routine() if network._listeners.keys().isdisjoint(_SKIPPED) else None
-
-
-def _fetch_missed(end: Connection, message: Message, due: float) -> Message:
-    """Carry to this end a message that its peer did not send, as if it had arrived at `due`."""
-    frame, peer = messages.encode(message), end._peer
-    if end.wire is not None:
-        frame = end.network._transport.carry(end.wire, peer.side, frame)
-    end.network.delivered += 1
-    peer.ready_at = end.heard_at = peer.heard_at = due
-    found: Message = messages.decode(frame)
-    return found
+    sender = end.network.undisturbed_peer(end, _SKIPPED)
+    return sender.routine() if isinstance(sender, Process) and sender.routine is not None else None
 
 
 def begin(routine: Routine, receiver: Process, end: Connection, until: float, missed: Missed) -> bool:
@@ -59,6 +42,7 @@ def begin(routine: Routine, receiver: Process, end: Connection, until: float, mi
 
     Return whether a silence began. If so, `missed` is called once, when it ends.
     """
+    until = min(until, routine.until)
     if routine.timer.due >= until or not routine.timer.pending:
         return False
     if receiver.has_work or not routine.sender.is_waiting:
@@ -91,9 +75,8 @@ class _Silence:
             self._missed(None, 0)
         else:
             arrived_at = last + LATENCY_S
-            self._missed(_fetch_missed(end, routine.message_at(last), arrived_at), arrived_at)
+            self._missed(end.network.fetch_missed(end, routine.message_at(last), arrived_at), arrived_at)
         if kernel.is_past(due, salt):  # one would be on its way
-            frame, end._peer.ready_at = messages.encode(routine.message_at(due)), due + LATENCY_S
-            kernel.call_at(due + LATENCY_S, salt, end.network._arrive, end._peer, frame, False)
+            end.network.send_missed(end, routine.message_at(due), due + LATENCY_S, salt)
             due += routine.interval_s
         routine.resume(due)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from .. import journal, messages
@@ -276,13 +276,8 @@ class Network:
     def send(self, end: Connection, message: Message | None, last: bool) -> None:
         owner = end.owner
         salt = owner.salt if owner is not None else 0
-        if message is not None and (listeners := self._listeners.get(type(message))):
-            sent = Sent(
-                self.kernel.now, messages.name_of(message), message, end.host.name, end._peer.host.name,
-                end.service, end._peer.service, owner.label if owner else "", end.identity, end.line,
-            )  # fmt: skip
-            for listener in listeners:
-                listener(sent)
+        if message is not None and type(message) in self._listeners:
+            self._tell_listeners(end, message, self.kernel.now)
         if last:
             self._close(end)
         if end.ended:
@@ -308,6 +303,41 @@ class Network:
             self.kernel.call_at(when, salt, self._arrive, end, frame, last)
         else:
             self.kernel.call_at(when, salt, self._suffer, end, message, fate)
+
+    def _tell_listeners(self, end: Connection, message: Message, at: float) -> None:
+        owner, peer = end.owner, end._peer
+        sent = Sent(
+            at, messages.name_of(message), message, end.host.name, peer.host.name,
+            end.service, peer.service, owner.label if owner else "", end.identity, end.line,
+        )  # fmt: skip
+        for listener in self._listeners.get(type(message), ()):
+            listener(sent)
+
+    def undisturbed_peer(self, end: Connection, kinds: Iterable[type[Message]]) -> Holder | None:
+        """Return who holds the other end, if the line is sound and nothing would notice such messages."""
+        if self._rules or self._cuts or self.journal.wants_messages:
+            return None
+        for side in end, end._peer:
+            if not side.open or side.silent or side.blocked is not None or side.ready_at > self.kernel.now:
+                return None
+        return end._peer.owner if self._listeners.keys().isdisjoint(kinds) else None
+
+    def fetch_missed(self, end: Connection, message: Message, due: float) -> Message:
+        """Carry to this end a message that its peer skipped, as if it had arrived at `due`."""
+        frame, peer = messages.encode(message), end._peer
+        self._tell_listeners(peer, message, due - LATENCY_S)
+        if end.wire is not None:
+            frame = self._transport.carry(end.wire, peer.side, frame)
+        self.delivered += 1
+        peer.ready_at = end.heard_at = peer.heard_at = due
+        found: Message = messages.decode(frame)
+        return found
+
+    def send_missed(self, end: Connection, message: Message, due: float, salt: int) -> None:
+        """Have a message that its peer skipped arrive at this end at `due`, which is yet to come."""
+        self._tell_listeners(end._peer, message, due - LATENCY_S)
+        end._peer.ready_at = due
+        self.kernel.call_at(due, salt, self._arrive, end._peer, messages.encode(message), False)
 
     def _close(self, end: Connection) -> None:
         end.closed = True

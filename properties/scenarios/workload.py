@@ -20,6 +20,7 @@ MAX_WORKLOAD_JOBS = 2_000_000  # a trace of that many is still within the limit 
 EXECUTABLE = "workload-job"
 SUBMIT_COMMAND = "condor_submit -terse workload.sub"  # how each arrival shows in the journal
 ARRIVAL_ATTRIBUTE = "WorkloadArrival"  # with ProcId, it leads from a job's ad to its record
+_MEMORY_STEPS = 4  # an assumption: a history records only the peak
 
 Commands = tuple[tuple[str, str], ...]  # submit commands, as in a JobGroup
 
@@ -112,6 +113,7 @@ class Workload:
             seconds=job.seconds,
             memory=job.memory,
             memory_ramp=math.floor(job.seconds / 2),
+            memory_steps=_MEMORY_STEPS,
             cpu=None if job.cpu < 0 else job.cpu,
             exit_code=max(0, job.status),
             signal=max(0, -job.status),

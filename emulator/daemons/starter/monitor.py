@@ -41,6 +41,7 @@ class Monitor:
         self._peak_mib = self._began_at = self._cores = 0.0
         self._launched_at = self._earlier_cpu_s = 0.0  # a checkpoint restarts the program
         self._ran_s: float | None = None  # known once the program has ended
+        self._cpu_is_read: bool | None = None
         self._told_startd: Ad | None = None
         self._timer = NO_TIMER
 
@@ -126,28 +127,32 @@ class Monitor:
         self._timer = starter.after(
             starter.config.interval("STARTER_UPDATE_INTERVAL"), self._update_periodically
         )
-        peak_mib = self._peak_mib
         self.update()
-        starter.routine = self._routine if self._peak_mib == peak_mib else None
+        starter.routine = self._routine
 
     def _routine(self) -> Routine | None:
         """The periodic reports, if each will tell only of more CPU time, which no policy here reads."""
         starter, program = self._starter, self._program
         interval_s = starter.config.interval("STARTER_UPDATE_INTERVAL")
-        if not isinstance(program, DeclaredProgram) or program.memory_mib() != self._peak_mib:
+        if not isinstance(program, DeclaredProgram) or program.memory_mib() > self._peak_mib:
+            return None
+        if (until := starter.now + program.steady_for_s() - 1) <= self._timer.due:
             return None
         cores, since = program.cores(), self._launched_at
         never_stopped = not self.suspended and program.cpu_s() == cores * (starter.now - since)
         if not never_stopped or cores * interval_s < 2:  # each report must add a whole second
             return None
-        if starter.config.derived(settings_read_cpu_use) or reads_cpu_use(starter.ad.values()):
+        if self._cpu_is_read is None:
+            by_knob = starter.config.derived(settings_read_cpu_use)
+            self._cpu_is_read = by_knob or reads_cpu_use(starter.ad.values())
+        if self._cpu_is_read:
             return None
         most_s = starter.config.derived(_max_interval_s)
 
         def message_at(at: float) -> claims.JobUpdate:
             return claims.JobUpdate(self._usage(cores * (at - since), at - self._began_at), False, most_s)
 
-        return Routine(starter, self._timer, interval_s, message_at, self._resume)
+        return Routine(starter, self._timer, interval_s, until, message_at, self._resume)
 
     def _resume(self, due: float) -> None:
         self._timer = self._starter.at(due, self._update_periodically)
