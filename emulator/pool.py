@@ -149,6 +149,11 @@ class Pool:
         collector = self._answering(self.manager, "collector")
         return [] if collector is None else list(collector.slot_ads())
 
+    def advertised_submitters(self) -> list[Ad]:
+        """The collector's submitter ads, which may be stale; none while it does not answer."""
+        collector = self._answering(self.manager, "collector")
+        return [] if collector is None else collector.submitter_ads()
+
     def live_slots(self) -> list[Ad]:
         """The slot ads that the running startds would send now."""
         startds: list[Any] = [host.listeners.get("startd") for host in self.hosts.values()]

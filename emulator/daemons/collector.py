@@ -49,6 +49,9 @@ class Collector(Daemon):
     def slot_ads(self) -> list[Ad]:
         return [slot.ad for slot in self._slots.values()]
 
+    def submitter_ads(self) -> list[Ad]:
+        return [ad for ads in self._submitters.values() for ad in ads]
+
     # Expiry
 
     def start(self) -> None:
@@ -173,7 +176,7 @@ class Collector(Daemon):
         if kind == "slot":
             return self.slot_ads()
         if kind == "submitter":
-            return [ad for ads in self._submitters.values() for ad in ads]
+            return self.submitter_ads()
         return {"schedd": self._schedds, "master": self._masters, "defrag": self._defrags}[kind].values()
 
     @command(directory.QueryAds, "READ")

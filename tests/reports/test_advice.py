@@ -175,3 +175,10 @@ def test_jobs_that_cannot_start_get_the_line_its_mend_and_the_trial(tmp_path):
 def test_a_change_that_was_not_tried_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(trials, "_BUDGET_MESSAGES", 0)
     assert why(tmp_path, config="START = False")["Change"].endswith("Not tried.")
+
+
+def test_a_job_that_the_negotiator_had_not_heard_of_is_told_of_the_schedds_interval(tmp_path):
+    later = '{ at = 20, run = "condor_submit job.sub", user = "bob" }'
+    said = why(tmp_path, "2.0", steps=[later], cpus=2)
+    assert "did not know that bob had idle jobs" in said["Cause"]
+    assert "SCHEDD_INTERVAL = 30" in said["Change"] and "Tried" in said["Change"]

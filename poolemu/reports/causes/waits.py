@@ -39,6 +39,7 @@ class Scene(NamedTuple):
     holders: Counter[str]  # claimed slots by user, on the machines that would take it
     priorities: dict[str, float]
     charged: float  # to its submitter
+    heard: bool  # the collector shows idle jobs of its submitter
 
 
 def findings(record: Record, job: str, broken: str, set_back: bool) -> Iterator[Explanation]:
@@ -156,6 +157,7 @@ def _look(job: str, pool: Pool) -> Scene | None:
         Counter(slot["RemoteUser"] for slot in slots if "RemoteUser" in slot and slot["Machine"] in suitable),
         {name: accountant.priority(name) for name in accountant.accounts},
         accountant.usage(_submitter(ad)),
+        any(other["Name"] == _submitter(ad) and other["IdleJobs"] for other in pool.advertised_submitters()),
     )
 
 
@@ -210,6 +212,30 @@ def _obstacles(record: Record, job: str, scene: Scene) -> Iterator[Explanation]:
                     stopgap=True,
                 ),
             ),
+        )
+    elif analysis.willing and not scene.heard:
+        yield from _unheard(record, job, scene)
+
+
+def _unheard(record: Record, job: str, scene: Scene) -> Iterator[Explanation]:
+    """Explain a wait for the schedd's next regular update, before which the negotiator knows of no job."""
+    submit = record.submit_host(job)
+    config = record.config(submit, scene.at, "schedd")
+    idle_s = record.scenario.epoch + scene.at - scene.ad["EnteredCurrentStatus"]
+    if cycles_s(record, scene.at) / 2 < idle_s <= config.interval("SCHEDD_INTERVAL"):
+        line = record.knob(submit, "SCHEDD_INTERVAL", scene.at, "schedd")
+        sooner = str(round(cycles_s(record, scene.at) / 4) or 1)
+        yield Explanation(
+            f"At {duration(scene.at)} a slot was free, but the negotiator did not know that "
+            f"{scene.ad['Owner']} had idle jobs. The schedd reports a new job at once only if its last "
+            "update showed no idle job of anybody. Otherwise the job waits for the next SCHEDD_INTERVAL.",
+            (
+                Remedy(
+                    f"Have the schedd report more often: SCHEDD_INTERVAL = {sooner}.",
+                    with_knobs(record, [submit], {line.name: sooner}),
+                ),
+            ),
+            (Quote(line),),
         )
 
 
