@@ -41,7 +41,7 @@ def arm(pool: Pool, message: str, nth: int, host: str | None, fire: Rule) -> Cal
     armed = contextlib.ExitStack()
     seen = 0
 
-    def rule(envelope: Envelope) -> Fate | float | None:
+    def rule(envelope: Envelope) -> Fate | float | dict[str, bytes] | None:
         nonlocal seen
         seen += selects(envelope, message, host)
         if seen < nth:

@@ -16,7 +16,7 @@ from .hooks import wrong_result
 NULL = "/dev/null"
 PROGRESS_FILE, CHECKPOINT_EXIT_CODE = "progress", 85  # of a declared program that has `checkpoint_every`
 _SELECTORS = ("cluster", "proc", "attempt", "host")
-_AMOUNT = [validators.ge(0), validators.lt(math.inf)]
+_AMOUNT: list[Any] = [validators.ge(0), validators.lt(math.inf)]
 _EXIT_CODE = validators.and_(validators.instance_of(int), validators.ge(0), validators.le(255))
 
 

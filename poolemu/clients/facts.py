@@ -10,7 +10,7 @@ from ..emulator.classads.ads import Ad
 from ..emulator.classads.evaluation import attribute, number
 from ..emulator.jobs.universes import runs_on_submit_host
 from ..emulator.pool import Pool
-from ..emulator.world.network import Envelope
+from ..emulator.world.rules import Envelope
 from ..faults import FaultTookEffect
 
 JobState = Literal["idle", "running", "held", "removed", "completed", "failed"]

@@ -78,7 +78,9 @@ def _contents(record: Record) -> Iterator[tuple[str, bytes | Iterable[bytes]]]:
                 yield _place("files", host.name, path), content.data
     logs = Texts[str]()
     of_clusters = sorted(record.of(journal.ClusterEvent), key=_logging_order)
-    for event in heapq.merge(of_clusters, record.stream(journal.JobEvent), key=_logging_order):
+    streams: list[Iterable[journal.JobEvent | journal.ClusterEvent]]
+    streams = [of_clusters, record.stream(journal.JobEvent)]
+    for event in heapq.merge(*streams, key=_logging_order):
         name, text = journal.JobName.parse(event.job).host, format_event(event)
         logs[_place("logs", name, "EventLog")].write(text)
         if event.log:

@@ -52,13 +52,11 @@ def silent_machine(draw: Draw, pool: Scenario) -> Feature:
 def accounts(draw: Draw, pool: Scenario) -> Feature:
     """Users have factors from the config and from a command, and the negotiator is restarted."""
     manager = manager_of(pool)
-    restart = pick(
-        draw,
-        (
-            as_root(100, "condor_restart -negotiator", manager),
-            Inject(100, "kill-daemon", {"host": manager, "daemon": "negotiator"}),
-        ),
+    restarts: tuple[Run | Inject, ...] = (
+        as_root(100, "condor_restart -negotiator", manager),
+        Inject(100, "kill-daemon", {"host": manager, "daemon": "negotiator"}),
     )
+    restart = pick(draw, restarts)
     return Feature(
         everywhere={"PRIORITY_HALFLIFE": "200", "DEFAULT_PRIO_FACTOR": "500"},
         programs={"account.sh": Program(seconds=130)},

@@ -21,7 +21,7 @@ def chosen_output(draw: Draw, pool: Scenario) -> Feature:
     )
     return Feature(
         programs={"chosen.sh": program},
-        submits={"chosen.sub": tuple(batch("chosen.sh", **commands)[0] for commands in choices)},
+        submits={"chosen.sub": tuple(batch("chosen.sh", 1, **commands)[0] for commands in choices)},
         steps=[submit(0, "chosen.sub")],
     )
 
@@ -47,7 +47,7 @@ def unusable_files(draw: Draw, pool: Scenario) -> Feature:
     return Feature(
         on_node={"FILESYSTEM_DOMAIN": domain} if "should_transfer_files" in commands else {},
         programs={"unusable.sh": Program(seconds=10, stdout="out")},
-        submits={"unusable.sub": batch("unusable.sh", requirements=ON_NODE, **commands)},
+        submits={"unusable.sub": batch("unusable.sh", 1, requirements=ON_NODE, **commands)},
         steps=[submit(0, "unusable.sub", "bob"), trouble],
     )
 
@@ -63,7 +63,7 @@ def gpus(draw: Draw, pool: Scenario) -> Feature:
         {"request_memory": "700"},
         {"requirements": f"{ON_NODE} && TARGET.Memory > 100000"},
     )
-    file = tuple(batch("sized.sh", **{"requirements": ON_NODE} | commands)[0] for commands in wants)
+    file = tuple(batch("sized.sh", 1, **{"requirements": ON_NODE} | commands)[0] for commands in wants)
     return Feature(
         on_node={"NUM_CPUS": "2", "MEMORY": "2048"} | WHOLE_MACHINE,
         programs={"sized.sh": Program(seconds=pick(draw, (20, 70)))},
