@@ -14,11 +14,17 @@ import traceback
 import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..emulator.atomic import note_input
 from ..emulator.errors import BadInput, EmulatorError
+from ..emulator.spec import PoolSpec
+from ..emulator.world.hooks import wrong_result
 from ..faults import FAULTS
 from .registry import PROPERTIES
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 ENTRY_POINTS = "poolemu.plugins"
 _EXAMPLE = '''\
@@ -59,6 +65,24 @@ def _load_file(path: Path) -> None:
     imported = any(value is plugin for value in vars(module).values() for plugin in defined)
     if before == (FAULTS, PROPERTIES) and not imported:
         raise BadInput(f"{path}: defines no fault and no property. Write:\n\n{_EXAMPLE}")
+
+
+def strategy_of(fault: str, scenario: PoolSpec) -> "SearchStrategy[dict[str, Any]]":
+    """Return the strategy for a fault's fields. Raises BadInput if a plugin gives something else."""
+    from hypothesis.strategies import SearchStrategy  # late, since playing a scenario does not need it
+
+    method = FAULTS[fault].strategy
+
+    def checked(fields: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(fields, dict):
+            raise wrong_result(method, f"a strategy that drew {fields!r}", "one for a dict of the fields")
+        return fields
+
+    with blaming_plugins():
+        strategy = method(scenario)
+    if not isinstance(strategy, SearchStrategy):
+        raise wrong_result(method, strategy, "a Hypothesis strategy for a dict of the fields")
+    return strategy.map(checked)
 
 
 @contextlib.contextmanager

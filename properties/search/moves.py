@@ -15,6 +15,7 @@ from ...emulator.errors import BadInput
 from ...emulator.pool import Pool
 from ...emulator.spec import PoolSpec
 from ...faults import FAULTS, build
+from ..plugins import strategy_of
 from ..scenarios.scenario import Configure, Inject, Look, Run, Step, is_submit
 from .aiming import PRESENCE
 from .drawing import Draw, chance, pick
@@ -121,7 +122,7 @@ def provoke(draw: Draw, pool: Pool, host: str, job: str) -> Step:
 
 def fields_of(name: str, spec: PoolSpec) -> st.SearchStrategy[dict[str, Any]]:
     """Return the fault's strategy. An owner returns only to a machine whose config would notice."""
-    fields = FAULTS[name].strategy(spec)
+    fields = strategy_of(name, spec)
     if name != "owner-returns":
         return fields
     hosts = [host for host in spec.hosts if "execute" in host.roles]

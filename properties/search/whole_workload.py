@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ...faults import FAULTS
+from ..plugins import strategy_of
 from ..scenarios.scenario import Inject, Scenario, Step
 from .drawing import Draw, chance, pick
 from .shrinking import Spent
@@ -30,7 +31,7 @@ def with_faults(scenario: Scenario, names: Sequence[str], busy_s: float, seed: s
     @settings(settings.get_profile("default"), database=None)
     @given(st.data())
     def draw_faults(data: st.DataObject) -> None:
-        possible = [name for name in sorted(names) if not FAULTS[name].strategy(scenario).is_empty]
+        possible = [name for name in sorted(names) if not strategy_of(name, scenario).is_empty]
         for _ in range(pick(data.draw, (1, 1, 1, 2, 3)) if possible else 0):
             faults.append(_fault(data.draw, pick(data.draw, possible), scenario, busy_s))
 
@@ -41,7 +42,7 @@ def with_faults(scenario: Scenario, names: Sequence[str], busy_s: float, seed: s
 def _fault(draw: Draw, name: str, scenario: Scenario, busy_s: float) -> Inject:
     at = 0 if chance(draw, 20) else math.floor(busy_s * pick(draw, range(_MOMENTS)) / _MOMENTS)
     lasts = pick(draw, _LASTS_S) if FAULTS[name].lasting else None
-    return Inject(at, name, draw(FAULTS[name].strategy(scenario)), lasts)
+    return Inject(at, name, draw(strategy_of(name, scenario)), lasts)
 
 
 def shrink_faults(scenario: Scenario, still_fails: Callable[[Scenario], bool]) -> None:

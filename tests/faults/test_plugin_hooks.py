@@ -109,6 +109,13 @@ def test_a_wrong_result_is_blamed_on_the_plugins_line(hook, cause):
         play(fault(0, "mine"))
 
 
+@pytest.mark.parametrize("wrong", ["{}", "1 / 0", "__import__('hypothesis').strategies.just(1)"])
+def test_a_wrong_strategy_is_blamed_on_the_plugin(wrong, capsys):
+    mine(f"pool.host('cm').paused(): yield\n    strategy = classmethod(lambda cls, scenario: {wrong})  #")
+    assert cli.run(["check", "--fault", "mine", "--examples", "4", "--transport", "memory"]) == 2
+    assert "mine.py:6: " in capsys.readouterr().err
+
+
 def test_the_message_names_are_published(capsys):
     assert cli.run(["list", "messages"]) == 0
     assert capsys.readouterr().out.split() == sorted(poolemu.MESSAGE_NAMES)
