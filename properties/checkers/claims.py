@@ -21,6 +21,7 @@ class ClaimsReleased(Property, name="claims-released"):
 
     def __init__(self) -> None:
         self._leases: dict[str, float] = {}  # by host: the longest lease of a claim that it was asked for
+        self._preempted_at: dict[str, float] = {}  # by slot: its last match, if that preempts
         self._kept_s = 0.0  # the longest that a job has asked its claim to be kept idle
         self._sandboxes: dict[tuple[str, str], str] = {}  # by host and slot label, while the starter lives
 
@@ -31,6 +32,12 @@ class ClaimsReleased(Property, name="claims-released"):
             lease_s if lease_s > 0 else sent.message.alive_interval * config.int("MAX_CLAIM_ALIVES_MISSED")
         )
         self._leases[sent.destination] = max(lease_s, self._leases.get(sent.destination, 0))
+
+    def on_match(self, event: journal.Matched) -> None:
+        if event.preempts:
+            self._preempted_at[event.slot] = event.at
+        else:
+            self._preempted_at.pop(event.slot, None)
 
     def on_queued(self, event: journal.JobQueued) -> None:
         for name in "KeepClaimIdle", "NextJobStartDelay":
@@ -95,6 +102,10 @@ class ClaimsReleased(Property, name="claims-released"):
     def _broken(self, slot: SlotView, what: str) -> None:
         hosts = [slot.host, *(host.name for host in self.pool.submit_hosts)]
         since = min(slot.since, slot.claimed_at or slot.since) - BLOCKED_S
+        if (
+            not slot.activations
+        ):  # a preempting claim may have waited long, and its schedd may have died since
+            since = min(since, self._preempted_at.get(slot.name, since))
         if not self.exempt(self.observer.troubles.find(hosts, since)):
             self.fail(f"{slot.name} {what}.", hosts=[slot.host], advice=A_DAEMONS_BUG)
 

@@ -12,6 +12,7 @@ from ...faults import FaultBegan, FaultHealed, FaultTookEffect
 from ...faults.network import Sides
 from ..base import Property
 from ..running.observer import host_of, schedd_of, short_name
+from ..running.placements import ProgramOusted
 
 # An outage ends "well within" the lease if it takes this share of it. The lease was last renewed up to a
 # third of its length before, and the shadow's attempts to reconnect come further and further apart.
@@ -58,7 +59,7 @@ class _Stay:
     start: journal.JobEvent
     end: float = math.inf
     lost: str = ""  # how the run was lost, if it was
-    evicted: bool = False  # the machine ended the claim, and not because its lease ran out
+    evicted: bool = False  # a user or the machine ended the run, and not because its lease ran out
     checkpointing: bool = False  # the program exited to checkpoint, and has not been restarted
     expired: bool = False  # the machine ended the claim because its lease ran out
     exit: journal.ProgramExited | None = None
@@ -112,6 +113,11 @@ class LeaseHonoured(Property, name="lease-honoured"):
     def on_slot(self, event: journal.SlotChanged) -> None:
         if event.state.startswith("Preempting") and (stay := self._stays.get(event.job)):
             stay.evicted |= not stay.expired
+
+    def on_ousted(self, event: ProgramOusted) -> None:
+        """A run that a user has asked to vacate is lost with or without an outage."""
+        if stay := self._stays.get(event.run.job):
+            stay.evicted |= any(one.haste != "optional" for one in self.observer.orders.of_job(event.run.job))
 
     def on_expiry(self, event: journal.ClaimExpired) -> None:
         if stay := self._stays.get(event.job):

@@ -119,7 +119,7 @@ def with_features(pool: Scenario, hand: Hand, apart: bool) -> tuple[Scenario, li
             continue
         knobs |= {*feature.everywhere, *(() if apart else feature.on_node)}
         host = NODE
-        if apart and number and (feature.on_node or NODE in repr(feature)):
+        if apart and number:
             host = f"node{10 + number}"
             common = {knob: value for knob, value in pool.hosts[0].settings.items() if knob in knobs}
             copy = attrs.evolve(node, name=host, settings=node.settings | common)
@@ -132,8 +132,7 @@ def with_features(pool: Scenario, hand: Hand, apart: bool) -> tuple[Scenario, li
 
 
 def _moved(feature: Feature, host: str) -> Feature:
-    """Return the feature with this host in place of NODE. If it configures the host, its jobs all go
-    there."""
+    """Return the feature with this host in place of NODE. Its jobs all go there."""
 
     def step_there(step: Step) -> Step:
         if isinstance(step, Run):
@@ -145,7 +144,7 @@ def _moved(feature: Feature, host: str) -> Feature:
         return step
 
     def group_there(group: JobGroup) -> JobGroup:
-        pinned = {"requirements": ON_NODE} if feature.on_node and "universe" not in group.commands else {}
+        pinned = {"requirements": ON_NODE} if "universe" not in group.commands else {}
         commands = {name: text.replace(NODE, host) for name, text in (pinned | group.commands).items()}
         return attrs.evolve(group, commands=commands)
 

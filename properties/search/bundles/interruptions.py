@@ -164,7 +164,14 @@ def owned_machine(draw: Draw, pool: Scenario) -> Feature:
     cases = (
         (_Case(_BUSY, [], unless_claimed), False),
         (_Case(_BUSY, [], unless_claimed), True),
-        (_Case(_RUNNING, [_ask(5), as_root(120, drain.run)], WHOLE_MACHINE | {"IS_OWNER": "Asked"}), False),
+        (
+            _Case(
+                _RUNNING,
+                [_ask(5), as_root(120, drain.run), _ask(200, False)],
+                WHOLE_MACHINE | {"IS_OWNER": "Asked"},
+            ),
+            False,
+        ),
         (_Case(_BUSY, [], {"MATCH_TIMEOUT": "30"}, [lost]), True),
         (_Case(_RUNNING, [_ask(5), _ask(100, False)], {"IS_OWNER": "Asked"}), True),
     )
@@ -177,8 +184,8 @@ def owned_machine(draw: Draw, pool: Scenario) -> Feature:
 def hurried_preemption(draw: Draw, pool: Scenario) -> Feature:
     """A preempting claim waits for a job that retires, and the job ends, is killed, or the claim is
     dropped."""
-    one_slot = {"NUM_SLOTS_TYPE_1": "1", "RANK": 'TARGET.Owner == "bob"'} | _RETIRES
+    one_slot = {"NUM_SLOTS_TYPE_1": "1", "RANK": 'TARGET.Owner == "bob"'} | {"MAXJOBRETIREMENTTIME": "110"}
     then = pick(draw, ([as_root(5, "condor_vacate -fast")], [], [_act(5, "hold")]))
     case = _Case("slot: Claimed/Retiring", then, one_slot, [submit(30, "hurried.sub", "bob")])
     early = {"NEGOTIATOR_CONSIDER_EARLY_PREEMPTION": "True", "SCHEDD_INTERVAL": "30"}
-    return _feature("hurried", case._replace(program=Program(seconds=130)), early)
+    return _feature("hurried", case._replace(program=Program(seconds=pick(draw, (130, 130, 85)))), early)

@@ -1,15 +1,22 @@
 """The search says what it reached, aims at the rest, and goes on after an interruption."""
 
+import contextlib
+import itertools
 from collections import Counter
 from pathlib import Path
 
+import attrs
 import pytest
 from searching import NOBODY_IS_HELD, as_json, in_a_folder_apart, invoke, site, write
 
+from poolemu.emulator.spec import HostSpec
+from poolemu.properties.scenarios.scenario import Scenario
 from poolemu.properties.search import reach, steering
-from poolemu.properties.search.bundles import BUNDLES, dealt_hand
-from poolemu.properties.search.drawing import pick
+from poolemu.properties.search.bundles import BUNDLES, dealt_hand, with_features
+from poolemu.properties.search.director import Director
+from poolemu.properties.search.drawing import Dealer, pick
 from poolemu.properties.search.examples import Search, explore
+from poolemu.properties.search.pools import USERS
 
 apart = pytest.fixture(autouse=True)(in_a_folder_apart)
 MEMORY = "--transport", "memory"
@@ -22,6 +29,31 @@ def test_every_bundle_is_dealt_several_times_in_300_examples_and_its_variants_in
     assert times.keys() == BUNDLES.keys() and min(times.values()) >= 6
     variants = [pick(draw, range(6)) for name, draw in hand if name == "lost_shadow"]
     assert sorted(variants[:6]) == list(range(6))
+
+
+def test_the_bundles_of_interruptions_make_the_rare_transitions():
+    node = HostSpec("node1", ("execute",), users=USERS, settings={"UID_DOMAIN": "example.org"})
+    hosts = attrs.evolve(node, name="submit", roles=("manager", "submit")), node
+    reached = set()
+    for name, turn in itertools.product(("interrupted_end", "interrupted_retirement"), range(5)):
+        reached |= played(Scenario(hosts=hosts), name, turn)
+    reached |= {one for turn in range(3) for one in played(Scenario(hosts=hosts), "hurried_preemption", turn)}
+    assert reached >= {
+        "job: Idle > Completed",
+        "job: Removed > Completed",
+        "job: Completed > Removed",
+        "slot: Preempting/Killing > Claimed/Idle",
+        "slot: Drained/Retiring > Claimed/Idle",
+        "starter: Vacating > Holding",
+    }
+
+
+def played(pool, name, turn):
+    pool, reactions = with_features(pool, [(name, Dealer(None, name, turn))], apart=True)
+    watch = reach.Reach()
+    with contextlib.closing(Director(pool, "memory", watch, pool.steps, reactions)) as director:
+        assert director.finish().violations == []
+    return set(watch.reached)
 
 
 def test_an_example_that_is_aimed_at_a_pair_reaches_it():
