@@ -53,9 +53,9 @@ def test_stopping_the_search_stops_the_client(tmp_path, number):
     client = ["sh", "-c", f"echo $$ > {shlex.quote(str(tmp_path / 'pid'))}; exec sleep 600"]
     with subprocess.Popen([sys.executable, "-m", "poolemu", "check", "--", *client]) as search:
         process = process_in(tmp_path / "pid")
-        scratch = Path(process.cwd()).parents[2]
+        pool, scratch = process.parent(), Path(process.cwd()).parents[2]
         search.send_signal(number)
-    until(lambda: is_gone(process))
+    until(lambda: is_gone(process) and is_gone(pool))
     assert scratch.name.startswith("poolemu-check-") and scratch.exists() == (number == signal.SIGKILL)
     shutil.rmtree(scratch, ignore_errors=True)
 
