@@ -1,4 +1,4 @@
-"""Makes users' text safe to print on a terminal, in a log or in a report."""
+"""Text for a terminal, a log or a report: users' text made safe to print, and counted nouns."""
 
 import re
 
@@ -10,3 +10,7 @@ _CONTROL = re.compile(
 def plain(text: str) -> str:
     """The text with control characters, such as escape sequences, spelt out. Tabs and newlines stay."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -13,10 +13,9 @@ from ..emulator import atomic
 from ..emulator.config.languages.document import exists
 from ..emulator.config.languages.statements import BOM
 from ..emulator.errors import BadInput
-from ..emulator.text import plain
+from ..emulator.text import count, plain
 from ..properties.accepted import Accepted, AcceptedFailure, AcceptedFinding
 from ..properties.scenarios.loading.toml import read_toml
-from ..reports.wording import count
 
 Entry = AcceptedFinding | AcceptedFailure
 Accept = Annotated[Path | None, Parameter(help="A file of accepted findings, which fail nothing.")]

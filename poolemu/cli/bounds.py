@@ -8,16 +8,18 @@ from cyclopts import Parameter
 
 from ..emulator.errors import BadInput
 from ..properties.scenarios.scenario import Bounds
+from ..properties.scenarios.workloads import quantities
 
-_UNITS_S = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_DURATION = r"\s*(\d+\.?\d*|\.\d+)\s*(s|min|m|h|d|$)\s*"
 _MOST = 10**9
 
 
 def seconds_in(option: str, text: str) -> float:
-    if not re.fullmatch(f"({_DURATION})+", text, re.I):
-        raise BadInput(f"{option} {text}: give a time such as 90s, 10m, 1h30m or 2d")
-    return sum(float(number) * _UNITS_S[unit.lower()] for number, unit in re.findall(_DURATION, text, re.I))
+    """Read an option's time. Here a number may end in a point, and the last may lack its unit, as in 1m30."""
+    spelt_out = re.sub(r"(?<=\d)$", "s", re.sub(r"(?<=\d)\.(?!\d)", "", text.strip()))
+    try:
+        return quantities.seconds(spelt_out)
+    except ValueError as error:
+        raise BadInput(f"{option} {text}: give {error}") from error
 
 
 @Parameter(name="*", group="Bounds, in place of the scenario's")

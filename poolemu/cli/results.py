@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import reports
+from ..emulator.text import count
 from ..properties.running.outcome import Outcome
 from ..properties.scenarios.loading import load_trace
 from ..properties.scenarios.scenario import Violation
 from ..properties.search import reach
 from ..properties.search.findings import Finding, FindingKind, divergence
 from ..properties.search.record import Record
-from ..reports.wording import count, duration, listing
+from ..reports.wording import duration, listing
 from .playing import PlayOptions, played
 from .status import BROKEN, EMULATOR_FAULT, HELD
 

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from ..emulator.errors import BadInput
 from ..emulator.jobs.jobad.commands import size_in
 from ..emulator.spec import Program, Role
+from ..emulator.text import count
 from ..loading import load_scenario, site_scenario
 from ..properties.accepted import Accepted
 from ..properties.scenarios.loading import Nodes
@@ -19,11 +20,10 @@ from ..properties.scenarios.loading.attributes import read_attributes, read_mach
 from ..properties.scenarios.loading.resolving import USER
 from ..properties.scenarios.loading.sites import Site
 from ..properties.scenarios.scenario import Scenario
-from ..reports.wording import count
+from ..properties.scenarios.workloads import quantities
 from .terminal import plain
 from .workloads import WORKLOAD_OPTIONS, WorkloadOptions, plan_of
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _MOST_WARNINGS = 20
 _GROUP = "In place of a scenario"
 
@@ -83,7 +83,7 @@ class SourceOptions(PoolOptions, WorkloadOptions):
     user
         Who submits. By default alice.
     job_time
-        How long each job runs: 90, 20m, 6h or 2d. By default a minute.
+        How long each job runs: 90, 20m, 1h30m or 2d. By default a minute.
     job_memory
         The memory that each job grows to: 500M or 4G. By default 10M.
     job_cpu
@@ -126,10 +126,10 @@ def note(text: str) -> None:
 
 
 def _seconds(option: str, text: str) -> float:
-    time = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([smhd]?)", text.strip().lower())
-    if not time:
-        raise BadInput(f"{option} {text}: write seconds, or a number with s, m, h or d")
-    return float(time[1]) * _SECONDS[time[2]]
+    try:
+        return quantities.seconds(text.strip())
+    except ValueError as error:
+        raise BadInput(f"{option} {text}: write {error}") from error
 
 
 def _program(options: SourceOptions) -> Program:

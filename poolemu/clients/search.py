@@ -14,8 +14,8 @@ from typing import Any
 import attrs
 
 from ..emulator.errors import BadInput
+from ..emulator.text import count
 from ..faults.registry import did_you_mean
-from ..reports.wording import count
 from . import plans
 from .folders import Folder, scratch_folder
 from .judging import PROPERTIES, VERIFY, Baseline, Lapse, behaves_alike

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ..reports.wording import clip, count, listing, sentence, times
+from ..emulator.text import count
+from ..reports.wording import clip, listing, sentence, times
 from .judging import ADVICE, VERIFY
 from .search import Finding, Result
 

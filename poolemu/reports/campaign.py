@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from ..emulator.text import count
 from ..properties.scenarios.scenario import Violation
 from .folder import write_files
 from .page import CampaignCoverage, write_page
 from .report import Report
 from .terminal import Row, Section
-from .wording import count
 
 
 def write_campaign(

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from ..comparing.changes import Change, Setting
 from ..comparing.comparison import Attribution, Comparison, RuleResult
 from ..comparing.spread import Difference, keys_of
-from ..emulator.text import plain
+from ..emulator.text import count, plain
 from ..properties.figures.table import FATES
 from .figures import LABELS, row_name, shown
 from .terminal import Row, Section, columns, layout
-from .wording import clip, count, listing, one_line, sentence
+from .wording import clip, listing, one_line, sentence
 
 # The figures of all jobs that are shown: always, and where they are not zero.
 _ALWAYS = ("jobs", "completed", "wait_mean_s", "wait_p95_s", "wait_max_s", "makespan_s", "utilisation")

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..emulator.text import count
 from ..properties.figures.table import BREAKDOWNS, NO_GROUP, Figures, row_of
 from .terminal import Row, Section, columns
-from .wording import clip, count, duration, listing
+from .wording import clip, duration, listing
 
 LABELS = {
     "jobs": "jobs",

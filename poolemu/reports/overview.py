@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from ..emulator import codes, journal
 from ..emulator.classads.ads import Ad
+from ..emulator.text import count
 from ..properties.running.outcome import Outcome
 from ..properties.scenarios.workload import SUBMIT_COMMAND
 from .causes import machines
 from .record import Record
 from .stranded import stranded_cores
 from .terminal import Row, Section, layout
-from .wording import clip, count, duration, ending, fate, job_id, listing, reason_of, sentence, times
+from .wording import clip, duration, ending, fate, job_id, listing, reason_of, sentence, times
 
 _MOST_OF_A_KIND = 3
 _ACTIONS = {"condor_hold": "hold", "condor_release": "release", "condor_rm": "remove"}

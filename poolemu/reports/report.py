@@ -11,6 +11,7 @@ from typing import Any
 from ..comparing.comparison import Comparison
 from ..emulator import codes, journal
 from ..emulator.errors import BadInput
+from ..emulator.text import count
 from ..properties.base import MAX_VIOLATIONS_OF_A_KIND
 from ..properties.registry import PROPERTIES, judged
 from ..properties.running.outcome import Outcome
@@ -23,7 +24,7 @@ from .page import write_page
 from .record import SETBACKS, Record, headline
 from .terminal import Row, Section, layout
 from .trials import Trials
-from .wording import clip, count, duration, fate, job_id, listing, sentence, uncapitalised
+from .wording import clip, duration, fate, job_id, listing, sentence, uncapitalised
 
 _MOST_CHANGES = 3
 _MOST_WARNINGS = 3

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from ..emulator import codes, journal
+from ..emulator.text import count
 from ..faults import FaultHealed, FaultTookEffect
 from ..properties.scenarios.scenario import Look, Violation
 from .record import Record
-from .wording import clip, count, describe, describe_step, duration
+from .wording import clip, describe, describe_step, duration
 
 Timed = tuple[float | None, str]
 _MOST_STEPS = 8

@@ -13,9 +13,10 @@ from ..emulator.classads.ads import Ad
 from ..emulator.classads.analysis import analyse
 from ..emulator.classads.evaluation import attribute, matches, number
 from ..emulator.pool import Pool
+from ..emulator.text import count
 from .causes.waits import cycles_s
 from .record import Record
-from .wording import clip, count, duration, listing
+from .wording import clip, duration, listing
 
 _LEAST_SHARE = 0.1  # of the pool's cores
 _LONG_S = 3600

@@ -9,6 +9,7 @@ from ..emulator import codes, journal
 from ..emulator.classads import ads
 from ..emulator.classads.ads import Ad
 from ..emulator.spec import DOMAIN
+from ..emulator.text import count
 from ..faults import FaultHealed, FaultTookEffect
 from ..properties.scenarios.scenario import Configure, Inject, Run, Step
 
@@ -21,10 +22,6 @@ def duration(seconds: float) -> str:
     if minutes < 48 * 60:
         return f"{minutes // 60}h {minutes % 60:02}m"
     return f"{minutes // 1440}d {minutes // 60 % 24:02}h"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def times(number: int) -> str:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from ...errors import BadInput
 from ...spec import Submission
-from .config import ConfigReader, HostConfig, Inline, Machine
+from .config import HostConfig, Inline, Machine
+from .config_reader import ConfigReader
 from .sandbox import Sandbox
 from .submit import SubmitDocument, SubmitFile, SubmitRequest
 

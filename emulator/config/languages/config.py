@@ -3,15 +3,12 @@
 The library starts from its defaults, a made-up machine and `use security:recommended`. The result is what the
 user's files then set or change. The folder of a file that the user names stands for /etc/condor, so that this
 machine's own is never read.
-
-Hosts with the same files and size share one reading, made under a stand-in name that is then replaced. If
-the files compute with the host's name, they are read again for each host.
 """
 
 import bisect
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,11 +18,10 @@ from ...atomic import note_input
 from ...errors import BadInput
 from ...spec import DOMAIN
 from .. import knobs
-from . import backups, macros, unexpanded
+from . import backups, macros
 from .document import ASKED, OURS, Document, exists, is_file, refuse_command, unparsable
 from .findings import Finding
 from .folders import Part, dangling, gives_no_file
-from .map_files import read_map_files
 from .sandbox import Refused, Runaway, Sandbox
 from .statements import Statement, scan, shown_as
 
@@ -43,12 +39,11 @@ SUBSYSTEMS = (
 )
 CONFIG_ROOT = "/etc/condor"
 _SYSTEM_FOLDERS = ("/etc", "/opt", "/run", "/usr", "/var")
-_ANY_DAEMON = "POOLEMU"
-_DAEMON_AWARE = re.compile(rf"\b(SUBSYSTEM|LOCALNAME|Is({'|'.join(SUBSYSTEMS)}))\b", re.I)
+ANY_DAEMON = "POOLEMU"
 _LOCAL_CONFIG = re.compile(r"\bLOCAL_CONFIG_(?:DIR|FILE)\b", re.I)
 _EXCLUDE = "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP"
 # These would have the library itself read further files, load code or look at the network.
-_DISARMED = {
+DISARMED = {
     "LOCAL_CONFIG_DIR": "",
     "LOCAL_CONFIG_FILE": "",
     "USER_CONFIG_FILE": "",
@@ -105,12 +100,6 @@ class Machine:
             "CONFIG_ROOT": CONFIG_ROOT,
             "CONDOR_HOST": self.manager,
         }
-
-
-# HTCondor's own values, by machine and subsystem. They are the same for every reader.
-_DEFAULTS: dict[tuple[Machine, str], dict[str, str]] = {}
-_MOST_DEFAULTS = 200
-_STAND_IN = Machine("poolemu-any-host.poolemu-any-domain", "poolemu-any-address")
 
 
 @attrs.frozen
@@ -233,12 +222,12 @@ class ConfigDocument(Document):
         answer = self.knobs([ASKED])[ASKED]
         return answer[1:].strip() if answer else None
 
-    def load(self, stop: int | None = None, subsystem: str = _ANY_DAEMON, extra: str = "") -> None:
+    def load(self, stop: int | None = None, subsystem: str = ANY_DAEMON, extra: str = "") -> None:
         """Have the library read the statements before `stop`."""
         detected = self.machine.detected()
         head = _assignments(detected) + f"DEFAULT_DOMAIN_NAME = {DOMAIN}\nuse security:recommended\n"
         *pieces, closing = self.pieces(stop=stop)
-        forced = _DISARMED | {"CONDOR_HOST": self.machine.manager}
+        forced = DISARMED | {"CONDOR_HOST": self.machine.manager}
         tail = _assignments({prefix + k: v for prefix in ("", f"{subsystem}.") for k, v in forced.items()})
         body = _LOCAL_CONFIG.sub(OURS + r"\g<0>", "".join(pieces) + extra + closing)
         try:
@@ -308,122 +297,3 @@ def _reason(said: str) -> str:
     lines = [re.sub(r'.*?"[^"]*", Line \d+:\s*|^[\d/]+ [\d:]+ ', "", line) for line in said.splitlines()]
     kept = (line.strip() for line in lines if not re.match("Configuration Error|at use ", line))
     return "; ".join(line for line in kept if line)
-
-
-class ConfigReader:
-    """Reads the config of any number of hosts with one sandbox."""
-
-    def __init__(self, sandbox: Sandbox, base: Path) -> None:
-        self._sandbox, self._base = sandbox, base
-        self._shared: dict[tuple[tuple[Source, ...], Machine], HostConfig | None] = {}
-
-    def read(self, sources: Iterable[Source], machine: Machine) -> HostConfig:
-        sources = tuple(sources)
-        if not sources:
-            return HostConfig({}, {})
-        anyone = attrs.evolve(machine, fqdn=_STAND_IN.fqdn, address=_STAND_IN.address)
-        if (sources, anyone) not in self._shared:
-            self._shared[sources, anyone] = self._read_for_any(sources, anyone)
-        shared = self._shared[sources, anyone]
-        if shared is None:
-            return self._resolve(self._document(sources, machine))
-        personal = {name: value for name, value in shared.settings.items() if "poolemu-any-" in value}
-        for stand_in, real in zip(anyone.identity().values(), machine.identity().values(), strict=True):
-            personal = {name: value.replace(stand_in, real) for name, value in personal.items()}
-        return attrs.evolve(shared, settings=shared.settings | personal) if personal else shared
-
-    def defaults(self, machine: Machine, subsystem: str = _ANY_DAEMON) -> dict[str, str]:
-        """Every knob that has a value before the user's files are read."""
-        if (machine, subsystem) not in _DEFAULTS:
-            if len(_DEFAULTS) >= _MOST_DEFAULTS:
-                _DEFAULTS.clear()
-            document = ConfigDocument(self._sandbox, self._base, machine)
-            document.load(subsystem=subsystem)
-            _DEFAULTS[machine, subsystem] = document.knobs()
-        return _DEFAULTS[machine, subsystem]
-
-    def _document(self, sources: Sequence[Source], machine: Machine) -> ConfigDocument:
-        document = ConfigDocument(self._sandbox, self._base, machine)
-        document.add_sources(sources)
-        return document
-
-    def _read_for_any(self, sources: Sequence[Source], anyone: Machine) -> HostConfig | None:
-        try:
-            document = self._document(sources, anyone)
-            config = self._resolve(document)
-        except BadInput as error:
-            if isinstance(error.__cause__, Runaway):
-                raise
-            return None  # the stand-in name may be the cause; if not, reading for a real host raises
-        return None if document.tells_hosts_apart(config) else config
-
-    def _resolve(self, document: ConfigDocument) -> HostConfig:
-        settings, origins, live = self._as_daemon(document, _ANY_DAEMON)
-        prefixes = {name.partition(".")[0] for name in settings if "." in name}
-        aware = any(_DAEMON_AWARE.search(statement.text) for statement in document.statements)
-        common = dict(settings)
-        for subsystem in SUBSYSTEMS:
-            if aware or subsystem in prefixes:
-                own, own_origins, own_live = self._as_daemon(document, subsystem)
-                live |= own_live
-                defaults = self.defaults(document.machine, subsystem)
-                for name in {**common, **own}:
-                    key = name if "." in name else f"{subsystem}.{name}"
-                    value = own.get(name, defaults.get(name, ""))
-                    if value != common.get(name) and key.startswith(f"{subsystem}."):
-                        settings[key] = value
-                        origins[key] = own_origins.get(key) or own_origins.get(name, "")
-        statements = tuple(s for index, s in enumerate(document.statements) if index in live)
-        skipped = tuple(s for index, s in enumerate(document.statements) if index not in live)
-        for statement in statements:
-            document.note_environment(statement)
-        origins = {name: origins[name] for name in settings if origins.get(name)}
-        maps, missing = read_map_files(settings, origins, document.places, self._base)
-        settings |= maps
-        document.findings += missing
-        return HostConfig(
-            settings, origins, statements, skipped, tuple(document.findings), tuple(document.excluded)
-        )
-
-    def _as_daemon(
-        self, document: ConfigDocument, subsystem: str
-    ) -> tuple[dict[str, str], dict[str, str], set[int]]:
-        """The settings, their origins, and the numbers of the statements that took effect."""
-        defaults = self.defaults(document.machine, subsystem)
-        document.load(subsystem=subsystem)
-        values = document.knobs()
-        live = [index for index, branch in enumerate(document.branches) if not branch or branch in values]
-        origins: dict[str, str] = {}
-        for index in live:
-            statement = document.statements[index]
-            if statement.kind == "set" and "$" not in statement.name:
-                origins[statement.name.upper()] = statement.origin
-            elif statement.kind in ("set", "use"):
-                document.load(index, subsystem)
-                before = document.knobs()
-                document.load(index + 1, subsystem)
-                after = document.knobs()
-                # A knob of the user's that merely mentions one of these keeps its own line.
-                mentioned = [(s.name, s.value) for s in document.statements[:index] if s.kind == "set"]
-                changed = _changed(before, after)
-                for name in changed:
-                    others = [value for key, value in mentioned if key.upper() == name][-1:]
-                    if not any(
-                        used in changed and used != name for v in others for used in macros.mentions(v)
-                    ):
-                        origins[name] = statement.origin
-        # A default that follows a changed knob is kept only if the model reads it.
-        derived = [name for name in _changed(defaults, values) if name not in defaults or knobs.lookup(name)]
-        names = [name for name in {**origins, **dict.fromkeys(derived)} if not name.startswith(OURS)]
-        kept = [name for name in names if name not in _DISARMED]
-
-        def read_with(extra: str) -> dict[str, str]:
-            document.load(subsystem=subsystem, extra=extra)
-            return document.knobs()
-
-        written = unexpanded.transforms((document.statements[index] for index in live), values, read_with)
-        return {name: values.get(name, "") for name in kept} | written, origins, set(live)
-
-
-def _changed(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    return [name for name in {**after, **before} if before.get(name) != after.get(name)]

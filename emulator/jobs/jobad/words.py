@@ -42,15 +42,6 @@ def split_quoted(text: str) -> list[str]:
     return split(inside[1].replace('""', '"'))
 
 
-def arguments_of(ad: Ad) -> list[str]:
-    """Return the arguments with which the job's program starts."""
-    return split(ad["Arguments"]) if ad.get("Arguments") else str(ad.get("Args", "")).split()
-
-
-def environment_of(ad: Ad) -> dict[str, str]:
-    return _variables(split(ad.get("Environment", "")))
-
-
 def _variables(words: Iterable[str]) -> dict[str, str]:
     variables = {}
     for word in words:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from ...emulator import journal
 from ...emulator.commands.tool import TIMEOUT_S
+from ...emulator.text import count
 from ..record import Line, Record
 from ..trials import Explanation, Quote, Remedy, with_knobs, with_line
-from ..wording import clip, count, listing, times
+from ..wording import clip, listing, times
 
 _UPSHOTS = {
     "REQUEST_CLAIM": ", so the job is matched but never gets the slot",

@@ -9,9 +9,10 @@ from ...emulator.classads.evaluation import attribute, number
 from ...emulator.codes import Hold
 from ...emulator.daemons.core import events
 from ...emulator.daemons.defrag.plan import MAX_DRAINING, MAX_WHOLE, RATE
+from ...emulator.text import count
 from ..record import Line, Record
 from ..trials import Explanation, Quote, Remedy, with_knobs
-from ..wording import count, duration, listing, times
+from ..wording import duration, listing, times
 from .policies import retirement
 from .waits import cycles_s
 

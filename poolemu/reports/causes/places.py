@@ -13,13 +13,14 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.jobs.account import Account, SubmitSide, account_for
 from ...emulator.pool import Pool
+from ...emulator.text import count
 from ...emulator.world.files import ModelFiles
 from ...emulator.world.host import NOBODY, Host
 from ...emulator.world.programs import NULL
 from ...properties.scenarios.scenario import Run
 from ..record import SETBACKS, Record
 from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs
-from ..wording import count, listing
+from ..wording import listing
 
 _ENTER, _WRITE, _READ = 1, 2, 4
 _FILES = {"Iwd": _ENTER, "Out": _WRITE, "Err": _WRITE, "UserLog": _WRITE, "In": _READ, "Cmd": _READ}

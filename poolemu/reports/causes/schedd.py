@@ -8,10 +8,11 @@ from ...emulator.classads import ads
 from ...emulator.classads.ads import Ad
 from ...emulator.jobs.universes import ON_SUBMIT_HOST, runs_on_submit_host
 from ...emulator.pool import Pool
+from ...emulator.text import count
 from ...properties.running.schedd_waits import LocalView
 from ..record import Line, Record
 from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs
-from ..wording import changes_of, count, duration, job_id, times
+from ..wording import changes_of, duration, job_id, times
 
 
 def findings(record: Record, job: str, broken: str) -> Iterator[Explanation]:

@@ -14,11 +14,12 @@ from ...emulator.classads.evaluation import evaluate
 from ...emulator.daemons.negotiator.accountant import Accountant
 from ...emulator.daemons.negotiator.daemon import ACCOUNTANT_LOG
 from ...emulator.pool import Pool
+from ...emulator.text import count
 from ...faults import FaultBegan, FaultHealed
 from ...properties.scenarios.scenario import Run
 from ..record import Record, Span
 from ..trials import Explanation, Quote, Remedy, with_commands, with_knobs, with_step
-from ..wording import count, duration, job_id, listing
+from ..wording import duration, job_id, listing
 from .clauses import mismatches, share
 from .quotas import restraint
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ...comparing.comparison import Comparison
 from ...emulator.atomic import write_atomically
-from ...emulator.text import plain
+from ...emulator.text import count, plain
 from ...properties.scenarios.scenario import Violation
 from ..record import Record
 from ..terminal import Section
-from ..wording import count, duration
+from ..wording import duration
 from . import tables
 from .coverage import CampaignCoverage, checked, of_run
 from .timeline import Timeline

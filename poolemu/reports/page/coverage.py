@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from ...emulator.text import count
 from ...faults import FaultBegan
 from ...properties.registry import judged
 from ..record import Record
-from ..wording import count, listing
+from ..wording import listing
 
 
 class CampaignCoverage(NamedTuple):

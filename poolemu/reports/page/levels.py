@@ -9,8 +9,9 @@ from typing import Any
 
 from ...emulator import journal
 from ...emulator.daemons.negotiator.events import GroupsShared
+from ...emulator.text import count
 from ..figures import row_name
-from ..wording import count, duration
+from ..wording import duration
 
 MOST_POINTS, MOST_SHARES = 1_500, 8
 _QUEUE = {"running": "running", "suspended": "suspended", "idle": "idle", "held": "held"}

@@ -7,12 +7,12 @@ from statistics import fmean
 from typing import Any
 
 from ...comparing.comparison import Comparison
+from ...emulator.text import count
 from ...properties.figures.rules import parse_rule
 from ...properties.figures.table import BREAKDOWNS, Figures
 from ...properties.running.outcome import Outcome
 from .. import comparison as told
 from ..figures import LABELS, row_name, shown
-from ..wording import count
 
 _MOST_ROWS = 12
 _TILES = ("jobs", "completed", "wait_mean_s", "wait_max_s", "makespan_s", "utilisation")

@@ -6,7 +6,8 @@ from pathlib import Path
 import attrs
 
 from ....emulator.config.languages import jobs_of
-from ....emulator.config.languages.config import ConfigReader, HostConfig, Inline, Machine, Source
+from ....emulator.config.languages.config import HostConfig, Inline, Machine, Source
+from ....emulator.config.languages.config_reader import ConfigReader
 from ....emulator.config.languages.sandbox import Sandbox
 from ....emulator.config.languages.submit import SubmitDocument, SubmitFile, SubmitRequest
 from ....emulator.spec import HostSpec, Submission

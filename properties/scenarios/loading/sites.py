@@ -16,7 +16,8 @@ import attrs
 from ....emulator.classads import ads
 from ....emulator.classads.ads import Ad
 from ....emulator.config.languages import SubmitRequest
-from ....emulator.config.languages.config import ConfigReader, Source
+from ....emulator.config.languages.config import Source
+from ....emulator.config.languages.config_reader import ConfigReader
 from ....emulator.config.languages.limits import MAX_CPUS, MAX_HOSTS
 from ....emulator.config.languages.sandbox import Sandbox
 from ....emulator.config.settings import Config

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....emulator.errors import BadInput
+from ....emulator.text import count
 from ..workload import MAX_WORKLOAD_JOBS, Arrival, Job, Kinds
 from .recorded import GROUP_COMMANDS, GUESSES, Guess, Identity, Interpreter, Omission, Replayed
 from .records import read_records
@@ -130,14 +131,14 @@ def read_history(
             dated.append((queued, owner, tuple(fate.job for fate in replayed), schedd))
     omitted.update({"outside the span of time": collection.outside, "read twice": collection.repeats})
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted((+omitted).items()))
-    left_out = f"{counted(omitted.total(), 'record')} left out" + (f": {reasons}" if reasons else "")
+    left_out = f"{count(omitted.total(), 'record')} left out" + (f": {reasons}" if reasons else "")
     if not dated:
         names = ", ".join(map(str, paths))
         raise BadInput(f"{names}: there is no job to replay; {left_out if reasons else 'no records'}")
     epoch = dated[0][0]
     total, users = sum(len(one[2]) for one in dated), len({one[1] for one in dated})
     notes.append(
-        f"history: {counted(total, 'job')} of {counted(users, 'user')}, submitted from {_date(epoch)} to "
+        f"history: {count(total, 'job')} of {count(users, 'user')}, submitted from {_date(epoch)} to "
         f"{_date(dated[-1][0])} UTC; {left_out}"
     )
     notes += (
@@ -161,10 +162,6 @@ def _remarks(arrivals: Sequence[Arrival], kinds: Kinds) -> Iterator[str]:
             bare = unicodedata.normalize("NFKC", name).casefold().strip(" .")
             if (other := seen.setdefault(bare, name)) != name:
                 yield f"history: {other!r} and {name!r} are spelt nearly alike, and each is replayed as it is"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _date(unix_time: int) -> str:

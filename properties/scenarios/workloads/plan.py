@@ -12,10 +12,11 @@ import msgspec
 
 from ....emulator.errors import BadInput
 from ....emulator.spec import HostSpec
+from ....emulator.text import count
 from ....emulator.world.names import full_name
 from ..scenario import Scenario
 from ..workload import MAX_WORKLOAD_JOBS, Arrival, Kinds, Workload, assembled
-from .history import Moment, counted, read_history, scaled
+from .history import Moment, read_history, scaled
 from .made_up import Description, MadeUpUsers
 
 _FIRST_UID = 10_001
@@ -83,7 +84,7 @@ def with_workload(
     if not workload.arrivals:
         raise BadInput(f"the workload has no job, at a load of {plan.load:g}")
     if plan.made_up or plan.load != 1:
-        note(f"workload: {counted(workload.job_count, 'job')} of {counted(len(workload.users), 'user')}")
+        note(f"workload: {count(workload.job_count, 'job')} of {count(len(workload.users), 'user')}")
     reviewer.add_attributes(workload.attribute_names())
     hosts = _with_accounts(scenario.hosts, workload.users)
     return attrs.evolve(scenario, hosts=hosts, workload=workload, epoch=epoch, jitter=True)

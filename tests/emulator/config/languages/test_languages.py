@@ -8,7 +8,7 @@ import pytest
 from explaining import needed
 
 from poolemu.emulator.config.languages import Machine, SubmitRequest, jobs_of, read_config, read_submit
-from poolemu.emulator.config.languages.config import ConfigReader
+from poolemu.emulator.config.languages.config_reader import ConfigReader
 from poolemu.emulator.config.languages.limits import MAX_FILE_BYTES
 from poolemu.emulator.config.languages.sandbox import Refused, Sandbox
 from poolemu.emulator.config.languages.submit import SubmitDocument

@@ -9,6 +9,7 @@ import attrs
 import pytest
 from explaining import poolemu
 
+from poolemu.cli.bounds import seconds_in
 from poolemu.cli.source import SourceOptions, load_source
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.spec import FileSpec, HostSpec, Program, Variant
@@ -60,10 +61,18 @@ def test_sound_files_complete_though_what_they_name_is_not_here(config, submit):
 
 
 def test_options_say_what_the_jobs_do():
-    result, _ = own("", "", "--job-time", "2h", "--job-exit", "3", "--job-memory", "100M")
+    result, _ = own("", "", "--job-time", "1h60m", "--job-exit", "3", "--job-memory", "100M")
     job = result["jobs"][0]
     assert (job["ad"]["ExitCode"], job["ad"]["ResidentSetSize_RAW"] // 1024) == (3, 100)
     assert job["times"][-1] - job["times"][-2] == pytest.approx(7200, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), (" 2 H ", 7200), ("1h30m", 5400), ("1m30", 90), ("1.h", 3600), (".5d", 43200)],
+)
+def test_an_option_takes_a_time_as_people_write_it(text, seconds):
+    assert seconds_in("--for", text) == seconds
 
 
 def test_nodes_of_several_kinds_are_numbered_on():
