@@ -5,6 +5,7 @@ its Name, "slot1@node1.example.org". A `host` is its name in the scenario.
 """
 
 import contextlib
+import functools
 import hashlib
 import math
 from collections import defaultdict
@@ -23,10 +24,11 @@ class JobName(NamedTuple):
     host: str  # where its schedd runs
     id: str  # "cluster.proc"
 
-    @classmethod
-    def parse(cls, text: str) -> "JobName":
+    @staticmethod
+    @functools.lru_cache(maxsize=4096)
+    def parse(text: str) -> "JobName":
         host, _, id_ = text.partition("#")
-        return cls(host, id_)
+        return JobName(host, id_)
 
     def __str__(self) -> str:
         return f"{self.host}#{self.id}"

@@ -52,6 +52,8 @@ class _Plan(NamedTuple):
     reads_clock: bool
     reads_anything: bool
     calls_map: bool
+    reads_calendar: bool
+    names_scope: bool
 
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -70,7 +72,9 @@ _WITHOUT_ARGUMENTS = {
 }
 _CALENDAR = re.compile(r"(abs|format|split)Time", re.I)
 _USER_MAP = re.compile(r"userMap\s*\(", re.I)
+_SCOPE = re.compile(r"\b(my|target|other|parent|root|self|toplevel|eval\w*)\b", re.I)
 _NUMBERS = (int, float)
+_LITERALS = (bool, int, float, str)
 _MOST_NESTED = 200  # lists within a result
 _MAX_RESULTS = 100_000
 _results: dict[tuple[Any, ...], Any] = {}
@@ -114,7 +118,8 @@ def _plan(value: str) -> _Plan:
             names["", "GlobalJobId"] = names["", "Name"] = None
         elif name and lower not in _KEYWORDS:
             names[scope.lower(), SPELLING.get(lower, name)] = None
-    return _Plan(text, tuple(names), clock or anything, anything, bool(_USER_MAP.search(text)))
+    uses = (pattern.search(text) is not None for pattern in (_USER_MAP, _CALENDAR, _SCOPE))
+    return _Plan(text, tuple(names), clock or anything, anything, *uses)
 
 
 def _reach(
@@ -126,8 +131,9 @@ def _reach(
     room: int = HTCONDOR_DEPTH,
 ) -> bool:
     """Put in `seen` the attributes that an expression in `near` reaches. True if it reads the clock."""
-    _, names, clock, anything, _ = _plan(value)
-    if anything:
+    plan = _plan(value)
+    names, clock = plan.names, plan.reads_clock
+    if plan.reads_anything:
         names = (*(("my", name) for name in near), *(("target", name) for name in far))
     for scope, name in names:
         if scope != "target" and (key := name if name in near else find(near, name)):
@@ -187,7 +193,8 @@ def _result(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:
         _results.clear()
     mapped = _plan(value).calls_map
     for found in seen.values():
-        mapped = mapped or (type(found) is str and _USER_MAP.search(found) is not None)
+        if type(found) is str and "(" in found and _USER_MAP.search(found):  # eval() may read a plain string
+            mapped = True
     if mapped:
         user_maps.load()
     try:
@@ -201,23 +208,33 @@ def _result(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:
 
 
 def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:
-    classad = classad2()
-    sides = classad.ClassAd(), classad.ClassAd()
-    texts = [_plan(value).text]
+    classad, plans = classad2(), [_plan(value)]
+    sides: tuple[Any, ...] = classad.ClassAd(), classad.ClassAd()
+    two_sided = False
     for (side, name), found in seen.items():
         if type(found) is str and found.startswith(MARK):
-            texts.append(_plan(found).text)
-            sides[side][name] = parse(texts[-1], limited=False)
+            plans.append(_plan(found))
+            sides[side][name] = parse(plans[-1].text, limited=False)
         elif found is not None:
             # A daemon may have rounded a user's huge real number to an integer that no ClassAd can hold.
             sides[side][name] = float(found) if type(found) is int and abs(found) >= 2**63 else found
-    whole = " ".join(texts)
+        two_sided |= side
+    calendar = random = False
+    for plan in plans:
+        two_sided |= plan.names_scope
+        calendar |= plan.reads_calendar
+        random |= "_Random" in plan.text
+    if not two_sided:
+        sides = sides[:1]  # pairing two ads takes classad2 ten times as long as a plain evaluation
     for ad in sides if second else ():
         ad["CurrentTime"] = second
-        if "_Random" in whole:
+        if random:
             ad["_Random"] = zlib.crc32(repr((value, second, seen)).encode()) / 2**32
-    with _in_utc() if _CALENDAR.search(whole) else contextlib.nullcontext():
-        return _plain(parse(texts[0], limited=False).eval(*sides), sides)
+    tree = parse(plans[0].text, limited=False)
+    if not calendar:
+        return _plain(tree.eval(*sides), sides)
+    with _in_utc():
+        return _plain(tree.eval(*sides), sides)
 
 
 @contextlib.contextmanager
@@ -235,7 +252,9 @@ def _in_utc() -> Iterator[None]:
         time.tzset()
 
 
-def _plain(result: Any, sides: tuple[Any, Any], room: int = _MOST_NESTED) -> Any:
+def _plain(result: Any, sides: tuple[Any, ...], room: int = _MOST_NESTED) -> Any:
+    if type(result) in _LITERALS and room:
+        return result
     classad = classad2()
     if not room:
         raise RecursionError  # classad2 crashes if Python's own limit is reached inside it

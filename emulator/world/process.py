@@ -208,15 +208,6 @@ class Process(Runner):
         except Exception as error:
             self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
 
-    async def _block(self, on: object) -> None:
-        self._awaits, self._running, self._blocked = on, False, True
-        runner = self.kernel.next_runner()
-        if runner is not self:
-            await self.pass_baton(runner)
-        if not self.alive:
-            raise _Killed
-        self._running, self._blocked = True, False
-
     def _wake(self) -> None:
         self._awaits = None
         if self.on_wake is not None:
@@ -261,8 +252,8 @@ class Process(Runner):
                 self.kernel.ready.remove(self)
         host = self.host
         del host.processes[self]
-        if host.listeners.get(self.address.service) is self:
-            del host.listeners[self.address.service]
+        if host.listeners.get(service := self.address.service) is self:
+            del host.listeners[service]
         for connection in list(self.connections):
             if power_cut:
                 host.network.vanish(connection)
@@ -335,7 +326,12 @@ class Process(Runner):
         kernel = self.kernel
         due = math.inf if seconds is None else kernel.now + seconds
         timeout = kernel.call_at(due, self.salt, self._wait_over, self._wait_number)
-        await self._block(on)
+        self._awaits, self._running, self._blocked = on, False, True
+        if (runner := kernel.next_runner()) is not self:
+            await self.pass_baton(runner)
+        if not self.alive:
+            raise _Killed
+        self._running, self._blocked = True, False
         kernel.withdraw(timeout)
         self._wait_number += 1
 

@@ -187,7 +187,7 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
                     self._lacking[launch.job] = name
 
     def on_start(self, event: journal.ProgramStarted) -> None:
-        if self.observer.ads[event.job]["JobUniverse"] != _VANILLA:
+        if self.observer.ad(event.job)["JobUniverse"] != _VANILLA:
             self._local[event.job] = event.at
 
     def on_exit(self, event: journal.ProgramExited) -> None:

@@ -22,12 +22,13 @@ class Load:
     """The cores that were kept busy, on average, in the last minute."""
 
     def __init__(self) -> None:
-        self.cores = 0.0
+        self.cores = self._settled = 0.0  # the second is the average, once every change is a minute old
         self._changes: deque[tuple[float, float]] = deque()  # when, and by how much
         self._sum = self._moment = 0.0  # the sum of the changes, and of each change times its time
 
     def add(self, now: float, cores: float) -> None:
         self.cores += cores
+        self._settled = max(0.0, round(self.cores, 2))
         self._changes.append((now, cores))
         self._sum += cores
         self._moment += cores * now
@@ -40,7 +41,9 @@ class Load:
         return not changes
 
     def average(self, now: float) -> float:
-        unfelt = 0 if self.is_steady(now) else self._sum - (now * self._sum - self._moment) / LOAD_WINDOW_S
+        if not self._changes or self.is_steady(now):
+            return self._settled
+        unfelt = self._sum - (now * self._sum - self._moment) / LOAD_WINDOW_S
         return max(0.0, round(self.cores - unfelt, 2))
 
 

@@ -122,9 +122,12 @@ class Updates:
             if job is None or slot not in self._in_step or rules not in before or rules.latches:
                 continue
             told, offer = self._told[slot.name]
-            change = {name: ad[name] for name in _SIZES if name in ad and told.get(name) != ad[name]}
+            change = {}
+            if not (same := told == ad):
+                change = {name: ad[name] for name in _SIZES if name in ad and told.get(name) != ad[name]}
+                same = told | change == ad
             fixed = rules.fixed_retirement_s is not None and "MaxJobRetirementTime" not in job.ad
-            if fixed and offer == slot.offer and (told | change if change else told) == ad:
+            if same and fixed and offer == slot.offer:
                 own = slot.advert.own(job)
                 own["RetirementTimeRemaining"] = slot.retirement_shown_s()
                 change.update(news[rules])
