@@ -37,11 +37,17 @@ class ExitStatusTrue(Property, name="exit-status-true"):
     def __init__(self) -> None:
         # By job: how its programs ended by themselves since it was last sent out. A partition allows two.
         self._statuses: dict[str, list[int]] = {}
+        self._with_starter: dict[str, tuple[str, int]] = {}  # by slot: a job and its status, while that lives
+
+    def on_daemon(self, event: journal.DaemonExited) -> None:
+        if event.daemon == "starter":
+            self._with_starter.pop(f"{event.label}@{self.pool.hosts[event.host].fqdn}", None)
 
     def on_end(self, event: RunEnded) -> None:
         # A real program may end by itself in the instant in which it is signalled.
         if not event.exit.out_of_memory and (event.by_itself or event.exit.status >= 0):
             self._statuses.setdefault(event.run.job, []).append(event.exit.status)
+            self._with_starter[event.run.launch.slot] = event.run.job, event.exit.status
 
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code in (codes.TERMINATED, codes.EVICTED) and event.data.get("status") is not None:
@@ -57,7 +63,11 @@ class ExitStatusTrue(Property, name="exit-status-true"):
             and (ad is not None)
             and ad.get("TerminationPending") is not True
         ):
-            self._statuses.pop(event.job, None)
+            # A restarted schedd may yet reconnect to the starter of an earlier run, and take its result.
+            if waiting := [status for job, status in self._with_starter.values() if job == event.job]:
+                self._statuses[event.job] = waiting
+            else:
+                self._statuses.pop(event.job, None)
 
     def on_left(self, event: journal.JobLeft) -> None:
         record = schedd_of(event.job, self.pool).records(queue_log.HISTORY).last()

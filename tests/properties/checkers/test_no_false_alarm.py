@@ -31,6 +31,9 @@ RUNS = {
     "a job outgrows its memory while it vacates": ("grace-given", lambda: play(
         admin(20, "condor_drain node1"), until=200,
         program={"ignores_sigterm": True, "memory": 1000, "memory_ramp": 100})),
+    "a new schedd finds the starter of the run before": ("exit-status-true", lambda: play(
+        *(fault(0, "kill-daemon", host="submit", daemon=daemon, message="FILETRANS_DOWNLOAD")
+          for daemon in ("shadow", "schedd")))),
 }  # fmt: skip
 
 
