@@ -14,13 +14,6 @@ STUBBORN = {"seconds": 200, "ignores_sigterm": True}
 TWO_SLOTS = [{"cpus": 2, "settings": STATIC | {"NUM_SLOTS_TYPE_1": "2"}}]
 WANTED = {"WANTED": "False", "STARTD_ATTRS": "Wanted", "START": "!Wanted"}
 LONG = {"seconds": 900}
-DEFRAG = {
-    "DAEMON_LIST": "MASTER, DEFRAG",
-    "DEFRAG_INTERVAL": "60",
-    "DEFRAG_DRAINING_MACHINES_PER_HOUR": "60",
-    "DEFRAG_MAX_CONCURRENT_DRAINING": "1",
-    "MAXJOBRETIREMENTTIME": "900",
-}
 DEFRAG = {"DAEMON_LIST": "MASTER, DEFRAG", "DEFRAG_INTERVAL": "45", "DEFRAG_DRAINING_MACHINES_PER_HOUR": "80"}
 BOB = Run(30, "condor_submit job.sub", user="bob")
 
