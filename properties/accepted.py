@@ -50,7 +50,7 @@ class AcceptedFinding:
 
 @attrs.frozen(kw_only=True)
 class AcceptedFailure:
-    """Only in a run that has all of the `faults`."""
+    """A broken property that is accepted in any run that has all of the `faults`."""
 
     property: str
     message: str

@@ -55,7 +55,7 @@ def _moment(option: str, text: str | None, options: WorkloadOptions) -> Moment |
 
 
 def plan_of(options: WorkloadOptions) -> WorkloadPlan:
-    """Raises BadInput."""
+    """Return the workload that the options ask for. Raises BadInput."""
     if options.load is not None:
         if not (options.history or options.workload):
             raise BadInput("--load scales a workload, so it needs --history or --workload")

@@ -1,4 +1,4 @@
-"""The faults that a client could meet, worked out from what it did in a run. The telling ones come first."""
+"""The faults that a client could meet, worked out from what it did in a run. Lost replies come first."""
 
 import itertools
 import math

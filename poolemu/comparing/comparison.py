@@ -61,7 +61,7 @@ class Comparison:
 
     @property
     def real(self) -> list[Difference]:
-        """The real differences, but for those of single hosts."""
+        """The real differences, except those of single hosts."""
         return [one for one in self.differences if one.table != "by_host" and one.real]
 
     @property

@@ -9,7 +9,7 @@ from .view import View
 
 
 def keyboard(view: View) -> Iterator[Finding]:
-    """`view` is the startd's."""
+    """Check the startd's config for a policy that reads a keyboard which no slot sees."""
     for device in "Keyboard", "Console":
         knob = f"SLOTS_CONNECTED_TO_{device.upper()}"
         names = (*SLOT_POLICY, "IS_OWNER")

@@ -54,7 +54,7 @@ def row_name(table: str, key: str) -> str:
 
 
 def sections(figures: Figures, without_faults: Figures | None = None) -> list[Section]:
-    """Return nothing if no job was queued."""
+    """Return the summary's sections on the figures, or none if no job was queued."""
     whole = figures["all"]
     if not whole["jobs"]:
         return []

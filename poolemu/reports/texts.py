@@ -24,7 +24,7 @@ class Text:
             self._tail.clear()
 
     def flush(self) -> None:
-        """Nothing is held back from a reader."""
+        """Do nothing, since a reader already sees all that was written."""
 
     def __iter__(self) -> Iterator[bytes]:
         yield from map(self._shelf.__getitem__, self._pieces)
@@ -32,7 +32,7 @@ class Text:
 
 
 class Texts(dict[N, Text], Generic[N]):
-    """By name. A text is begun when it is first asked for."""
+    """Texts by name. Each is begun when it is first asked for."""
 
     def __init__(self) -> None:
         self._shelf = Shelf()

@@ -86,7 +86,7 @@ class Macros:
         raise TransformError("its macros refer to each other in a loop")
 
     def evaluate(self, text: str) -> Any:
-        """Raises ads.ExpressionError."""
+        """Evaluate the expression for the job. Raises ads.ExpressionError."""
         return evaluate(ads.expr(text), self.ad, now=self.now)
 
     def _call(self, function: str, arguments: str, depth: int) -> str:
