@@ -7,7 +7,7 @@ from typing import NamedTuple
 import attrs
 
 from ....emulator.spec import DOMAIN, HostSpec, JobGroup, Program, Submission
-from ...scenarios.scenario import Configure, Inject, Run, Scenario, Step
+from ...scenarios.scenario import Configure, Inject, Run, Scenario, Step, is_submit
 from ..drawing import Dealer, Draw, pick
 from ..jobs import PLAIN
 
@@ -53,7 +53,7 @@ def bundle(draw_feature: Bundle) -> Bundle:
 
 
 def frequent(draw_feature: Bundle) -> Bundle:
-    """Register a bundle that has many variants, and so is dealt twice as often."""
+    """Register a bundle that has many variants, or needs luck, and so is dealt twice as often."""
     _DECK.append(draw_feature.__name__)
     return bundle(draw_feature)
 
@@ -74,11 +74,6 @@ def batch(executable: str, count: int = 1, **commands: str) -> Submission:
 def submit(at: float, file: str, user: str = "alice") -> Run:
     """The users are alice and bob."""
     return Run(at, f"condor_submit {file}", "submit", user)
-
-
-def reschedule(at: float) -> Run:
-    """While other jobs are idle, a new submitter would otherwise wait for the schedd's next update."""
-    return Run(at, "condor_reschedule", "submit", "alice")
 
 
 def as_root(at: float, command: str, host: str = NODE) -> Run:
@@ -128,6 +123,10 @@ def with_features(pool: Scenario, hand: Hand, apart: bool) -> tuple[Scenario, li
         steps += feature.steps
         reactions += feature.reactions
         pool = _with(feature, pool, host)
+    # While other jobs are idle, a new submitter waits for the schedd's next update. A reconfig sends it.
+    submitted = sorted({(step.at, step.user) for step in steps if isinstance(step, Run) and is_submit(step)})
+    for at in dict.fromkeys(at for at, _ in submitted[1:]):
+        steps.append(as_root(at + 1, "condor_reconfig", "submit"))
     return attrs.evolve(pool, steps=tuple(sorted(steps, key=lambda step: step.at))), reactions
 
 

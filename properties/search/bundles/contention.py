@@ -3,7 +3,7 @@
 from ....emulator.spec import Program
 from ...scenarios.scenario import Scenario
 from ..drawing import Draw, chance, pick
-from .bundle import ON_NODE, Feature, as_root, batch, bundle, node_of, reschedule, submit
+from .bundle import ON_NODE, Feature, as_root, batch, bundle, node_of, submit
 from .owners import grace, guest
 
 
@@ -27,8 +27,7 @@ def rank_preemption(draw: Draw, pool: Scenario) -> Feature:
         submits={"rank.sub": batch("rank.sh", node_of(pool).cpus, requirements=ON_NODE)},
         steps=(
             submit(0, "rank.sub", first),
-            submit(at := pick(draw, (40, 100)), "rank.sub", second),
-            reschedule(at),
+            submit(pick(draw, (40, 100)), "rank.sub", second),
         ),
     )
 
@@ -47,8 +46,7 @@ def priority_preemption(draw: Draw, pool: Scenario) -> Feature:
         steps=(
             submit(0, "priority.sub"),
             as_root(20, f"condor_userprio -setfactor {user}@example.org {factor}", manager),
-            submit(at := pick(draw, (40, 100)), "priority.sub", "bob"),
-            reschedule(at),
+            submit(pick(draw, (40, 100)), "priority.sub", "bob"),
         ),
     )
 

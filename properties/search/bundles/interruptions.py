@@ -11,7 +11,19 @@ import attrs
 from ....emulator.spec import Program
 from ...scenarios.scenario import Inject, Run, Scenario, Step
 from ..drawing import Draw, pick
-from .bundle import NODE, ON_NODE, WHOLE_MACHINE, Feature, Reaction, as_root, batch, bundle, configure, submit
+from .bundle import (
+    NODE,
+    ON_NODE,
+    WHOLE_MACHINE,
+    Feature,
+    Reaction,
+    as_root,
+    batch,
+    bundle,
+    configure,
+    frequent,
+    submit,
+)
 
 _TWO_SLOTS = {
     "NUM_CPUS": "2",
@@ -120,7 +132,7 @@ def interrupted_retirement(draw: Draw, pool: Scenario) -> Feature:
     return _feature("retiring", pick(draw, cases))
 
 
-@bundle
+@frequent
 def interrupted_end(draw: Draw, pool: Scenario) -> Feature:
     """A command or a failure comes between a program's end and its job's leaving the queue."""
     slow, reporting = [_late("JOB_EXIT_REPLY")], "starter: Reporting"
@@ -180,7 +192,7 @@ def owned_machine(draw: Draw, pool: Scenario) -> Feature:
     return _feature("owned", case, told if informed else None)
 
 
-@bundle
+@frequent
 def hurried_preemption(draw: Draw, pool: Scenario) -> Feature:
     """A preempting claim waits for a job that retires, and the job ends, is killed, or the claim is
     dropped."""
@@ -188,4 +200,4 @@ def hurried_preemption(draw: Draw, pool: Scenario) -> Feature:
     then = pick(draw, ([as_root(5, "condor_vacate -fast")], [], [_act(5, "hold")]))
     case = _Case("slot: Claimed/Retiring", then, one_slot, [submit(30, "hurried.sub", "bob")])
     early = {"NEGOTIATOR_CONSIDER_EARLY_PREEMPTION": "True", "SCHEDD_INTERVAL": "30"}
-    return _feature("hurried", case._replace(program=Program(seconds=pick(draw, (130, 130, 85)))), early)
+    return _feature("hurried", case._replace(program=Program(seconds=130)), early)

@@ -4,7 +4,7 @@ from ....emulator.spec import Program, Variant
 from ...scenarios.scenario import Run, Scenario
 from ..drawing import Draw, chance, pick
 from ..jobs import INPUT, RESULT
-from .bundle import NODE, ON_NODE, Feature, as_root, batch, bundle, frequent, reschedule, submit
+from .bundle import NODE, ON_NODE, Feature, as_root, batch, bundle, frequent, submit
 from .contention import FOUR_SLOTS
 from .owners import grace, guest, own_grace
 
@@ -136,7 +136,6 @@ def fair_share(draw: Draw, pool: Scenario) -> Feature:
         steps=(
             submit(0, "share.sub"),
             submit(0, "share.sub", "bob"),
-            reschedule(0),
             as_root(1, factor, manager),
         ),
     )
