@@ -160,7 +160,7 @@ def lost_shadow(draw: Draw, pool: Scenario) -> Feature:
         _Case(_RUNNING, [_ask(1), cut(12, 90), _ask(110, False)], _SUSPENDS | watchful, (), _SHORT_LEASE),
         _Case(_RUNNING, [crash, as_root(13, "condor_vacate -fast")]),
         _Case(_RUNNING, [_kill(66, "schedd")]),
-        _Case(_RUNNING, [_kill(66, "schedd")], commands={"should_transfer_files": "IF_NEEDED"}),
+        _Case(_RUNNING, [_act(1, "suspend"), cut(4, 150)], watchful, (), _SHORT_LEASE),
         _Case(_RUNNING, [cut(12, 200)], watchful, (), {"job_lease_duration": "150"}, Program(seconds=250)),
     )
     case = pick(draw, cases)
