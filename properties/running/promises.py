@@ -17,6 +17,7 @@ from .prospects import horizon_s
 _BUNDLED = __name__.partition(".")[0] + "."
 # After these, a schedd may stop or refuse its shadows at a moment that the player does not know.
 _STOPS_DAEMONS = re.compile(r"condor_(off|restart)")
+_AFTERMATH_S = 300  # a schedd whose master was killed takes up to two minutes to notice, and then stops
 
 
 def _is_bundled(part: object) -> bool:
@@ -58,6 +59,8 @@ class Promises:
     def _promised(self, job: str, host: str) -> float:
         observer, pool = self._observer, self._pool
         if self._never or pool.kernel.in_full or self._busy() or not observer.faults.calm:
+            return -math.inf
+        if pool.now < observer.faults.disturbed_at + _AFTERMATH_S:
             return -math.inf
         if self._until < math.inf:
             return self._until

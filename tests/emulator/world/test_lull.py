@@ -52,6 +52,8 @@ def test_a_job_may_end_while_a_skipped_message_would_be_on_its_way(seconds):
     [
         long_job(Run(5000, ASK), Run(5001, "condor_status -l")),
         long_job(until=5000),
+        long_job(fault(3635, "kill-daemon", host="submit", daemon="master"), until=9000,
+                 settings={"STARTER_UPDATE_INTERVAL": "20", "SHADOW_QUEUE_UPDATE_INTERVAL": "50"}),
         long_job(program=LONG | {"memory": 100, "memory_ramp": 3924, "memory_steps": 4}),
         long_job(fault(5000, "partition", 3000, host="node1")),
         long_job(fault(5000, "node-crash", 600, host="submit"), Run(5700, ASK)),
