@@ -14,7 +14,7 @@ from ...emulator.pool import Pool
 _MIB = 2**20
 _JOB_BYTES = 7000  # what a job takes while condor_submit hands it over, a little more than in the queue
 _RESERVE_BYTES = 150 * _MIB  # for the running jobs' daemons, and for the report
-_EVERY = 2048  # jobs that are queued or started between two looks; a smaller submit gets no look of its own
+_EVERY = 1024  # jobs that are queued or started between two looks; a smaller submit gets no look of its own
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
