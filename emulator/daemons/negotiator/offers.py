@@ -97,6 +97,12 @@ class Offers:
         if self._free or self._claimed:
             like = self._kind_of(job)
             for kind in self._claimed:
+                if kind.prefers_no_job and (
+                    only_by_rank
+                    or kind.holder == submitter
+                    or (forbidden and self._is_withheld(kind, job, like))
+                ):
+                    continue  # a match could neither give an offer nor change the reason for a refusal
                 verdict = self._verdict(kind, job, like, submitter)
                 if verdict is None or (only_by_rank and verdict.way is not Way.RANK):
                     continue
@@ -111,6 +117,10 @@ class Offers:
         offers.sort(key=lambda offer: self._slots.tie_order(offer.names[-1]), reverse=True)
         offers.sort(key=lambda offer: offer.order)
         return heapq.merge(reversed(offers), free, key=lambda offer: offer.order, reverse=True), forbidden
+
+    def _is_withheld(self, kind: Kind, job: Ad, like: JobKind) -> bool:
+        knob = self._policy.preemption_requirements
+        return not (like.needs.within(kind.room) and allows(knob, self._seen(kind.ad), job, self._now))
 
     def _free_offers(self, job: Ad, like: JobKind, submitter: str) -> Iterator[Offer]:
         tiers, at = self._ranking(job, like), 0
