@@ -27,6 +27,8 @@ T = TypeVar("T")
 SETBACKS = (codes.EVICTED, codes.SHADOW_EXCEPTION, codes.JOB_HELD, codes.RECONNECT_FAILED)
 # A run of more messages is played again only when the user asks about one job.
 _MOST_MESSAGES_REPLAYED = 300_000
+# Where there are this many jobs, a message stands for more work than in a pool that mostly waits.
+_MANY_JOBS, _MOST_MESSAGES_OF_MANY_JOBS = 500, 30_000
 
 # The submit commands that set an attribute, where the command is not just the attribute's name.
 _COMMANDS = {
@@ -107,7 +109,8 @@ class Record:
     @property
     def is_large(self) -> bool:
         """Whether `revisit` would keep the user waiting."""
-        return self.pool.network.delivered > _MOST_MESSAGES_REPLAYED
+        most = _MOST_MESSAGES_OF_MANY_JOBS if len(self.outcome.ads) >= _MANY_JOBS else _MOST_MESSAGES_REPLAYED
+        return self.pool.network.delivered > most
 
     def of(self, kind: type[E], job: str = "") -> list[E]:
         events = self.by_job[job] if job else self._all(kind)
