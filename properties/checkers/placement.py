@@ -18,7 +18,9 @@ from ..base import Property
 from ..running.observer import peek, schedd_of
 from .expressions import A_DAEMONS_BUG, FIXED_IN_A_SLOT
 
-_STEADY = re.compile(r"Request\w+|Has\w+|Disk(Usage)?|FileSystemDomain|ImageSize|MemoryUsage", re.I)
+_STEADY = re.compile(
+    r"Request\w+|Has\w+|Disk(Usage)?|FileSystemDomain|CondorVersion|TransferInputSizeMB", re.I
+)
 
 
 def _unmet_start(launch: journal.ProgramLaunched, node: Host) -> Iterator[str]:

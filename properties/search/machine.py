@@ -151,7 +151,7 @@ class PoolMachine(RuleBasedStateMachine):
     def move(self, data: st.DataObject) -> None:
         """Make one move. As separate rules, moves could not be weighted, and Hypothesis would drop some."""
         if self._opening.calm:
-            if chance(data.draw, 10):
+            if not self._opening.bundles and chance(data.draw, 10):  # a bundle brings its own commands
                 self._command(data.draw)
             return
         weights = {

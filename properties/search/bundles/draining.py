@@ -45,7 +45,7 @@ def defrag(draw: Draw, pool: Scenario) -> Feature:
         | {"DEFRAG_WHOLE_MACHINE_EXPR": 'Cpus == TotalCpus && regexp("fragmented", Machine)'},
         programs={"defrag-small.sh": guest(draw, 160), "defrag-large.sh": Program(seconds=30)},
         submits={
-            "defrag-small.sub": batch("defrag-small.sh", 5, requirements=there),
+            "defrag-small.sub": batch("defrag-small.sh", pick(draw, (4, 4, 5)), requirements=there),
             "defrag-large.sub": batch("defrag-large.sh", request_cpus="2", requirements=there),
         },
         steps=(submit(0, "defrag-small.sub"), submit(30, "defrag-large.sub", "bob")),

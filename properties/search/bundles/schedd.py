@@ -24,6 +24,12 @@ def _trouble(draw: Draw, at: float, file: str) -> tuple[Step, ...]:
             Run(at + 30, f"condor_release {which}", "submit", "bob"),
         ),
         (Run(at, f"condor_rm {which}", "submit", "bob"),),
+        # The held jobs go, and leave room that a held factory must not fill.
+        (
+            Run(at, f"condor_hold {which}", "submit", "bob"),
+            Run(at + 10, f"condor_rm {which[:-1]} && ProcId >= 0'", "submit", "bob"),
+            Run(at + 30, f"condor_release {which}", "submit", "bob"),
+        ),
     ]
     return pick(draw, choices)
 
