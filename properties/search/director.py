@@ -12,7 +12,7 @@ from .bundles import Reaction
 from .live import LiveRun
 from .reach import Reach
 
-_LAST_REACTION_S = 400  # an example that is over waits no longer than this for a reaction's state
+_LAST_REACTION_S = 800  # an example that is over waits no longer than this for a reaction's state
 _MOMENTS = (journal.JobEvent, journal.SlotChanged, journal.Matched, journal.ProgramExited)
 
 
