@@ -54,6 +54,11 @@ class UsageRecorded(Property, name="usage-recorded"):
         if life := self._lives.get(str(JobName(sent.source, sent.label))):
             life.received += sum(file.size for name, file in sent.message.files.items() if name[-1] != "/")
 
+    def on_output(self, sent: Sent[claims.OutputReceived]) -> None:
+        """A starter whose output is refused gives up without its last report of usage."""
+        if sent.message.failure and (life := self._lives.get(str(JobName(sent.source, sent.label)))):
+            life.smooth = False
+
     def on_event(self, event: journal.JobEvent) -> None:
         if (life := self._lives.get(event.job)) is None:
             return
