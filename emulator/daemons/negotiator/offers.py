@@ -7,7 +7,7 @@ down, only as far as it needs. So a job costs little however many slots the pool
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ...classads.ads import Ad
@@ -87,8 +87,13 @@ class Offers:
             self._largest[holder] = largest(kind.room for kind in kinds)
         return any(map(job.needs.within, self._largest[holder]))
 
-    def to(self, job: Ad, submitter: str, only_by_rank: bool) -> tuple[Iterator[Offer], bool]:
-        """The offers to the job, best first, and whether PREEMPTION_REQUIREMENTS withheld any."""
+    def to(
+        self, job: Ad, submitter: str, only_by_rank: bool, declined: Callable[[float], bool]
+    ) -> tuple[Iterator[Offer], bool]:
+        """The offers to the job, best first, and whether PREEMPTION_REQUIREMENTS withheld any.
+
+        Free slots of a weight that is `declined` when their turn comes are left out, without being matched.
+        """
         offers, forbidden = list(self._mergers(job, submitter, only_by_rank)), False
         free: Iterator[Offer] = iter(())
         for kinds in self._free, self._claimed:
@@ -111,7 +116,7 @@ class Offers:
                     order = (*verdict.ranks, verdict.way, self.preemption_rank(name, job))
                     offers.append(Offer(order, verdict, kind.weight, kind.holder, [name]))
             if not only_by_rank and self._may_fit(like, "", self._free):
-                free = self._free_offers(job, like, submitter)
+                free = self._free_offers(job, like, submitter, declined)
         if not offers:
             return free, forbidden
         offers.sort(key=lambda offer: self._slots.tie_order(offer.names[-1]), reverse=True)
@@ -122,7 +127,9 @@ class Offers:
         knob = self._policy.preemption_requirements
         return not (like.needs.within(kind.room) and allows(knob, self._seen(kind.ad), job, self._now))
 
-    def _free_offers(self, job: Ad, like: JobKind, submitter: str) -> Iterator[Offer]:
+    def _free_offers(
+        self, job: Ad, like: JobKind, submitter: str, declined: Callable[[float], bool]
+    ) -> Iterator[Offer]:
         tiers, at = self._ranking(job, like), 0
         while at < len(tiers):
             tier = tiers[at]
@@ -134,7 +141,7 @@ class Offers:
                 continue
             fitting.sort(key=lambda kind: self._slots.tie_order(self._left[kind][-1]))
             for kind in fitting:
-                if verdict := self._verdict(kind, job, like, submitter):
+                if not declined(kind.weight) and (verdict := self._verdict(kind, job, like, submitter)):
                     order = (*verdict.ranks, verdict.way)
                     yield Offer(order, verdict, kind.weight, kind.holder, self._left[kind])
             at += 1

@@ -77,7 +77,7 @@ class Placer:
                 return found, _limit_reached([name])
             if search is None or search.only_by_rank != past_share or self._is_stale(search, turn, job):
                 job = job | self._standing.of_submitter(turn)
-                search = _Search(*self.offers.to(job, turn.submitter.name, past_share), past_share)
+                search = self._search(turn, job, past_share)
             offer = self._pick(search, turn)
             if offer is None:
                 turn.wants_more |= search.over_share or past_share
@@ -86,6 +86,17 @@ class Placer:
             count -= _jobs_that_fit(job, found[-1].slot, self._now) if self._policy.depth_first else 1
         turn.wants_more |= turn.used >= min(turn.limit, turn.ceiling)
         return found, None
+
+    def _search(self, turn: Turn, job: Ad, only_by_rank: bool) -> _Search:
+        # Where a knob is not STABLE, even an offer that is then declined decides whether to rank again.
+        stable = self._policy.stable_requirements and self._policy.stable_rank
+
+        def declined(weight: float) -> bool:
+            """Once one offer was beyond the share, another such offer changes nothing."""
+            return stable and search.over_share and not turn.permits_unclaimed(self._accountant.cost(weight))
+
+        search = _Search(*self.offers.to(job, turn.submitter.name, only_by_rank, declined), only_by_rank)
+        return search
 
     def _is_stale(self, search: _Search, turn: Turn, job: Ad) -> bool:
         """Whether to rank the slots again, because a preemption knob that is not STABLE answers anew."""
