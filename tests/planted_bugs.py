@@ -15,6 +15,7 @@ TWO_SLOTS = [{"cpus": 2, "settings": STATIC | {"NUM_SLOTS_TYPE_1": "2"}}]
 WANTED = {"WANTED": "False", "STARTD_ATTRS": "Wanted", "START": "!Wanted"}
 LONG = {"seconds": 900}
 DEFRAG = {"DAEMON_LIST": "MASTER, DEFRAG", "DEFRAG_INTERVAL": "45", "DEFRAG_DRAINING_MACHINES_PER_HOUR": "80"}
+ONE_SLOW_DRAIN = {"DEFRAG_MAX_CONCURRENT_DRAINING": "1", "MAXJOBRETIREMENTTIME": "900"}
 BOB = Run(30, "condor_submit job.sub", user="bob")
 
 
@@ -52,7 +53,7 @@ BUGS = [
     ("limits-kept", "daemons.negotiator.limits", "+ increment > self", "> self",
      pool(job=jobs(2, concurrency_limits="db"), nodes=TWO_SLOTS,
           settings={"DB_LIMIT": "1", "NEGOTIATOR_CYCLE_DELAY": "5"})),
-    ("jobs-in-order", "daemons.schedd.idle", "-group.priority", "group.priority",
+    ("jobs-in-order", "daemons.schedd.lineup", 'number(ad.get("JobPrio"))', '-number(ad.get("JobPrio"))',
      pool(Run(5, "condor_submit high.sub"), job=jobs(2), submits={"high.sub": jobs(priority="5")})),
     ("claims-released", "daemons.schedd.claims",
      "elif self.closed or claim.kept_until < self._schedd.time():", "elif self.closed:", pool()),
@@ -66,7 +67,7 @@ BUGS = [
      pool(nodes=[{"settings": STATIC}])),
     ("defrag-keeps-limits", "daemons.defrag.plan", "self.max_draining <= draining",
      "self.max_draining < draining",
-     pool(job=jobs(4), nodes=[{"cpus": 2}] * 2, settings=DEFRAG, program=LONG)),
+     pool(job=jobs(4), nodes=[{"cpus": 2}] * 2, settings=DEFRAG | ONE_SLOW_DRAIN, program=LONG)),
     ("drain-ends", "daemons.startd.draining", "self._complete(drain)", "pass",
      pool(admin(5, "condor_drain node1.example.org"), job=jobs(hold="true"),
           settings={"UPDATE_INTERVAL": "10", "KILLING_TIMEOUT": "5"})),

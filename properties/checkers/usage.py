@@ -69,6 +69,8 @@ class UsageRecorded(Property, name="usage-recorded"):
             life.suspensions += 1
         elif event.code in (codes.REMOTE_ERROR, codes.JOB_HELD, codes.JOB_RELEASED):
             life.smooth = False
+        elif event.code == codes.RECONNECT_FAILED:
+            life.smooth = False  # the program may have run to its end with no shadow to count that
 
     def on_end(self, event: RunEnded) -> None:
         if life := self._lives.get(event.run.job):

@@ -53,6 +53,16 @@ def unusable_files(draw: Draw, pool: Scenario) -> Feature:
 
 
 @bundle
+def corrupted_output(draw: Draw, pool: Scenario) -> Feature:
+    """A job's output is damaged on its way back. The fault needs a transfer, which a short spell may lack."""
+    return Feature(
+        programs={"damaged.sh": Program(seconds=10, stdout="out")},
+        submits={"damaged.sub": batch("damaged.sh", 1, requirements=ON_NODE)},
+        steps=[Inject(0, "file-corruption", {"host": NODE}, 120), submit(0, "damaged.sub")],
+    )
+
+
+@bundle
 def gpus(draw: Draw, pool: Scenario) -> Feature:
     """Jobs of several sizes take a partitionable slot's GPUs and cores in turn, and reuse each other's
     claims."""

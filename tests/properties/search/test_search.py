@@ -99,7 +99,7 @@ def test_a_scenario_that_fails_as_written_fails_its_check(capsys):
 def test_a_second_campaign_overwrites_no_trace(capsys):
     as_json(capsys, "check", "--quirk", "negative-swap", "--examples", 3, "--seed", 1)
     first = traces("poolemu-out")
-    as_json(capsys, "check", "--quirk", "negative-swap", "--examples", 3, "--seed", 2)
+    as_json(capsys, "check", "--quirk", "negative-swap", "--examples", 3, "--seed", 3)
     both = traces("poolemu-out")
     assert first.items() <= both.items() and "slots-conserved-2.toml" in both
 
