@@ -73,9 +73,9 @@ class TrialResult(NamedTuple):
 class Trials:
     """Plays variants of a run's scenario, within a budget, and remembers the results."""
 
-    def __init__(self, record: Record, budget_messages: int = _BUDGET_MESSAGES) -> None:
+    def __init__(self, record: Record, may_play: bool = True) -> None:
         self._record = record
-        self._left = budget_messages
+        self._left = _BUDGET_MESSAGES if may_play else 0
         self._played: list[tuple[Scenario, Record | None]] = []
 
     def result(self, variant: Scenario | None) -> Record | None:

@@ -51,7 +51,7 @@ def diagnose(
     broken = violation.promise() if violation else ""
     # An ordinary wait or a hold that was asked for can break a site's rule, though no other property.
     strict = "" if violation and violation.rule else broken
-    trials = Trials(record, 0) if brief else trials
+    trials = Trials(record, may_play=False) if brief else trials
     findings = _evidence(record, job, strict, brief)
     evident = any(not finding.suspect for finding in findings)
 

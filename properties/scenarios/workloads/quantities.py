@@ -36,7 +36,7 @@ def share(text: str) -> float:
 def seconds(text: str) -> float:
     part = rf"({_NUMBER})\s*(min|[smhdw])\s*"
     if not re.fullmatch(f"{_NUMBER}|({part})+", text.lower()):
-        raise ValueError("a time such as 90, 20m, 1h30m or 2d")
+        raise ValueError("a time such as 90s, 20m, 1h30m or 2d")
     parts = re.findall(part, text.lower()) or [(text, "")]
     return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
 
