@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import msgspec
 
 from .classads.ads import Ad
-from .event_store import EventStore
+from .storage.event_store import EventStore
 
 
 class JobName(NamedTuple):

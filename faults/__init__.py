@@ -8,12 +8,10 @@ from . import (  # noqa: F401 (they register their faults)
     network,
     programs,
     stop_job,
+    unreliable,
 )
 from .base import FAULTS, Fault, build
 from .events import FaultBegan, FaultHealed, FaultTookEffect
 from .injector import Injector
-
-# isort: split
-from . import unreliable  # noqa: F401 (it finds `Fault` by its public name, so it comes last)
 
 __all__ = ["FAULTS", "Fault", "FaultBegan", "FaultHealed", "FaultTookEffect", "Injector", "build"]

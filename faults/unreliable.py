@@ -1,4 +1,7 @@
-"""Three faults of unreliable hardware. They use only public names, so each can be copied into a plugin."""
+"""Three faults of unreliable hardware.
+
+They use only public names. To copy one into a plugin, import those names from `poolemu`.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,21 @@ from typing import Annotated
 
 import msgspec
 
-import poolemu
+from ..emulator.pool import Pool
+from ..emulator.world.programs import Launch, Mishap
+from ..emulator.world.rules import Envelope
+from .base import Fault
 
 Period = Annotated[float, msgspec.Meta(ge=0.1, le=1e9)]
 
 
-class LinkFlap(poolemu.Fault, name="link-flap", harms=["network"], choices={"seconds": [30, 3, 100, 500]}):
+class LinkFlap(Fault, name="link-flap", harms=["network"], choices={"seconds": [30, 3, 100, 500]}):
     """A host's link goes down and comes up, over and over."""
 
     host: str
     seconds: Period = 30  # down for this long, and then up for as long
 
-    def inject(self, pool: poolemu.Pool) -> Iterator[None]:
+    def inject(self, pool: Pool) -> Iterator[None]:
         down, peers = True, [name for name in pool.hosts if name != self.host]
 
         def flip() -> None:
@@ -34,13 +40,13 @@ class LinkFlap(poolemu.Fault, name="link-flap", harms=["network"], choices={"sec
             yield
 
 
-class FileCorruption(poolemu.Fault, name="file-corruption", harms=[], role="execute"):
+class FileCorruption(Fault, name="file-corruption", harms=[], role="execute"):
     """One bit flips in each file that a host sends, before any check of the connection covers it."""
 
     host: str
 
-    def inject(self, pool: poolemu.Pool) -> Iterator[None]:
-        def corrupt(message: poolemu.Envelope) -> dict[str, bytes]:
+    def inject(self, pool: Pool) -> Iterator[None]:
+        def corrupt(message: Envelope) -> dict[str, bytes]:
             files = {name: data for name, data in message.files.items() if data}
             if message.source != self.host or not files:
                 return {}
@@ -51,17 +57,17 @@ class FileCorruption(poolemu.Fault, name="file-corruption", harms=[], role="exec
             yield
 
 
-class BlackHole(poolemu.Fault, name="black-hole", harms=["programs"], role="execute"):
+class BlackHole(Fault, name="black-hole", harms=["programs"], role="execute"):
     """Every job that starts on a host fails within seconds, so the host is always free for the next."""
 
     host: str
     seconds: Period = 2
     exit_code: Annotated[int, msgspec.Meta(ge=0, le=255)] = 1
 
-    def inject(self, pool: poolemu.Pool) -> Iterator[None]:
-        def swallow(launch: poolemu.Launch) -> poolemu.Mishap:
+    def inject(self, pool: Pool) -> Iterator[None]:
+        def swallow(launch: Launch) -> Mishap:
             self.took_effect(f"{launch.executable} failed on {self.host} after {self.seconds:g} s")
-            return poolemu.Mishap(exit_code=self.exit_code, after=self.seconds)
+            return Mishap(exit_code=self.exit_code, after=self.seconds)
 
         with pool.host(self.host).launching(swallow):
             yield

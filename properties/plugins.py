@@ -16,9 +16,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..emulator.atomic import note_input
 from ..emulator.errors import BadInput, EmulatorError
 from ..emulator.spec import PoolSpec
+from ..emulator.storage.atomic import note_input
 from ..emulator.world.hooks import wrong_result
 from ..faults import FAULTS
 from .registry import PROPERTIES

@@ -9,11 +9,12 @@ from small_pools import jobs, play, scenario
 
 from poolemu import reports
 from poolemu.cli.progress_line import ProgressLine
-from poolemu.emulator import event_store, journal, shelf
+from poolemu.emulator import journal
 from poolemu.emulator.daemons.schedd import lineup
 from poolemu.emulator.daemons.schedd.idle import IdleJobs
 from poolemu.emulator.errors import BadInput
 from poolemu.emulator.jobs import sizes
+from poolemu.emulator.storage import event_store, shelf
 from poolemu.properties.running import headroom, pace, player
 from poolemu.reports import record, texts
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ..shelf import Shelf
+from ..storage.shelf import Shelf
 from .files import Guard, fail
 
 SPOOL = "/var/lib/condor/spool"

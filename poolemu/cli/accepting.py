@@ -9,10 +9,10 @@ import attrs
 import tomli_w
 from cyclopts import Parameter
 
-from ..emulator import atomic
 from ..emulator.config.languages.document import exists
 from ..emulator.config.languages.statements import BOM
 from ..emulator.errors import BadInput
+from ..emulator.storage import atomic
 from ..emulator.text import count, plain
 from ..properties.accepted import Accepted, AcceptedFailure, AcceptedFinding
 from ..properties.scenarios.loading.toml import read_toml

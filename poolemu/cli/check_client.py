@@ -13,8 +13,8 @@ from cyclopts import Parameter
 from ..clients import telling
 from ..clients.search import DEFAULT_WORKERS, Options, Result, search
 from ..clients.trials import Client, pool_arguments
-from ..emulator.atomic import write_atomically
 from ..emulator.errors import BadInput
+from ..emulator.storage.atomic import write_atomically
 from ..live.short_faults import parse_fault
 from ..properties.plugins import load_plugins
 from ..properties.scenarios.scenario import Violation

@@ -16,9 +16,9 @@ from rich.console import Console
 
 from .. import reports
 from ..comparing.comparison import Comparison, Sample, compare, seeded
-from ..emulator import atomic
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import BadInput, EmulatorError
+from ..emulator.storage import atomic
 from ..properties.plugins import load_plugins
 from ..properties.registry import SITE_RULES
 from ..properties.running.outcome import Outcome

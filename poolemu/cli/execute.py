@@ -14,9 +14,9 @@ import trio
 from cyclopts import Parameter
 
 from ..clients.facts import Witness
-from ..emulator.atomic import write_atomically
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.errors import BadInput, EmulatorError
+from ..emulator.storage.atomic import write_atomically
 from ..live.closing import closing_lines
 from ..live.pools import DEFAULT_NODES, default_pool
 from ..live.session import STOP_SIGNALS, CannotRun, Session

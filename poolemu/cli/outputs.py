@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..emulator import atomic
 from ..emulator.errors import BadInput
+from ..emulator.storage import atomic
 from ..reports.out_folder import replaced_files
 
 _held: list[contextlib.ExitStack] = []

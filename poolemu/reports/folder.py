@@ -12,10 +12,10 @@ from urllib.parse import quote
 import msgspec
 
 from ..emulator import codes, journal
-from ..emulator.atomic import remove_output, write_atomically
 from ..emulator.classads.ads import long_form
 from ..emulator.codes import MODEL_VERSION
 from ..emulator.jobs.userlog import format_event
+from ..emulator.storage.atomic import remove_output, write_atomically
 from ..emulator.text import plain
 from ..emulator.world.files import ROOT, ModelFiles
 from ..properties.running.outcome import Outcome

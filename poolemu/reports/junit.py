@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ..emulator.atomic import write_atomically
 from ..emulator.config.languages.findings import Finding
+from ..emulator.storage.atomic import write_atomically
 from ..emulator.text import plain
 from ..lint.report import Report, place
 from ..properties.registry import SITE_RULES

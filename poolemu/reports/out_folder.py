@@ -4,7 +4,7 @@ import contextlib
 import json
 from pathlib import Path
 
-from ..emulator.atomic import real
+from ..emulator.storage.atomic import real
 
 # This file lists what the last run wrote, so that the next run removes those files and no others.
 INVENTORY = ".poolemu-files.json"

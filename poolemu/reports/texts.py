@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
-from ..emulator.shelf import Shelf
+from ..emulator.storage.shelf import Shelf
 
 N = TypeVar("N", bound=Hashable)
 _PIECE_BYTES = 2**14

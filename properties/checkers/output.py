@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
-from ...emulator.event_store import EventStore
 from ...emulator.jobs.expansion import expanded
 from ...emulator.jobs.jobad.transfer import URL, listed, remaps
 from ...emulator.journal import JobName
+from ...emulator.storage.event_store import EventStore
 from ...emulator.world.files import Content
 from ...emulator.world.programs import NULL
 from ..base import Property

@@ -18,7 +18,7 @@ from ...emulator.daemons.core.events import RestartScheduled
 from ...emulator.daemons.core.kinds import KINDS
 from ...emulator.journal import JobName
 from ...emulator.pool import Pool
-from ...emulator.shelf import ShelvedAds
+from ...emulator.storage.shelf import ShelvedAds
 from ...emulator.world.files import ROOT, Content, ModelFiles
 from ...emulator.world.host import Host
 from ...emulator.world.programs import NULL

@@ -12,8 +12,8 @@ from typing import Annotated, Literal, NamedTuple
 import attrs
 import msgspec
 
-from ...emulator.atomic import guarding_inputs, note_input, write_atomically
 from ...emulator.errors import BadInput
+from ...emulator.storage.atomic import guarding_inputs, note_input, write_atomically
 from ..scenarios.loading import load_trace, save_trace
 from .examples import Tally
 from .findings import Finding, FindingKind

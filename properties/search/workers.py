@@ -13,9 +13,9 @@ from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPo
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...emulator.atomic import write_atomically
 from ...emulator.codes import MODEL_VERSION
 from ...emulator.errors import BadInput
+from ...emulator.storage.atomic import write_atomically
 from ...faults import FAULTS
 from ..plugins import load_plugins
 from ..registry import PROPERTIES

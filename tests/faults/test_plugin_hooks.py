@@ -40,9 +40,11 @@ def test_the_three_faults_are_short_and_use_only_what_the_manual_names():
         re.findall(r"\w+", " ".join(re.findall("`[^`\n]+`", (ROOT / "docs/plugins.md").read_text())))
     )
     source = inspect.getsource(unreliable)
-    imported = set(re.findall(r"^ *(?:from|import) (\S+)", source, re.M))
-    assert imported == {"__future__", "collections.abc", "typing", "msgspec", "poolemu"}
-    assert set(re.findall(r"poolemu\.(\w+)", source)) <= set(poolemu.__all__)
+    imported = set(re.findall(r"^ *(?:from|import) (\w\S*)", source, re.M))
+    assert imported == {"__future__", "collections.abc", "typing", "msgspec"}
+    ours = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom) and node.level]
+    names = [alias.name for node in ours for alias in node.names]
+    assert names and all(getattr(poolemu, name) is getattr(unreliable, name) for name in names)
     for name in "link-flap", "file-corruption", "black-hole":
         code = inspect.getsource(FAULTS[name])
         used = {node.attr for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Attribute)}

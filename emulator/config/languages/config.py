@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import attrs
 
-from ...atomic import note_input
 from ...errors import BadInput
 from ...spec import DOMAIN
+from ...storage.atomic import note_input
 from .. import knobs
 from . import backups, macros
 from .document import ASKED, OURS, Document, exists, is_file, refuse_command, unparsable

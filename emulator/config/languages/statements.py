@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ...atomic import note_input
 from ...errors import BadInput
+from ...storage.atomic import note_input
 from ...text import plain
 from .limits import MAX_FILE_BYTES
 

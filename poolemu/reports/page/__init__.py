@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...comparing.comparison import Comparison
-from ...emulator.atomic import write_atomically
+from ...emulator.storage.atomic import write_atomically
 from ...emulator.text import count, plain
 from ...properties.scenarios.scenario import Violation
 from ..record import Record

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ....emulator.atomic import note_input
 from ....emulator.config.languages.config import Source
 from ....emulator.config.languages.document import is_file
 from ....emulator.config.languages.folders import Part, option_for, subfolders
 from ....emulator.config.languages.statements import read_text, scan
 from ....emulator.errors import BadInput
 from ....emulator.spec import Role
+from ....emulator.storage.atomic import note_input
 
 _DAEMONS: dict[Role, str] = {"manager": "COLLECTOR|NEGOTIATOR", "submit": "SCHEDD", "execute": "STARTD"}
 _TEMPLATES: dict[Role, str] = {"manager": "central_?manager", "submit": "submit", "execute": "execute"}

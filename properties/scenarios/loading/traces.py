@@ -18,11 +18,11 @@ import attrs
 import msgspec
 import tomli_w
 
-from ....emulator.atomic import write_atomically
 from ....emulator.config.languages.document import is_file
 from ....emulator.config.languages.limits import MAX_JOBS
 from ....emulator.config.languages.submit import command_key
 from ....emulator.spec import HostSpec, JobGroup, Submission
+from ....emulator.storage.atomic import write_atomically
 from ....faults import FAULTS
 from ..scenario import Configure, Inject, Look, Step, Trace, Violation
 from . import parts

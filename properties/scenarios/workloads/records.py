@@ -16,10 +16,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from ....emulator.atomic import note_input
 from ....emulator.classads import ads
 from ....emulator.classads.ads import Value
 from ....emulator.errors import BadInput
+from ....emulator.storage.atomic import note_input
 
 _MOST_RECORD_CHARS = 16 * 2**20
 _CHUNK_CHARS = 2**18

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import msgspec
 
-from .errors import BadInput
+from ..errors import BadInput
 
 _BUFFER_BYTES = 2**20
 

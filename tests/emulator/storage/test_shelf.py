@@ -5,8 +5,8 @@ import tempfile
 
 import pytest
 
-from poolemu.emulator import shelf
 from poolemu.emulator.errors import BadInput
+from poolemu.emulator.storage import shelf
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .errors import BadInput
+from ..errors import BadInput
 
 _Identity = tuple[int, int]  # the device and the inode, which every name of a file shares
 _inputs: list[dict[_Identity, Path]] = []
