@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import attrs
 from cyclopts import Parameter
 from rich import progress
-from rich.console import Console
 
 from .. import reports
 from ..emulator.errors import BadInput, EmulatorError
@@ -36,7 +35,7 @@ from .results import hand_over, kept_so_far
 from .rules import Rules, read_rules, with_rules
 from .source import SourceOptions, load_source, note
 from .status import BROKEN, HELD
-from .terminal import plain
+from .terminal import plain, progress_console
 
 DEFAULT_EXAMPLES = 200
 _MOST_WORKERS = 1024
@@ -244,7 +243,7 @@ def _keeping_findings(campaign: Campaign) -> Iterator[None]:
 
 
 def _run_with_progress(campaign: Campaign, workers: places.Workers, seconds: float) -> None:
-    console = Console(stderr=True)
+    console = progress_console()
     columns = (
         progress.BarColumn(),
         progress.TimeElapsedColumn(),

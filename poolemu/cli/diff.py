@@ -12,7 +12,6 @@ from pathlib import Path
 
 import attrs
 from rich import progress
-from rich.console import Console
 
 from .. import reports
 from ..comparing.comparison import Comparison, Sample, compare, seeded
@@ -34,6 +33,7 @@ from .refusals import require_policies_parse, with_a_job
 from .rules import Rules, with_rules
 from .source import SourceOptions, load_source
 from .status import BROKEN, HELD
+from .terminal import progress_console
 
 _MOST_SEEDS = _MOST_WORKERS = 1024
 
@@ -170,7 +170,7 @@ def _play_all(
     pool: places.Workers, sample: "functools.partial[Sample | BadInput]", scenarios: Sequence[Scenario]
 ) -> list[Sample | BadInput]:
     futures = [pool.submit(sample, scenario) for scenario in scenarios]
-    console = Console(file=sys.stderr)
+    console = progress_console()
     finished = concurrent.futures.as_completed(futures)
     hidden = not console.is_terminal
     for future in progress.track(
