@@ -69,7 +69,8 @@ class NoNeedlessEviction(Property, name="no-needless-eviction"):
     def on_ousted(self, event: ProgramOusted) -> None:
         run, observer = event.run, self.observer
         # A real program that outgrows its memory is killed by its starter, which no order shows.
-        if not event.first or observer.runs[run.job, run.hosts[0]].due == math.inf:
+        running = observer.runs.get((run.job, run.hosts[0]))
+        if not event.first or (running is not None and running.due == math.inf):
             return
         self.checked()
         if observer.orders.of(run):
