@@ -1,4 +1,4 @@
-"""Which expressions an outsider can evaluate as a daemon did, though it has only an older copy of the ad."""
+"""What an outsider can read from an ad as a daemon did, though it has only an older copy."""
 
 import re
 
@@ -31,3 +31,8 @@ def fixed_seconds(value: Value | None, my: Ad, target: Ad = NO_AD, my_is_job: bo
         elif found.value is None or MOVES_IN_A_RUN.search(found.name):
             return None
     return number(evaluate(value, my, target))
+
+
+def claimant(slot: Ad) -> str:
+    """Return the submitter who is charged for a slot's present claim, or "" if it has none."""
+    return str(slot.get("AccountingGroup") or slot.get("RemoteUser", ""))

@@ -82,7 +82,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
         if event.code == codes.EXECUTE:
             self._end(event, "it was started anew")
             # The event is logged also where the program then fails to start.
-            if (event.job, host_of(event.data["slot"], self.pool).name) in self.observer.runs:
+            if self.observer.placements.find(event.job, event.data["slot"]):
                 self._stays[event.job] = self._by_slot[event.data["slot"]] = _Stay(event)
         elif event.code in _ENDINGS:
             # A shadow that is to stop its job, and cannot tell the startd, waits the lease out on purpose.

@@ -13,6 +13,7 @@ from ...emulator.config.groups import ROOT, Group, Groups
 from ...emulator.config.settings import Config
 from ...emulator.daemons.negotiator.events import CeilingSet, GroupsShared
 from ..base import Property
+from .expressions import claimant
 
 _ROUNDING = 1e-9
 
@@ -119,5 +120,5 @@ class QuotasKept(Property, name="quotas-kept"):
                 static[slot["Name"]] = weight
             known = slot["LastHeardFrom"] < now - (cycle.at - cycle.started_at)
             if known and slot["State"] in ("Claimed", "Preempting"):
-                claimed[slot.get("AccountingGroup") or slot.get("RemoteUser", "")] += weight
+                claimed[claimant(slot)] += weight
         return claimed, static

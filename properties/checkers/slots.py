@@ -8,6 +8,7 @@ from ...emulator.classads import ads
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.config import gpus
 from ..base import Property
+from .expressions import claimant
 
 
 class SlotsConserved(Property, name="slots-conserved"):
@@ -123,6 +124,5 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
         return sum(
             number(attribute(slot, "SlotWeight", now=self.pool.manager.time()), 1) if weighted else 1
             for slot in self.pool.advertised_slots()
-            if slot["State"] in ("Claimed", "Preempting")
-            and slot.get("AccountingGroup", slot.get("RemoteUser")) == submitter
+            if slot["State"] in ("Claimed", "Preempting") and claimant(slot) == submitter
         )

@@ -69,8 +69,7 @@ class NoNeedlessEviction(Property, name="no-needless-eviction"):
     def on_ousted(self, event: ProgramOusted) -> None:
         run, observer = event.run, self.observer
         # A real program that outgrows its memory is killed by its starter, which no order shows.
-        running = observer.runs.get((run.job, run.hosts[0]))
-        if not event.first or (running is not None and running.due == math.inf):
+        if not event.first or run.due == math.inf:
             return
         self.checked()
         if observer.orders.of(run):
@@ -194,35 +193,34 @@ class NoOrphanRun(Property, name="no-orphan-run"):
     """A program outlives its shadow only for as long as its lease explains, so a job seldom runs twice."""
 
     def __init__(self) -> None:
-        self._slots: dict[str, list[str]] = {}  # by job: where its programs run
         self._orphaned_at: dict[str, float] = {}  # by slot
 
     def on_launch(self, event: journal.ProgramLaunched) -> None:
-        observer, slots = self.observer, self._slots.setdefault(event.job, [])
+        observer = self.observer
         self.checked()
-        for slot in slots:
-            other = observer.placements.running[slot]
+        for other in self._on_slots(event.job):
+            if other.launch is event:
+                continue
+            slot = other.launch.slot
             killed = any(order.kills_after_s == 0 for order in observer.orders.of(other))
             if not killed and not self.exempt(_trouble(other, observer)):
                 message = f"Job {observer.name(event.job)} started on {event.slot} while it ran on {slot}."
                 self.fail(message, [event.job], [*other.hosts, event.host], A_DAEMONS_BUG)
-        if event.slot in observer.placements.running:
-            slots.append(event.slot)
+
+    def _on_slots(self, job: str) -> list[Placement]:
+        placements = self.observer.placements
+        return [run for run in placements.programs.get(job, ()) if run.launch.slot in placements.running]
 
     def on_daemon(self, event: journal.DaemonExited) -> None:
         if event.daemon == "shadow":
-            for slot in self._slots.get(str(JobName(event.host, event.label)), ()):
-                self._orphaned_at.setdefault(slot, event.at)
+            for run in self._on_slots(str(JobName(event.host, event.label))):
+                self._orphaned_at.setdefault(run.launch.slot, event.at)
 
     def on_reconnect(self, sent: Sent[claims.Reconnected]) -> None:
         self._orphaned_at.pop(f"{sent.label}@{self.pool.hosts[sent.source].fqdn}", None)
 
     def on_end(self, event: RunEnded) -> None:
-        run = event.run
-        self._judge(run)
-        self._slots[run.job].remove(run.launch.slot)
-        if not self._slots[run.job]:
-            del self._slots[run.job]
+        self._judge(event.run)
 
     def finish(self) -> None:
         for run in self.observer.placements.running.values():

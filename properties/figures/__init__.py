@@ -1,1 +1,1 @@
-"""How well a run served its users: the `table` of figures, the `meter` that fills it, and `rules` over it."""
+"""How well a run served its users: the `table` of figures, and `rules` over it."""

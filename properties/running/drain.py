@@ -76,8 +76,9 @@ class Drain:
     def _programs_due(self) -> bool:
         now, looping = self._pool.now, self._observer.looping
         return any(
-            now <= run.due <= now + self._horizon_s and run.suspended_at is None and job not in looping
-            for (job, _), run in self._observer.runs.items()
+            now <= run.due <= now + self._horizon_s and run.stopped_at is None and job not in looping
+            for job, runs in self._observer.placements.programs.items()
+            for run in runs
         )
 
     async def _stays_quiet(self, since: float, cycle_s: float) -> bool:

@@ -8,8 +8,6 @@ import posixpath
 from collections import Counter
 from typing import NamedTuple
 
-import attrs
-
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, number
@@ -23,10 +21,10 @@ from ...emulator.world.files import ROOT, Content, ModelFiles
 from ...emulator.world.host import Host
 from ...emulator.world.programs import NULL
 from ...faults import FaultHealed, Injector
-from ..figures.meter import Meter
 from ..scenarios.scenario import Scenario, Violation
 from .headroom import Headroom
 from .loops import Loops
+from .meter import Meter
 from .orders import Orders
 from .placements import Placements
 from .troubles import Troubles
@@ -80,14 +78,6 @@ class Wait(NamedTuple):
     hopeless: bool = False  # the job is idle, and no machine of the pool will take it as it is
 
 
-@attrs.define
-class RunningProgram:
-    """A program that has started and not ended. After a partition, one job may have two."""
-
-    due: float  # when it ends if nothing stops it
-    suspended_at: float | None = None
-
-
 class Observer:
     def __init__(self, pool: Pool, scenario: Scenario, faults: Injector) -> None:
         self.pool, self.scenario, self.faults = pool, scenario, faults
@@ -101,7 +91,6 @@ class Observer:
         self.waits: dict[str, Wait] = {}  # filled in when the drain ends
         self.ads = ShelvedAds()  # every job, as it was when it was queued or when it left
         self.longest_lease_s = 0.0  # of any of those ads
-        self.runs: dict[tuple[str, str], RunningProgram] = {}  # by job and host
         self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
         self.daemons_changed_at: dict[str, float] = {}  # by host
         self.loops = Loops(pool, scenario.bounds)  # since the last fault
@@ -119,7 +108,6 @@ class Observer:
         subscribe(journal.Matched, self._on_match)
         subscribe(journal.ProgramStarted, self._on_start)
         subscribe(journal.ProgramExited, self._on_exit)
-        subscribe(journal.SlotChanged, self._on_slot)
         subscribe(FaultHealed, self._on_healing)
         subscribe(journal.DaemonStarted, self._on_daemon)
         subscribe(journal.DaemonExited, self._on_daemon)
@@ -132,8 +120,7 @@ class Observer:
 
     def ad(self, job: str) -> Ad:
         """Return the job's ad as it is now, or as it was last seen if its schedd is down or it has left."""
-        host, id_ = JobName.parse(job)
-        return (self.pool.queue(self.pool.hosts[host]) or {}).get(id_) or self.ads[job]
+        return self.queued(job) or self.ads[job]
 
     def queued(self, job: str) -> Ad | None:
         """Return the job's ad as condor_q would show it now, or None if it would not."""
@@ -177,20 +164,10 @@ class Observer:
 
     def _on_start(self, event: journal.ProgramStarted) -> None:
         self.loops.program_started(event)
-        self.runs[event.job, event.host] = RunningProgram(
-            event.at + (math.inf if event.seconds is None else event.seconds)
-        )
 
     def _on_exit(self, event: journal.ProgramExited) -> None:
-        self.runs.pop((event.job, event.host), None)
         if event.job not in self.looping:
             self.progress_at = event.at
-
-    def _on_slot(self, event: journal.SlotChanged) -> None:
-        if event.job and (run := self.runs.get((event.job, event.host))):
-            if run.suspended_at is not None:
-                run.due += event.at - run.suspended_at
-            run.suspended_at = event.at if event.state == "Claimed/Suspended" else None
 
     def _on_healing(self, event: FaultHealed) -> None:
         true_time = int(self.scenario.epoch + event.at)

@@ -1,4 +1,7 @@
-"""Where each program runs, and what state each slot is in, as the journal shows them."""
+"""Where each program runs, and what state each slot is in, as the journal shows them.
+
+This is the one record of the running programs. The properties, the drain and the figures all read it.
+"""
 
 import math
 import signal
@@ -25,8 +28,9 @@ class SlotView:
 
 @attrs.define(eq=False)
 class Placement:
-    """One run of a job's program on a slot."""
+    """One run of a job's program on a slot, or on its submit host."""
 
+    start: journal.ProgramStarted
     launch: journal.ProgramLaunched
     hosts: tuple[str, str]  # the execute host and the submit host
     claimed_at: float
@@ -41,6 +45,15 @@ class Placement:
 
     def stopped_s(self, now: float) -> float:
         return self.stopped_before_s + (0 if self.stopped_at is None else now - self.stopped_at)
+
+    def worked_s(self, now: float) -> float:
+        return now - self.start.at - self.stopped_s(now)
+
+    @property
+    def due(self) -> float:
+        """When the program ends if it runs on. That is infinity for a real one, whose length is not known."""
+        seconds = self.start.seconds
+        return math.inf if seconds is None else self.start.at + seconds + self.stopped_before_s
 
 
 class SlotLeft(Event):
@@ -60,8 +73,23 @@ class ProgramOusted(Event):
     transient = True
 
 
+class RunBegan(Event):
+    """A program has started, on a slot or on its submit host."""
+
+    run: Placement
+    transient = True
+
+
+class LocalRunEnded(Event):
+    """A program that ran on its submit host, in no slot, has ended."""
+
+    run: Placement
+    exit: journal.ProgramExited
+    transient = True
+
+
 class RunEnded(Event):
-    """A program has ended. `by_itself` is false if the pool had told it to leave."""
+    """A program on a slot has ended. `by_itself` is false if the pool had told it to leave."""
 
     run: Placement
     exit: journal.ProgramExited
@@ -72,17 +100,26 @@ class RunEnded(Event):
 class Placements:
     def __init__(self, pool: Pool) -> None:
         self.slots: dict[str, SlotView] = {}  # by name
-        self.running: dict[str, Placement] = {}  # by slot
+        self.programs: dict[str, list[Placement]] = {}  # by job. After a cut, one job may have two.
+        self.running: dict[str, Placement] = {}  # those of them that run on a slot, by slot
         self.shadows: dict[str, float] = {}  # by job: when its shadow started, while that lives
         self._add = pool.journal.add
         subscribe = pool.journal.subscribe
         subscribe(journal.SlotChanged, self._on_slot)
         subscribe(journal.ClaimChanged, self._on_claim)
+        subscribe(journal.ProgramStarted, self._on_start)
         subscribe(journal.ProgramLaunched, self._on_launch)
         subscribe(journal.ProgramSignalled, self._on_signal)
         subscribe(journal.ProgramExited, self._on_exit)
         subscribe(journal.DaemonStarted, self._on_daemon)
         subscribe(journal.DaemonExited, self._on_daemon)
+
+    def find(self, job: str, slot: str) -> Placement | None:
+        """Return the job's program on that slot. A submit host's own programs have its name as their slot."""
+        for run in self.programs.get(job, ()):
+            if run.launch.slot == slot:
+                return run
+        return None
 
     def _slot(self, event: journal.SlotChanged | journal.ClaimChanged | journal.ProgramLaunched) -> SlotView:
         if event.slot not in self.slots:
@@ -106,15 +143,21 @@ class Placements:
         slot = self._slot(event)
         slot.claimed_at, slot.activations, slot.job = event.at if event.submitter else None, 0, ""
 
+    def _on_start(self, event: journal.ProgramStarted) -> None:
+        self._start = event  # its ProgramLaunched comes next
+
     def _on_launch(self, event: journal.ProgramLaunched) -> None:
-        slot = self.slots.get(event.slot)
-        if slot is not None:
-            hosts = event.host, JobName.parse(event.job).host
-            claimed_at = -math.inf if slot.claimed_at is None else slot.claimed_at
-            self.running[event.slot] = Placement(event, hosts, claimed_at, slot.activated_at)
+        hosts = event.host, JobName.parse(event.job).host
+        run = Placement(self._start, event, hosts, -math.inf, event.at)
+        self.programs.setdefault(event.job, []).append(run)
+        if (slot := self.slots.get(event.slot)) is not None:
+            run.claimed_at = -math.inf if slot.claimed_at is None else slot.claimed_at
+            run.activated_at = slot.activated_at
+            self.running[event.slot] = run
+        self._add(RunBegan(event.at, run))
 
     def _on_signal(self, event: journal.ProgramSignalled) -> None:
-        if (run := self.running.get(event.slot)) is None:
+        if (run := self.find(event.job, event.slot)) is None:
             return
         if event.signal in (signal.SIGSTOP, signal.SIGCONT):
             run.stopped_before_s = run.stopped_s(event.at)
@@ -122,11 +165,20 @@ class Placements:
         else:
             if first := run.told_to_leave_at is None:
                 run.told_to_leave_at = event.at
-            self._add(ProgramOusted(event.at, run, event.signal, first))
+            if self.running.get(event.slot) is run:
+                self._add(ProgramOusted(event.at, run, event.signal, first))
 
     def _on_exit(self, event: journal.ProgramExited) -> None:
-        if (run := self.running.pop(event.slot, None)) is not None:
+        if (run := self.find(event.job, event.slot)) is None:
+            return
+        self.programs[event.job].remove(run)
+        if not self.programs[event.job]:
+            del self.programs[event.job]
+        if self.running.get(event.slot) is run:
+            del self.running[event.slot]
             self._add(RunEnded(event.at, run, event, run.told_to_leave_at is None))
+        else:
+            self._add(LocalRunEnded(event.at, run, event))
 
     def _on_daemon(self, event: journal.DaemonStarted | journal.DaemonExited) -> None:
         if event.daemon == "shadow":

@@ -190,7 +190,7 @@ class Player:
             for host in self.pool.submit_hosts
             for job, ad in self.pool.latest_queue(host).items()
         }
-        going = {job for job, _ in observer.runs} - observer.loops.endless | observer.loops.capped.keys()
+        going = observer.placements.programs.keys() - observer.loops.endless | observer.loops.capped.keys()
         if until is None and not going:
             return []
         return [

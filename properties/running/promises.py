@@ -65,6 +65,6 @@ class Promises:
         if self._until < math.inf:
             return self._until
         # The drain looks at the pool, and may end the run, only when it waits for no program.
-        run = observer.runs.get((job, host))
-        awaited = run is not None and run.due <= pool.now + self._horizon_s and job not in observer.looping
+        runs, by = observer.placements.programs.get(job, ()), pool.now + self._horizon_s
+        awaited = any(run.hosts[0] == host and run.due <= by for run in runs) and job not in observer.looping
         return math.inf if awaited else -math.inf

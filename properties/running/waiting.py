@@ -49,7 +49,7 @@ class Survey:
             for job, ad in pool.latest_queue(host).items()
         }
         self.unmatched: list[Ad] = []  # one job of each kind that no machine will have
-        self._runs = {job: (host, run) for (job, host), run in observer.runs.items()}
+        self._runs = {job: runs[-1] for job, runs in observer.placements.programs.items()}
         self._active = [job for job, ad in self.jobs.items() if ad["JobStatus"] in _ACTIVE]
         self._local_views: dict[str, LocalView] = {}
         self._by_kind: dict[object, Wait] = {}
@@ -95,8 +95,8 @@ class Survey:
         if status in _ACTIVE:
             if job not in self._runs:
                 return self._stranded("the queue says that it runs, but its program runs nowhere", schedd)
-            host, run = self._runs[job]
-            return Wait(f"still running on {host}" if run.suspended_at is None else f"suspended on {host}")
+            run = self._runs[job]
+            return Wait(f"{'still running' if run.stopped_at is None else 'suspended'} on {run.hosts[0]}")
         if left_s := cool_down_left_s(ad, self.pool.hosts[schedd].time()):
             return Wait(f"it cools down for another {left_s:,} s")
         if runs_on_submit_host(ad):
@@ -147,7 +147,7 @@ class Survey:
             return Wait(f"matches no machine: {cause}", hopeless=self._is_whole)
         if limit := self._limit(schedd, ad, analysis):
             return Wait(limit, hopeless=self._is_whole and not self._active and not self.observer.looping)
-        occupied = {host for host, _ in self._runs.values()}
+        occupied = {run.hosts[0] for run in self._runs.values()}
         wanted = {host_of(slot["Name"], pool).name for slot in analysis.claimed + analysis.full}
         # A job that is retried for ever keeps taking a slot, though it may hold none at this moment.
         tries, since = self.observer.loops.tries, self.observer.progress_at

@@ -9,7 +9,7 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, number
-from ...properties.figures.meter import WorkWasted
+from ...properties.running.meter import WorkWasted
 from ..wording import clip, ending, short
 from .labels import Words
 from .levels import Levels, slot_kind

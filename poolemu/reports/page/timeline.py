@@ -7,7 +7,7 @@ from ...emulator import journal
 from ...emulator.daemons.negotiator.events import GroupsShared
 from ...faults import FAULTS
 from ...faults.events import FaultBegan, FaultHealed, FaultTookEffect, MessageStruck
-from ...properties.figures.meter import WorkWasted
+from ...properties.running.meter import WorkWasted
 from ...properties.running.outcome import Outcome
 from ...properties.scenarios.scenario import Configure, Run, Violation
 from ..record import Record

@@ -6,7 +6,7 @@ from poolemu.loading import load_scenario
 from poolemu.properties.running.player import play
 
 
-def test_a_signal_to_a_program_that_the_observer_no_longer_tracks_is_judged():
+def test_two_programs_of_one_job_on_one_machine_are_both_followed():
     scenario = load_scenario(Path(__file__).parents[2] / "data" / "signal-to-an-untracked-run.toml")
     outcome = play(scenario, "memory")
     assert outcome.violations == []

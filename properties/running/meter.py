@@ -14,7 +14,8 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.pool import Pool
-from .table import BREAKDOWNS, Figures, Totals, fate_of, group_of
+from ..figures.table import BREAKDOWNS, Figures, Totals, fate_of, group_of
+from .placements import LocalRunEnded, Placement, RunBegan, RunEnded
 
 _Key = tuple[str, str]  # a table, and a row of it
 _ALL = "all", ""
@@ -34,8 +35,7 @@ class _Work:
 
     host: str
     cores: float
-    since: float | None  # when the program last started or went on; None while it does not run
-    seconds: float = 0
+    seconds: float = 0  # it is counted when the program ends
     lost: bool = False  # the job has started elsewhere or left the queue, and this program still runs
 
 
@@ -56,7 +56,7 @@ class Meter:
         self._pool = pool
         self._totals: defaultdict[_Key, Totals] = defaultdict(Totals)
         self._jobs: dict[str, _Job] = {}
-        self._running: dict[tuple[str, str], tuple[_Job, _Work]] = {}  # by job and host
+        self._uncounted: dict[Placement, tuple[_Job, _Work]] = {}
         self._slots: dict[str, dict[str, dict[str, float]]] = {}  # what each slot of each host holds
         # By host, each time that its number of cores changed. A host that is down still counts.
         self._cores: dict[str, list[tuple[float, float]]] = {
@@ -72,8 +72,9 @@ class Meter:
         subscribe(journal.JobStatusChanged, self._on_status)
         subscribe(journal.SlotsDivided, self._on_division)
         subscribe(journal.SlotChanged, self._on_slot)
-        subscribe(journal.ProgramStarted, self._on_start)
-        subscribe(journal.ProgramExited, self._on_exit)
+        subscribe(RunBegan, self._on_start)
+        subscribe(RunEnded, self._on_exit)
+        subscribe(LocalRunEnded, self._on_exit)
 
     def figures(self) -> Figures:
         """Return the table. Call this only once the run is over: it counts the jobs still in the queue."""
@@ -139,16 +140,14 @@ class Meter:
             changes.append((event.at, cores))
 
     def _on_slot(self, event: journal.SlotChanged) -> None:
-        if running := self._running.get((event.job, event.host)):
-            self._count_work(*running, event.at)
-            running[1].since = None if event.state == "Claimed/Suspended" else event.at
-        elif event.state == "Claimed/Busy" and (job := self._jobs.get(event.job)):
+        if event.state == "Claimed/Busy" and (job := self._jobs.get(event.job)):
             job.host = event.host
             job.slot_cores = self._slots[event.host].get(event.slot, {}).get("Cpus", 1)
 
     # Work
 
-    def _on_start(self, event: journal.ProgramStarted) -> None:
+    def _on_start(self, began: RunBegan) -> None:
+        event = began.run.start
         job = self._jobs.get(event.job)
         if job is None:
             return
@@ -159,29 +158,28 @@ class Meter:
         host, number_ = journal.JobName.parse(event.job)
         ad: Ad = (self._pool.queue(self._pool.hosts[host]) or {}).get(number_, {})
         request = number(attribute(ad, "RequestCpus"), job.slot_cores)
-        work = _Work(event.host, min(request, job.slot_cores) or job.slot_cores, event.at)
+        work = _Work(event.host, min(request, job.slot_cores) or job.slot_cores)
         job.work.append(work)
-        self._running[event.job, event.host] = job, work
+        self._uncounted[began.run] = job, work
         row = self._totals["by_host", event.host]
         row.began_at = min(row.began_at, event.at)
 
-    def _on_exit(self, event: journal.ProgramExited) -> None:
-        if running := self._running.pop((event.job, event.host), None):
-            job, work = running
-            self._count_work(job, work, event.at)
-            if event.checkpoint and not work.lost:
+    def _on_exit(self, event: RunEnded | LocalRunEnded) -> None:
+        if uncounted := self._uncounted.pop(event.run, None):
+            job, work = uncounted
+            self._count_work(event.run, job, work)
+            if event.exit.checkpoint and not work.lost:
                 job.saved_s = sum(part.seconds for part in job.work)
 
-    def _count_work(self, job: _Job, work: _Work, until: float) -> None:
-        """Add what a program has done since it last started or went on, and stop its clock."""
-        if work.since is not None:
-            seconds, work.since = until - work.since, None
-            work.seconds += seconds
-            for row in self._rows(job, work.host):
-                row.core_s += seconds * work.cores
-                row.ended_at = until
-            if work.lost:
-                self._waste(job, work, seconds)
+    def _count_work(self, run: Placement, job: _Job, work: _Work) -> None:
+        """Add what a program has done, once it has ended or the run is over."""
+        now = self._pool.now
+        work.seconds = run.worked_s(now)
+        for row in self._rows(job, work.host):
+            row.core_s += work.seconds * work.cores
+            row.ended_at = max(row.ended_at, now if run.stopped_at is None else run.stopped_at)
+        if work.lost:
+            self._waste(job, work, work.seconds)
 
     def _lose(self, job: _Job, keep_s: float) -> None:
         """Count all the job's work as wasted, except for its first `keep_s` seconds."""
@@ -194,7 +192,7 @@ class Meter:
             if kept and (kept[-1].host, kept[-1].cores) == (work.host, work.cores):
                 kept[-1].seconds += part
             elif part:
-                kept.append(_Work(work.host, work.cores, None, part))
+                kept.append(_Work(work.host, work.cores, part))
         job.work = kept
 
     def _waste(self, job: _Job, work: _Work, seconds: float) -> None:
@@ -208,8 +206,8 @@ class Meter:
 
     def _close(self) -> None:
         pool = self._pool
-        for job, work in self._running.values():
-            self._count_work(job, work, pool.now)
+        for run, (job, work) in self._uncounted.items():
+            self._count_work(run, job, work)
         queued = {
             str(journal.JobName(host.name, job)): ad
             for host in pool.submit_hosts
