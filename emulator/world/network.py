@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import msgspec
 
 from .. import journal, messages
 from ..config.settings import Config
@@ -19,7 +20,7 @@ from ..messages import Message
 from .kernel import Kernel
 from .names import HostName
 from .rules import Envelope, Fate, Rule, alterations, apply
-from .transport import MemoryTransport, Wire
+from .transport import Frame, MemoryTransport
 
 LATENCY_S = 1 / 1024  # a power of two, so that sums of times are exact
 KEEPALIVE_PROBES_S = 5 * 5
@@ -31,7 +32,7 @@ BROKEN_PIPE = "broken pipe"  # why a connection ended, for the side whose last w
 M = TypeVar("M", bound=Message, covariant=True)
 
 
-class Sent(NamedTuple, Generic[M]):
+class Sent(msgspec.Struct, Generic[M], frozen=True, gc=False):
     """A message that a process has just sent, as a property overhears it. It may never arrive.
 
     The message holds its sender's own ads: read them at once, and change nothing.
@@ -81,7 +82,7 @@ class Holder(Protocol):
     def deliver_end(self, connection: Connection) -> None: ...
 
 
-class Remote(NamedTuple):
+class Remote(msgspec.Struct, frozen=True, gc=False):
     """All that a process can know of the other end of a connection."""
 
     host: HostName
@@ -112,7 +113,6 @@ class Connection:
         "service",
         "side",
         "silent",
-        "wire",
     )  # fmt: skip
 
     def __init__(self, network: Network, host: Node, service: str, side: int) -> None:
@@ -125,14 +125,13 @@ class Connection:
         self.identity = ""  # who the process at this end has authenticated as
         self.on_message: Callable[[Connection, Any], Any] | None = None
         self.on_close: Callable[[Connection], Any] | None = None
-        self.arrivals: deque[Message] | None = None
+        self.arrivals: list[Message] = []
         self.accepted = side == 0
         self.closed = False  # by its holder
         self.ended = ""  # why the other end is gone
         self.silent = False  # nothing from this end will ever arrive again
-        self.blocked: list[tuple[bytes | None, bool]] | None = None
+        self.blocked: list[tuple[Frame | None, bool]] | None = None
         self.ready_at = self.heard_at = network.kernel.now
-        self.wire: Wire | None = None
         self.line = 0
 
     @property
@@ -181,6 +180,7 @@ class Network:
         self.delivered = 0
         self.journal = log
         self._transport = transport
+        self._uncarried: list[Frame] = []  # they all cross the transport when the first of them is due
         self._hosts: dict[str, Node] = {}
         self._rules: list[Rule] = []
         self._listeners: dict[type[Message], list[Callable[[Sent[Any]], object]]] = {}
@@ -299,7 +299,10 @@ class Network:
             when = end.ready_at + 2**-20
         end.ready_at = when
         if fate is None:
-            frame = None if message is None else messages.encode(message)
+            frame = None
+            if message is not None:
+                frame = Frame(messages.encode(message))
+                self._uncarried.append(frame)
             self.kernel.call_at(when, salt, self._arrive, end, frame, last)
         else:
             self.kernel.call_at(when, salt, self._suffer, end, message, fate)
@@ -324,27 +327,33 @@ class Network:
 
     def fetch_missed(self, end: Connection, message: Message, due: float) -> Message:
         """Carry to this end a message that its peer skipped, as if it had arrived at `due`."""
-        frame, peer = messages.encode(message), end._peer
+        frame, peer = Frame(messages.encode(message)), end._peer
         self._tell_listeners(peer, message, due - LATENCY_S)
-        if end.wire is not None:
-            frame = self._transport.carry(end.wire, peer.side, frame)
+        self._uncarried.append(frame)
+        self._carry()
         self.delivered += 1
         peer.ready_at = end.heard_at = peer.heard_at = due
-        found: Message = messages.decode(frame)
+        found: Message = messages.decode(frame.data)
         return found
 
     def send_missed(self, end: Connection, message: Message, due: float, salt: int) -> None:
         """Have a message that its peer skipped arrive at this end at `due`, which is yet to come."""
         self._tell_listeners(end._peer, message, due - LATENCY_S)
         end._peer.ready_at = due
-        self.kernel.call_at(due, salt, self._arrive, end._peer, messages.encode(message), False)
+        self._uncarried.append(frame := Frame(messages.encode(message)))
+        self.kernel.call_at(due, salt, self._arrive, end._peer, frame, False)
+
+    def _carry(self) -> None:
+        self._transport.carry(self._uncarried)
+        self._uncarried.clear()
 
     def _close(self, end: Connection) -> None:
         end.closed = True
         end.on_message = end.on_close = None
         if end.owner is not None:
             end.owner.connections.pop(end, None)
-            end.owner = end.arrivals = None
+            end.owner = None
+            end.arrivals.clear()
 
     def vanish(self, end: Connection) -> None:
         """Close an end whose host has lost power.
@@ -363,13 +372,11 @@ class Network:
             self._start_probing(end)
             self._start_probing(end._peer)
             return
-        if wire := end.wire or self._transport.lease():
-            self._transport.sever(wire, end.side)
-            end.wire = end._peer.wire = None
+        self._transport.sever()
         self._end(end._peer, "closed by peer")
         self._end(end, BROKEN_PIPE)
 
-    def _arrive(self, end: Connection, frame: bytes | None, last: bool) -> None:
+    def _arrive(self, end: Connection, frame: Frame | None, last: bool) -> None:
         peer = end._peer
         if end.silent or peer.ended:
             return
@@ -401,15 +408,13 @@ class Network:
             peer.accepted = True
             listener.accept(peer)
         if frame is not None:
-            if end.wire is None:
-                end.wire = peer.wire = self._transport.lease()
-            if end.wire is not None:
-                frame = self._transport.carry(end.wire, end.side, frame)
-            message = messages.decode(frame)
+            if not frame.carried:
+                self._carry()
+            message = messages.decode(frame.data)
             self.delivered += 1
             end.heard_at = peer.heard_at = self.kernel.now
             if self.journal.wants_messages:
-                self._record(end, message, len(frame), "delivered")
+                self._record(end, message, len(frame.data), "delivered")
             assert peer.owner is not None
             peer.owner.deliver(peer, message)
         if last:
@@ -434,9 +439,6 @@ class Network:
 
     def _retire(self, end: Connection) -> None:
         self._dialled.pop(end._peer if end.side else end, None)
-        if end.wire is not None:
-            self._transport.release(end.wire)
-            end.wire = end._peer.wire = None
 
     def _start_probing(self, end: Connection) -> None:
         if end.ended or not end.accepted:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextvars
 import math
+import types
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from .. import codes, journal
@@ -31,10 +32,6 @@ class Fatal(Exception):
     """HTCondor's EXCEPT: the process logs this and exits with status 4."""
 
 
-class _Killed(BaseException):
-    """Unwinds the handler in which a process was waiting when it was killed."""
-
-
 class Timer:
     """A call that a process has scheduled.
 
@@ -54,10 +51,11 @@ class Timer:
         return self.function is not None
 
     def cancel(self) -> None:
-        if self.process is not None and self.call is not None:
-            self.process.kernel.withdraw(self.call)
-        self.process = self.function = self.call = None
-        self.args = ()
+        if self.process is not None:
+            if self.call is not None:
+                self.process.kernel.withdraw(self.call)
+            self.process = self.function = self.call = None
+            self.args = ()
 
     def ring(self) -> None:
         self.call = None
@@ -82,8 +80,8 @@ class Process(Runner):
     """The base class of daemons, shadows, starters and commands.
 
     A handler is a plain function that returns None, or a coroutine function. While a coroutine waits, the
-    process is blocked, and everything else queues in its inbox. A plain function cannot block, so whichever
-    task holds the baton calls it, which saves a switch of task.
+    process is blocked, and everything else queues in its inbox. To save a switch of task, whichever task
+    holds the baton runs a handler up to its first wait. The process's own task takes it on from there.
 
     A killed process's task unwinds at some later moment, so no `finally` block may act on the pool.
     """
@@ -111,8 +109,8 @@ class Process(Runner):
         self.on_wake: Callable[[], None] | None = None  # called before the process next acts, or dies
         self.routine: Callable[[], Any] | None = None  # gives a message that it could skip: see `lull`
         self._running = False  # its own task holds the baton
-        self._blocked = False  # in the middle of a coroutine
-        self._context = contextvars.copy_context()  # for the handlers that another task calls
+        self._blocked: Coroutine[None, None, None] | None = None  # the handler that waits
+        self._context = contextvars.copy_context()  # for the handlers, whichever task calls them
 
     # What a kind of process overrides
 
@@ -155,18 +153,24 @@ class Process(Runner):
         return self.config.derived(maps_of)
 
     def needs_baton(self) -> bool:
-        if self._blocked:
+        """Handle the inbox until it is empty or a handler waits. Only the end of a wait needs the baton."""
+        if self._blocked is not None:
             return True
-        inbox = self._inbox
+        inbox, run = self._inbox, self._context.run
         try:
             while inbox:
                 function, args = inbox.popleft()
-                if (coroutine := self._context.run(function, *args)) is not None:
-                    if not self.alive:
-                        coroutine.close()
-                        break
-                    inbox.appendleft((_same, (coroutine,)))
-                    return True
+                if (coroutine := run(function, *args)) is None:
+                    continue
+                if not self.alive:
+                    coroutine.close()
+                    break
+                try:
+                    run(coroutine.send, None)
+                except StopIteration:
+                    continue
+                self._blocked = coroutine
+                return False
         except Fatal as fatal:
             self._die_of(fatal)
         except Exception as error:
@@ -176,30 +180,18 @@ class Process(Runner):
         return False
 
     async def _live(self) -> None:
-        inbox = self._inbox
         user_maps.use(self._maps)
         await self.wait_for_baton()
-        self._running = self.alive
-        try:
-            while self.alive:
-                if inbox:
-                    function, args = inbox.popleft()
-                    if (coroutine := function(*args)) is not None:
-                        await coroutine
-                else:
-                    self._awaits, self._running = _INBOX, False
-                    if (runner := self.kernel.next_runner()) is not self:
-                        await self.pass_baton(runner)
-                    self._running = self.alive
-        except _Killed:
-            pass
-        except Fatal as fatal:
-            self._die_of(fatal)
-        except Exception as error:
-            self.kernel.fail(error, f"the {self.kind} on {self.host.name}")
-        if self._running:
+        while self.alive:
+            self._inbox.appendleft((_same, (self._blocked,)))
+            self._running, self._blocked = True, None
+            self.needs_baton()
             self._running = False
-            self.kernel.next_runner().give_baton()
+            if not self.alive:
+                self.kernel.next_runner().give_baton()
+            elif (runner := self.kernel.next_runner()) is not self:
+                await self.pass_baton(runner)
+        self._blocked = None
 
     def _die_of(self, fatal: Fatal) -> None:
         try:
@@ -321,17 +313,14 @@ class Process(Runner):
         if self.host.work_costs and (seconds := self.host.cost_s(self.kind, units)):
             await self.sleep(seconds)
 
-    async def _block_for(self, on: object, seconds: float | None) -> None:
+    @types.coroutine
+    def _block_for(self, on: object, seconds: float | None) -> Generator[None]:
         self._wait_number += 1
         kernel = self.kernel
         due = math.inf if seconds is None else kernel.now + seconds
         timeout = kernel.call_at(due, self.salt, self._wait_over, self._wait_number)
-        self._awaits, self._running, self._blocked = on, False, True
-        if (runner := kernel.next_runner()) is not self:
-            await self.pass_baton(runner)
-        if not self.alive:
-            raise _Killed
-        self._running, self._blocked = True, False
+        self._awaits = on
+        yield
         kernel.withdraw(timeout)
         self._wait_number += 1
 
@@ -386,7 +375,7 @@ class Process(Runner):
         if not connection.arrivals:
             connection.give_up()
             raise ConnectionLost(connection.ended or "timed out")
-        message = connection.arrivals.popleft()
+        message = connection.arrivals.pop(0)
         assert isinstance(message, expected), message
         return message
 
@@ -398,14 +387,12 @@ class Process(Runner):
     ) -> None:
         """Handle what comes on the connection from now on, and what has come already."""
         connection.on_message, connection.on_close = on_message, on_close
-        for _ in connection.arrivals or ():
+        for _ in connection.arrivals:
             self.post(self._dispatch, connection)
         if connection.ended:
             self.post(self._dispatch_end, connection)
 
     def deliver(self, connection: Connection, message: Message) -> None:
-        if connection.arrivals is None:
-            connection.arrivals = deque()
         connection.arrivals.append(message)
         if self._awaits is connection:
             self._wake()
@@ -416,7 +403,7 @@ class Process(Runner):
 
     def _dispatch(self, connection: Connection) -> Any:
         if connection.arrivals and connection.on_message is not None:
-            return connection.on_message(connection, connection.arrivals.popleft())
+            return connection.on_message(connection, connection.arrivals.pop(0))
         return None
 
     def deliver_end(self, connection: Connection) -> None:

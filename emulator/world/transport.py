@@ -1,66 +1,53 @@
-"""How a frame's bytes get from one end of a connection to the other, at the moment of its delivery."""
+"""How the frames of a pool get from their senders to their receivers."""
 
 import contextlib
-import errno
-import resource
 import socket
 import struct
+from collections.abc import Sequence
 
-from ..errors import BadInput, EmulatorError
+import msgspec
+
+from ..errors import EmulatorError
 
 LOOPBACK = "127.0.0.1"
 # Small enough for a socket's buffer, so that a write never waits for the read that follows it.
 CHUNK_BYTES = 16 * 1024
 
-Wire = tuple[socket.socket, socket.socket]
+Wire = tuple[socket.socket, socket.socket]  # the end that writes, and the end that reads
+
+
+class Frame(msgspec.Struct, gc=False):
+    """One encoded message. Once it is `carried`, `data` is what the transport read."""
+
+    data: bytes
+    carried: bool = False
 
 
 class MemoryTransport:
-    """A transport that uses no sockets, for pools that would pass the limit on file descriptors."""
+    """A transport that uses no sockets."""
 
-    def lease(self) -> Wire | None:
-        return None
+    def carry(self, frames: Sequence[Frame]) -> None:
+        for frame in frames:
+            frame.carried = True
 
-    def carry(self, wire: Wire, side: int, frame: bytes) -> bytes:
-        raise NotImplementedError
-
-    def release(self, wire: Wire) -> None:
-        raise NotImplementedError
-
-    def sever(self, wire: Wire, side: int) -> None:
-        raise NotImplementedError
+    def sever(self) -> None:
+        pass
 
     def close(self) -> None:
         pass
 
 
 class LoopbackTransport(MemoryTransport):
-    """A transport with a real TCP connection on loopback for each connection of the pool.
-
-    Those that are closed in an orderly way are reused.
-    """
+    """A transport with a real TCP connection on loopback, which all connections of the pool share."""
 
     def __init__(self) -> None:
         self._listener = socket.create_server((LOOPBACK, 0))
-        self._free: list[Wire] = []
-        self._open: dict[Wire, None] = {}
+        self._wire: Wire | None = None
 
-    def lease(self) -> Wire:
-        if self._free:
-            return self._free.pop()
-        try:
-            return self._connect()
-        except OSError as error:
-            if error.errno not in (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL):
-                raise
-            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-            if error.errno != errno.EMFILE or soft == hard:
-                raise BadInput(
-                    f"this pool needs more sockets than this machine allows ({error.strerror}; the "
-                    f"descriptor limit is {hard}): use --transport memory, which gives the same results"
-                ) from error
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-            return self.lease()
+    def wire(self) -> Wire:
+        if self._wire is None:
+            self._wire = self._connect()
+        return self._wire
 
     def _connect(self) -> Wire:
         with contextlib.ExitStack() as undo:
@@ -76,33 +63,34 @@ class LoopbackTransport(MemoryTransport):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             # A reset leaves no port in TIME_WAIT.
             end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        self._open[client, server] = None
         return client, server
 
-    def carry(self, wire: Wire, side: int, frame: bytes) -> bytes:
-        if len(frame) <= CHUNK_BYTES:
-            wire[side].sendall(frame)
-            return wire[1 - side].recv(len(frame), socket.MSG_WAITALL)
-        starts = range(0, len(frame), CHUNK_BYTES)
-        return b"".join(self.carry(wire, side, frame[start : start + CHUNK_BYTES]) for start in starts)
+    def carry(self, frames: Sequence[Frame]) -> None:
+        """Write the frames to the socket together, and read them at its other end."""
+        stream, start = self._cross(b"".join([frame.data for frame in frames])), 0
+        for frame in frames:
+            end = start + len(frame.data)
+            frame.data, frame.carried, start = stream[start:end], True, end
 
-    def release(self, wire: Wire) -> None:
-        self._free.append(wire)
+    def _cross(self, data: bytes) -> bytes:
+        if len(data) > CHUNK_BYTES:
+            starts = range(0, len(data), CHUNK_BYTES)
+            return b"".join([self._cross(data[start : start + CHUNK_BYTES]) for start in starts])
+        writer, reader = self.wire()
+        writer.sendall(data)
+        return reader.recv(len(data), socket.MSG_WAITALL)
 
-    def sever(self, wire: Wire, side: int) -> None:
+    def sever(self) -> None:
         """Really close the writer's socket, and have the reader find it closed."""
-        del self._open[wire]
-        wire[side].close()
-        with wire[1 - side] as reader, contextlib.suppress(ConnectionResetError):
+        (writer, reader), self._wire = self.wire(), None
+        writer.close()
+        with reader, contextlib.suppress(ConnectionResetError):
             if reader.recv(1):
                 raise EmulatorError("a closed socket still held bytes")
 
     def close(self) -> None:
-        for wire in self._open:
-            wire[0].close()
-            wire[1].close()
-        self._open.clear()
-        self._listener.close()
+        for end in *(self._wire or ()), self._listener:
+            end.close()
 
 
 TRANSPORTS = {"loopback": LoopbackTransport, "memory": MemoryTransport}
