@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 import msgspec
 
-from ..emulator import messages
+from ..emulator import journal, messages
 from ..emulator.pool import Pool
+from ..emulator.world.host import Host
 from ..emulator.world.rules import Envelope, Fate, Rule
 from .events import MessageStruck
 from .registry import did_you_mean
@@ -53,6 +54,25 @@ def arm(pool: Pool, message: str, nth: int, host: str | None, fire: Rule) -> Cal
 
     armed.enter_context(pool.network.rule(rule))
     return armed.close
+
+
+@contextlib.contextmanager
+def once_running(host: Host, report: Callable[[], None]) -> Iterator[None]:
+    """Call `report` now if the host has a daemon, and otherwise when one starts there within the block."""
+    waiting = not any(process.kind != "tool" for process in host.processes)
+
+    def on_start(event: journal.DaemonStarted) -> None:
+        if waiting and event.host == host.name:
+            report()
+
+    if waiting:
+        host.journal.subscribe(journal.DaemonStarted, on_start)
+    else:
+        report()
+    try:
+        yield
+    finally:
+        waiting = False
 
 
 def strike(

@@ -9,7 +9,7 @@ from ..emulator.daemons.core.kinds import KINDS, running_on
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from . import draws
-from .aim import Count, Seconds, check_message, strike
+from .aim import Count, Seconds, check_message, once_running, strike
 from .base import Fault
 
 if TYPE_CHECKING:
@@ -62,9 +62,10 @@ class Pause(Fault, name="pause", harms=["speed"]):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         host = pool.host(self.host)
-        if any(process.kind != "tool" and not process.paused for process in host.processes):
-            self.took_effect(f"the daemons on {self.host} stopped")
-        with host.paused():
+        with (
+            once_running(host, lambda: self.took_effect(f"the daemons on {self.host} stopped")),
+            host.paused(),
+        ):
             yield
 
 

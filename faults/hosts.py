@@ -11,7 +11,7 @@ from ..emulator.daemons.core import kinds
 from ..emulator.pool import Pool
 from ..emulator.spec import PoolSpec
 from . import draws
-from .aim import Count, check_message, strike
+from .aim import Count, check_message, once_running, strike
 from .base import Fault
 
 if TYPE_CHECKING:
@@ -88,10 +88,14 @@ class ClockSkew(Fault, name="clock-skew", harms=["clock"]):
 
     def inject(self, pool: Pool) -> Iterator[None]:
         host = pool.host(self.host)
-        if host.up and self.seconds:
-            self.took_effect(f"the clock of {self.host} jumped by {self.seconds:+g} s")
-        host.clock_s += self.seconds
-        yield
+
+        def report() -> None:
+            if self.seconds:
+                self.took_effect(f"the clock of {self.host} jumped by {self.seconds:+g} s")
+
+        with once_running(host, report):
+            host.clock_s += self.seconds
+            yield
         host.clock_s -= self.seconds
 
 

@@ -149,7 +149,8 @@ class HostCommandsObeyed(Property, name="host-commands-obeyed"):
             self._judge(event.host)
             self._starts.pop(event.host, None)
             self._started_at[event.host] = self._claimed_at[event.host] = event.at
-            if (at := self._retired.pop(event.host, None)) is not None and not self.observer.faults.effects:
+            at = self._retired.pop(event.host, None)
+            if at is not None and not self.observer.troubles.named("node-join", event.host, at):
                 self._broken(event.host, "was restarted, though it had asked not to be", at)
 
     def on_exit(self, event: journal.DaemonExited) -> None:
@@ -182,7 +183,8 @@ class HostCommandsObeyed(Property, name="host-commands-obeyed"):
             busy = any(slot.host == event.host and slot.claimed_at is not None for slot in slots.values())
             idle_s = event.at - self._claimed_at.get(event.host, 0) + config.interval("UPDATE_INTERVAL")
             if busy or idle_s + 1 < config.int(event.knob):
-                self._broken(event.host, f"shut down before it had been unclaimed for {event.knob}", -1)
+                since = self._claimed_at.get(event.host, 0)
+                self._broken(event.host, f"shut down before it had been unclaimed for {event.knob}", since)
 
     def on_drain(self, event: events.DrainBegan) -> None:
         self._judge(event.host)
@@ -227,9 +229,12 @@ class DefragObeysConfig(Property, name="defrag-obeys-config"):
         self._eligible: dict[str, bool] = {}  # by machine, at the last poll; empty if that is not known
         self._enough = False  # so many machines were whole that the poll may drain none
         self._owed: events.DefragPolled | None = None  # a poll that has yet to ask for a drain
+        self._host = ""  # of the daemon
+        self._polled_at = 0.0, 0.0  # the last poll but one, and the last
 
     def on_poll(self, event: events.DefragPolled) -> None:
         self.finish()
+        self._host, self._polled_at = event.host, (self._polled_at[1], event.at)
         config, now = self.pool.hosts[event.host].config("defrag"), self.pool.manager.time()
         machines = [ad for ad in self.pool.advertised_slots() if ad.get("PartitionableSlot") is True]
         self._eligible, self._enough = {}, False
@@ -284,8 +289,11 @@ class DefragObeysConfig(Property, name="defrag-obeys-config"):
     def finish(self) -> None:
         owed, self._owed = self._owed, None
         if owed and self.pool.now > owed.at + 1:
-            self._broken("drained no machine, though one was eligible and no limit was reached")
+            eligible = [self.pool.host(machine).name for machine, fits in self._eligible.items() if fits]
+            self._broken("drained no machine, though one was eligible and no limit was reached", *eligible)
 
-    def _broken(self, what: str) -> None:
+    def _broken(self, what: str, *machines: str) -> None:
+        """A poll's allowance counts from the poll before it, so a trouble since then bears on it."""
+        hosts = [self._host, self.pool.manager.name, *machines]
         harms = OF_A_RUN | {"collector", "defrag"}
-        lapse(self, f"The defrag daemon {what}.", list(self.pool.hosts), -1, harms=harms)
+        lapse(self, f"The defrag daemon {what}.", hosts, self._polled_at[0], harms=harms)

@@ -5,14 +5,17 @@ from collections.abc import Container
 
 from ...emulator import journal
 from ...emulator.classads.evaluation import attribute, number
+from ...emulator.daemons.core import events
 from ...emulator.messages import claims
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.placements import SlotLeft, SlotView
-from ..running.troubles import BLOCKED_S, DELAYS, OF_A_RUN
+from ..running.troubles import BLOCKED_S, DELAYS
 from .expressions import A_DAEMONS_BUG, fixed_seconds
+from .lapses import stale_ads
 
 _PROMPT_S = 45  # a hand-over between two jobs, with each retry that it may take
+_AFTER_A_JOB = ("Claimed/Cleaning", "Claimed/Idle")
 _SLOTS_A_CYCLE = 64  # a larger pool is compared with the collector only every few cycles
 
 
@@ -24,6 +27,7 @@ class ClaimsReleased(Property, name="claims-released"):
         self._preempted_at: dict[str, float] = {}  # by slot: its last match, if that preempts
         self._kept_s = 0.0  # the longest that a job has asked its claim to be kept idle
         self._sandboxes: dict[tuple[str, str], str] = {}  # by host and slot label, while the starter lives
+        self._forgotten: dict[str, float] = {}  # by slot: when a drain was cancelled as its claim was closing
 
     def on_request(self, sent: Sent[claims.RequestClaim]) -> None:
         job, config = sent.message.job, self.pool.hosts[sent.destination].config("startd")
@@ -38,6 +42,13 @@ class ClaimsReleased(Property, name="claims-released"):
             self._preempted_at[event.slot] = event.at
         else:
             self._preempted_at.pop(event.slot, None)
+
+    def on_drain_ended(self, event: events.DrainEnded) -> None:
+        """A schedd forgets a claim that a drain is closing. If the drain is then cancelled, the startd keeps
+        the claim until the schedd denies it in answer to the next ALIVE."""
+        for slot in self.observer.placements.slots.values():
+            if slot.host == event.host and slot.activations and slot.state in _AFTER_A_JOB:
+                self._forgotten[slot.name] = event.at
 
     def on_queued(self, event: journal.JobQueued) -> None:
         for name in "KeepClaimIdle", "NextJobStartDelay":
@@ -76,6 +87,8 @@ class ClaimsReleased(Property, name="claims-released"):
             allowed_s: float = self.pool.hosts[slot.host].config("startd").int("MATCH_TIMEOUT") + 2
         elif slot.state == "Claimed/Idle":
             allowed_s = _PROMPT_S + self._kept_s
+            if self._forgotten.get(slot.name, -math.inf) >= slot.activated_at:
+                allowed_s += self._leases[slot.host] / 3
         elif slot.state == "Claimed/Cleaning" or (dynamic and slot.state in ("Owner/Idle", "Unclaimed/Idle")):
             allowed_s = _PROMPT_S
         else:
@@ -183,14 +196,6 @@ class AdsCurrent(Property, name="ads-current"):
             return
         if now < self._died_at.get(host, -math.inf) + lingers_s + 5:
             return
-        # An update that was lost is made good once the startd has noticed, and its next update is due.
-        since = now - lingers_s - update_s - max(config.int("TCP_KEEPALIVE_INTERVAL"), 1) - 2 * BLOCKED_S
-        troubles = self.observer.troubles
-        trouble = troubles.find(
-            [host, manager.name],
-            since,
-            (OF_A_RUN - {"schedd", "shadow", "starter", "startd"}) | {"collector"},
-        )
-        if not self.exempt(trouble or troubles.find([manager.name], -1, {"clock"})):
+        if not self.exempt(stale_ads(self.observer, host, lingers_s)):
             self._denied.add(host)  # one report is enough
             self.fail(f"The collector {what}.", hosts=[manager.name, host], advice=A_DAEMONS_BUG)

@@ -6,7 +6,11 @@ from typing import NamedTuple
 from ...emulator import journal
 from ...emulator.config.settings import Config
 from ...emulator.daemons.core import events
+from ...emulator.journal import JobName
+from ...emulator.world.network import KEEPALIVE_PROBES_S
 from ..base import Property
+from ..running.troubles import BLOCKED_S, Trouble
+from .lapses import stale_ads
 
 _HOUR_S, _DAY_S = 3600, 86400
 _HEARD_WITHIN_S = 3  # a startd tells the collector of a change a second after it
@@ -107,6 +111,18 @@ class DrainEnds(Property, name="drain-ends"):
         polls = config.interval("UPDATE_INTERVAL") + config.interval("POLLING_INTERVAL")
         return 2 * polls + config.int("KILLING_TIMEOUT") + config.int("MAX_DRAINING_ACTIVATION_DELAY")
 
+    def _trouble(self, host: str) -> Trouble | None:
+        """No drain hurries a starter whose job has ended. One that has lost its shadow waits a lease."""
+        observer, now = self.observer, self.pool.now
+        keepalive_s = self.pool.hosts[host].config("starter").int("TCP_KEEPALIVE_INTERVAL")
+        patience_s = max(observer.longest_lease_s, keepalive_s + KEEPALIVE_PROBES_S) + BLOCKED_S
+        for slot in observer.placements.slots.values():
+            if slot.host == host and slot.state == "Claimed/Cleaning" and slot.job:
+                hosts = host, JobName.parse(slot.job).host
+                if trouble := observer.troubles.find(hosts, max(slot.activated_at, now - patience_s)):
+                    return trouble
+        return stale_ads(observer, host)
+
     def on_cycle(self, event: journal.CycleEnded) -> None:
         faults = self.observer.faults
         for host, drain in list(self._drains.items()):
@@ -123,6 +139,8 @@ class DrainEnds(Property, name="drain-ends"):
                     s["ExpectedMachineQuickDrainingCompletion"] - s["MyCurrentTime"] for s in slots
                 )
                 self._drains[host] = _Drain(drain.began_at, event.at + max(0, vacate_s) + grace_s, True)
+            elif self.exempt(self._trouble(host)):
+                self._drains[host] = drain._replace(look_at=event.at + grace_s)
             else:
                 del self._drains[host]
                 states = ", ".join(sorted({f"{slot['State']}/{slot['Activity']}" for slot in slots}))

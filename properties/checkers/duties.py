@@ -12,7 +12,7 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, number, references
 from ...emulator.config.settings import Config
 from ...emulator.journal import JobName
-from ...emulator.messages import claims, queue
+from ...emulator.messages import claims, directory, queue
 from ...emulator.world.network import Sent
 from ...faults.base import HARMS
 from ..base import Property
@@ -48,6 +48,8 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
         self._counts: dict[int, int] = {}  # by line: the jobs of a submit
         self._starts: dict[str, deque[float]] = {}  # by host: when its last shadows started
         self._exited_at: dict[str, float] = {}  # by host: when a shadow last exited
+        self._reconfigs: set[int] = set()  # lines, until they are answered
+        self._spooled: dict[str, tuple[str, float]] = {}  # by job that has left: its folder, and when
 
     def _config(self, host: str) -> Config | None:
         return (
@@ -121,6 +123,8 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
 
     def on_shadow(self, event: journal.DaemonStarted) -> None:
         """Shadows that start for new claims keep JOB_START_DELAY apart. One that follows another need not."""
+        if event.daemon == "schedd":
+            self._starts.pop(event.host, None)
         if event.daemon != "shadow" or (config := self._config(event.host)) is None:
             return
         delay_s, count = config.int("JOB_START_DELAY"), max(1, config.int("JOB_START_COUNT"))
@@ -131,26 +135,37 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
             if len(starts) == starts.maxlen and event.at - starts[0] < delay_s - 1:
                 self._of_schedd(event.host, f"started {len(starts)} jobs within JOB_START_DELAY = {delay_s}")
 
+    def on_reconfig(self, sent: Sent[directory.Reconfig]) -> None:
+        self._reconfigs.add(sent.line)
+
+    def on_answer(self, sent: Sent[directory.Acknowledged]) -> None:
+        """A schedd that reads its config again begins a new burst of JOB_START_COUNT."""
+        if sent.line in self._reconfigs:
+            self._reconfigs.remove(sent.line)
+            self._starts.pop(sent.source, None)
+
     def on_shadow_gone(self, event: journal.DaemonExited) -> None:
         if event.daemon == "shadow":
             self._exited_at[event.host] = event.at
 
     def on_left(self, event: journal.JobLeft) -> None:
         ad = event.ad
+        if "SUBMIT_Iwd" in ad:
+            self._spooled[event.job] = ad["Iwd"], event.at
         if ad["JobStatus"] == codes.COMPLETED and ad.get("LeaveJobInQueue", False) is not False:
             self.checked()
             if is_true(attribute(ad, "LeaveJobInQueue", now=schedd_of(event.job, self.pool).time() + 1)):
                 self._broken(event.job, "left the queue, though its leave_in_queue is true", event.at)
 
     def finish(self) -> None:
-        for job, ad in self.observer.ads.items():
-            if "SUBMIT_Iwd" in ad and ad["JobStatus"] in (codes.COMPLETED, codes.REMOVED):
-                home = schedd_of(job, self.pool)
-                if ad["Iwd"].startswith(home.spool_dir) and home.files.exists(ad["Iwd"]):
-                    self._broken(job, "has left the queue, but its folder is still in the spool", -1)
+        for job, (folder, left_at) in self._spooled.items():
+            home = schedd_of(job, self.pool)
+            if folder.startswith(home.spool_dir) and home.files.exists(folder):
+                self._broken(job, "has left the queue, but its folder is still in the spool", left_at)
 
-    def _broken(self, job: str, what: str, since: float) -> None:
-        lapse(self, f"Job {self.observer.name(job)} {what}.", [JobName.parse(job).host], since, job, HARMS)
+    def _broken(self, job: str, what: str, at: float) -> None:
+        message = f"Job {self.observer.name(job)} {what}."
+        lapse(self, message, [JobName.parse(job).host], at, job, HARMS, until=at)
 
     def _of_schedd(self, host: str, what: str) -> None:
         lapse(
@@ -163,7 +178,7 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
     should."""
 
     def __init__(self) -> None:
-        self._lacking: dict[str, str] = {}  # by job: an output file that its last run did not make
+        self._lacking: dict[str, tuple[str, float]] = {}  # by job: a file that its last run did not make
         self._updates: dict[str, deque[float]] = {}  # by slot: when its starter last reported
         self._local: dict[str, float] = {}  # jobs that run on their submit host, and since when
         self._stopped_at: dict[str, float] = {}  # those of them that were held or removed
@@ -184,7 +199,7 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
             for name in filter(None, map(str.strip, str(wanted).split(","))):
                 self.checked()
                 if "$" not in name and not node.files.exists(posixpath.join(launch.cwd, name)):
-                    self._lacking[launch.job] = name
+                    self._lacking[launch.job] = name, event.run.activated_at
 
     def on_start(self, event: journal.ProgramStarted) -> None:
         if self.observer.ad(event.job)["JobUniverse"] != _VANILLA:
@@ -202,11 +217,13 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
         job = event.job
         if event.new in (codes.HELD, codes.REMOVED) and job in self._local:
             self._stopped_at.setdefault(job, event.at)
-        name = self._lacking.pop(job, "") if self._lacking and event.new != codes.SUSPENDED else ""
+        lacking = self._lacking.pop(job, None) if self._lacking and event.new != codes.SUSPENDED else None
         if event.new != codes.COMPLETED:
             return
-        if name:
-            self._broken(job, f"completed without {name}, which transfer_output_files names", -1)
+        if lacking:
+            self._broken(
+                job, f"completed without {lacking[0]}, which transfer_output_files names", lacking[1]
+            )
         if (status := self._statuses.pop(job, None)) is not None and (ad := self.observer.queued(job)):
             self.checked()
             if (recorded := ad.get("ExitSignal" if status < 0 else "ExitCode")) != abs(status):

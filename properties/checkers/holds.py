@@ -21,6 +21,7 @@ class HoldsExplained(Property, name="holds-explained"):
 
     def __init__(self) -> None:
         self._started: dict[str, bool] = {}  # jobs whose program has started since they were last sent out
+        self._restarting: set[str] = set()  # those whose program has exited to checkpoint
         self._policed: set[str] = set()  # jobs on which a policy has fired
         self._untold: set[str] = set()  # jobs whose present shadow could not reach the queue
         self._unfilled: set[str] = set()  # jobs about to be held for a $$(), which has no code in HTCondor
@@ -28,10 +29,16 @@ class HoldsExplained(Property, name="holds-explained"):
 
     def on_start(self, event: journal.ProgramStarted) -> None:
         self._started[event.job] = True
+        self._restarting.discard(event.job)
+
+    def on_exit(self, event: journal.ProgramExited) -> None:
+        if event.checkpoint:
+            self._restarting.add(event.job)
 
     def on_left(self, event: journal.JobLeft) -> None:
         self._started.pop(event.job, None)
         self._policed.discard(event.job)
+        self._restarting.discard(event.job)
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         self._policed.add(event.job)
@@ -74,6 +81,8 @@ class HoldsExplained(Property, name="holds-explained"):
             return "nothing that befell it has that code"
         if code in _BY_POLICY and event.job not in self._policed:
             return "no policy fired"
+        if code == Hold.FailedToCreateProcess and event.job in self._restarting:
+            return ""
         if code in _BEFORE_THE_START and event.job in self._started:
             return "its program did start"
         if code in _AFTER_THE_START and event.job not in self._started:

@@ -101,9 +101,14 @@ class LimitsKept(Property, name="limits-kept"):
     def on_left(self, event: journal.JobLeft) -> None:
         self._owned[JobName.parse(event.job).host, event.ad["Owner"]] -= 1
 
+    def on_recovered(self, event: journal.QueueRecovered) -> None:
+        """A restart may have lost jobs, or brought some back."""
+        self._owned = Counter({key: count for key, count in self._owned.items() if key[0] != event.host})
+        jobs, known = (str(JobName(event.host, job)) for job in event.statuses), self.observer.ads
+        self._owned.update((event.host, known[job]["Owner"]) for job in jobs if job in known)
+
     def on_submitted(self, sent: Sent[queue.Committed]) -> None:
-        troubled = self.observer.troubles.find([sent.source], -1, {"schedd"})  # a restart may have lost jobs
-        if not sent.message.error and not troubled:
+        if not sent.message.error:
             self._keep("MAX_JOBS_PER_OWNER", sent.source, self._owned[sent.source, self._submitter])
             self._keep(
                 "MAX_JOBS_SUBMITTED", sent.source, len(self.pool.queue(self.pool.hosts[sent.source]) or ())

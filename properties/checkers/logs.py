@@ -1,5 +1,7 @@
 """The properties that a job's log tells its story in a legal order, and that its ad agrees with the story."""
 
+import math
+
 import attrs
 
 from ...emulator import codes, journal
@@ -17,7 +19,7 @@ _VANILLA = 5
 _ENDINGS = {
     codes.EVICTED: "idle",
     codes.SHADOW_EXCEPTION: "idle",
-    codes.TERMINATED: "over",
+    codes.TERMINATED: "ended",
     codes.ABORTED: "over",
     codes.JOB_HELD: "held",
     codes.REMOTE_ERROR: "failed",
@@ -30,6 +32,13 @@ _MOVES: dict[str, dict[int, str]] = {
     "suspended": {codes.JOB_UNSUSPENDED: "running", codes.JOB_RELEASED: "suspended"} | _ENDINGS,
     "failed": {codes.JOB_RELEASED: "failed"} | _ENDINGS,
     "held": {codes.JOB_RELEASED: "idle", codes.JOB_HELD: "held", codes.ABORTED: "over"},
+    # The schedd keeps a hold that came before the shadow exited. After a release, a new shadow logs the end.
+    "ended": {
+        codes.JOB_HELD: "held",
+        codes.JOB_RELEASED: "ended",
+        codes.ABORTED: "over",
+        codes.TERMINATED: "ended",
+    },
     "over": {codes.ABORTED: "over", codes.TERMINATED: "over"},
 }
 _ORDERED = {code for moves in _MOVES.values() for code in moves}
@@ -68,6 +77,8 @@ class LogInOrder(Property, name="log-in-order"):
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
         if (story := self._stories.get(event.job)) is not None and self._is_told(event.job, story):
+            if event.new == codes.COMPLETED and story.phase == "ended":
+                story.phase = "over"
             story.held_since = event.at if event.new == codes.HELD else None
             if (event.old, event.new) == (codes.HELD, codes.IDLE):
                 # The hold under which input is spooled is logged neither as it begins nor as it ends.
@@ -124,6 +135,7 @@ class _Counts:
     shadows: int = 0
     shadowed_s: float = 0
     shadow_since: float = 0
+    shadow_gone_at: float = -math.inf
     awaits_shadow: bool = False  # the job is running, and JOB_START_DELAY keeps its shadow back
 
 
@@ -168,6 +180,7 @@ class CountersAgree(Property, name="counters-agree"):
     def on_shadow_gone(self, event: journal.DaemonExited) -> None:
         if event.daemon == "shadow" and (counts := self._counts.get(str(JobName(event.host, event.label)))):
             counts.shadowed_s += event.at - counts.shadow_since
+            counts.shadow_gone_at = event.at
             if event.status < 0:
                 del self._counts[str(JobName(event.host, event.label))]  # what it knew is lost
 
@@ -198,7 +211,9 @@ class CountersAgree(Property, name="counters-agree"):
             if ad.get(name) != value and not (value == now and 0 <= now - number(ad.get(name)) <= 1):
                 self._broken(event.job, name, ad.get(name), value)
                 return
-        if at_rest:
+        # A command may reach the schedd between a shadow's exit and its reaping.
+        unreaped = "ShadowBday" in ad and bool(event.action) and event.at < counts.shadow_gone_at + 1
+        if at_rest and not unreaped:
             self._judge_totals(event.job, ad, counts)
 
     def on_left(self, event: journal.JobLeft) -> None:

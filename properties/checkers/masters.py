@@ -11,6 +11,7 @@ from ...emulator.world.network import Sent
 from ...faults import FaultBegan
 from ...faults.base import HARMS
 from ..base import Property
+from ..running.troubles import BLOCKED_S, DELAYS
 from .expressions import A_DAEMONS_BUG
 
 _Command = directory.DaemonsOff | directory.DaemonsOn | directory.Restart
@@ -37,9 +38,10 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
         self._commands: dict[
             str, list[tuple[float, _Command | None]]
         ] = {}  # by host; None is any other cause
-        self._due: dict[tuple[str, str], _Due] = {}  # these three by host and daemon
+        self._due: dict[tuple[str, str], _Due] = {}  # these four by host and daemon
         self._started_at: dict[tuple[str, str], float] = {}
         self._deaths: dict[tuple[str, str], int] = {}
+        self._counted_since: dict[tuple[str, str], float] = {}  # the start that ended in the first of those
 
     def on_command(self, sent: Sent[_Command]) -> None:
         self._asked[sent.line] = sent.message
@@ -114,6 +116,8 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
 
         deaths = 0 if at - started_at >= knob("RECOVER_FACTOR") else self._deaths.get(key, 0)
         self._deaths[key] = deaths + 1
+        if not deaths:
+            self._counted_since[key] = started_at
         wait_s = min(
             knob("BACKOFF_CEILING"), knob("BACKOFF_CONSTANT") + knob("BACKOFF_FACTOR") ** min(deaths, 40)
         )
@@ -126,7 +130,9 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
             if key in self._due:
                 self._judge_absence(key)
                 due = self._due.pop(key)
-                if event.at < due.earliest and not self._excused(key):
+                if event.at < due.earliest and not self._excused(
+                    key, self._counted_since.get(key, due.since)
+                ):
                     early = (
                         "though it was turned off"
                         if due.earliest == math.inf
@@ -143,16 +149,17 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
             if command and stops and len(commands) == 1 and self.pool.now > at + 2 * _ORDERLY_S + 300:
                 for key, started_at in self._started_at.items():
                     named = key[0] == host and _concerns(command, key[1]) and key not in self.observer.down
-                    if named and started_at < at and not self._excused(key):
+                    if named and started_at < at and not self._excused(key, at):
                         self._broken(key, "still runs, though it was told to stop at once")
 
     def _judge_absence(self, key: tuple[str, str]) -> None:
         due = self._due[key]
-        if self.pool.now > due.latest and not self._excused(key):
+        if self.pool.now > due.latest and not self._excused(key, self._counted_since.get(key, due.since)):
             self._broken(key, f"was not restarted within {due.latest - due.since:.0f} s of its exit")
 
-    def _excused(self, key: tuple[str, str]) -> bool:
-        return self.exempt(self.observer.troubles.find([key[0]], -1, {"speed", "network", "master"}))
+    def _excused(self, key: tuple[str, str], since: float) -> bool:
+        """A back-off grows with each death in a row, so a trouble at any of them bears on it."""
+        return self.exempt(self.observer.troubles.find([key[0]], since - BLOCKED_S, DELAYS | {"master"}))
 
     def _broken(self, key: tuple[str, str], what: str) -> None:
         self.fail(f"The {key[1]} on {key[0]} {what}.", hosts=[key[0]], advice=A_DAEMONS_BUG)

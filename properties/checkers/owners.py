@@ -208,6 +208,6 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
     def _broken(self, run: Placement, slot: SlotView, what: str) -> None:
         troubles = self.observer.troubles
         trouble = troubles.find([slot.host], run.claimed_at, _HAMPERS)
-        if not self.exempt(trouble or (troubles.config_in_doubt(slot.host) and self.observer.faults.effects)):
+        if not self.exempt(trouble or troubles.config_in_doubt(slot.host, 0)):
             message = f"{slot.name} is {slot.state} with job {self.observer.name(run.job)}, but {what}."
             self.fail(message, [run.job], [slot.host], A_DAEMONS_BUG)

@@ -5,6 +5,7 @@ The rules are read here from the manual, and not through the daemons' own code, 
 
 import contextlib
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ...emulator import codes, journal
@@ -16,9 +17,9 @@ from ...emulator.config.settings import Config
 from ...emulator.messages import queue
 from ...emulator.world.network import Sent
 from ..base import Property
-from ..running.observer import schedd_of
+from ..running.observer import host_of, schedd_of
 from ..running.placements import RunEnded
-from ..running.troubles import BLOCKED_S, OF_A_RUN
+from ..running.troubles import BLOCKED_S, OF_A_RUN, Trouble
 from .expressions import A_DAEMONS_BUG, MOVES_IN_A_RUN
 
 _SAMPLES = 6  # the moments at which an expression must have been true, to count as true all along
@@ -93,6 +94,7 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
     def __init__(self) -> None:
         self._watches: dict[str, _Watch] = {}
         self._fired: dict[str, tuple[_Policy, float] | None] = {}  # by job, with the subcode that is due
+        self._sent: dict[str, tuple[float, str]] = {}  # by job: when it was last sent out, and to which slot
 
     def _begin(self, job: str, node: str = "") -> None:
         self._watches.pop(job, None)
@@ -147,6 +149,7 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
     def on_left(self, event: journal.JobLeft) -> None:
         self._watches.pop(event.job, None)
         self._fired.pop(event.job, None)
+        self._sent.pop(event.job, None)
 
     def finish(self) -> None:
         for job, watch in list(self._watches.items()):
@@ -188,9 +191,7 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
         if event.name in _DURATIONS and running:
             ran_s = home.time() - number(ad.get("JobCurrentStartDate"))
             self.checked()
-            if ran_s + 1 < number(ad.get(event.name)) and not observer.troubles.find(
-                [home.name], 0, {"clock"}
-            ):
+            if ran_s + 1 < number(ad.get(event.name)) and not self.exempt(self._trouble(job, {"clock"})):
                 self._broken(job, f"{event.name} is {ad[event.name]}, but it acted after {ran_s:g} s")
             self._fired[job] = _Policy(event.name, True, HELD, _DURATIONS[event.name]), 0
         for policy in _policies(ad, config):
@@ -210,7 +211,7 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
         elif (
             sure
             and (not is_true(evaluate(policy.value, ad, now=now)))
-            and not self.exempt(running and self.observer.troubles.find(self.pool.hosts, 0))
+            and not self.exempt(running and self._trouble(job))
         ):
             self._broken(job, f"{policy.name} acted, though {ads.unparse(policy.value)} is not true")
         subcode = policy.subcode if isinstance(policy.subcode, int) else math.nan
@@ -226,7 +227,10 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
         if event.new in (RUNNING, SUSPENDED) and event.old != IDLE:
             return
         was_fired, fired = job in self._fired, self._fired.pop(job, None)
-        spooled = (observer.queued(job) or {}).get("LastHoldReasonCode") == Hold.SpoolingInput
+        ad = observer.queued(job) or {}
+        if event.new == RUNNING:
+            self._sent[job] = event.at, ad.get("RemoteHost", "")
+        spooled = ad.get("LastHoldReasonCode") == Hold.SpoolingInput
         if event.action or (spooled and event.old == HELD and not was_fired):
             return
         if not was_fired and (event.new == REMOVED or (event.old, event.new) == (HELD, IDLE)):
@@ -241,14 +245,23 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
         right_hold = code == policy.code and (math.isnan(subcode) or given == subcode)
         if event.new == policy.to and (event.new != HELD or right_hold):
             return
-        if event.old in (RUNNING, SUSPENDED) and (
-            (event.new, policy.to) == (codes.COMPLETED, REMOVED) or self.observer.faults.effects
-        ):
-            return
+        if event.old in (RUNNING, SUSPENDED):
+            forced = self.observer.troubles.named(
+                "force-hold", schedd_of(event.job, self.pool).name, event.at
+            )
+            ended = (event.new, policy.to) == (codes.COMPLETED, REMOVED)
+            if ended or self.exempt(forced or self._trouble(event.job, OF_A_RUN | {"files"})):
+                return
         result = codes.STATUS_NAMES[event.new].lower() + f" with codes {code} and {given}" * (
             event.new == HELD
         )
         self._broken(event.job, f"{policy.name} acted, and made it {result}")
+
+    def _trouble(self, job: str, harms: Collection[str] = OF_A_RUN) -> Trouble | None:
+        """Return a trouble of the job's submit host or its machine, since the job was last sent out."""
+        since, slot = self._sent.get(job, (self.pool.now, ""))
+        hosts = [schedd_of(job, self.pool).name, *([host_of(slot, self.pool).name] if slot else [])]
+        return self.observer.troubles.find(hosts, since - BLOCKED_S, harms)
 
     def _broken(self, job: str, what: str) -> None:
         message = f"Job {self.observer.name(job)}: {what}."

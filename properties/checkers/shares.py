@@ -69,8 +69,7 @@ class SharesFollowPriorities(Property, name="shares-follow-priorities"):
         plain = config.derived(is_flat) and manager.name not in troubles.configured_at and not self._reset
         if plain and event.priorities and not troubles.find(self.pool.hosts, since, harms):
             self._judge_factors(event)
-            # After its clock was set back, the accountant waits for the time to catch up.
-            if last is not None and not troubles.find([manager.name], -1, {"clock"}):
+            if last is not None:
                 self._judge_priorities(last, event, config.float("PRIORITY_HALFLIFE"))
             if self._grants and len(self._first_jobs) > 1 and len(self.pool.submit_hosts) == 1:
                 self._judge_shares(event)

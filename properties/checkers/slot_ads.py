@@ -10,13 +10,12 @@ from ...emulator.messages import directory
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.placements import SlotView
-from ..running.troubles import OF_A_RUN
-from .expressions import FIXED_IN_A_SLOT
-from .lapses import lapse
+from ..running.troubles import BLOCKED_S
+from .expressions import A_DAEMONS_BUG, FIXED_IN_A_SLOT
+from .lapses import stale_ads
 
 _SETTLED_S = 5  # by when a change has reached the collector
 _MOST_JUDGED = 16  # machines of one run, so that a large pool stays fast
-_HARMS = (OF_A_RUN - {"schedd", "shadow", "starter"}) | {"collector"}
 
 
 class SlotAdsTrue(Property, name="slot-ads-true"):
@@ -47,7 +46,10 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
         slot, told = slots.get(ad["Name"]), f"{ad['State']}/{ad['Activity']}"
         if ad["Name"] not in self._sizes.get(host, ()) or (slot and slot.state != told):
             message = f"The negotiator took {ad['Name']} to be {told}, which it has long ceased to be."
-            lapse(self, message, [host, sent.source], -1, harms=_HARMS | {"negotiator"})
+            lingers_s = 2 * self.pool.manager.config("collector").int("CLASSAD_LIFETIME") * (slot is None)
+            died = self.observer.troubles.find([host], sent.at - lingers_s - BLOCKED_S, {"startd"})
+            if not self.exempt(died or stale_ads(self.observer, host, lingers_s)):
+                self.fail(message, hosts=[host, sent.source], advice=A_DAEMONS_BUG)
 
     def on_cycle(self, event: journal.CycleEnded) -> None:
         due = [host for host in self._unjudged if event.at >= self._changed_at[host] + _SETTLED_S]
@@ -109,4 +111,8 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
 
     def _broken(self, slot: SlotView, shown: str, truth: object) -> None:
         message = f"The ad of {slot.name} has {shown}, and not {'undefined' if truth is None else truth}."
-        lapse(self, message, [slot.host, self.pool.manager.name], -1, harms=_HARMS)
+        # A time in the ad stays as the clock gave it when the slot entered its state.
+        misdated = self.observer.troubles.find([slot.host], slot.state_since, {"clock"})
+        unread = self.observer.troubles.config_in_doubt(slot.host)
+        if not self.exempt(misdated or unread or stale_ads(self.observer, slot.host)):
+            self.fail(message, hosts=[slot.host, self.pool.manager.name], advice=A_DAEMONS_BUG)

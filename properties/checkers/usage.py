@@ -84,7 +84,9 @@ class UsageRecorded(Property, name="usage-recorded"):
         life, ad = self._lives.get(event.job), self.observer.queued(event.job)
         if life is None or ad is None:
             return
-        if (event.old, event.new) == (codes.IDLE, codes.RUNNING):
+        if event.new == codes.RUNNING and ad.get("TerminationPending") is True:
+            del self._lives[event.job]  # it was held as it ended, and is matched again only to log that end
+        elif (event.old, event.new) == (codes.IDLE, codes.RUNNING):
             life.starts += 1
             life.first_start = life.first_start or ad.get("JobCurrentStartDate")
         elif (event.old, event.new) == (codes.RUNNING, codes.COMPLETED) and life.last is not None:

@@ -5,6 +5,7 @@ The job's last rounds show which of its attributes grow, and by how much. Those 
 clock, and the job's policies are asked about the result. A limit on a counter that never grows is no cap.
 """
 
+import bisect
 import functools
 import itertools
 import re
@@ -120,6 +121,22 @@ def _is_released(policy: JobPolicy, ad: Ad, now: int) -> bool:
     return any(action == "release" and _only_waits(rule.value, ad, now) for action, rule in policy.rules(ad))
 
 
+def _removal_before_release(policy: JobPolicy, ad: Ad, now: int) -> str:
+    """Return the policy that removes a held job first, as when a back-off has outgrown a removal's timer."""
+    if not any(action == "remove" for action, _ in policy.rules(ad)):
+        return ""
+    entered = int(number(ad.get(_ENTERED), now))
+
+    def acts(wait_s: int) -> bool:
+        return policy.foresee(ad, entered + wait_s, False) is not None
+
+    if (most_s := next(filter(acts, _AHEAD), None)) is None:
+        return ""
+    wait_s = bisect.bisect_left(range(most_s), True, most_s // 2, key=acts)
+    first = policy.foresee(ad, entered + wait_s, False)
+    return first[1].name if first and first[0] == "remove" else ""
+
+
 def _policy_that_ends(policy: JobPolicy, trend: _Trend, rounds: int) -> str:
     """The name of the policy that takes the job out of its loop in that round, if one does."""
     stay, (ad, now) = trend.last, trend.after(rounds)
@@ -131,9 +148,10 @@ def _policy_that_ends(policy: JobPolicy, trend: _Trend, rounds: int) -> str:
             return (
                 was[1].name if any(rule == was[1] for _, rule in policy.rules(ad)) else "SYSTEM_MAX_RELEASES"
             )
-    elif will is None:
+        return _removal_before_release(policy, ad, now)
+    if will is None:
         return was[1].name if was else ""
-    elif will[0] == "hold" and will != was:
+    if will[0] == "hold" and will != was:
         code = codes.Hold.SystemPolicy if will[1].name.isupper() else codes.Hold.JobPolicy
         held = {"JobStatus": codes.HELD, "HoldReasonCode": int(code), "HoldReasonSubCode": 0, _ENTERED: now}
         holds = {"NumHolds": max(rounds, int(number(ad.get("NumHolds"))))}

@@ -50,6 +50,8 @@ class Orders:
         subscribe(journal.JobLeft, self._on_left)
         subscribe(journal.PolicyFired, self._on_policy)
         subscribe(ShutdownPolicyFired, self._on_shutdown_policy)
+        subscribe(journal.LeaseAwaited, self._on_lease_awaited)
+        subscribe(journal.LeaseExpired, self._on_lease_awaited)
         subscribe(journal.Matched, self._on_match)
         subscribe(journal.ClaimChanged, self._on_claim)
         subscribe(journal.DaemonStarted, self._on_daemon)
@@ -120,6 +122,12 @@ class Orders:
             self._to_job(event.job, Order(at, event.name, "vacate", False, patience_s))
         else:
             self._to_host(event.host, at, event.name)
+
+    def _on_lease_awaited(self, event: journal.LeaseAwaited | journal.LeaseExpired) -> None:
+        """A shadow that the startd does not answer hangs up, and the lease's end kills the program."""
+        if self.of_job(event.job):
+            left_s = event.seconds if isinstance(event, journal.LeaseAwaited) else 0
+            self._to_job(event.job, Order(event.at, "the end of its lease", "optional", False, left_s))
 
     def _to_host(self, host: str, at: float, policy: str) -> None:
         for daemon in "startd", "schedd":

@@ -55,12 +55,24 @@ class Troubles:
         subscribe(journal.DaemonStarted, self._on_start)
         subscribe(journal.HostChanged, self._on_host)
 
-    def find(self, hosts: Collection[str], since: float, harms: Collection[str] = OF_A_RUN) -> Trouble | None:
-        """Return a trouble that did one of these harms among these hosts, between `since` and now."""
-        for trouble in reversed(self.all):
-            if trouble.end >= since and trouble.touches(hosts) and any(h in harms for h in trouble.harms):
-                return trouble
+    def find(
+        self, hosts: Collection[str], since: float, harms: Collection[str] = OF_A_RUN, until: float = math.inf
+    ) -> Trouble | None:
+        """Return a trouble that did one of these harms among these hosts, between `since` and `until`."""
+        for one in reversed(self.all):
+            if (
+                one.end >= since
+                and one.start <= until
+                and one.touches(hosts)
+                and any(h in harms for h in one.harms)
+            ):
+                return one
         return None
+
+    def named(self, fault: str, host: str, since: float) -> Trouble | None:
+        """Return a fault of that name that took effect on the host since then, even if it harms nothing."""
+        fitting = (one for one in self.all if one.name == fault and one.end >= since and one.touches([host]))
+        return next(fitting, None)
 
     def calm_since(self, hosts: Collection[str], harms: Collection[str] = OF_A_RUN) -> float:
         """Return when the last such trouble ended, which is infinity while one is in force."""
@@ -71,11 +83,12 @@ class Troubles:
         """Return the change in transfer that turned the one content into the other, if there was one."""
         return self._altered.get((fingerprint(written), fingerprint(found)))
 
-    def config_in_doubt(self, host: str) -> bool:
+    def config_in_doubt(self, host: str, reading_s: float = 1) -> bool:
         """Whether the host's daemons may not yet have read its config files as they now are."""
         if (at := self.configured_at.get(host)) is None:
             return False
-        return self._pool.now < at + 1 or self.find([host], at - BLOCKED_S, DELAYS | {"master"}) is not None
+        hindrance = self.find([host], at - BLOCKED_S, DELAYS | {"master"}, until=at + BLOCKED_S)
+        return self._pool.now < at + reading_s or hindrance is not None
 
     def _on_effect(self, event: FaultTookEffect) -> None:
         began, kind = self._begun.get(event.number), FAULTS[event.fault]

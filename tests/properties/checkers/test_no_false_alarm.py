@@ -6,12 +6,17 @@ from small_pools import fault, jobs, log, play, scenario
 from watching import QUICK, STATIC, admin
 
 from poolemu.emulator import journal
+from poolemu.emulator.spec import Program
 from poolemu.properties.running import player
 from poolemu.properties.scenarios.scenario import Run
 
 RETIRING = {"MAXJOBRETIREMENTTIME": "120", "MACHINEMAXVACATETIME": "30"}
 AT_DESK = {"SLOTS_CONNECTED_TO_KEYBOARD": "100", "IS_OWNER": "KeyboardIdle < 20"}
 OVERDUE = "JobStatus == 2 && CurrentTime - EnteredCurrentStatus > 45"
+BURSTS = {"NEGOTIATOR_INTERVAL": "20", "NEGOTIATOR_CYCLE_DELAY": "2", "JOB_START_DELAY": "30",
+          "JOB_START_COUNT": "2"}  # fmt: skip
+GROUPS = {"GROUP_NAMES": "a, b", "GROUP_QUOTA_A": "3", "GROUP_QUOTA_B": "1", "RANK": 'Owner == "bob"',
+          "GROUP_QUOTA_ROUND_ROBIN_RATE": "1"}  # fmt: skip
 
 # The property that is tried, and the run.
 RUNS = {
@@ -34,6 +39,32 @@ RUNS = {
     "a new schedd finds the starter of the run before": ("exit-status-true", lambda: play(
         *(fault(0, "kill-daemon", host="submit", daemon=daemon, message="FILETRANS_DOWNLOAD")
           for daemon in ("shadow", "schedd")))),
+    "two pauses overlap": ("ads-current", lambda: play(
+        fault(0, "pause", 5, host="node2"), fault(0, "pause", 3000, host="node2"), nodes=[{}, {}],
+        until=2000)),
+    "a host boots into a pause": ("daemons-kept-up", lambda: play(
+        fault(5, "node-crash", 10, host="node1"), fault(10, "pause", 3000, host="node1"),
+        fault(20, "kill-daemon", host="submit", daemon="schedd"), nodes=[{}, {}], until=2000)),
+    "a starter that has lost its shadow holds up a drain": ("drain-ends", lambda: play(
+        admin(18, "condor_drain node1"), fault(18, "message-loss", message="JOB_EXIT_REPLY"),
+        settings=RETIRING | {"MAXJOBRETIREMENTTIME": "300", "UPDATE_INTERVAL": "30"}, until=2700)),
+    "a program cannot be restarted after a checkpoint": ("holds-explained", lambda: play(
+        fault(30, "exec-failure", 15, host="node1"), job=jobs(checkpoint_exit_code="85"),
+        program={"checkpoint_every": 25}, until=60)),
+    "a reconfig begins a new burst of starts": ("queue-duties-done", lambda: play(
+        Run(0, "condor_submit job.sub", user="bob"), admin(1, "condor_reconfig", "submit"), job=jobs(2),
+        settings=BURSTS, nodes=[{"cpus": 4}], until=60)),
+    "a shadow that the startd does not answer waits out the lease": ("grace-given", lambda: play(
+        admin(21, "condor_restart"), job=jobs(job_lease_duration="60", periodic_remove=OVERDUE),
+        program={"seconds": 400, "ignores_sigterm": True}, until=200)),
+    "a drain is cancelled after the schedd has dropped a claim": ("claims-released", lambda: play(
+        Run(0, "condor_submit long.sub"), admin(20, "condor_drain node1"),
+        admin(35, "condor_drain -cancel node1"), nodes=[{"cpus": 2}], until=200,
+        programs={"job.sh": Program(seconds=12), "long.sh": Program(seconds=70)},
+        submits={"long.sub": jobs(executable="long.sh")}, settings=RETIRING)),
+    "a group preempts by rank before its allowance has risen": ("accounts-kept", lambda: play(
+        Run(30, "condor_submit b.sub", user="bob"), job=jobs(accounting_group="a"),
+        submits={"b.sub": jobs(accounting_group="b")}, nodes=[{"cpus": 4}], settings=GROUPS, until=100)),
 }  # fmt: skip
 
 
@@ -42,6 +73,17 @@ def test_no_property_breaks(name, run):
     outcome = run()
     assert outcome.violations == []
     assert outcome.coverage.properties[name]
+
+
+@pytest.mark.parametrize("release_after", [0.004, 1])
+def test_a_hold_at_any_message_of_a_jobs_end_breaks_nothing(release_after):
+    short, logs = {"program": {"seconds": 5}, "until": 60}, set()
+    ended_at = play(**short).pool.journal.of(journal.ProgramExited)[0].at
+    for at in (ended_at + step / 1024 for step in range(4, 22, 2)):
+        outcome = play(Run(at, "condor_hold 1"), Run(at + release_after, "condor_release 1"), **short)
+        assert outcome.violations == []
+        logs.add(log(outcome))
+    assert release_after < 1 or "000 001 005 012 013 005" in logs
 
 
 def test_a_schedd_that_is_refused_a_stale_claim_leaves_the_other_schedds_job_alone():

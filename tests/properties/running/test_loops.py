@@ -9,6 +9,7 @@ FAILS = {"seconds": 5, "exit_code": 1}
 HOLD = {"on_exit_hold": "ExitCode != 0"}
 FEW = Bounds(retries=4)
 WAITED = "time() - EnteredCurrentStatus"
+STALE = f"JobStatus == 5 && {WAITED} > 900"
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,8 @@ WAITED = "time() - EnteredCurrentStatus"
         (HOLD | {"periodic_release": "true"}, {"SYSTEM_MAX_RELEASES": "12"}, 5),
         (HOLD, {"SYSTEM_PERIODIC_RELEASE": "time() - QDate < 1500"}, 5),
         (HOLD, {"SYSTEM_PERIODIC_RELEASE": "true", "SYSTEM_PERIODIC_REMOVE": "NumHolds > 12"}, 3),
+        (HOLD | {"periodic_release": f"{WAITED} > 90 * NumHolds", "periodic_remove": STALE}, {}, 3),
+        (HOLD | {"periodic_release": f"{WAITED} > pow(2, NumHolds)"}, {"SYSTEM_PERIODIC_REMOVE": STALE}, 3),
         (HOLD | {"hold": "true", "periodic_release": "(NumHolds ?: 0) < 12"}, {}, 5),
         ({"periodic_hold": "true", "periodic_release": "NumHolds < 12", "requirements": "false"}, {}, 5),
     ],
@@ -50,6 +53,12 @@ def test_a_cap_too_far_off_to_play_is_no_alarm_and_the_job_is_unfinished(cap):
     assert "until OnExitRemove ends that, after about 999,99" in outcome.waiting["submit#1.0"]
 
 
+def test_a_back_off_that_will_outgrow_a_far_removal_is_no_alarm():
+    far = {"periodic_release": f"{WAITED} > 30 * NumHolds", "periodic_remove": STALE + "000"}
+    outcome = play(job=jobs(**HOLD, **far), program=FAILS, bounds=FEW)
+    assert (outcome.violations, outcome.unfinished) == ([], ["submit#1.0"])
+
+
 @pytest.mark.parametrize(
     "commands",
     [
@@ -59,6 +68,7 @@ def test_a_cap_too_far_off_to_play_is_no_alarm_and_the_job_is_unfinished(cap):
         {"on_exit_remove": "false", "periodic_hold": "NumJobStarts > 5000", "periodic_release": "true"},
         HOLD | {"periodic_release": f"NumJobStarts > 0 && {WAITED} > 30 * NumHolds"},
         HOLD | {"periodic_release": f"{WAITED} > pow(2, NumHolds)"},
+        HOLD | {"periodic_release": f"{WAITED} > min({{30 * NumHolds, 600}})", "periodic_remove": STALE},
         HOLD | {"periodic_release": "NumHolds < 3 || HoldReasonCode == 3"},
         {"periodic_hold": "true", "periodic_release": "NumJobStarts < 3", "requirements": "false"},
         {"periodic_hold": "true", "periodic_release": f"{WAITED} > 900", "requirements": "false"},
