@@ -474,6 +474,7 @@ class Journal:
         self._messages_kept = 0
         self.detailed = self.wants_messages = detailed
         self.wants_commands = False
+        self.follows: set[str] = set()  # the kinds of daemon that are to tell of each command that they take
         self._subscribers: defaultdict[type[Event], list[Callable[[Any], object]]] = defaultdict(list)
         self._digest = hashlib.sha256()
         self._told: set[tuple[str, ...]] = set()

@@ -6,7 +6,7 @@ import functools
 import inspect
 import typing
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..emulator.journal import Event
@@ -41,6 +41,7 @@ class Property:
     summary: ClassVar[str]
     liveness: ClassVar[bool]
     _by_default: ClassVar[bool] = True  # if false, it is judged only where it is asked for
+    _needs: ClassVar[tuple[Callable[[Observer], object], ...]] = ()  # trackers, for `Observer.shared`
     _handlers: ClassVar[dict[str, Any]]  # by method: a class of events, or `Sent` of some messages
 
     pool: Pool
@@ -68,6 +69,8 @@ class Property:
     def _watch(self, observer: Observer) -> None:
         self.pool, self.scenario, self._observer = observer.pool, observer.scenario, observer
         self._failures: Counter[str] = Counter()
+        for tracker in self._needs:
+            observer.shared(tracker)
         for method, kind in self._handlers.items():
             if isinstance(kind, type) and issubclass(kind, Event):
                 self.pool.journal.subscribe(kind, getattr(self, method))

@@ -6,7 +6,8 @@ What it keeps does not depend on which properties are judged, so choosing proper
 import math
 import posixpath
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
@@ -30,6 +31,7 @@ from .placements import Placements
 from .troubles import Troubles
 
 DAY_S = 86400
+T = TypeVar("T")
 
 
 def short_name(job: str, pool: Pool) -> str:
@@ -100,6 +102,7 @@ class Observer:
         self.swept: dict[str, Wait] = {}  # those of them that a policy held or removed over a day later
         self.clock_jump_s = 0.0  # the furthest that a host's clock has been set back or ahead
         self._counted_since = -math.inf
+        self._shared: dict[object, Any] = {}
         subscribe = pool.journal.subscribe
         subscribe(journal.JobQueued, self._keep_ad)
         subscribe(journal.JobLeft, self._on_left)
@@ -117,6 +120,13 @@ class Observer:
     def looping(self) -> dict[str, float]:
         """The jobs that are retried so often that the drain no longer waits, and when each last moved."""
         return self.loops.abandoned
+
+    def shared(self, tracker: Callable[["Observer"], T]) -> T:
+        """Return this run's one tracker of a kind that only some properties need."""
+        if tracker not in self._shared:
+            self._shared[tracker] = tracker(self)
+        found: T = self._shared[tracker]
+        return found
 
     def ad(self, job: str) -> Ad:
         """Return the job's ad as it is now, or as it was last seen if its schedd is down or it has left."""

@@ -88,15 +88,20 @@ class Daemon(Process):
     def shut_down(self, how: messages.Shutdown) -> Any:
         self.exit()
 
+    def _begin_shutdown(self, how: messages.Shutdown, signalled: bool = False) -> Any:
+        self.host.journal.add(events.ShutdownBegan(self.now, self.host.name, self.kind, how, signalled))
+        return self.shut_down(how)
+
     def parent_died(self) -> Any:
         """Shut down at the next check for the master: 15 s after the start, then every two minutes."""
-        self.after(until_poll_s(self.now, self._launched_at + 15, 120), self.shut_down, "fast")
+        self.after(until_poll_s(self.now, self._launched_at + 15, 120), self._begin_shutdown, "fast")
 
     def signalled(self, signal: str, *args: Any) -> Any:
         """Handle "reconfig", or "shutdown" with its `Shutdown` mode."""
         if signal == "shutdown":
-            return self.shut_down(*args)
+            return self._begin_shutdown(args[0], signalled=True)
         self.config = self.host.config(self.kind)
+        self.host.journal.add(events.ConfigRead(self.now, self.host.name, self.kind))
         self.authorizer = self.parts["authorizer"](self.config)
         self._watch_unsent_ad(first=True)
         return self.reconfigure()
@@ -141,7 +146,7 @@ class Daemon(Process):
         self._wants_restart &= restart
         if self._stopping_itself not in ("fast", how):
             self._stopping_itself = how
-            self.post(self.shut_down, how)
+            self.post(self._begin_shutdown, how)
             if how == "graceful":
                 self.after(self.config.interval("SHUTDOWN_GRACEFUL_TIMEOUT"), self.stop_itself, "fast")
 
@@ -193,9 +198,19 @@ class Daemon(Process):
             return None
         if host.work_costs:
             return self._slowly(handler_of(self), connection, message)
+        if self.kind in host.journal.follows:
+            self._tell_taken(connection, message)
         return handler_of(self)(connection, message)
+
+    def _tell_taken(self, connection: Connection, message: Message) -> None:
+        host, peer = self.host, connection.remote.host.name
+        host.journal.add(
+            events.CommandTaken(self.now, host.name, self.kind, self.label, message, peer, connection.line)
+        )
 
     async def _slowly(self, handler: Callable[..., Any], connection: Connection, message: Message) -> None:
         await self.work(1)
+        if self.kind in self.host.journal.follows:
+            self._tell_taken(connection, message)
         if (coroutine := handler(connection, message)) is not None:
             await coroutine

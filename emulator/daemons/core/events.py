@@ -1,6 +1,7 @@
-"""The journal's events about draining, about daemons that stop without being told to, and about moves."""
+"""The journal's events about draining, about what a daemon is told and why it stops, and about moves."""
 
 from ...journal import Event
+from ...messages import Message, Shutdown
 from ...messages.claims import DrainSpeed, OnCompletion
 
 
@@ -66,4 +67,34 @@ class Moved(Event):
     new: str
     host: str
     job: str
+    transient = True
+
+
+class CommandTaken(Event):
+    """A daemon is about to act on a command. Only the kinds of daemon in `Journal.follows` say so."""
+
+    host: str
+    daemon: str
+    label: str
+    message: Message
+    peer: str
+    line: int
+    transient = True
+
+
+class ConfigRead(Event):
+    """A running daemon has read its host's config again."""
+
+    host: str
+    daemon: str
+    transient = True
+
+
+class ShutdownBegan(Event):
+    """A daemon begins to shut down: `signalled` by another daemon, or else of its own accord."""
+
+    host: str
+    daemon: str
+    how: Shutdown
+    signalled: bool
     transient = True
