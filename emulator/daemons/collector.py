@@ -6,9 +6,8 @@ machine lingers for between one and two lifetimes. So do the dynamic slots of a 
 Left out: forwarding, absent and offline ads, COLLECTOR_REQUIREMENTS, and statistics.
 """
 
-from collections.abc import Iterable
-
-import attrs
+import itertools
+from collections.abc import Iterable, Mapping
 
 from .. import codes
 from ..classads.ads import Ad
@@ -17,13 +16,25 @@ from ..messages import admin, directory
 from ..world.network import Connection
 from ..world.process import NO_TIMER
 from .core.daemon import Daemon, command
+from .core.listings import Listing, Source
 
 
-@attrs.define
-class _Slot:
-    host: str
-    ad: Ad
-    claim_id: str = ""
+class _Startd(Source):
+    """One connection of a startd."""
+
+    def __init__(self, number: int, host: str) -> None:
+        super().__init__()
+        self.number, self.host = number, host
+        self.slots: dict[str, _Slot] = {}  # kept even after they expire, as the startd sends only changes
+        self.is_missed = False  # the collector has dropped some of them
+
+
+class _Slot(Listing):
+    __slots__ = ("claim_id", "host", "startd")
+
+    def __init__(self, startd: _Startd) -> None:
+        super().__init__(startd)
+        self.startd, self.host, self.claim_id = startd, startd.host, ""
 
 
 class Collector(Daemon):
@@ -31,23 +42,26 @@ class Collector(Daemon):
 
     def launch(self) -> None:
         self._slots: dict[str, _Slot] = {}
-        # The ads that each startd has sent on its connection. They are kept even after they expire, because
-        # the startd goes on to send only what changed.
-        self._said: dict[Connection, dict[str, _Slot]] = {}
+        self._startds: dict[Connection, _Startd] = {}
+        self._numbers = itertools.count()
         self._schedds: dict[str, Ad] = {}  # this and the next two are by host
         self._submitters: dict[str, list[Ad]] = {}
         self._masters: dict[str, Ad] = {}
         self._defrags: dict[str, Ad] = {}
         self._negotiator: Connection | None = None
-        self._gone: dict[str, None] = {}  # this and the next three: changes since the negotiator's last query
+        self._gone: dict[str, None] = {}  # this and the next four: changes since the negotiator's last query
         self._changed: dict[str, Ad] = {}
         self._new_claim_ids: dict[str, str] = {}
+        self._heard: dict[int, directory.Heard] = {}
         self._submitters_changed = False
         self._housekeeper = NO_TIMER
         super().launch()
 
     def slot_ads(self) -> list[Ad]:
         return [slot.ad for slot in self._slots.values()]
+
+    def listings(self) -> Mapping[str, Listing]:
+        return self._slots
 
     def submitter_ads(self) -> list[Ad]:
         return [ad for ads in self._submitters.values() for ad in ads]
@@ -68,7 +82,12 @@ class Collector(Daemon):
         def stale(ad: Ad) -> bool:
             return bool(now - ad["LastHeardFrom"] > number(ad.get("ClassAdLifetime"), lifetime_s))
 
-        for name in [name for name, slot in self._slots.items() if stale(slot.ad)]:
+        doubtful = (
+            name
+            for name, slot in self._slots.items()
+            if now - slot.source.heard.time > lifetime_s or "ClassAdLifetime" in slot.outline
+        )
+        for name in [name for name in doubtful if stale(self._slots[name].ad)]:
             self.note(f'Removing stale ad: "{name}"')
             self._forget_slot(name)
         for host in [host for host, ad in self._schedds.items() if stale(ad)]:
@@ -82,36 +101,37 @@ class Collector(Daemon):
 
     @command(directory.UpdateStartdAd, "ADVERTISE_STARTD")
     def _update_startd(self, connection: Connection, message: directory.UpdateStartdAd) -> None:
-        if (said := self._said.get(connection)) is None:
-            said = self._said[connection] = {}
+        if (startd := self._startds.get(connection)) is None:
+            startd = self._startds[connection] = _Startd(next(self._numbers), connection.remote.host.name)
             connection.on_close = self._startd_hung_up
+        missed, now = startd.is_missed, self.time()
+        startd.heard = self._heard[startd.number] = directory.Heard(now, message.tick or startd.heard.tick)
         for name in message.gone:
-            said.pop(name, None)
+            startd.slots.pop(name, None)
             self._forget_slot(name)
-        for name in message.slots:
-            if name not in said:
-                said[name] = _Slot(connection.remote.host.name, {})
-        now = self.time()
-        for name, slot in said.items():
-            change = message.slots.get(name) or {}
-            change["LastHeardFrom"] = now
-            directory.patch(slot.ad, change)
+        for name, change in message.slots.items():
+            if (slot := startd.slots.get(name)) is None:
+                slot = startd.slots[name] = _Slot(startd)
+            slot.change(change, message.clocks.get(name))
             if name in message.claim_ids:
                 slot.claim_id = self._new_claim_ids[name] = message.claim_ids[name]
-            if self._slots.get(name) is not slot:
-                self._forget_slot(name)
-                self._slots[name] = slot
-                self._changed[name], self._new_claim_ids[name] = dict(slot.ad), slot.claim_id
-            elif name in self._changed:
+            if name in self._changed:
                 self._changed[name].update(change)
             else:
                 self._changed[name] = change
+        for name in startd.slots if missed else message.slots:
+            if self._slots.get(name) is not (slot := startd.slots[name]):
+                self._forget_slot(name)
+                self._slots[name] = slot
+                self._changed[name], self._new_claim_ids[name] = dict(slot.ad), slot.claim_id
+        startd.is_missed = False
 
     def _startd_hung_up(self, connection: Connection) -> None:
-        del self._said[connection]
+        del self._startds[connection]
 
     def _forget_slot(self, name: str) -> None:
-        if self._slots.pop(name, None) is not None:
+        if (slot := self._slots.pop(name, None)) is not None:
+            slot.startd.is_missed = True
             self._changed.pop(name, None)
             self._new_claim_ids.pop(name, None)
             self._gone[name] = None
@@ -158,7 +178,7 @@ class Collector(Daemon):
 
     def _own_ad(self) -> Ad:
         """Return the collector's ad. HTCondor renews it only every COLLECTOR_UPDATE_INTERVAL."""
-        host, states = self.host, [slot.ad.get("State") for slot in self._slots.values()]
+        host, states = self.host, [slot.outline.get("State") for slot in self._slots.values()]
         jobs = {
             name: sum(int(number(ad.get(name))) for ad in self._ads("submitter"))
             for name in ("RunningJobs", "IdleJobs")
@@ -192,9 +212,15 @@ class Collector(Daemon):
             self._gone = {}
             self._changed = {name: slot.ad for name, slot in self._slots.items()}
             self._new_claim_ids = {name: slot.claim_id for name, slot in self._slots.items()}
+            self._heard = {slot.startd.number: slot.startd.heard for slot in self._slots.values()}
             self._submitters_changed = True
         submitters = self._submitters if self._submitters_changed else None
+        slots = self._slots
+        sources = {name: (slots[name].startd.number, slots[name].clocks) for name in self._changed}
         connection.send(
-            directory.Changes(list(self._gone), self._changed, self._new_claim_ids, submitters, whole)
+            directory.Changes(
+                list(self._gone), self._changed, self._new_claim_ids, sources, self._heard, submitters, whole
+            )
         )
-        self._gone, self._changed, self._new_claim_ids, self._submitters_changed = {}, {}, {}, False
+        self._gone, self._changed, self._new_claim_ids, self._heard = {}, {}, {}, {}
+        self._submitters_changed = False

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import msgspec
+
 from ..classads.ads import Ad, Value
 from .base import Message, Shutdown
 
@@ -17,16 +19,46 @@ def patch(ad: Ad, change: Ad) -> None:
                 del ad[name]
 
 
+class Clocks(msgspec.Struct, array_like=True, gc=False):
+    """Of a steady slot: the seconds, as `Tick` counts them, from which its job ran and until it retires."""
+
+    began: int | None  # None if it has no job
+    retires: int
+
+
+class Tick(msgspec.Struct, array_like=True, gc=False):
+    """What a periodic update says of all the steady slots of a startd: those whose ads only time changes."""
+
+    second: int
+    shared: Ad
+
+    def attributes(self, clocks: Clocks) -> Ad:
+        if clocks.began is None:
+            return self.shared
+        ran_s, left_s = self.second - clocks.began, max(0, clocks.retires - self.second)
+        return self.shared | {"TotalJobRunTime": ran_s, "RetirementTimeRemaining": left_s}
+
+
+class Heard(msgspec.Struct, array_like=True, gc=False):
+    """When the collector last heard from a startd, and the last tick that it had from it."""
+
+    time: int
+    tick: Tick | None
+
+
 class UpdateStartdAd(Message, tag="UPDATE_STARTD_AD"):
     """A startd advertises all its slots, on a connection that it keeps open.
 
     The first update on a connection has whole ads. Later ones have only what changed, with None for an
     attribute that is gone. Each update keeps all the startd's slots from expiring, even those that it omits.
+    A slot that an update lists is steady from then on if it has `clocks`, and otherwise it is not.
     """
 
     slots: dict[str, Ad]  # by Name
     claim_ids: dict[str, str]  # private: the claim id that a match with each slot gets, or empty
     gone: list[str]
+    clocks: dict[str, Clocks]
+    tick: Tick | None = None
 
 
 class InvalidateStartdAds(Message, tag="INVALIDATE_STARTD_ADS"):
@@ -75,6 +107,8 @@ class Changes(Message, tag="QUERY_STARTD_PVT_ADS_REPLY"):
     gone: list[str]
     slots: dict[str, Ad]  # as in UPDATE_STARTD_AD
     claim_ids: dict[str, str]
+    sources: dict[str, tuple[int, Clocks | None]]  # of each of `slots`: its startd's number, and its clocks
+    heard: dict[int, Heard]  # by that number
     submitters: dict[str, list[Ad]] | None  # every submitter by its schedd's host, or None if unchanged
     whole: bool = False  # if true, the receiver forgets all earlier answers
 

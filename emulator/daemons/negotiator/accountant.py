@@ -36,10 +36,15 @@ class Account(msgspec.Struct, array_like=True):
 class Accountant:
     def __init__(self, config: Config, saved: Any = (0, {}, {})) -> None:
         """`saved` is the result of `state`, as an earlier negotiator wrote it to its log."""
-        self.config = config
+        self.configure(config)
         self.updated, self.accounts, self._of_groups = msgspec.convert(
             saved, tuple[int, dict[str, Account], dict[str, Account]]
         )
+
+    def configure(self, config: Config) -> None:
+        self.config = config
+        self._weighs_slots = config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS")
+        self._charged: dict[str, tuple[Account, Account]] = {}  # by submitter: its account and its group's
 
     def state(self) -> object:
         return self.updated, self.accounts, self._of_groups
@@ -81,7 +86,7 @@ class Accountant:
 
     def cost(self, slot_weight: float) -> float:
         """What a slot of that weight counts for in the pool's size and in a submitter's share."""
-        return slot_weight if self.config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS") else 1
+        return slot_weight if self._weighs_slots else 1
 
     def age(self, now: int) -> None:
         """Update the priorities for the time since the last call, taking usage to have stayed the same."""
@@ -91,7 +96,8 @@ class Accountant:
         half_life_s = self.config.float("PRIORITY_HALFLIFE")
         kept = 0.5 ** (seconds / half_life_s) if half_life_s > 0 else 0
         for account in *self.accounts.values(), *self._of_groups.values():
-            account.priority = max(MIN_PRIORITY, account.priority * kept + account.weight * (1 - kept))
+            priority = account.priority * kept + account.weight * (1 - kept)
+            account.priority = priority if priority > MIN_PRIORITY else MIN_PRIORITY
             if account.slots:
                 account.slot_seconds += account.slots * seconds
                 account.weight_seconds += account.weight * seconds
@@ -109,12 +115,13 @@ class Accountant:
         self._add(submitter, slot_weight, 1)
 
     def _add(self, submitter: str, slot_weight: float, count: int) -> None:
-        for account in (
-            self.account(submitter),
-            self._group_account(self.config.derived(Groups).of(submitter)),
-        ):
+        if submitter not in self._charged:
+            group = self.config.derived(Groups).of(submitter)
+            self._charged[submitter] = self.account(submitter), self._group_account(group)
+        weight = self.cost(slot_weight) * count
+        for account in self._charged[submitter]:
             account.slots += count
-            account.weight += self.cost(slot_weight) * count
+            account.weight += weight
 
     def report(self, quota_ad: Callable[[Group], Ad]) -> list[Ad]:
         """An ad for each group, if the pool has groups, and then one for each submitter."""

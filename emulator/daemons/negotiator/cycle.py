@@ -29,11 +29,7 @@ class Cycle:
         self._policy, self._offers, self._accountant = policy, placer.offers, accountant
         self._rounds, self._now = rounds, now
         accountant.age(now)
-        claims: dict[tuple[str, float], int] = {}
-        for kind in self._offers.kinds:
-            if kind.user and not (policy.discounts_suspended and kind.ad.get("Activity") == "Suspended"):
-                key = kind.user, kind.weight
-                claims[key] = claims.get(key, 0) + len(kind.members)
+        claims = self._offers.census.claims
         accountant.recount((user, weight, count) for (user, weight), count in claims.items())
         self._claimed = {group: accountant.group_usage(group) for group in rounds.shares}
         self._submitters = [
@@ -50,19 +46,13 @@ class Cycle:
         return idle + number(ad.get(f"{prefix}RunningJobs"), ad["RunningJobs"])
 
     def _measure(self) -> Supply:
-        offers, cost = self._offers, self._accountant.cost
-        counted, constraint = offers.kinds, self._policy.size_constraint
-        costs = {weight: cost(weight) for weight in {kind.weight for kind in counted}}
-        if constraint is not None:
-            counted = [kind for kind in counted if allows(constraint, kind.ad, {}, self._now)]
-        size = for_quotas = sum([costs[kind.weight] * len(kind.members) for kind in counted])
-        if not self._policy.weighs_slots:
-            for_quotas = sum(
-                len(kind.members) * (number(kind.ad.get("Cpus"), 1) if kind.partitionable else 1)
-                for kind in counted
-            )
-        smallest = min(costs.values(), default=math.inf)
-        on_offer = sum([len(kind.members) for kind in offers.on_offer])
+        offers, policy, cost = self._offers, self._policy, self._accountant.cost
+        counted = census = offers.census
+        if policy.size_constraint is not None:
+            counted = offers.census_of(policy.slot_constraint, policy.size_constraint)
+        size = sum([cost(weight) * count for weight, count in counted.weights.items()])
+        smallest, on_offer = cost(min(census.weights)) if census.weights else math.inf, census.on_offer
+        for_quotas = size if policy.weighs_slots else counted.units
         return Supply(size, for_quotas, smallest, lambda: len(offers.taken) >= on_offer)
 
     def turns(self) -> Iterator[Turn]:
@@ -84,6 +74,8 @@ class Cycle:
             one for group in groups.all[1:] if group.autoregroup for one in members[group]
         ]
         for group, allowance in self._rounds.allowances(self._supply.for_quotas, demand, self._now):
+            if not any(one.idle for one in members[group]):
+                continue
             regrouped = group is groups.root and group.autoregroup
             part = pie._replace(group=None if regrouped else group, allowance=allowance)
             yield from sharing.turns(part, members[group])
@@ -104,7 +96,7 @@ class Cycle:
         accountant, rounds, smallest = self._accountant, self._rounds, self._supply.smallest
         found = {}
         for name in (
-            submitter.name for submitter in self._submitters if submitter.idle and self._offers.kinds
+            submitter.name for submitter in self._submitters if submitter.idle and self._offers.census.weights
         ):
             group = rounds.groups.of(name)
             if sharing.below_ceiling(accountant, name, smallest) <= 0:

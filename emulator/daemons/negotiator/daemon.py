@@ -37,7 +37,7 @@ class Negotiator(Daemon):
     def start(self) -> None:
         self._log = self.host.records(ACCOUNTANT_LOG)
         self._accountant: Accountant = self.parts["_accountant"](self.config, *self._log.read())
-        self._slots = Slots(self.host.tie_order)
+        self._slots = Slots(self.host.tie_order, Policy(self.config))
         self._submitters: dict[str, list[Ad]] = {}
         self._queries: Connection | None = None
         self._matched_limits: dict[str, str] = {}  # concurrency limits, by slot in the Matched state
@@ -51,10 +51,10 @@ class Negotiator(Daemon):
         self._wake_in(0)
 
     def reconfigure(self) -> None:
-        self._accountant.config = self.config
+        self._accountant.configure(self.config)
         self._policy = Policy(self.config)
         self._rounds = Rounds(self.config, self._accountant)
-        self._slots.reset(self._policy.of_kinds, self._policy.of_ranks, self._policy.of_slots)
+        self._slots.reset(self._policy)
 
     def _save(self) -> None:
         try:
@@ -155,13 +155,13 @@ class Negotiator(Daemon):
         self._slots.apply(changes)
         if changes.submitters is not None:
             self._submitters = changes.submitters
-        ads = self._slots.ads
+        slots = self._slots.listings
         self._matched_limits = {
             name: limits
             for name, limits in self._matched_limits.items()
-            if name in ads and ads[name].get("State") == "Matched"
+            if name in slots and slots[name].outline.get("State") == "Matched"
         }
-        await self.work(len(ads))
+        await self.work(len(slots))
 
     async def _play(self, placer: Placer, turn: Turn, rejections: dict[str, tuple[str, Refusal]]) -> None:
         submitter, timeout_s = turn.submitter, self.config.interval("NEGOTIATOR_TIMEOUT")

@@ -51,6 +51,8 @@ class Policy:
         self.stable_rank = config.bool("PREEMPTION_RANK_STABLE")
         self.weighs_slots = config.bool("NEGOTIATOR_USE_SLOT_WEIGHTS")
         self.weighs_demand = config.bool("NEGOTIATOR_USE_WEIGHTED_DEMAND")
+        # The expressions that are evaluated once for a kind of slot, those of them that rank it, and those
+        # that are evaluated for each slot.
         self.of_ranks = _set(self.pre_job_rank, self.post_job_rank)
         self.of_kinds = self.of_ranks + _set(
             self.preemption_requirements, self.slot_constraint, self.size_constraint

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ...classads.ads import Ad
 from ...classads.evaluation import attribute, matches, number
+from .kinds import holder_of, retires
 from .matching import Way
-from .slots import holder_of, retires
 
 _TOTAL = "TotalSlot"
 

@@ -7,15 +7,17 @@ down, only as far as it needs. So a job costs little however many slots the pool
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ...classads.ads import Ad
+from ...classads.ads import Ad, Value
 from ...classads.evaluation import matches
 from ...jobs.sizes import Size, largest
 from . import merging
+from .census import Census
+from .kinds import JobKind, Key, Kind, holder_of, weight_of
 from .matching import Policy, Verdict, Way, allows, rank
-from .slots import JobKind, Key, Kind, Slots, holder_of, weight_of
+from .slots import Slots
 from .standing import Standing
 
 _MOST_REMEMBERED = 256  # verdicts or ranks of one kind of slot, and rankings of one cycle
@@ -37,30 +39,24 @@ class Offers:
         self._policy, self._slots, self._standing, self._now = policy, slots, standing, now
         self.taken: dict[str, None] = {}
         self._left: dict[Kind, list[str]] = {}
-        self._families = merging.families(slots.ads) if policy.merges else {}
+        ads = {name: listing.ad for name, listing in slots.listings.items()} if policy.merges else {}
+        self._families = merging.families(ads)
         self._sort_kinds()
 
+    def census_of(self, *constraints: Value | None) -> Census:
+        """The totals of the slots that meet these constraints, of which None is met by all."""
+        slots, now = self._slots, self._now
+        if all(constraint is None for constraint in constraints):
+            return slots.census(now)
+        kinds = slots.kinds(now)
+        return Census(
+            self._policy,
+            (kind for kind in kinds if all(allows(one, kind.ad, {}, now) for one in constraints)),
+        )
+
     def _sort_kinds(self) -> None:
-        policy, now = self._policy, self._now
-        self.kinds = kinds = self._slots.kinds(now)
-        if policy.slot_constraint is not None:
-            self.kinds = kinds = [kind for kind in kinds if allows(policy.slot_constraint, kind.ad, {}, now)]
-        if not policy.preempts:
-            self.on_offer = [kind for kind in kinds if not kind.claimed or kind.partitionable]
-        else:
-            self.on_offer = kinds if policy.preempts_early else [kind for kind in kinds if not kind.retires]
-        self._free: list[Kind] = []  # a match displaces nobody
-        self._claimed: list[Kind] = []
-        self._locked: dict[str, list[Kind]] = {}  # by holder: claimed, and no job can preempt them
-        for kind in self.on_offer:
-            if kind.full or (policy.merges and kind.ad.get("DynamicSlot") is True):
-                continue
-            if not (kind.holder and policy.preempts):
-                self._free.append(kind)
-            elif kind.prefers_no_job and policy.preemption_requirements is False:
-                self._locked.setdefault(kind.holder, []).append(kind)
-            else:
-                self._claimed.append(kind)
+        self.census = census = self.census_of(self._policy.slot_constraint)
+        self._free, self._claimed, self._locked = list(census.free), list(census.claimed), census.locked
         # These are worked out when a job first needs them.
         self._rankings: dict[Key, list[list[Kind]]] = {}
         self._largest: dict[str, list[Size]] = {}  # of each holder's locked kinds, and by "" of the free ones
@@ -82,7 +78,7 @@ class Offers:
             self._sort_kinds()
         return found
 
-    def _may_fit(self, job: JobKind, holder: str, kinds: list[Kind]) -> bool:
+    def _may_fit(self, job: JobKind, holder: str, kinds: Iterable[Kind]) -> bool:
         if holder not in self._largest:
             self._largest[holder] = largest(kind.room for kind in kinds)
         return any(map(job.needs.within, self._largest[holder]))
@@ -182,10 +178,10 @@ class Offers:
         return self._standing.claimed(slot, holder) if holder else slot
 
     def preemption_rank(self, name: str, job: Ad) -> float:
-        return rank(self._policy.preemption_rank, self._seen(self._slots.ads[name]), job, self._now)
+        return rank(self._policy.preemption_rank, self._seen(self._slots.ad(name)), job, self._now)
 
     def may_preempt(self, name: str, job: Ad) -> bool:
-        return allows(self._policy.preemption_requirements, self._seen(self._slots.ads[name]), job, self._now)
+        return allows(self._policy.preemption_requirements, self._seen(self._slots.ad(name)), job, self._now)
 
     def _verdict(self, kind: Kind, job: Ad, like: JobKind, submitter: str) -> Verdict | None:
         """Return None if the job can have no slot of the kind. Like jobs share the verdicts."""
@@ -212,7 +208,7 @@ class Offers:
             return not (only_by_rank or unset) and self.may_preempt(child["Name"], job)
 
         for name, children in self._families.items():
-            parent = self._slots.ads.get(name)
+            parent = self._slots.ad(name) if name in self._slots.listings else None
             if parent is None or name in self.taken or not allows(policy.slot_constraint, parent, {}, now):
                 continue
             if matches(job, parent, now):

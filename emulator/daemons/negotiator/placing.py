@@ -56,9 +56,8 @@ class Placer:
         self._standing, self._now = standing, now
         self.offers = Offers(policy, slots, standing, now)
         self._limits = Limits(accountant.config)
-        for kind in self.offers.kinds:
-            if kind.limits:
-                self._limits.take(kind.limits, len(kind.members))
+        for limits, count in self.offers.census.limits.items():
+            self._limits.take(limits, count)
         for limits in matched_limits.values():
             self._limits.take(limits)
 
@@ -144,7 +143,7 @@ class Placer:
 
     def _take(self, turn: Turn, offer: Offer) -> Match:
         name, limits, cost = offer.names.pop(), offer.verdict.limits, self._accountant.cost(offer.weight)
-        slot = (offer.merger.slot if offer.merger else self._slots.ads[name]) | self._standing.of_match(turn)
+        slot = (offer.merger.slot if offer.merger else self._slots.ad(name)) | self._standing.of_match(turn)
         if limits:
             slot["MatchedConcurrencyLimits"] = string(limits)
         self.offers.taken[name] = None

@@ -10,22 +10,23 @@ those that are expressions. So each shape of slot and of job is studied once, an
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from ...classads.ads import MARK, Ad, Value, is_expr
-from ...classads.evaluation import attribute, number, reads_clock, references
-from ...jobs.sizes import Size, needs_of, room_of
+from ...classads.evaluation import reads_clock, references
+from ...jobs.sizes import needs_of
 from ...messages import directory
-from .matching import Verdict
+from ..core.listings import Listing, Source
+from .census import Census
+from .kinds import HOLDER, LIMITS, RETIREMENT, JobKind, Key, Kind, Traits, retires
+from .matching import Policy
 
-_HOLDER = ("PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser")
-_LIMITS = ("ConcurrencyLimits", "PreemptingConcurrencyLimits")
 _ALWAYS_WATCHED = (
-    *_HOLDER, *_LIMITS, "State", "Activity", "Requirements", "Rank", "CurrentRank", "PreemptingRank",
+    *HOLDER, *LIMITS, "State", "Activity", "Requirements", "Rank", "CurrentRank", "PreemptingRank",
     "SlotWeight", "PartitionableSlot", "DynamicSlot", "Cpus",
 )  # fmt: skip
-_RETIREMENT = "RetirementTimeRemaining"
 # An attribute that a slot refers to and lacks is taken for an attribute of jobs, unless it is one of these.
 _NOT_OF_JOBS = frozenset(
     """
@@ -42,26 +43,7 @@ _OF_HOLDER = frozenset(
 )
 _EVAL = re.compile(r"\beval\s*\(", re.I)
 _MOST_SHAPES = 10_000
-
-Key = tuple[Any, ...]
-
-
-def _first(ad: Ad, names: Sequence[str]) -> str:
-    return next((ad[name] for name in names if isinstance(ad.get(name), str)), "")
-
-
-def holder_of(ad: Ad) -> str:
-    """The submitter that a new match with the slot would displace, or "" if there is none."""
-    return _first(ad, _HOLDER)
-
-
-def weight_of(ad: Ad, now: int) -> float:
-    weight = number(attribute(ad, "SlotWeight", now=now), 1)
-    return weight if weight >= 0 else 1
-
-
-def retires(ad: Ad) -> bool:
-    return number(ad.get(_RETIREMENT)) > 0
+_AGING = ("LastHeardFrom", "TotalJobRunTime", RETIREMENT)  # besides those that a tick shares
 
 
 def _shape(values: Iterable[Any]) -> Key:
@@ -70,73 +52,38 @@ def _shape(values: Iterable[Any]) -> Key:
     )
 
 
-class Traits(NamedTuple):
-    """What an ad's expressions read besides the two ads. A verdict that depends on either is not kept."""
-
-    reads_clock: bool
-    reads_holder: bool
-
-
 def _traits(expressions: Iterable[Value], ad: Ad, reached: Iterable[str]) -> Traits:
     clock = any(reads_clock(value, ad) for value in expressions)
     return Traits(clock, not _OF_HOLDER.isdisjoint(map(str.lower, reached)))
 
 
-class JobKind(NamedTuple):
-    key: Key  # two jobs share it if they agree on every watched attribute
-    rank_key: Key  # two jobs share it if they agree on all that ranks a slot
-    needs: Size
-    traits: Traits
-
-
-class Kind:
-    """Slots that no expression can tell apart."""
-
-    def __init__(self, key: Key, ad: Ad, traits: Traits, now: int) -> None:
-        self.key, self.traits = key, traits
-        self.ad = ad  # one member's ad; all members agree on the watched attributes
-        self.members: dict[str, None] = {}
-        self.verdicts: dict[Key, Verdict | None] = {}  # by the kind of job
-        self.ranks: dict[Key, tuple[float, ...]] = {}  # by a job's rank key
-        self.room = room_of(ad)
-        current = number(ad.get("PreemptingRank"), number(ad.get("CurrentRank")))
-        self.prefers_no_job = not is_expr(ad.get("Rank")) and number(ad.get("Rank")) <= current  # to its own
-        self.claimed = ad.get("State") in ("Claimed", "Preempting")
-        self.user = _first(ad, _HOLDER[2:]) if self.claimed else ""  # the submitter that is charged
-        self.holder = holder_of(ad)
-        self.limits = ",".join(ad[name] for name in _LIMITS if isinstance(ad.get(name), str))
-        self.retires = retires(ad)
-        self.weight = weight_of(ad, now)
-        self.partitionable = ad.get("PartitionableSlot") is True
-        self.full = self.partitionable and ad.get("Cpus") == 0  # WithinResourceLimits refuses every job
-
-
 class Slots:
-    def __init__(self, tie_order: Callable[[str], Any]) -> None:
+    def __init__(self, tie_order: Callable[[str], Any], policy: Policy) -> None:
         """`tie_order` gives the key that orders slots which rank alike, from a slot's name."""
         self.tie_order = functools.lru_cache(maxsize=16_384)(tie_order)
-        self.ads: dict[str, Ad] = {}
+        self.listings: dict[str, Listing] = {}
+        self._sources: defaultdict[int, Source] = defaultdict(Source)
         self.claim_ids: dict[str, str] = {}
         self._spellings: dict[str, str] = {}  # every attribute that any slot has had, with its lower case
         self._kinds: dict[Key, Kind] = {}
         self._kind_of: dict[str, Kind] = {}
         self._unsorted: dict[str, None] = {}
         self._job_spellings: dict[str, str] = {}  # the same for jobs
-        self.reset((), (), ())
+        self.reset(policy)
 
-    def reset(self, of_kinds: Sequence[Value], of_ranks: Sequence[Value], of_slots: Sequence[Value]) -> None:
-        """Forget the kinds. The negotiator evaluates `of_kinds` once a kind, and `of_slots` for each slot.
-
-        `of_ranks` are those of `of_kinds` that rank a slot.
-        """
-        self._of_kinds, self._of_ranks, self._of_slots = of_kinds, of_ranks, of_slots
+    def reset(self, policy: Policy) -> None:
+        """Forget the kinds."""
+        self._policy = policy
+        self._of_kinds, self._of_ranks, self._of_slots = policy.of_kinds, policy.of_ranks, policy.of_slots
         self._watched = {name.lower() for name in _ALWAYS_WATCHED}
         self._significant: dict[str, str] = {}
+        self._listed: list[str] = []  # its values, in order
         self._sort_again()
 
     def _sort_again(self) -> None:
         self._columns = {name: None for name, lower in self._spellings.items() if lower in self._watched}
-        self._kinds, self._kind_of, self._unsorted = {}, {}, dict.fromkeys(self.ads)
+        self._kinds, self._kind_of, self._unsorted = {}, {}, dict.fromkeys(self.listings)
+        self._census = Census(self._policy)
         self._shapes: dict[Key, Traits] = {}
         self._rank_inputs: set[str] = set()  # what the negotiator's ranks may read in a job
         self._computed: set[str] = set()  # the watched attributes that are an expression in some slot
@@ -154,38 +101,64 @@ class Slots:
             self._sort_again()
         return bool(new)
 
+    def ad(self, name: str) -> Ad:
+        return self.listings[name].ad
+
     def apply(self, changes: directory.Changes) -> None:
-        for name in list(self.ads) if changes.whole else changes.gone:
-            if self.ads.pop(name, None) is not None:
+        listings = self.listings
+        for name in list(listings) if changes.whole else changes.gone:
+            if listings.pop(name, None) is not None:
                 self.claim_ids.pop(name, None)
                 self._unsorted.pop(name, None)
                 self._leave_kind(name)
         for name, change in changes.slots.items():
-            if name not in self.ads:
-                self.ads[name] = {}
+            source, clocks = changes.sources[name]
+            if name not in listings:
+                listings[name] = Listing(self._sources[source])
                 self._unsorted[name] = None
-            directory.patch(self.ads[name], change)
-            if not change.keys() <= self._spellings.keys():
-                self._spellings.update({attribute: attribute.lower() for attribute in change})
-                self._sort_again()
-            elif not self._columns.keys().isdisjoint(change) or (
-                _RETIREMENT in change
+            listings[name].change(change, clocks)
+            if self._is_watched(change) or (
+                RETIREMENT in change
                 and name in self._kind_of
-                and retires(self.ads[name]) != self._kind_of[name].retires
+                and retires(change) != self._kind_of[name].retires
             ):
                 self._unsorted[name] = None
+        aged = set()  # the sources whose word may have changed a watched attribute
+        ages = not self._columns.keys().isdisjoint(_AGING)
+        for source, heard in changes.heard.items():
+            self._sources[source].heard = heard
+            if (heard.tick is not None and self._is_watched(heard.tick.shared)) or ages:
+                aged.add(self._sources[source])
+        if aged:
+            self._unsorted.update({name: None for name, one in listings.items() if one.source in aged})
         self.claim_ids.update(changes.claim_ids)
+
+    def _is_watched(self, change: Ad) -> bool:
+        """Whether the change has a watched attribute. If it has a new one, the slots are sorted again."""
+        if not change.keys() <= self._spellings.keys():
+            self._spellings.update({attribute: attribute.lower() for attribute in change})
+            self._sort_again()
+        return not self._columns.keys().isdisjoint(change.keys())
 
     def _leave_kind(self, name: str) -> None:
         if kind := self._kind_of.pop(name, None):
             del kind.members[name]
+            self._census.add(kind, -1)
             if not kind.members:
                 del self._kinds[kind.key]
 
     def kinds(self, now: int) -> list[Kind]:
+        self._sort(now)
+        return list(self._kinds.values())
+
+    def census(self, now: int) -> Census:
+        self._sort(now)
+        return self._census
+
+    def _sort(self, now: int) -> None:
         while self._unsorted:
             name, _ = self._unsorted.popitem()
-            ad = self.ads[name]
+            ad = self.listings[name].ad
             values = tuple(map(ad.get, self._columns))
             # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
             key = (retires(ad), values, tuple(map(type, values)))
@@ -198,7 +171,7 @@ class Slots:
                 self._leave_kind(name)
                 kind.members[name] = None
                 self._kind_of[name] = kind
-        return list(self._kinds.values())
+                self._census.add(kind, 1)
 
     def _study(self, ad: Ad, shape: Key) -> Traits | None:
         """Watch the attributes that a new shape of slot refers to. Return None if one of them is new."""
@@ -225,7 +198,9 @@ class Slots:
 
     def significant(self) -> list[str]:
         """The job attributes that the slots and the negotiator refer to."""
-        return [self._significant[lower] for lower in sorted(self._significant)]
+        if len(self._listed) < len(self._significant):
+            self._listed = [self._significant[lower] for lower in sorted(self._significant)]
+        return self._listed
 
     def study_job(self, job: Ad) -> JobKind | None:
         """Watch what the job refers to. Return None if that is new, so the slots must be sorted again."""

@@ -1,6 +1,7 @@
 """One slot's ad: what it advertises, and the fuller ad against which its policy is evaluated."""
 
 import math
+from collections.abc import Callable
 
 from ...classads import ads
 from ...classads.ads import MARK, MEMORY_USAGE, Ad
@@ -26,8 +27,16 @@ class Advert:
         self._identity = {**identity, **totals, "CurrentRank": 0.0, "AcceptedWhileDraining": False}
         self.ad: Ad = {**machine, **rules.advertised, **self._identity, **resources}
         self._layers: dict[str, Ad] = {}
+        self.before_use: Callable[[], None] | None = None  # set while the slot is steady: see `steady`
+        self.resized: Ad = {}  # the job's sizes that were reported since the ad was last sent
+
+    def use(self) -> None:
+        """Call this before reading or changing the ad, if `Slot.changed` does not follow."""
+        if self.before_use is not None:
+            self.before_use()
 
     def reconfigure(self, rules: Rules) -> None:
+        self.use()
         for name in self.rules.advertised:
             self.ad.pop(name, None)
         self.ad.update(self._machine | rules.advertised | self._identity)
@@ -37,6 +46,7 @@ class Advert:
 
     def set_layer(self, layer: str, attributes: Ad) -> None:
         """Replace the attributes that come and go together: those of a claim, a job, a drain or cron."""
+        self.use()
         for name in self._layers.get(layer, ()):
             if name in self._identity:
                 self.ad[name] = self._identity[name]
@@ -65,12 +75,16 @@ class Advert:
         activation.ad["JobState"] = "Running" if activation.running_since is not None else "Suspended"
         activation.ad.update(usage)
         sizes = {name: amount for name, amount in usage.items() if name not in CPU_USE}
+        if "MemoryUsage" not in self.ad:
+            self.use()
+        self.resized = sizes
         for ad in activation.ad, self._layers["job"], self.ad:
             ad.update(sizes)
             ad.setdefault("MemoryUsage", MEMORY_USAGE)
 
     def show_cores(self, cores: float) -> None:
         """Record how many cores the slot's job now keeps busy."""
+        self.use()
         more, now = cores - self._layers["job"]["CpusUsage"], self._host.kernel.now
         self.ad["CpusUsage"] = self._layers["job"]["CpusUsage"] = cores
         if more:
@@ -92,19 +106,19 @@ class Advert:
             else:
                 found[name] = now - machine["DaemonStartTime"] + self.rules.idle_boost_s
         found["TotalCondorLoadAvg"] = total = self._gauges.load.average(seconds)
-        found["TotalLoadAvg"] = self._other_load() + total
+        found["TotalLoadAvg"] = self.other_load() + total
         found.update(self._gauges.statistics.shown(seconds))
         return found
 
-    def _other_load(self) -> float:
+    def other_load(self) -> float:
         load: float = sum(self._host.owner_loads) + self._machine.get("LoadAvg", 0.0)
         return load
 
-    def own(self, activation: Activation | None) -> Ad:
+    def _own(self, activation: Activation | None) -> Ad:
         """The attributes that change with time, and are this slot's alone."""
         seconds = self._host.kernel.now
         load = self.load.average(seconds)
-        found: Ad = {"CondorLoadAvg": load, "LoadAvg": self._other_load() + load}
+        found: Ad = {"CondorLoadAvg": load, "LoadAvg": self.other_load() + load}
         if activation is not None:
             found["TotalJobRunTime"] = ran_s = int(activation.age_s(seconds))
             stopped_s = math.floor(seconds) - math.floor(activation.began_at) - ran_s
@@ -114,9 +128,10 @@ class Advert:
 
     def refresh(self, activation: Activation | None) -> Ad:
         """Update the attributes that change with time, and return the ad."""
+        self.use()
         ad = self.ad
         ad.update(self.shared())
-        ad.update(self.own(activation))
+        ad.update(self._own(activation))
         now = ad["MyCurrentTime"]
         for name in self.rules.latches:
             value = attribute(ad, name, now=now)

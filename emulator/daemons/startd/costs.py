@@ -3,6 +3,7 @@
 Badput is the core-seconds of work that evictions throw away. The forecasts assume that no job ends by itself.
 """
 
+import math
 from collections.abc import Iterable
 
 from ...classads.ads import Ad
@@ -28,16 +29,26 @@ class DrainCosts:
         self._unclaimed += self._idle_cpus * (now - self._counted_at)
         self._idle_cpus, self._counted_at = 0.0, now
         graceful_s = quick_s = graceful_badput = quick_badput = 0.0
-        empty = True
+        empty, steady, second = True, self._machine.steady, math.floor(now)
         for slot in slots:
-            if (job := slot.activation) is not None:
-                cpus, ran_s, vacate_s = slot.resources["Cpus"], job.age_s(now), slot.policy.max_vacate_s(job)
-                left_s = max(slot.policy.retirement_left_s(job), vacate_s)
-                graceful_s, quick_s, empty = max(graceful_s, left_s), max(quick_s, vacate_s), False
-                graceful_badput += cpus * (ran_s + left_s)
-                quick_badput += cpus * (ran_s + vacate_s)
-            elif slot.state in (DRAINING, DRAINED):
-                self._idle_cpus += slot.resources["Cpus"]
+            if (job := slot.activation) is None:
+                if slot.state in (DRAINING, DRAINED):
+                    self._idle_cpus += slot.resources["Cpus"]
+                continue
+            if (clocks := steady.get(slot.name)) is not None and clocks.began is not None:
+                ran_s: float = second - clocks.began
+                left_s: float = clocks.retires - second if clocks.retires > second else 0
+                vacate_s = job.max_vacate_s
+            else:
+                ran_s, vacate_s = job.age_s(now), slot.policy.max_vacate_s(job)
+                left_s = slot.policy.retirement_left_s(job)
+            # This runs for every job at every update, and `max` would double its cost.
+            left_s, empty = vacate_s if vacate_s > left_s else left_s, False
+            graceful_s = left_s if left_s > graceful_s else graceful_s
+            quick_s = vacate_s if vacate_s > quick_s else quick_s
+            cpus = slot.resources["Cpus"]
+            graceful_badput += cpus * (ran_s + left_s)
+            quick_badput += cpus * (ran_s + vacate_s)
         self._empty_since = (self._empty_since or time) if empty else None
         start = self._empty_since or time
         costs: Ad = {

@@ -84,12 +84,10 @@ class Slot:
 
     def published(self) -> Ad:
         """The ad as the startd would send it now."""
-        self.ad["RetirementTimeRemaining"] = self.retirement_shown_s()
+        self.advert.use()
+        self.ad["RetirementTimeRemaining"] = int(min(self.retirement_left_s(), 2**31 - 1))
         self.ad.update(self.machine.drain_costs)
         return self.advert.refresh(self.activation)
-
-    def retirement_shown_s(self) -> int:
-        return int(min(self.retirement_left_s(), 2**31 - 1))
 
     def changed(self) -> None:
         """Have the collector told of this slot's ad soon."""

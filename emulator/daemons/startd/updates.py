@@ -7,12 +7,11 @@ from ...world.process import NO_TIMER
 from ..core import events
 from .draining import Draining
 from .machine import Machine
-from .rules import Rules
 from .slot import Slot
 from .slots import Slots
+from .steady import SteadySlots
 
 UPDATE_DELAY_S = 1
-_SIZES = ("ImageSize", "ResidentSetSize")
 
 
 class Updates:
@@ -23,18 +22,18 @@ class Updates:
         self._told: dict[str, tuple[Ad, str]] = {}  # the ad and claim id that the collector has, by slot name
         self._changed: dict[Slot, None] = {}
         self._gone: list[str] = []
-        self._shared: dict[Rules, Ad] = {}  # what the last periodic update said of all slots with those rules
-        self._in_step: set[Slot] = set()  # the slots of which nothing was sent after that update
+        self._steady = SteadySlots(machine, self._left_behind)
         self._periodic = self._soon = NO_TIMER
 
     def changed(self, slot: Slot) -> None:
+        slot.advert.use()
         self._changed[slot] = None
         if not self._soon.pending:
             self._soon = self._startd.after(UPDATE_DELAY_S, self._send)
 
     def deleted(self, slot: Slot) -> None:
+        slot.advert.use()
         self._changed.pop(slot, None)
-        self._in_step.discard(slot)
         if self._told.pop(slot.name, None):
             self._gone.append(slot.name)
 
@@ -56,7 +55,6 @@ class Updates:
             if slot.claim is None:
                 slot.evaluate()
         self._draining.advance()
-        self._changed = dict.fromkeys(self._slots)
         self._send(periodic=True)
         self._check_use()
 
@@ -70,71 +68,51 @@ class Updates:
             startd.host.journal.add(events.ShutdownPolicyFired(startd.now, startd.host.name, "startd", knob))
             startd.parent.signal("shutdown", "graceful")
 
+    def _left_behind(self, slot: Slot, aged: Ad) -> None:
+        """The slot is steady no more, so its next change must give all that the ticks have set."""
+        self._told[slot.name][0].update(dict.fromkeys(aged))
+
     def _send(self, periodic: bool = False) -> None:
+        startd, steady = self._startd, self._steady
         self._soon.cancel()
         if self._connection is None or not self._connection.open:
             if self._connection is not None:
                 self._connection.close()
-            self._connection = self._startd.connect(self._startd.collector)
-            self._told, self._changed, self._in_step = {}, dict.fromkeys(self._slots), set()
+            self._connection = startd.connect(startd.collector)
+            for slot in self._slots:
+                steady.end(slot)
+            self._told, self._changed = {}, dict.fromkeys(self._slots)
         self._draining.costs.refresh(self._slots)
-        changes: dict[str, Ad] = {}
-        offers = {}
-        if periodic:
-            changes = self._aged()
-            self._in_step = set(self._changed)
-        else:
-            self._in_step.difference_update(self._changed)
-        for slot in self._changed:
-            if slot.name in changes:
+        update = directory.UpdateStartdAd({}, {}, self._gone, {})
+        slots = list(self._slots if periodic else self._changed)
+        if periodic and slots and not (startd.kernel.in_full or startd.has_shutdown_policy()):
+            update.tick = steady.advance(slots)
+        for slot in slots:
+            if slot.name not in steady.clocks:
+                self._compare(slot, update)
+                if update.tick is not None:
+                    steady.admit(slot)
+            elif slot.advert.resized:
+                update.slots[slot.name] = slot.advert.resized
+                self._told[slot.name][0].update(slot.advert.resized)
+            else:
                 continue
-            ad = slot.published()
-            # The startd adds DaemonStartTime to a slot's ad only after it has evaluated DAEMON_SHUTDOWN.
-            self._startd.obey_shutdown_policy(ad, unseen="DaemonStartTime")
-            told, offer = self._told.get(slot.name, ({}, ""))
-            change = changes[slot.name] = {
-                name: value for name, value in ad.items() if told.get(name) != value
-            }
-            if not told.keys() <= ad.keys():
-                change.update({name: None for name in told if name not in ad})
-            if offer != slot.offer:
-                offers[slot.name] = slot.offer
-            self._told[slot.name] = ad.copy(), slot.offer
-        self._connection.send(directory.UpdateStartdAd(changes, offers, self._gone))
+            slot.advert.resized = {}
+            if slot.name in steady.clocks:
+                update.clocks[slot.name] = steady.clocks[slot.name]
+        self._connection.send(update)
         self._changed, self._gone = {}, []
 
-    def _aged(self) -> dict[str, Ad]:
-        """Return the changes of the busy slots that only time and their job's size have changed.
-
-        These are the changes that `_send` would find, without comparing each whole ad attribute by attribute.
-        """
-        startd, before, self._shared = self._startd, self._shared, {}
-        news: dict[Rules, Ad] = {}
-        changes: dict[str, Ad] = {}
-        if startd.kernel.in_full or startd.has_shutdown_policy():
-            return changes
-        for slot in self._changed:
-            rules, job, ad = slot.rules, slot.activation, slot.ad
-            if rules not in news:
-                shared = self._shared[rules] = slot.advert.shared() | self._machine.drain_costs
-                old = before.get(rules, {})
-                news[rules] = {name: value for name, value in shared.items() if old.get(name) != value}
-            if job is None or slot not in self._in_step or rules not in before or rules.latches:
-                continue
-            told, offer = self._told[slot.name]
-            change = {}
-            if not (same := told == ad):
-                change = {name: ad[name] for name in _SIZES if name in ad and told.get(name) != ad[name]}
-                same = told | change == ad
-            fixed = rules.fixed_retirement_s is not None and "MaxJobRetirementTime" not in job.ad
-            if same and fixed and offer == slot.offer:
-                own = slot.advert.own(job)
-                own["RetirementTimeRemaining"] = slot.retirement_shown_s()
-                change.update(news[rules])
-                for name, value in own.items():
-                    if told.get(name) != value:
-                        change[name] = value
-                ad.update(change)
-                told.update(change)
-                changes[slot.name] = change
-        return changes
+    def _compare(self, slot: Slot, update: directory.UpdateStartdAd) -> None:
+        """Add to the update how the slot's ad and claim id differ from those that the collector has."""
+        ad = slot.published()
+        # The startd adds DaemonStartTime to a slot's ad only after it has evaluated DAEMON_SHUTDOWN.
+        self._startd.obey_shutdown_policy(ad, unseen="DaemonStartTime")
+        told, offer = self._told.get(slot.name, ({}, ""))
+        change = {name: value for name, value in ad.items() if told.get(name) != value} if told else ad
+        if not told.keys() <= ad.keys():
+            change.update({name: None for name in told if name not in ad})
+        update.slots[slot.name] = change
+        if offer != slot.offer:
+            update.claim_ids[slot.name] = slot.offer
+        self._told[slot.name] = ad.copy(), slot.offer
