@@ -4,7 +4,7 @@ import contextlib
 import gc
 import random
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any
 
 import trio
@@ -13,6 +13,7 @@ from . import quirks
 from .classads import user_maps
 from .classads.ads import Ad
 from .config.user_maps import maps_of
+from .daemons.core.listings import Listing
 from .jobs import queue_log
 from .journal import Journal
 from .spec import PoolSpec
@@ -148,6 +149,11 @@ class Pool:
         """The collector's slot ads, which may be stale; none while it does not answer."""
         collector = self._answering(self.manager, "collector")
         return [] if collector is None else list(collector.slot_ads())
+
+    def listed_slots(self) -> Mapping[str, Listing]:
+        """The same by name, for a reader that needs only a few of them, or only their outlines."""
+        collector = self._answering(self.manager, "collector")
+        return {} if collector is None else collector.listings()
 
     def advertised_submitters(self) -> list[Ad]:
         """The collector's submitter ads, which may be stale; none while it does not answer."""

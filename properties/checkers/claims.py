@@ -163,7 +163,7 @@ class AdsCurrent(Property, name="ads-current"):
     def on_cycle(self, event: journal.CycleEnded) -> None:
         slots, manager = self.observer.placements.slots, self.pool.manager
         self._cycles += 1
-        if self._cycles % (len(slots) // _SLOTS_A_CYCLE + 1) or not (ads := self.pool.advertised_slots()):
+        if self._cycles % (len(slots) // _SLOTS_A_CYCLE + 1) or not (listed := self.pool.listed_slots()):
             return
         if any(
             manager.config("collector").raw(knob)
@@ -171,7 +171,7 @@ class AdsCurrent(Property, name="ads-current"):
         ):
             return
         self.checked()
-        shown = {ad["Name"]: f"{ad['State']}/{ad['Activity']}" for ad in ads}
+        shown = {name: f"{one.outline['State']}/{one.outline['Activity']}" for name, one in listed.items()}
         for name, slot in slots.items():
             if slot.state and shown.pop(name, None) != slot.state:
                 self._lapse(slot.host, f"does not show {name} as {slot.state}", 0)

@@ -120,24 +120,26 @@ class MatchesSound(Property, name="matches-sound"):
         ):
             return
         config, now = manager.config("negotiator"), manager.time()
-        # A slot's ad that came in this very second may have come too late for the cycle.
-        ads = [
-            ad
-            for ad in self.pool.advertised_slots()
-            if ad["State"] == "Unclaimed" and ad["LastHeardFrom"] < now
-        ]
-        free = [ad for ad in ads if ad["Name"] not in cycle.taken][:_MOST_JUDGED]
+        free = self._free(cycle, now) if config.derived(is_flat) else []
         priorities = {name: real * factor for name, (real, factor) in event.priorities.items()}
         for request, slot in cycle.grants:
             self.checked()
-            if _is_known(request.job, slot) and (
-                wrong := self._wrong(request, slot, free, priorities, config, now)
-            ):
+            wrong = self._wrong(request, slot, free, priorities, config, now)
+            if wrong and _is_known(request.job, slot):
                 self._broken(request, f"was matched with {slot['Name']}, {wrong}")
         if config.derived(is_flat) and not self._capped:
             self._judge_turns(cycle, priorities)
             self._judge_waste(cycle, free, config, now)
             self._judge_neglect(cycle, event, priorities, config, now)
+
+    def _free(self, cycle: _Cycle, now: int) -> list[Ad]:
+        """The first few slots that the cycle left unclaimed."""
+        listed = self.pool.listed_slots().items()
+        ads = (
+            one.ad for name, one in listed if one.outline["State"] == "Unclaimed" and name not in cycle.taken
+        )
+        # A slot's ad that came in this very second may have come too late for the cycle.
+        return list(itertools.islice((ad for ad in ads if ad["LastHeardFrom"] < now), _MOST_JUDGED))
 
     def _wrong(
         self,
@@ -241,7 +243,8 @@ class MatchesSound(Property, name="matches-sound"):
         """A cycle that gives out nothing must have had no slot for a submitter who holds none."""
         if cycle.taken or not config.bool("NEGOTIATOR_CONSIDER_PREEMPTION"):
             return
-        slots = [ad for ad in self.pool.advertised_slots()[:_MOST_JUDGED] if ad["LastHeardFrom"] < now]
+        first = itertools.islice(self.pool.listed_slots().values(), _MOST_JUDGED)
+        slots = [one.ad for one in first if one.ad["LastHeardFrom"] < now]
         for request in list(cycle.requests.values())[:_MOST_JUDGED]:
             job = request.job
             if event.usage.get(request.submitter) or "ConcurrencyLimits" in job or request.wanted <= 0:

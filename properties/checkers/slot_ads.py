@@ -1,6 +1,7 @@
 """The property that a slot's ad tells the truth about its claim, its job, its size and its times."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from ...emulator import journal
 from ...emulator.classads.ads import Ad
@@ -24,18 +25,26 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
     def __init__(self) -> None:
         self._changed_at: dict[str, float] = {}  # by host
         self._unjudged: dict[str, None] = {}
+        # By host: the slots that have changed, or of which the startd has told, since they were last judged.
+        self._touched: defaultdict[str, dict[str, object]] = defaultdict(dict)
         self._sizes: dict[str, dict[str, dict[str, float]]] = {}  # by host and slot
 
-    def _changed(self, host: str, at: float) -> None:
+    def _changed(self, host: str, at: float, slots: Iterable[str]) -> None:
         if host in self._changed_at or len(self._changed_at) < _MOST_JUDGED:
             self._changed_at[host], self._unjudged[host] = at, None
+            self._touched[host].update(dict.fromkeys(slots))
 
     def on_slot(self, event: journal.SlotChanged) -> None:
-        self._changed(event.host, event.at)
+        self._changed(event.host, event.at, [event.slot])
 
     def on_divided(self, event: journal.SlotsDivided) -> None:
-        self._changed(event.host, event.at)
-        self._sizes[event.host] = event.slots
+        old, self._sizes[event.host] = self._sizes.get(event.host, {}), event.slots
+        resized = (name for name, size in event.slots.items() if old.get(name) is not size)
+        self._changed(event.host, event.at, resized)
+
+    def on_update(self, sent: Sent[directory.UpdateStartdAd]) -> None:
+        if sent.source in self._changed_at:
+            self._touched[sent.source].update(dict.fromkeys(sent.message.slots))
 
     def on_grant(self, sent: Sent[directory.Permission]) -> None:
         ad, slots = sent.message.slot, self.observer.placements.slots
@@ -55,16 +64,20 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
         due = [host for host in self._unjudged if event.at >= self._changed_at[host] + _SETTLED_S]
         if not due:
             return
-        slots = self.observer.placements.slots
+        slots, listed = self.observer.placements.slots, self.pool.listed_slots()
         for host in due:
             del self._unjudged[host]
-        for ad in self.pool.advertised_slots():
-            slot = slots.get(ad["Name"])
-            if slot and slot.host in due and slot.state == f"{ad['State']}/{ad['Activity']}":
-                self.checked()
-                for name, value in self._truths(slot, ad):
-                    if ad.get(name) != value:
-                        self._broken(slot, f"{name} = {ad.get(name, 'undefined')}", value)
+            touched, self._touched[host] = self._touched[host], {}
+            for name in touched:
+                if name in slots and name in listed:
+                    self._judge(slots[name], listed[name].ad)
+
+    def _judge(self, slot: SlotView, ad: Ad) -> None:
+        if slot.state == f"{ad['State']}/{ad['Activity']}":
+            self.checked()
+            for name, value in self._truths(slot, ad):
+                if ad.get(name) != value:
+                    self._broken(slot, f"{name} = {ad.get(name, 'undefined')}", value)
 
     def _truths(self, slot: SlotView, ad: Ad) -> Iterator[tuple[str, object]]:
         """Yield attributes with the values that they must have, where None is undefined."""
