@@ -10,6 +10,8 @@ Attribute names are case-insensitive. Where a name comes from a user, go through
 import functools
 import math
 import re
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 from .bindings import classad2
@@ -49,6 +51,8 @@ _SPELLINGS = """
 """
 SPELLING = {name.lower(): name for name in _SPELLINGS.split()}
 
+_KNOWN = frozenset(SPELLING.values())
+_is_text = str.__instancecheck__
 _INTEGER = re.compile(r"-?(0|[1-9]\d{0,17})")
 _REAL = re.compile(r"-?\d+\.\d+")
 _PLAIN_STRING = re.compile(r'"[^"\\]*"')
@@ -139,14 +143,25 @@ def _printed(text: str) -> str:
     return str(classad2().ClassAd({"X": parse(text, limited=False)}).printOld()).strip().removeprefix("X = ")
 
 
+_keys: set[str] = set()  # of every ad that `find` has had to search
+_spellings: dict[str, list[str]] = {}  # the same, by their lower case
+
+
 def find(ad: Ad, name: str) -> str | None:
     """The ad's own spelling of the name, if it has the attribute."""
     if name in ad:
         return name
+    if name in _KNOWN:
+        return None
     lower = name.lower()
     if known := SPELLING.get(lower):
         return known if known in ad else None
-    return next((key for key in ad if key.lower() == lower), None)
+    if not _keys.issuperset(ad):
+        for key in ad.keys() - _keys:
+            _spellings.setdefault(key.lower(), []).append(key)
+        _keys.update(ad)
+    keys = _spellings.get(lower)
+    return next((key for key in ad if key in keys), None) if keys and not ad.keys().isdisjoint(keys) else None
 
 
 def spell(ad: Ad, name: str) -> str:
@@ -156,6 +171,17 @@ def spell(ad: Ad, name: str) -> str:
 
 def put(ad: Ad, name: str, value: Value) -> None:
     ad[spell(ad, name)] = value
+
+
+def all_text(values: Iterable[Any]) -> str:
+    """The strings and expressions among the values, joined, so that one search covers them all."""
+    return " ".join(filter(_is_text, values))
+
+
+def compact(ad: Ad) -> Ad:
+    """A copy that shares its names and strings with other ads. That halves an ad that came in a message."""
+    intern = sys.intern
+    return {intern(name): intern(value) if type(value) is str else value for name, value in ad.items()}
 
 
 def long_form(ad: Ad) -> str:

@@ -15,8 +15,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import msgspec
+
 from . import user_maps
-from .ads import MARK, SPELLING, Ad, Value, find, parse, unparse
+from .ads import MARK, SPELLING, Ad, Value, all_text, find, parse, unparse
 from .bindings import classad2
 from .nesting import HTCONDOR_DEPTH
 
@@ -56,6 +58,15 @@ class _Plan(NamedTuple):
     names_scope: bool
 
 
+class _Reached(msgspec.Struct, gc=False):
+    """All that an expression reaches in two ads."""
+
+    seen: dict[tuple[bool, str], Any]  # by whether it is in the target, and name; None if no ad defines it
+    reads_clock: bool
+    absent: list[tuple[bool, str]]  # names that an ad lacks, and that another ad might spell its own way
+    result: Any = None  # once it is known, unless it can change
+
+
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _NAME = re.compile(rf"{_STRING}|\d[\w.]*|(?:(my|target)\s*\.\s*)?([a-z_]\w*)(\s*\()?", re.I)
 _CLOCK_CALL = re.compile(
@@ -78,6 +89,9 @@ _LITERALS = (bool, int, float, str)
 _MOST_NESTED = 200  # lists within a result
 _MAX_RESULTS = 100_000
 _results: dict[tuple[Any, ...], Any] = {}
+_MAX_REACHES = 10_000
+_reaches: dict[tuple[Any, ...], _Reached] = {}  # by the expression, some names, and their values in both ads
+_last_names: dict[str, tuple[str, ...]] = {}  # by expression: the names that it reached last time
 
 
 def _on_virtual_clock(text: str) -> str:
@@ -154,40 +168,72 @@ def _reach(
     return clock
 
 
+def _reached(value: str, my: Ad, target: Ad) -> _Reached:
+    """Follow the expression's references, unless these ads agree with an earlier pair in all that it read."""
+    names = _last_names.get(value, ())
+    values = (*map(my.get, names), *map(target.get, names))
+    # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
+    if (reached := _reaches.get((value, names, values, *map(type, values)))) is None:
+        return _reach_anew(value, my, target)
+    for in_target, name in reached.absent:
+        if find(target if in_target else my, name) is not None:
+            return _reach_anew(value, my, target)
+    return reached
+
+
+def _reach_anew(value: str, my: Ad, target: Ad) -> _Reached:
+    seen: dict[tuple[bool, str], Any] = {}
+    reached = _Reached(seen, _reach(value, my, target, False, seen), [])
+    if reached.reads_clock and "eval" in all_text([value, *seen.values()]).lower():
+        return reached  # eval() reaches whatever the ads have
+    spellings = {name: None for _, name in seen}
+    for name in [name for name in spellings if name.lower() not in SPELLING]:
+        for in_target, ad in (False, my), (True, target):
+            if (key := find(ad, name)) is None:
+                reached.absent.append((in_target, name))
+            else:
+                spellings[key] = None
+    if len(_reaches) >= _MAX_REACHES:
+        _reaches.clear()
+        _last_names.clear()
+    _last_names[value] = names = tuple(spellings)
+    values = (*map(my.get, names), *map(target.get, names))
+    _reaches[value, names, values, *map(type, values)] = reached
+    return reached
+
+
 def references(value: Value, my: Ad, target: Ad = NO_AD) -> list[Reference]:
     """Every attribute that the expression can reach, directly or through another."""
-    seen: dict[tuple[bool, str], Any] = {}
-    if type(value) is str and value.startswith(MARK):
-        _reach(value, my, target, False, seen)
-    return [Reference(side, name, found) for (side, name), found in seen.items()]
+    if type(value) is not str or not value.startswith(MARK):
+        return []
+    return [Reference(side, name, found) for (side, name), found in _reached(value, my, target).seen.items()]
 
 
 def reads_clock(value: Value, my: Ad, target: Ad = NO_AD) -> bool:
-    return type(value) is str and value.startswith(MARK) and _reach(value, my, target, False, {})
+    return type(value) is str and value.startswith(MARK) and _reached(value, my, target).reads_clock
 
 
 def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
     """Return a literal, a tuple for a list, a dict for an ad, UNDEFINED or ERROR. `now` is Unix time."""
     if type(value) is not str or not value.startswith(MARK):
         return value
-    seen: dict[tuple[bool, str], Any] = {}
-    second = int(now) if _reach(value, my, target, False, seen) else 0
-    return _result(value, seen, second)
+    reached = _reached(value, my, target)
+    return _result_at(value, reached, now) if reached.result is None else reached.result
 
 
 def over_time(value: Value, my: Ad, target: Ad = NO_AD) -> Callable[[float], Any]:
     """Return the function that evaluates the expression at any Unix time, on the ads as they are now."""
     if type(value) is not str or not value.startswith(MARK):
         return lambda now: value
-    seen: dict[tuple[bool, str], Any] = {}
-    clock = _reach(value, my, target, False, seen)
-    return lambda now: _result(value, seen, int(now) if clock else 0)
+    return functools.partial(_result_at, value, _reached(value, my, target))
 
 
-def _result(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:
-    # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
+def _result_at(value: str, reached: _Reached, now: float) -> Any:
+    seen, second = reached.seen, int(now) if reached.reads_clock else 0
     key = (value, second, *seen.items(), *map(type, seen.values()))
     if (result := _results.get(key)) is not None:
+        if not reached.reads_clock:
+            reached.result = result
         return result
     if len(_results) >= _MAX_RESULTS:
         _results.clear()
@@ -287,6 +333,8 @@ def is_true(result: Any) -> bool:
 
 def number(result: Any, default: float = 0) -> float:
     """Return the result if it is a finite number, and otherwise the default."""
+    if type(result) is int:
+        return result
     return result if isinstance(result, _NUMBERS) and result - result == 0 else default
 
 

@@ -16,9 +16,10 @@ Changes = dict[str, Ad | None]
 
 def apply(ad: Ad, changes: Ad) -> None:
     ad.update(changes)
-    for name, value in changes.items():
-        if value is None:
-            del ad[name]
+    if None in changes.values():
+        for name, value in changes.items():
+            if value is None:
+                del ad[name]
 
 
 def replay(records: list[Any]) -> tuple[int, dict[str, Ad]]:
@@ -41,6 +42,8 @@ def job_id(ad: Ad) -> str:
 def submitter_of(ad: Ad) -> str:
     """Return the submitter to whom the negotiator charges the job: its accounting group, or else its user."""
     user: str = ad["User"]
+    if "AccountingGroup" not in ad:
+        return user
     group = attribute(ad, "AccountingGroup")
     named = isinstance(group, str) and not is_expr(group)
     return f"{group}@{user.partition('@')[2]}" if named else user

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable
 
+from ..classads.ads import all_text
 from ..config.settings import Config
 from ..messages.claims import CPU_USE
 
-_READS = re.compile("|".join((*CPU_USE, r"eval\s*\(")).lower())
+_NAMES = tuple(name.lower() for name in CPU_USE)
+_EVAL = re.compile(r"eval\s*\(")
 
 
 def reads_cpu_use(values: Iterable[object]) -> bool:
-    return _READS.search(" ".join([value for value in values if type(value) is str]).lower()) is not None
+    text = all_text(values).lower()
+    return any(map(text.__contains__, _NAMES)) or _EVAL.search(text) is not None
 
 
 def settings_read_cpu_use(config: Config) -> bool:

@@ -66,7 +66,7 @@ def make_folders(files: Files, path: str, uid: int, below: str) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def _parts(path: str) -> tuple[str, ...]:
-    return tuple(part for part in posixpath.normpath(path).split("/") if part)
+    return tuple(filter(None, posixpath.normpath(path).split("/")))
 
 
 class ModelFiles:
