@@ -29,7 +29,8 @@ class Runner:
     __slots__ = ("_has_baton", "_own_task", "_task")
 
     def __init__(self) -> None:
-        self._task: trio.lowlevel.Task | None = None
+        self._task: trio.lowlevel.Task | None = None  # while it waits for the baton
+        self._own_task: trio.lowlevel.Task | None = None
         self._has_baton = False
 
     def needs_baton(self) -> bool:

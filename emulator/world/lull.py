@@ -68,6 +68,7 @@ class _Silence:
         self._over = True
         routine.sender.on_wake = self._receiver.on_wake = None
         kernel.withdraw(self._limit)
+        del self._limit  # it refers back to this silence
         salt, due, last = routine.sender.salt, routine.timer.due, None
         while kernel.is_past(due + LATENCY_S, salt):
             last, due = due, due + routine.interval_s

@@ -86,6 +86,12 @@ class Process(Runner):
     A killed process's task unwinds at some later moment, so no `finally` block may act on the pool.
     """
 
+    __slots__ = (
+        "_awaits", "_blocked", "_context", "_inbox", "_running", "_wait_number", "_woken_in_pause", "alive",
+        "children", "config", "connections", "host", "identity", "kernel", "label", "on_wake", "parent",
+        "paused", "pid", "routine", "salt",
+    )  # fmt: skip
+
     kind: ClassVar[str]
 
     def __init__(self, host: Host, label: str = "", parent: Process | None = None) -> None:
@@ -133,6 +139,9 @@ class Process(Runner):
 
     def died(self) -> None:
         """Clean up as the operating system does when a process ends, whether it exited or was killed."""
+
+    def gone(self) -> None:
+        """Let go of memory. The process has died, and none of its handlers is running any more."""
 
     def accept(self, connection: Connection) -> None:
         raise NotImplementedError
@@ -191,7 +200,10 @@ class Process(Runner):
                 self.kernel.next_runner().give_baton()
             elif (runner := self.kernel.next_runner()) is not self:
                 await self.pass_baton(runner)
-        self._blocked = None
+        # These refer back to the process, which would keep it until Python's rare search for garbage.
+        self._blocked = self._own_task = self.routine = None
+        self._context = contextvars.Context()
+        self.gone()
 
     def _die_of(self, fatal: Fatal) -> None:
         try:

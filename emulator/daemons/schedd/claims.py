@@ -6,7 +6,7 @@ import math
 import attrs
 
 from ... import codes, journal
-from ...classads.ads import Ad
+from ...classads.ads import Ad, compact
 from ...classads.evaluation import attribute, matches, number
 from ...jobs import expansion
 from ...jobs.queue_log import submitter_of
@@ -142,7 +142,7 @@ class Claims:
             return
         if limits := claim.slot.get("MatchedConcurrencyLimits"):
             reply.slot["MatchedConcurrencyLimits"] = limits
-        claim.slot = reply.slot
+        claim.slot = compact(reply.slot)
         claim.move("claimed", self._schedd)
         if job in self._queue.jobs and self._queue.jobs[job]["JobStatus"] == codes.IDLE and not self.closed:
             self._start(claim, job)

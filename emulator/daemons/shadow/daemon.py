@@ -70,6 +70,9 @@ class Shadow(Process):
         self._stop_polling()
         self.updates.stop()
 
+    def gone(self) -> None:
+        vars(self).clear()
+
     async def start(self) -> None:
         if problem := self.files.become_owner():
             self.note(problem.text, self.run.job)

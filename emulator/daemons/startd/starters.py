@@ -1,7 +1,7 @@
 """Activating and deactivating claims: the startd's side of each starter's life."""
 
 from ... import codes
-from ...classads.ads import Ad
+from ...classads.ads import Ad, compact
 from ...classads.evaluation import attribute, is_true, number
 from ...codes import Hold
 from ...messages import claims
@@ -27,7 +27,7 @@ class Starters:
 
     @command(claims.ActivateClaim, "DAEMON")
     def _activate(self, connection: Connection, message: claims.ActivateClaim) -> None:
-        slot, job, now = self._slots.claimed_by(message.claim_id), message.job, self._startd.time()
+        slot, job, now = self._slots.claimed_by(message.claim_id), compact(message.job), self._startd.time()
         if self._machine.stopping:
             refusal = Reason("STARTD is shutting down", Hold.StartdShutdown)
         elif slot is None or slot.claim is None:

@@ -79,6 +79,9 @@ class Starter(Daemon):
         if hasattr(self, "sandbox"):
             self.sandbox.remove()
 
+    def gone(self) -> None:
+        vars(self).clear()
+
     def parent_died(self) -> None:
         self.kill()
 
