@@ -12,7 +12,7 @@ from ..base import Property
 from ..running.placements import SlotLeft, SlotView
 from ..running.troubles import BLOCKED_S, DELAYS
 from .expressions import A_DAEMONS_BUG, fixed_seconds
-from .lapses import stale_ads
+from .lapses import ad_lingers_s, stale_ads
 
 _PROMPT_S = 45  # a hand-over between two jobs, with each retry that it may take
 _AFTER_A_JOB = ("Claimed/Cleaning", "Claimed/Idle")
@@ -179,11 +179,7 @@ class AdsCurrent(Property, name="ads-current"):
             host = self.pool.host(name.rpartition("@")[2]).name
             if name in self._made.get(host, ()):
                 continue
-            self._lapse(
-                host,
-                f"still shows {name}, which is gone",
-                2 * manager.config("collector").int("CLASSAD_LIFETIME"),
-            )
+            self._lapse(host, f"still shows {name}, which is gone", ad_lingers_s(self.observer))
 
     def _lapse(self, host: str, what: str, lingers_s: float) -> None:
         now, manager, config = self.pool.now, self.pool.manager, self.pool.hosts[host].config("startd")

@@ -12,7 +12,7 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, number, references
 from ...emulator.config.settings import Config
 from ...emulator.journal import JobName
-from ...emulator.messages import claims, directory, queue
+from ...emulator.messages import claims, queue
 from ...emulator.world.network import Sent
 from ...faults.base import HARMS
 from ..base import Property
@@ -48,7 +48,6 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
         self._counts: dict[int, int] = {}  # by line: the jobs of a submit
         self._starts: dict[str, deque[float]] = {}  # by host: when its last shadows started
         self._exited_at: dict[str, float] = {}  # by host: when a shadow last exited
-        self._reconfigs: set[int] = set()  # lines, until they are answered
         self._spooled: dict[str, tuple[str, float]] = {}  # by job that has left: its folder, and when
 
     def _config(self, host: str) -> Config | None:
@@ -132,17 +131,9 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
             self.checked()
             starts = self._starts.setdefault(event.host, deque(maxlen=count + 2))
             starts.append(event.at)
-            if len(starts) == starts.maxlen and event.at - starts[0] < delay_s - 1:
+            anew = self.observer.troubles.reconfigs(event.host, starts[0] - 1)  # that begins a new burst
+            if len(starts) == starts.maxlen and event.at - starts[0] < delay_s - 1 and not anew:
                 self._of_schedd(event.host, f"started {len(starts)} jobs within JOB_START_DELAY = {delay_s}")
-
-    def on_reconfig(self, sent: Sent[directory.Reconfig]) -> None:
-        self._reconfigs.add(sent.line)
-
-    def on_answer(self, sent: Sent[directory.Acknowledged]) -> None:
-        """A schedd that reads its config again begins a new burst of JOB_START_COUNT."""
-        if sent.line in self._reconfigs:
-            self._reconfigs.remove(sent.line)
-            self._starts.pop(sent.source, None)
 
     def on_shadow_gone(self, event: journal.DaemonExited) -> None:
         if event.daemon == "shadow":

@@ -23,6 +23,18 @@ def lapse(
         checker.fail(message, [job] if job else [], hosts, A_DAEMONS_BUG)
 
 
+def ad_lingers_s(observer: Observer) -> float:
+    """Return how long the collector may keep an ad that nobody renews. Each reconfig puts its sweep off."""
+    manager = observer.pool.manager
+    lifetime_s = manager.config("collector").int("CLASSAD_LIFETIME")
+    sweeps = 2
+    while (
+        more := 2 + observer.troubles.reconfigs(manager.name, observer.pool.now - sweeps * lifetime_s)
+    ) > sweeps:
+        sweeps = more
+    return sweeps * lifetime_s
+
+
 def stale_ads(observer: Observer, host: str, lingers_s: float = 0) -> Trouble | None:
     """Return a trouble for which the collector may still have wrong ads of the host's slots.
 

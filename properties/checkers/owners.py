@@ -118,8 +118,9 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
             self._broken(run, slot, f"its program is {'stopped' if stopped else 'not stopped'}")
         if settled and slot.state == _SUSPENDED:
             self._judge_queue(run, slot)
-        window_s = 2 * config.interval("POLLING_INTERVAL") + 2
         since = max(slot.since, self._steady_since.get(slot.host, 0))
+        polls = 1 + max(1, self.observer.troubles.reconfigs(slot.host, since))
+        window_s = polls * config.interval("POLLING_INTERVAL") + 2
         if now - since < window_s or not config.derived(_has_plain_policy):
             return
 

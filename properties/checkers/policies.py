@@ -162,7 +162,8 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
             return
         home, now = self.pool.hosts[watch.hosts[0]], self.pool.now
         interval_s = home.config("schedd").int("PERIODIC_EXPR_INTERVAL")
-        if interval_s <= 0 or now - watch.since < (window_s := 2 * interval_s + 5):
+        sweeps = 1 + max(1, self.observer.troubles.reconfigs(home.name, watch.since))
+        if interval_s <= 0 or now - watch.since < (window_s := sweeps * interval_s + 5):
             return
         self.checked()
         times = [home.time() - window_s * step / _SAMPLES for step in range(_SAMPLES, -1, -1)]

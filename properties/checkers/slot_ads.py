@@ -13,7 +13,7 @@ from ..base import Property
 from ..running.placements import SlotView
 from ..running.troubles import BLOCKED_S
 from .expressions import A_DAEMONS_BUG, FIXED_IN_A_SLOT
-from .lapses import stale_ads
+from .lapses import ad_lingers_s, stale_ads
 
 _SETTLED_S = 5  # by when a change has reached the collector
 _MOST_JUDGED = 16  # machines of one run, so that a large pool stays fast
@@ -55,7 +55,7 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
         slot, told = slots.get(ad["Name"]), f"{ad['State']}/{ad['Activity']}"
         if ad["Name"] not in self._sizes.get(host, ()) or (slot and slot.state != told):
             message = f"The negotiator took {ad['Name']} to be {told}, which it has long ceased to be."
-            lingers_s = 2 * self.pool.manager.config("collector").int("CLASSAD_LIFETIME") * (slot is None)
+            lingers_s = ad_lingers_s(self.observer) if slot is None else 0
             died = self.observer.troubles.find([host], sent.at - lingers_s - BLOCKED_S, {"startd"})
             if not self.exempt(died or stale_ads(self.observer, host, lingers_s)):
                 self.fail(message, hosts=[host, sent.source], advice=A_DAEMONS_BUG)

@@ -181,6 +181,7 @@ class StoppedInTime(Property, name="stopped-in-time"):
         if order.haste == "retire":
             retired_at = run.activated_at + run.stopped_s(self.pool.now) + pledge.retirement_s + _SLACK_S
             poll_s = self.pool.hosts[run.hosts[0]].config("startd").interval("POLLING_INTERVAL")
+            poll_s *= 1 + self.observer.troubles.reconfigs(run.hosts[0], order.at)
             if order.what == "PREEMPT" and _wants_vacate(run, self.observer) is False:
                 return (at := max(at, retired_at) + poll_s), at
             at = max(at, retired_at - pledge.least_vacate_s) + poll_s

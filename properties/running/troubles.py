@@ -7,7 +7,9 @@ import attrs
 
 from ...emulator import journal
 from ...emulator.daemons.core.kinds import KINDS
+from ...emulator.messages import directory
 from ...emulator.pool import Pool
+from ...emulator.world.network import Sent
 from ...emulator.world.rules import FileAltered, fingerprint
 from ...faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
 from ...faults.network import Sides
@@ -41,6 +43,8 @@ class Troubles:
     def __init__(self, pool: Pool) -> None:
         self.all: list[Trouble] = []
         self.configured_at: dict[str, float] = {}  # by host: when its config files last changed
+        self._reconfigs: dict[str, list[float]] = {}  # by host: when its daemons were told to read them
+        self._asked: set[int] = set()  # the lines of reconfigs that are not yet answered
         self._altered: dict[tuple[str, str], FileAltered] = {}
         self._pool = pool
         self._begun: dict[int, FaultBegan] = {}
@@ -54,6 +58,8 @@ class Troubles:
         subscribe(journal.DaemonExited, self._on_exit)
         subscribe(journal.DaemonStarted, self._on_start)
         subscribe(journal.HostChanged, self._on_host)
+        pool.network.overhear(directory.Reconfig, lambda sent: self._asked.add(sent.line))
+        pool.network.overhear(directory.Acknowledged, self._on_answer)
 
     def find(
         self, hosts: Collection[str], since: float, harms: Collection[str] = OF_A_RUN, until: float = math.inf
@@ -90,6 +96,15 @@ class Troubles:
         hindrance = self.find([host], at - BLOCKED_S, DELAYS | {"master"}, until=at + BLOCKED_S)
         return self._pool.now < at + reading_s or hindrance is not None
 
+    def reconfigs(self, host: str, since: float) -> int:
+        """Count the host's reconfigs since then. Each starts its daemons' periodic timers anew."""
+        return sum(at >= since for at in self._reconfigs.get(host, ()))
+
+    def _on_answer(self, sent: Sent[directory.Acknowledged]) -> None:
+        if sent.line in self._asked:
+            self._asked.remove(sent.line)
+            self._reconfigs.setdefault(sent.source, []).append(sent.at)
+
     def _on_effect(self, event: FaultTookEffect) -> None:
         began, kind = self._begun.get(event.number), FAULTS[event.fault]
         trouble = Trouble(event.fault, event.harms, event.hosts, event.at)
@@ -120,3 +135,4 @@ class Troubles:
     def _on_host(self, event: journal.HostChanged) -> None:
         if event.change == "configured":
             self.configured_at[event.host] = event.at
+            self._reconfigs.setdefault(event.host, []).append(event.at)

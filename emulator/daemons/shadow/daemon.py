@@ -144,7 +144,9 @@ class Shadow(Process):
 
     def _updated(self, message: claims.JobUpdate) -> Any:
         self.link.expect_update_within(math.inf if message.suspended else message.max_interval_s)
-        toggled, self._suspended = message.suspended != self._suspended, message.suspended
+        # A shadow that is stopping its job records no change of the job's state.
+        suspended = message.suspended and not self._verdict
+        toggled, self._suspended = suspended != self._suspended, suspended
         grew = self.run.measured(message.attributes)
         if self._polls is not None and (toggled or self._polls.reads(MEASURES if grew else CPU_TIMES)):
             self._polls.forget()

@@ -5,7 +5,7 @@ import pytest
 from planted_bugs import BUGS, plant
 from small_pools import broken, fault, replay
 
-TIED = ("accounts-kept", "slot-ads-true", "defrag-obeys-config", "queue-duties-done", "runs-accounted-for")
+TIED = ("accounts-kept", "slot-ads-true", "defrag-obeys-config")
 LATER_S = 1200
 
 

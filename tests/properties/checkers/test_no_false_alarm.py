@@ -3,7 +3,7 @@
 import attrs
 import pytest
 from small_pools import fault, jobs, log, play, scenario
-from watching import QUICK, STATIC, admin
+from watching import QUICK, STATIC, admin, configure
 
 from poolemu.emulator import journal
 from poolemu.emulator.spec import Program
@@ -16,7 +16,7 @@ OVERDUE = "JobStatus == 2 && CurrentTime - EnteredCurrentStatus > 45"
 BURSTS = {"NEGOTIATOR_INTERVAL": "20", "NEGOTIATOR_CYCLE_DELAY": "2", "JOB_START_DELAY": "30",
           "JOB_START_COUNT": "2"}  # fmt: skip
 GROUPS = {"GROUP_NAMES": "a, b", "GROUP_QUOTA_A": "3", "GROUP_QUOTA_B": "1", "RANK": 'Owner == "bob"',
-          "GROUP_QUOTA_ROUND_ROBIN_RATE": "1"}  # fmt: skip
+          "GROUP_QUOTA_ROUND_ROBIN_RATE": "1", "SCHEDD_INTERVAL": "30"}  # fmt: skip
 
 # The property that is tried, and the run.
 RUNS = {
@@ -42,9 +42,19 @@ RUNS = {
     "two pauses overlap": ("ads-current", lambda: play(
         fault(0, "pause", 5, host="node2"), fault(0, "pause", 3000, host="node2"), nodes=[{}, {}],
         until=2000)),
-    "a host boots into a pause": ("daemons-kept-up", lambda: play(
-        fault(5, "node-crash", 10, host="node1"), fault(10, "pause", 3000, host="node1"),
-        fault(20, "kill-daemon", host="submit", daemon="schedd"), nodes=[{}, {}], until=2000)),
+    "a reconfig puts off the collector's sweep": ("ads-current", lambda: play(
+        fault(0, "kill-daemon", host="node1", daemon="startd"), admin(110, "condor_reconfig", "cm"),
+        settings={"CLASSAD_LIFETIME": "70", "UPDATE_INTERVAL": "30", "MASTER_BACKOFF_CONSTANT": "260"}
+        | QUICK, until=200)),
+    "reconfigs put off the startd's poll": ("stopped-in-time", lambda: play(
+        admin(20, "condor_vacate"), *(admin(at, "condor_reconfig") for at in range(30, 150, 20)),
+        settings=RETIRING | {"POLLING_INTERVAL": "30"}, program={"seconds": 400}, until=250)),
+    "reconfigs put off the schedd's sweep": ("job-policy-obeyed", lambda: play(
+        *(admin(at, "condor_reconfig", "submit") for at in range(10, 300, 40)), until=400,
+        job=jobs(requirements="false", periodic_hold="time() - QDate > 30"))),
+    "a slot is suspended again while its job is stopped": ("log-in-order", lambda: play(
+        configure(21, ASKED="True"), Run(26, "condor_hold 1"), admin(26, "condor_restart"), until=40,
+        settings=RETIRING | {"STARTD_ATTRS": "Asked", "WANT_SUSPEND": "True", "SUSPEND": "Asked"})),
     "a starter that has lost its shadow holds up a drain": ("drain-ends", lambda: play(
         admin(18, "condor_drain node1"), fault(18, "message-loss", message="JOB_EXIT_REPLY"),
         settings=RETIRING | {"MAXJOBRETIREMENTTIME": "300", "UPDATE_INTERVAL": "30"}, until=2700)),
@@ -84,6 +94,12 @@ def test_a_hold_at_any_message_of_a_jobs_end_breaks_nothing(release_after):
         assert outcome.violations == []
         logs.add(log(outcome))
     assert release_after < 1 or "000 001 005 012 013 005" in logs
+
+
+@pytest.mark.parametrize("name", ["pause", "clock-skew"])
+def test_a_fault_takes_effect_when_its_host_boots_into_it(name):
+    steps = fault(5, "node-crash", 10, host="node1"), fault(10, name, 3000, host="node1")
+    assert [play(*steps, until=until).coverage.faults[name] for until in (14, 16)] == [0, 1]
 
 
 def test_a_schedd_that_is_refused_a_stale_claim_leaves_the_other_schedds_job_alone():
