@@ -11,7 +11,7 @@ from ...emulator.journal import JobName
 from ...emulator.messages import queue
 from ...emulator.world.network import Sent
 from ..base import Property
-from ..running.observer import schedd_of
+from ..running.observer import host_of, schedd_of
 from ..running.troubles import BLOCKED_S, OF_A_RUN
 from .expressions import A_DAEMONS_BUG
 
@@ -51,6 +51,7 @@ class _Story:
     held_since: float | None = None
     releases: int = 0  # that the log has yet to tell of
     started: bool = False  # the log has an event 001 for the present run
+    slots: tuple[str, ...] = ()  # to which it was last sent, and the time before
 
 
 class LogInOrder(Property, name="log-in-order"):
@@ -84,7 +85,9 @@ class LogInOrder(Property, name="log-in-order"):
                 # The hold under which input is spooled is logged neither as it begins nor as it ends.
                 code = self.observer.ad(event.job).get("LastHoldReasonCode")
                 story.releases += code != codes.Hold.SpoolingInput
-            story.started &= (event.old, event.new) != (codes.IDLE, codes.RUNNING)
+            if (event.old, event.new) == (codes.IDLE, codes.RUNNING):
+                story.started = False
+                story.slots = self.observer.ad(event.job).get("RemoteHost", ""), *story.slots[:1]
 
     def on_exit(self, event: journal.ProgramExited) -> None:
         story = self._stories.get(event.job)
@@ -117,7 +120,8 @@ class LogInOrder(Property, name="log-in-order"):
 
     def _broken(self, job: str, what: str) -> None:
         story = self._stories.pop(job)
-        if not self.exempt(self.observer.troubles.find(self.pool.hosts, story.queued_at - BLOCKED_S)):
+        hosts = [JobName.parse(job).host, *(host_of(slot, self.pool).name for slot in story.slots if slot)]
+        if not self.exempt(self.observer.troubles.find(hosts, story.queued_at - BLOCKED_S)):
             message = f"The log of job {self.observer.name(job)} {what}."
             self.fail(message, [job], [schedd_of(job, self.pool).name], A_DAEMONS_BUG)
 
