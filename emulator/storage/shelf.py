@@ -1,18 +1,29 @@
 """Storage for what a long run has left behind, which moves to a temporary file once it grows."""
 
 import contextlib
+import functools
 import os
 import tempfile
 import weakref
 from array import array
-from collections.abc import Iterator, Mapping
-from typing import IO, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import IO, Any, TypedDict
 
 import msgspec
 
 from ..errors import BadInput
 
 _BUFFER_BYTES = 2**20
+
+
+encode = msgspec.msgpack.Encoder().encode
+
+
+@functools.cache
+def decoder_of(names: tuple[str, ...]) -> Callable[[bytes], Any]:
+    """Return a function that decodes only these keys of a dict, which is faster; or with none, all."""
+    some = TypedDict("some", dict.fromkeys(names, Any), total=False)  # type: ignore[misc]
+    return msgspec.msgpack.Decoder(some if names else Any).decode
 
 
 def _discard(file: IO[bytes]) -> None:
@@ -44,8 +55,8 @@ class Shelf:
     def append(self, item: bytes) -> int:
         """Return the item's number. Raises BadInput if the temporary folder cannot take it."""
         self._tail += item
-        self._bounds.append(self._filed + len(self._tail))
-        if len(self._tail) > _BUFFER_BYTES:
+        self._bounds.append(self._filed + (buffered := len(self._tail)))
+        if buffered > _BUFFER_BYTES:
             self._file_tail()
         return len(self._bounds) - 2
 
@@ -80,10 +91,14 @@ class ShelvedAds(Mapping[str, dict[str, Any]]):
         self._numbers: dict[str, int] = {}
 
     def put(self, name: str, ad: dict[str, Any]) -> None:
-        self._numbers[name] = self._shelf.append(msgspec.msgpack.encode(ad))
+        self._numbers[name] = self._shelf.append(encode(ad))
 
     def __getitem__(self, name: str) -> dict[str, Any]:
-        ad: dict[str, Any] = msgspec.msgpack.decode(self._shelf[self._numbers[name]])
+        return self.part(name)
+
+    def part(self, name: str, *attributes: str) -> dict[str, Any]:
+        """Return those of the attributes that the ad has."""
+        ad: dict[str, Any] = decoder_of(attributes)(self._shelf[self._numbers[name]])
         return ad
 
     def __contains__(self, name: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ..storage.shelf import Shelf
+from ..storage.shelf import Shelf, decoder_of, encode
 from .files import Guard, fail
 
 SPOOL = "/var/lib/condor/spool"
@@ -31,9 +31,9 @@ class RecordFile:
         """Whether every record would survive a crash now."""
         return not self._unsynced_at
 
-    def last(self) -> Any:
-        """Return the newest record, or None if there is none."""
-        return msgspec.msgpack.decode(self._records[len(self) - 1]) if self._records else None
+    def last(self, *keys: str) -> Any:
+        """Return the newest record, or None if there is none. Of a dict, return only the keys, if given."""
+        return decoder_of(keys)(self._records[count - 1]) if (count := len(self._records)) else None
 
     def _check_writable(self) -> None:
         for guard in self._guards:
@@ -42,8 +42,9 @@ class RecordFile:
 
     def append(self, record: object, sync: bool = True) -> None:
         """Append a record. Unless it is synced, a crash may lose it. Raises OSError."""
-        self._check_writable()
-        self._records.append(msgspec.msgpack.encode(record))
+        if self._guards:
+            self._check_writable()
+        self._records.append(encode(record))
         if sync:
             self._unsynced_at.clear()
         else:
@@ -53,7 +54,7 @@ class RecordFile:
         """Atomically make this the only record. Raises OSError."""
         self._check_writable()
         self._records.truncate(0)
-        self._records.append(msgspec.msgpack.encode(record))
+        self._records.append(encode(record))
         self._unsynced_at.clear()
 
     def read(self) -> list[Any]:

@@ -15,6 +15,8 @@ from ..running.placements import Placement, RunEnded
 from ..running.troubles import BLOCKED_S, OF_A_RUN
 from .expressions import A_DAEMONS_BUG, MOVES_IN_A_RUN
 
+_OF_EXIT = ("ExitBySignal", "ExitSignal", "ExitCode")
+
 
 def _status_in(ad: Ad) -> float | None:
     """Return the exit code that the ad records, or minus the signal."""
@@ -37,17 +39,28 @@ class ExitStatusTrue(Property, name="exit-status-true"):
     def __init__(self) -> None:
         # By job: how its programs ended by themselves since it was last sent out. A partition allows two.
         self._statuses: dict[str, list[int]] = {}
-        self._with_starter: dict[str, tuple[str, int]] = {}  # by slot: a job and its status, while that lives
+        # The programs that have ended while their starters live: the job by slot, and the statuses by both.
+        self._job_on: dict[str, str] = {}
+        self._with_starter: dict[str, dict[str, int]] = {}
 
     def on_daemon(self, event: journal.DaemonExited) -> None:
         if event.daemon == "starter":
-            self._with_starter.pop(f"{event.label}@{self.pool.hosts[event.host].fqdn}", None)
+            self._forget(f"{event.label}@{self.pool.hosts[event.host].fqdn}")
+
+    def _forget(self, slot: str) -> None:
+        if (job := self._job_on.pop(slot, None)) is not None:
+            del self._with_starter[job][slot]
+            if not self._with_starter[job]:
+                del self._with_starter[job]
 
     def on_end(self, event: RunEnded) -> None:
         # A real program may end by itself in the instant in which it is signalled.
         if not event.exit.out_of_memory and (event.by_itself or event.exit.status >= 0):
-            self._statuses.setdefault(event.run.job, []).append(event.exit.status)
-            self._with_starter[event.run.launch.slot] = event.run.job, event.exit.status
+            job, slot = event.exit.job, event.exit.slot
+            self._statuses.setdefault(job, []).append(event.exit.status)
+            self._forget(slot)
+            self._job_on[slot] = job
+            self._with_starter.setdefault(job, {})[slot] = event.exit.status
 
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code in (codes.TERMINATED, codes.EVICTED) and event.data.get("status") is not None:
@@ -64,13 +77,13 @@ class ExitStatusTrue(Property, name="exit-status-true"):
             and ad.get("TerminationPending") is not True
         ):
             # A restarted schedd may yet reconnect to the starter of an earlier run, and take its result.
-            if waiting := [status for job, status in self._with_starter.values() if job == event.job]:
-                self._statuses[event.job] = waiting
+            if waiting := self._with_starter.get(event.job):
+                self._statuses[event.job] = list(waiting.values())
             else:
                 self._statuses.pop(event.job, None)
 
     def on_left(self, event: journal.JobLeft) -> None:
-        record = schedd_of(event.job, self.pool).records(queue_log.HISTORY).last()
+        record = schedd_of(event.job, self.pool).records(queue_log.HISTORY).last("GlobalJobId", *_OF_EXIT)
         if (
             event.ad["JobStatus"] == codes.COMPLETED
             and record

@@ -153,13 +153,17 @@ class JobsInOrder(Property, name="jobs-in-order"):
         return -number(ad.get("JobPrio")), ad["ClusterId"], ad["ProcId"], job
 
     def on_request(self, sent: Sent[claims.RequestClaim]) -> None:
-        self._chosen(self.pool.job_name(sent.message.job), sent.message.job)
+        job = self.pool.job_name(ad := sent.message.job)
+        if first := self._passed_over(job, ad):
+            self._judge(job, ad, first)
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
         # A job that is given a claim which the schedd has already shows only by its status.
-        if event.new == codes.RUNNING and event.job in self._waiting:
-            self._chosen(event.job, self.observer.ads[event.job])
-        self._waiting.pop(event.job, None)
+        job, observer = event.job, self.observer
+        chosen = event.new == codes.RUNNING and job in self._waiting
+        if chosen and (first := self._passed_over(job, observer.ad(job))):
+            self._judge(job, observer.ads[job], first)
+        self._waiting.pop(job, None)
 
     def on_edit(self, sent: Sent[queue.JobsEdited]) -> None:
         """An edit may have changed any job's place, and the ad with which it was queued no longer tells."""
@@ -167,18 +171,20 @@ class JobsInOrder(Property, name="jobs-in-order"):
             job: at for job, at in self._waiting.items() if JobName.parse(job).host != sent.source
         }
 
-    def _chosen(self, job: str, ad: Ad) -> None:
-        host, observer = schedd_of(job, self.pool), self.observer
-        heap = self._heaps.get((host.name, ad["Owner"]), [])
+    def _passed_over(self, job: str, ad: Ad) -> str | None:
+        """The job has been given a slot. Return the owner's waiting job that came before it, if any."""
+        heap = self._heaps.get((JobName.parse(job).host, ad["Owner"]), [])
         was_waiting = self._waiting.pop(job, None) is not None
         while heap and heap[0][3] not in self._waiting:
             heapq.heappop(heap)
         if not (was_waiting and heap):
-            return
+            return None
         self.checked()
         first = heap[0][3]
-        if self._place(job, ad) < heap[0] or self._waiting[first] > self.pool.now - 2:
-            return
+        return None if self._place(job, ad) < heap[0] or self._waiting[first] > self.pool.now - 2 else first
+
+    def _judge(self, job: str, ad: Ad, first: str) -> None:
+        host, observer = schedd_of(job, self.pool), self.observer
         other = observer.queued(first) or {}
         if any(ad.get(name) != other.get(name) for name in {*ad, *other} - _INCIDENTAL):
             return

@@ -89,7 +89,9 @@ class OutputReturned(Property, name="output-returned"):
         runs = self._runs.pop(job, None)
         if not runs or "OutputDestination" in ad:
             return
-        ad, home = ad | expanded(ad), schedd_of(job, self.pool)
+        home = schedd_of(job, self.pool)
+        if filled := expanded(ad):
+            ad = ad | filled
         for name, source in ("Out", runs[0].stdout), ("Err", runs[0].stderr):
             if source == NULL and (path := stream_path(ad, name)) and posixpath.normpath(path) != NULL:
                 message = f"Job {short_name(job, self.pool)} completed, but its {name} went to {NULL}."

@@ -23,7 +23,6 @@ _Range = tuple[str, float, float]  # an attribute, and the least and the most th
 @attrs.define
 class _Life:
     queued_at: float
-    queued: Ad
     first_start: object = None
     starts: int = 0
     whole_runs: int = 0
@@ -44,7 +43,7 @@ class UsageRecorded(Property, name="usage-recorded"):
 
     def on_queued(self, event: journal.JobQueued) -> None:
         if event.ad["JobUniverse"] == _VANILLA:
-            self._lives[event.job] = _Life(event.at, event.ad)
+            self._lives[event.job] = _Life(event.at)
 
     def on_edit(self, sent: Sent[queue.EditJobs]) -> None:
         host = sent.destination
@@ -103,11 +102,15 @@ class UsageRecorded(Property, name="usage-recorded"):
             "CurrentHosts": 0,
         }
         for name, value in exact.items():
-            if ad.get(name) != value and not life.queued.get(name):
+            if ad.get(name) != value and not self._came_with(run.job, name):
                 yield f"{name} = {ad.get(name, 'undefined')}, where what happened gives {value}"
         for name, least, most in (*self._times(life, ad), *self._resources(life, run, ad)):
-            if not least <= number(ad.get(name)) <= most and not life.queued.get(name):
+            if not least <= number(ad.get(name)) <= most and not self._came_with(run.job, name):
                 yield f"{name} = {ad.get(name, 'undefined')}, and not from {least:g} to {most:g}"
+
+    def _came_with(self, job: str, name: str) -> bool:
+        """Whether the job had a value of the attribute already when it was queued."""
+        return bool(self.observer.ads[job].get(name))
 
     def _times(self, life: _Life, ad: Ad) -> Iterator[_Range]:
         wall_s, last_s = (

@@ -11,6 +11,7 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.pool import Pool
 from ...emulator.spec import DOMAIN
+from ...emulator.storage.shelf import ShelvedAds
 from ..figures.table import Figures
 from ..scenarios.scenario import Scenario, Violation
 from .observer import peek, schedd_of, short_name, stream_path
@@ -54,10 +55,11 @@ def take_snapshot(pool: Pool, at: float) -> Snapshot:
     return Snapshot(at, None if queues[0][1] is None else statuses, slots)
 
 
-def digest_of(pool: Pool, ads: Mapping[str, Ad]) -> str:
+def digest_of(pool: Pool, ads: ShelvedAds) -> str:
     """Return a hash of the journal's observable events and of the jobs' output files as they are now."""
     digest = hashlib.sha256(pool.journal.digest().encode())
-    for job, ad in ads.items():
+    for job in ads:
+        ad = ads.part(job, "Iwd", "Out", "Err")
         for attribute in "Out", "Err":
             if (path := stream_path(ad, attribute)) and (content := peek(schedd_of(job, pool), path)):
                 digest.update(b"%b %d %b" % (path.encode(errors="replace"), content.size, content.data))

@@ -1,6 +1,8 @@
 """What each event in a job's life changes in its ad. In a change, a value of None deletes the attribute."""
 
+import functools
 import math
+import sys
 
 from ... import codes
 from ...classads import ads
@@ -14,7 +16,10 @@ from ...messages.claims import Reason
 _HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _VACATE = ("VacateReason", "VacateReasonCode", "VacateReasonSubCode")
 _CLAIM = ("ClaimId", "RemoteHost", "RemoteSlotID", "StartdIpAddr", "ShadowBday", "WallClockCheckpoint")
-_ROUNDED = ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize")
+_ROUNDED = tuple(
+    (name, sys.intern(f"{name}_RAW"))
+    for name in ("ImageSize", "ResidentSetSize", "DiskUsage", "ExecutableSize")
+)
 
 
 def one_more(ad: Ad, name: str) -> Ad:
@@ -107,19 +112,23 @@ def started_locally(ad: Ad, now: int) -> Ad:
     return change | {"JobStartDate": ad.get("JobStartDate", now)}
 
 
+def _system_machine_attrs(config: Config) -> list[str]:
+    return config.list("SYSTEM_JOB_MACHINE_ATTRS")
+
+
 def _machine_attrs(ad: Ad, slot: Ad, config: Config, now: int) -> Ad:
-    names = config.list("SYSTEM_JOB_MACHINE_ATTRS")
+    names = config.derived(_system_machine_attrs)
     length = config.int("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH")
     if isinstance(own := ad.get("JobMachineAttrs"), str):
         names = [*names, *own.replace(",", " ").split()]
     length = int(number(ad.get("JobMachineAttrsHistoryLength"), length))
-    change = {}
+    change, ages = {}, range(min(length - 1, int(number(ad.get("NumJobMatches")))))
     for name in names if length > 0 else ():
-        for age in range(min(length - 1, int(number(ad.get("NumJobMatches"))))):
+        for age in ages:
             if (older := f"MachineAttr{name}{age}") in ad:
                 change[f"MachineAttr{name}{age + 1}"] = ad[older]
         value = attribute(slot, name, ad, now)
-        literal = not isinstance(value, Special | tuple | dict)
+        literal = not isinstance(value, (Special, tuple, dict))
         change[f"MachineAttr{name}0"] = value if literal else ads.UNDEFINED_VALUE
     return change
 
@@ -157,8 +166,13 @@ def rounded(change: Ad) -> Ad:
 
     That keeps jobs in one autocluster. The exact size goes into <name>_RAW.
     """
-    for name in _ROUNDED:
-        if type(size := change.get(name)) is int and size > 0:
-            step = max(1, 10 ** int(math.log10(size / 5) + 1) // 4)
-            change[name], change[f"{name}_RAW"] = -(-size // step) * step, size
+    for name, raw in _ROUNDED:
+        if name in change and type(size := change[name]) is int and size > 0:
+            change[name], change[raw] = _rounded_up(size), size
     return change
+
+
+@functools.lru_cache(maxsize=1024)
+def _rounded_up(size: int) -> int:
+    step: int = max(1, 10 ** int(math.log10(size / 5) + 1) // 4)
+    return -(-size // step) * step

@@ -21,7 +21,10 @@ _SPARE_RECORDS = 1000
 
 
 def public(ad: Ad) -> Ad:
-    return {name: value for name, value in ad.items() if name != PRIVATE} if PRIVATE in ad else ad
+    if PRIVATE in ad:
+        ad = ad.copy()
+        del ad[PRIVATE]
+    return ad
 
 
 def selects(selection: Selection, ad: Ad, now: int) -> bool:
