@@ -185,6 +185,7 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
             and event.by_itself
             and launch.cwd == launch.scratch
             and not (ended.status or ended.checkpoint)
+            and not launch.ad.get("JobSuccessExitCode")  # a job that fails returns only its streams
         ):
             node = self.pool.hosts[launch.host]
             for name in filter(None, map(str.strip, str(wanted).split(","))):

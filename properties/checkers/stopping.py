@@ -108,7 +108,10 @@ class GraceGiven(Property, name="grace-given"):
         ):
             return ""
         if all(order.what == "a peaceful shutdown" for order in orders):
-            return "" if "MaxJobRetirementTime" in run.launch.ad else "was evicted by a peaceful shutdown"
+            limited = (
+                "MaxJobRetirementTime" in run.launch.ad or run.launch.slot_ad["MaxJobRetirementTime"] == -1
+            )
+            return "" if limited else "was evicted by a peaceful shutdown"
         ran_s = event.at - run.activated_at - run.stopped_s(event.at)
         if ran_s + _SLACK_S >= pledge.retirement_s - pledge.most_vacate_s:
             return ""

@@ -249,6 +249,7 @@ class Slot:
             steady = self.state != IDLE and not any(reads_clock(*term) for term in terms)
             values += [view["Start"]] if machine.drain is not None else []
             limits_s.append(self._retirement_slack_s() - 1 if steady else 0)
+            limits_s.append(self.retirement_left_s() - 1)  # in a drain, this may end before the others' does
         steps = min(min(limits_s) / step_s, quiet_steps(values, view, job, now, step_s) or math.inf)
         return None if steps == math.inf else max(1, int(steps))
 
