@@ -485,6 +485,10 @@ class Journal:
         self.wants_messages |= issubclass(kind, MessageSent)
         self.wants_commands |= issubclass(kind, CommandReceived)
 
+    def unsubscribe(self, kind: type[E], subscriber: Callable[[E], object]) -> None:
+        """An event that is being added still reaches the subscriber."""
+        self._subscribers[kind] = [other for other in self._subscribers[kind] if other != subscriber]
+
     def add(self, event: Event) -> None:
         if not event.transient and (not event.routine or self._keeps(event)):
             self.events.append(event)

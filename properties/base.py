@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..emulator.journal import Event
+from ..emulator.journal import Event, JobQueued
 from ..emulator.messages import Message
 from ..emulator.world.network import Sent
 from ..faults.registry import malformed
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # One cause can break a property for every job of a large queue.
 MAX_VIOLATIONS_OF_A_KIND = 100
+SMALL_RUN_JOBS = 100
 _HANDLER = """\
     def {}(self, event: poolemu.JobEvent):
         self.check(event.code != 4, "what went wrong", jobs=[event.job], advice="what to change")"""
@@ -42,6 +43,7 @@ class Property:
     liveness: ClassVar[bool]
     _by_default: ClassVar[bool] = True  # if false, it is judged only where it is asked for
     _needs: ClassVar[tuple[Callable[[Observer], object], ...]] = ()  # trackers, for `Observer.shared`
+    _small: ClassVar[bool] = False  # if true, it stops watching once the run has queued SMALL_RUN_JOBS jobs
     _handlers: ClassVar[dict[str, Any]]  # by method: a class of events, or `Sent` of some messages
 
     pool: Pool
@@ -50,8 +52,13 @@ class Property:
     _checks = 0
 
     def __init_subclass__(
-        cls, name: str | None = None, liveness: bool = False, by_default: bool | None = None
+        cls,
+        name: str | None = None,
+        liveness: bool = False,
+        by_default: bool | None = None,
+        small: bool = False,
     ) -> None:
+        cls._small = small
         if by_default is not None:
             cls._by_default = by_default
         cls._handlers = {method: _event_of(cls, method) for method in dir(cls) if method.startswith("on_")}
@@ -71,13 +78,24 @@ class Property:
         self._failures: Counter[str] = Counter()
         for tracker in self._needs:
             observer.shared(tracker)
+        if self._small:
+            self.pool.journal.subscribe(JobQueued, self._count_job)
+        self._connect(self.pool.journal.subscribe, self.pool.network.overhear)
+
+    def _connect(self, to_event: Callable[..., None], to_message: Callable[..., None]) -> None:
         for method, kind in self._handlers.items():
             if isinstance(kind, type) and issubclass(kind, Event):
-                self.pool.journal.subscribe(kind, getattr(self, method))
+                to_event(kind, getattr(self, method))
             else:
                 named = typing.get_args(kind)
                 for message in (typing.get_args(named[0]) or named) if named else Message.__subclasses__():
-                    self.pool.network.overhear(message, getattr(self, method))
+                    to_message(message, getattr(self, method))
+
+    def _count_job(self, event: JobQueued) -> None:
+        if len(self._observer.ads) > SMALL_RUN_JOBS:
+            self.pool.journal.unsubscribe(JobQueued, self._count_job)
+            self._connect(self.pool.journal.unsubscribe, self.pool.network.stop_overhearing)
+            vars(self)["finish"] = lambda: None  # it has missed the rest of the run
 
     # A cached property, so that a plugin may have an attribute of its own by this name.
     @functools.cached_property

@@ -198,6 +198,10 @@ class Network:
         """Call the listener with each message of that kind as it is sent. It must not act on the pool."""
         self._listeners.setdefault(kind, []).append(listener)
 
+    def stop_overhearing(self, kind: type[Message], listener: Callable[[Sent[Any]], object]) -> None:
+        if others := [other for other in self._listeners.pop(kind) if other != listener]:
+            self._listeners[kind] = others
+
     @contextlib.contextmanager
     def rule(self, rule: Rule) -> Iterator[None]:
         """Apply the rule to every message that is sent until the block ends."""

@@ -72,6 +72,9 @@ class Orders:
         standing = *self._standing.get((node, "startd"), ()), *self._standing.get((submit, "schedd"), ())
         return [*self._of_job.get(run.job, ()), *self._of_slot.get(run.launch.slot, ()), *standing]
 
+    def is_told_to_stop(self, host: str, daemon: str) -> bool:
+        return (host, daemon) in self._standing
+
     def of_job(self, job: str) -> list[Order]:
         return self._of_job.get(job, [])
 
@@ -221,5 +224,6 @@ class Orders:
             haste: Haste = "retire" if command.how == "graceful" and not standing else "optional"
             fast = command.how == "fast"
             standing.append(Order(at, what, "kill" if fast else haste, not fast, patience_s, True))
-        if command.daemon in ("", "master", "schedd") and command.how != "peaceful":
-            self._standing.setdefault((host, "schedd"), []).append(Order(at, what, "optional", False, 0))
+        if command.daemon in ("", "master", "schedd"):
+            orders = [Order(at, what, "optional", False, 0)] * (command.how != "peaceful")
+            self._standing.setdefault((host, "schedd"), []).extend(orders)
