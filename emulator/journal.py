@@ -16,6 +16,7 @@ import msgspec
 
 from .classads.ads import Ad
 from .storage.event_store import EventStore
+from .subscriptions import Audience
 
 
 class JobName(NamedTuple):
@@ -30,8 +31,12 @@ class JobName(NamedTuple):
         host, _, id_ = text.partition("#")
         return JobName(host, id_)
 
+    @staticmethod
+    def text(host: str, id_: str) -> str:
+        return f"{host}#{id_}"
+
     def __str__(self) -> str:
-        return f"{self.host}#{self.id}"
+        return self.text(*self)
 
 
 class Event(msgspec.Struct, tag=True, tag_field="event", gc=False):
@@ -467,6 +472,15 @@ _encode = msgspec.msgpack.Encoder().encode
 MOST_MESSAGES = 200_000  # of those delivered, that a detailed journal keeps
 
 
+class _Route(msgspec.Struct):
+    """What becomes of the events of one class."""
+
+    kept: bool
+    routine: bool
+    observable: bool
+    audience: Audience
+
+
 class Journal:
     def __init__(self, detailed: bool = False) -> None:
         self.events = EventStore[Event]()
@@ -476,26 +490,37 @@ class Journal:
         self.wants_commands = False
         self.follows: set[str] = set()  # the kinds of daemon that are to tell of each command that they take
         self._subscribers: defaultdict[type[Event], list[Callable[[Any], object]]] = defaultdict(list)
+        self._routes: dict[type[Event], _Route] = {}
         self._digest = hashlib.sha256()
         self._told: set[tuple[str, ...]] = set()
 
     def subscribe(self, kind: type[E], subscriber: Callable[[E], object]) -> None:
         """Subscribers are called inside the daemon that adds the event, and must not act on the pool."""
         self._subscribers[kind].append(subscriber)
+        self._routes.pop(kind, None)
         self.wants_messages |= issubclass(kind, MessageSent)
         self.wants_commands |= issubclass(kind, CommandReceived)
 
     def unsubscribe(self, kind: type[E], subscriber: Callable[[E], object]) -> None:
         """An event that is being added still reaches the subscriber."""
         self._subscribers[kind] = [other for other in self._subscribers[kind] if other != subscriber]
+        self._routes.pop(kind, None)
 
     def add(self, event: Event) -> None:
-        if not event.transient and (not event.routine or self._keeps(event)):
+        route = self._routes.get(type(event)) or self._route(type(event))
+        if route.kept or (route.routine and self._keeps(event)):
             self.events.append(event)
-        if event.observable:
+        if route.observable:
             self._digest.update(_encode(event))
-        for subscriber in self._subscribers[type(event)]:
+        audience = route.audience
+        topic_of = audience.topic_of
+        for subscriber in audience.subscribers if topic_of is None else audience[topic_of(event)]:
             subscriber(event)
+
+    def _route(self, kind: type[Event]) -> _Route:
+        kept, routine = not (kind.transient or kind.routine), kind.routine and not kind.transient
+        self._routes[kind] = _Route(kept, routine, kind.observable, Audience(self._subscribers[kind]))
+        return self._routes[kind]
 
     @contextlib.contextmanager
     def unrecorded(self) -> Iterator[None]:
