@@ -22,10 +22,11 @@ from .core.listings import Listing, Source
 class _Startd(Source):
     """One connection of a startd."""
 
-    def __init__(self, number: int, host: str) -> None:
-        super().__init__()
+    def __init__(self, number: int, host: str, base: Ad) -> None:
+        super().__init__(base)
         self.number, self.host = number, host
         self.slots: dict[str, _Slot] = {}  # kept even after they expire, as the startd sends only changes
+        self.is_known = False  # the negotiator has its base
         self.is_missed = False  # the collector has dropped some of them
 
 
@@ -52,7 +53,7 @@ class Collector(Daemon):
         self._gone: dict[str, None] = {}  # this and the next four: changes since the negotiator's last query
         self._changed: dict[str, Ad] = {}
         self._new_claim_ids: dict[str, str] = {}
-        self._heard: dict[int, directory.Heard] = {}
+        self._heard: dict[int, _Startd] = {}
         self._submitters_changed = False
         self._housekeeper = NO_TIMER
         super().launch()
@@ -85,7 +86,9 @@ class Collector(Daemon):
         doubtful = (
             name
             for name, slot in self._slots.items()
-            if now - slot.source.heard.time > lifetime_s or "ClassAdLifetime" in slot.outline
+            if now - slot.source.heard.time > lifetime_s
+            or "ClassAdLifetime" in slot.outline
+            or "ClassAdLifetime" in slot.source.base
         )
         for name in [name for name in doubtful if stale(self._slots[name].ad)]:
             self.note(f'Removing stale ad: "{name}"')
@@ -102,10 +105,12 @@ class Collector(Daemon):
     @command(directory.UpdateStartdAd, "ADVERTISE_STARTD")
     def _update_startd(self, connection: Connection, message: directory.UpdateStartdAd) -> None:
         if (startd := self._startds.get(connection)) is None:
-            startd = self._startds[connection] = _Startd(next(self._numbers), connection.remote.host.name)
+            host = connection.remote.host.name
+            startd = self._startds[connection] = _Startd(next(self._numbers), host, message.base or {})
             connection.on_close = self._startd_hung_up
         missed, now = startd.is_missed, self.time()
-        startd.heard = self._heard[startd.number] = directory.Heard(now, message.tick or startd.heard.tick)
+        startd.heard = directory.Heard(now, message.tick or startd.heard.tick)
+        self._heard[startd.number] = startd
         for name in message.gone:
             startd.slots.pop(name, None)
             self._forget_slot(name)
@@ -123,7 +128,7 @@ class Collector(Daemon):
             if self._slots.get(name) is not (slot := startd.slots[name]):
                 self._forget_slot(name)
                 self._slots[name] = slot
-                self._changed[name], self._new_claim_ids[name] = dict(slot.ad), slot.claim_id
+                self._changed[name], self._new_claim_ids[name] = dict(slot.outline), slot.claim_id
         startd.is_missed = False
 
     def _startd_hung_up(self, connection: Connection) -> None:
@@ -209,18 +214,23 @@ class Collector(Daemon):
     def _query_changes(self, connection: Connection, message: directory.QueryChanges) -> None:
         if whole := connection is not self._negotiator:
             self._negotiator = connection
-            self._gone = {}
-            self._changed = {name: slot.ad for name, slot in self._slots.items()}
+            self._gone, self._heard = {}, {}
+            self._changed = {name: slot.outline for name, slot in self._slots.items()}
             self._new_claim_ids = {name: slot.claim_id for name, slot in self._slots.items()}
-            self._heard = {slot.startd.number: slot.startd.heard for slot in self._slots.values()}
+            for startd in *self._startds.values(), *(slot.startd for slot in self._slots.values()):
+                startd.is_known, self._heard[startd.number] = False, startd
             self._submitters_changed = True
         submitters = self._submitters if self._submitters_changed else None
         slots = self._slots
         sources = {name: (slots[name].startd.number, slots[name].clocks) for name in self._changed}
+        bases = {key: startd.base for key, startd in self._heard.items() if not startd.is_known}
+        heard = {key: startd.heard for key, startd in self._heard.items()}
         connection.send(
             directory.Changes(
-                list(self._gone), self._changed, self._new_claim_ids, sources, self._heard, submitters, whole
+                list(self._gone), self._changed, self._new_claim_ids, sources, bases, heard, submitters, whole
             )
         )
+        for key in bases:
+            self._heard[key].is_known = True
         self._gone, self._changed, self._new_claim_ids, self._heard = {}, {}, {}, {}
         self._submitters_changed = False

@@ -10,15 +10,6 @@ from .base import Message, Shutdown
 AdKind = Literal["slot", "schedd", "submitter", "master", "defrag", "collector"]
 
 
-def patch(ad: Ad, change: Ad) -> None:
-    """Apply an update's change to an ad."""
-    ad.update(change)
-    if None in change.values():
-        for name, value in change.items():
-            if value is None:
-                del ad[name]
-
-
 class Clocks(msgspec.Struct, array_like=True, gc=False):
     """Of a steady slot: the seconds, as `Tick` counts them, from which its job ran and until it retires."""
 
@@ -49,8 +40,9 @@ class Heard(msgspec.Struct, array_like=True, gc=False):
 class UpdateStartdAd(Message, tag="UPDATE_STARTD_AD"):
     """A startd advertises all its slots, on a connection that it keeps open.
 
-    The first update on a connection has whole ads. Later ones have only what changed, with None for an
-    attribute that is gone. Each update keeps all the startd's slots from expiring, even those that it omits.
+    The first update on a connection has the `base`, from which each new slot's ad starts. `slots` has only
+    what changed, with None for an attribute that is gone. Each update keeps all the startd's slots from
+    expiring, even those that it omits.
     A slot that an update lists is steady from then on if it has `clocks`, and otherwise it is not.
     """
 
@@ -59,6 +51,7 @@ class UpdateStartdAd(Message, tag="UPDATE_STARTD_AD"):
     gone: list[str]
     clocks: dict[str, Clocks]
     tick: Tick | None = None
+    base: Ad | None = None
 
 
 class InvalidateStartdAds(Message, tag="INVALIDATE_STARTD_ADS"):
@@ -101,13 +94,14 @@ class QueryChanges(Message, tag="QUERY_STARTD_PVT_ADS"):
 class Changes(Message, tag="QUERY_STARTD_PVT_ADS_REPLY"):
     """The ads that changed since the last answer on this connection. The first answer has every ad.
 
-    Apply `gone` before `slots`: a slot that is in both was replaced by a whole ad.
+    Apply `gone` before `slots`: a slot that is in both was replaced, and starts from its base again.
     """
 
     gone: list[str]
     slots: dict[str, Ad]  # as in UPDATE_STARTD_AD
     claim_ids: dict[str, str]
     sources: dict[str, tuple[int, Clocks | None]]  # of each of `slots`: its startd's number, and its clocks
+    bases: dict[int, Ad]  # by that number, the first time that it is given
     heard: dict[int, Heard]  # by that number
     submitters: dict[str, list[Ad]] | None  # every submitter by its schedd's host, or None if unchanged
     whole: bool = False  # if true, the receiver forgets all earlier answers

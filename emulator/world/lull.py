@@ -6,6 +6,7 @@ silence is made up for first: the receiver gets the last message that it missed,
 was due, and the sender's timer runs on in its old phase.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -42,7 +43,9 @@ def begin(routine: Routine, receiver: Process, end: Connection, until: float, mi
 
     Return whether a silence began. If so, `missed` is called once, when it ends.
     """
-    until = min(until, routine.until)
+    if routine.until < until:  # the silence can last until just before the first message that may have news
+        skipped = math.ceil((routine.until - routine.timer.due) / routine.interval_s)
+        until = min(until, routine.timer.due + skipped * routine.interval_s - LATENCY_S)
     if routine.timer.due >= until or not routine.timer.pending:
         return False
     if receiver.has_work or not routine.sender.is_waiting:

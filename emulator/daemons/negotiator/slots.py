@@ -10,7 +10,6 @@ those that are expressions. So each shape of slot and of job is studied once, an
 
 import functools
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -62,9 +61,10 @@ class Slots:
         """`tie_order` gives the key that orders slots which rank alike, from a slot's name."""
         self.tie_order = functools.lru_cache(maxsize=16_384)(tie_order)
         self.listings: dict[str, Listing] = {}
-        self._sources: defaultdict[int, Source] = defaultdict(Source)
+        self._sources: dict[int, Source] = {}
         self.claim_ids: dict[str, str] = {}
-        self._spellings: dict[str, str] = {}  # every attribute that any slot has had, with its lower case
+        # Every attribute that any slot has had, with its lower case.
+        self._spellings = {"LastHeardFrom": "lastheardfrom"}
         self._kinds: dict[Key, Kind] = {}
         self._kind_of: dict[str, Kind] = {}
         self._unsorted: dict[str, None] = {}
@@ -91,6 +91,7 @@ class Slots:
 
     def _forget_jobs(self) -> None:
         self._job_columns = [name for name, lower in self._job_spellings.items() if lower in self._watched]
+        self._job_kinds: dict[Key, JobKind] = {}
         self._job_shapes: dict[Key, tuple[Traits, list[int]]] = {}  # with the columns of the rank key
 
     def watch(self, names: Iterable[str]) -> bool:
@@ -111,6 +112,9 @@ class Slots:
                 self.claim_ids.pop(name, None)
                 self._unsorted.pop(name, None)
                 self._leave_kind(name)
+        for source, base in changes.bases.items():
+            self._sources[source] = Source(base)
+            self._is_watched(base)
         for name, change in changes.slots.items():
             source, clocks = changes.sources[name]
             if name not in listings:
@@ -166,7 +170,7 @@ class Slots:
             if kind is None:
                 if (traits := self._shapes.get(shape := _shape(values)) or self._study(ad, shape)) is None:
                     continue
-                kind = self._kinds[key] = Kind(key, dict(ad), traits, now)
+                kind = self._kinds[key] = Kind(key, ad, traits, now)
             if self._kind_of.get(name) is not kind:
                 self._leave_kind(name)
                 kind.members[name] = None
@@ -208,6 +212,8 @@ class Slots:
             self._job_spellings.update({name: name.lower() for name in job})
             self._forget_jobs()
         values = tuple(map(job.get, self._job_columns))
+        if (known := self._job_kinds.get(key := (values, tuple(map(type, values))))) is not None:
+            return known
         if (shape := _shape(values)) not in self._job_shapes:
             own = [value for value in values if value is not None and is_expr(value)]
             reached = [found.name for value in own for found in references(value, job)]
@@ -218,7 +224,11 @@ class Slots:
             self._job_shapes[shape] = _traits(own, job, reached), self._ranking_columns(job)
         traits, columns = self._job_shapes[shape]
         rank_key = tuple([(column, values[column], type(values[column])) for column in columns])
-        return JobKind((values, tuple(map(type, values))), rank_key, needs_of(job), traits)
+        if len(self._job_kinds) >= _MOST_SHAPES:
+            self._job_kinds.clear()
+        # A request that is not watched is one that no slot limits, so it does not matter whose it is.
+        self._job_kinds[key] = found = JobKind(key, rank_key, needs_of(job), traits)
+        return found
 
     def _ranking_columns(self, job: Ad) -> list[int]:
         """The watched attributes that the job has, and on which any slot's ranks can depend."""

@@ -54,6 +54,7 @@ class Claim:
     ends_after_cleaning: bool = False
     closed_by_schedd: bool = False
     timer: Timer = NO_TIMER  # for the lease
+    skipped_from: float | None = None  # the first renewal of the lease that its running job makes needless
     group: Ad = attrs.Factory(dict)  # RemoteGroup and the like, from the match
 
     def user_attributes(self, prefix: str) -> Ad:

@@ -26,7 +26,7 @@ class Claiming:
     def __init__(self, machine: Machine, slots: Slots, division: Division) -> None:
         self._machine, self._startd = machine, machine.startd
         self._slots, self._division = slots, division
-        self._leases = Leases(machine.startd)
+        self.leases = Leases(machine.startd)
         self.ended: set[str] = set()  # the ids of the claims whose sessions linger
 
     @command(directory.MatchInfo, "NEGOTIATOR")
@@ -130,7 +130,7 @@ class Claiming:
         slot.claim, self._slots.by_claim_id[claim.id] = claim, slot
         slot.match_timer.cancel()
         claim.began_at, claim.accepted_while_draining = now, machine.drain is not None
-        self._leases.begin(slot, claim)
+        self.leases.begin(slot, claim)
         self._slots.make_offer(slot, keep_old=slot.offer == claim.id)
         self.show(slot, "Remote", claim)
         self.record(slot, slot.ad.get("AccountingGroup") or slot.ad["RemoteUser"])
@@ -178,7 +178,7 @@ class Claiming:
         del self._slots.by_claim_id[claim.id]
         self.ended.add(claim.id)
         self._startd.after(SESSION_LINGERS_S, self.ended.discard, claim.id)
-        self._leases.end(claim)
+        self.leases.end(claim)
         slot.claim = None
         machine.claimed -= 1
         self.record(slot, "")

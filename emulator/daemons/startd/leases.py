@@ -1,5 +1,6 @@
 """The lease of each claim: the startd renews it with the schedd, and ends a claim whose lease runs out."""
 
+import functools
 import math
 
 from ... import journal
@@ -43,11 +44,31 @@ class Leases:
     def _password(self, claim: Claim) -> str:
         return claim.id if self._startd.config.bool("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION") else ""
 
+    def _skip_renewals(self, slot: Slot, claim: Claim, job: str) -> bool:
+        """Do without the timer while the job runs, for as long as no fault can shift it. See `lull`."""
+        startd, period_s = self._startd, claim.lease_s / 3
+        until = startd.kernel.undisturbed_until(job, startd.host.name) - period_s - 1
+        if until > startd.now + period_s:
+            claim.skipped_from = startd.now + period_s
+            claim.timer = startd.at(until, functools.partial(self.resume, slot, claim))
+        return claim.skipped_from is not None
+
+    def resume(self, slot: Slot, claim: Claim) -> None:
+        """If renewals are being skipped, go on in the phase that they would have had."""
+        startd, due, claim.skipped_from = self._startd, claim.skipped_from, None
+        if due is not None:
+            while startd.kernel.is_past(due, startd.salt):
+                due += claim.lease_s / 3
+            claim.timer.cancel()
+            claim.timer = startd.at(due, functools.partial(self._renew, slot, claim))
+
     def _renew(self, slot: Slot, claim: Claim) -> None:
         """Send ALIVE to the schedd. While there is a starter, its link to the shadow keeps the lease."""
         startd = self._startd
         if slot.activation is not None:
             claim.renewed_at = startd.now
+            if self._skip_renewals(slot, claim, slot.activation.job):
+                return
         left_s = claim.renewed_at + claim.lease_s - startd.now
         if left_s <= 0:
             expire(slot)

@@ -179,6 +179,7 @@ class Starters:
         self._answer_deactivation(job)
         job.timer.cancel()
         slot.activation, claim.renewed_at = None, now
+        self._claiming.leases.resume(slot, claim)
         self.cores_changed(starter, 0.0)
         self._slots.count("JobBusyTime", now - job.began_at)
         slot.advert.set_layer("job", {})

@@ -5,6 +5,7 @@ from ...messages import directory
 from ...world.network import Connection
 from ...world.process import NO_TIMER
 from ..core import events
+from ..core.listings import Listing, Source
 from .draining import Draining
 from .machine import Machine
 from .slot import Slot
@@ -12,6 +13,7 @@ from .slots import Slots
 from .steady import SteadySlots
 
 UPDATE_DELAY_S = 1
+_UNKNOWN = object()  # differs from every value
 
 
 class Updates:
@@ -19,7 +21,9 @@ class Updates:
         self._machine, self._startd, self._slots, self._draining = machine, machine.startd, slots, draining
         self._last_in_use = machine.startd.time()
         self._connection: Connection | None = None
-        self._told: dict[str, tuple[Ad, str]] = {}  # the ad and claim id that the collector has, by slot name
+        self._source = Source({})
+        self._told: dict[str, Listing] = {}  # this and the next: what the collector has, by slot name
+        self._offers: dict[str, str] = {}
         self._changed: dict[Slot, None] = {}
         self._gone: list[str] = []
         self._steady = SteadySlots(machine, self._left_behind)
@@ -36,6 +40,7 @@ class Updates:
         self._changed.pop(slot, None)
         if self._told.pop(slot.name, None):
             self._gone.append(slot.name)
+            del self._offers[slot.name]
 
     def reconfigure(self) -> None:
         """Send the new ads soon. The policy of a slot with no claim still waits for the periodic update."""
@@ -70,20 +75,27 @@ class Updates:
 
     def _left_behind(self, slot: Slot, aged: Ad) -> None:
         """The slot is steady no more, so its next change must give all that the ticks have set."""
-        self._told[slot.name][0].update(dict.fromkeys(aged))
+        self._told[slot.name].outline.update(dict.fromkeys(aged, _UNKNOWN))
+
+    def _connect(self) -> Connection:
+        """Open a new connection, on which everything is told anew."""
+        if self._connection is not None:
+            self._connection.close()
+        for slot in self._slots:
+            self._steady.end(slot)
+        self._told, self._offers, self._changed = {}, {}, dict.fromkeys(self._slots)
+        rules = next((slot.rules.advertised for slot in self._slots), {})
+        self._source = Source(self._machine.ad | rules)
+        return self._startd.connect(self._startd.collector)
 
     def _send(self, periodic: bool = False) -> None:
         startd, steady = self._startd, self._steady
         self._soon.cancel()
-        if self._connection is None or not self._connection.open:
-            if self._connection is not None:
-                self._connection.close()
-            self._connection = startd.connect(startd.collector)
-            for slot in self._slots:
-                steady.end(slot)
-            self._told, self._changed = {}, dict.fromkeys(self._slots)
-        self._draining.costs.refresh(self._slots)
         update = directory.UpdateStartdAd({}, {}, self._gone, {})
+        if self._connection is None or not self._connection.open:
+            self._connection = self._connect()
+            update.base = self._source.base
+        self._draining.costs.refresh(self._slots)
         slots = list(self._slots if periodic else self._changed)
         if periodic and slots and not (startd.kernel.in_full or startd.has_shutdown_policy()):
             update.tick = steady.advance(slots)
@@ -94,7 +106,7 @@ class Updates:
                     steady.admit(slot)
             elif slot.advert.resized:
                 update.slots[slot.name] = slot.advert.resized
-                self._told[slot.name][0].update(slot.advert.resized)
+                self._told[slot.name].change(slot.advert.resized)
             else:
                 continue
             slot.advert.resized = {}
@@ -108,11 +120,16 @@ class Updates:
         ad = slot.published()
         # The startd adds DaemonStartTime to a slot's ad only after it has evaluated DAEMON_SHUTDOWN.
         self._startd.obey_shutdown_policy(ad, unseen="DaemonStartTime")
-        told, offer = self._told.get(slot.name, ({}, ""))
-        change = {name: value for name, value in ad.items() if told.get(name) != value} if told else ad
+        if (listing := self._told.get(slot.name)) is None:
+            listing, told = Listing(self._source), self._source.base
+            self._told[slot.name] = listing
+            change = {name: value for name, value in ad.items() if told.get(name) is not value}
+        else:
+            told = listing.as_told()
+            change = {name: value for name, value in ad.items() if told.get(name) != value}
         if not told.keys() <= ad.keys():
             change.update({name: None for name in told if name not in ad})
+        listing.change(change)
         update.slots[slot.name] = change
-        if offer != slot.offer:
-            update.claim_ids[slot.name] = slot.offer
-        self._told[slot.name] = ad.copy(), slot.offer
+        if self._offers.get(slot.name) != slot.offer:
+            update.claim_ids[slot.name] = self._offers[slot.name] = slot.offer
