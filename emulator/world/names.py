@@ -56,4 +56,4 @@ class NameService:
     def job_name(self, ad: Ad) -> str:
         """Return the name by which the journal knows the job."""
         schedd, job, _ = ad["GlobalJobId"].split("#")
-        return str(JobName(self._by_fqdn[schedd].name, job))
+        return JobName.text(self._by_fqdn[schedd].name, job)

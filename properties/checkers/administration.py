@@ -12,6 +12,7 @@ from ...emulator.daemons.core import events
 from ...emulator.daemons.core.daemon import DAEMON_NO_RESTART
 from ...emulator.journal import JobName
 from ...emulator.messages import admin, claims, directory, queue
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.placements import Placement, ProgramOusted, RunEnded, SlotLeft
@@ -141,6 +142,7 @@ class HostCommandsObeyed(Property, name="host-commands-obeyed"):
         for promises in self._exits, self._starts, self._retired:
             promises.pop(event.host, None)
 
+    @only(daemon=("master", "startd"))
     def on_start(self, event: journal.DaemonStarted) -> None:
         if event.daemon == "master":
             self._retired.pop(event.host, None)
@@ -153,14 +155,14 @@ class HostCommandsObeyed(Property, name="host-commands-obeyed"):
             if at is not None and not self.observer.troubles.named("node-join", event.host, at):
                 self._broken(event.host, "was restarted, though it had asked not to be", at)
 
+    @only(daemon="startd")
     def on_exit(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd":
-            self._judge(event.host)
-            for known in self._exits, self._drains, self._undrained_at:
-                known.pop(event.host, None)
-            untold = self._told_at.get(event.host, -math.inf) < self._started_at.get(event.host, 0)
-            if event.status == DAEMON_NO_RESTART and untold:
-                self._retired[event.host] = event.at
+        self._judge(event.host)
+        for known in self._exits, self._drains, self._undrained_at:
+            known.pop(event.host, None)
+        untold = self._told_at.get(event.host, -math.inf) < self._started_at.get(event.host, 0)
+        if event.status == DAEMON_NO_RESTART and untold:
+            self._retired[event.host] = event.at
 
     def on_slot(self, event: SlotLeft) -> None:
         slot, host = event.slot, event.slot.host

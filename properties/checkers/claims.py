@@ -7,6 +7,7 @@ from ...emulator import journal
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.daemons.core import events
 from ...emulator.messages import claims
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.placements import SlotLeft, SlotView
@@ -125,8 +126,9 @@ class ClaimsReleased(Property, name="claims-released"):
     def on_launch(self, event: journal.ProgramLaunched) -> None:
         self._sandboxes[event.host, event.slot.partition("@")[0]] = event.scratch
 
+    @only(daemon="starter")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "starter" and (scratch := self._sandboxes.pop((event.host, event.label), "")):
+        if scratch := self._sandboxes.pop((event.host, event.label), ""):
             self.checked()
             if self.pool.hosts[event.host].files.exists(scratch):
                 self.fail(
@@ -150,14 +152,15 @@ class AdsCurrent(Property, name="ads-current"):
     def on_divided(self, event: journal.SlotsDivided) -> None:
         self._made[event.host] = event.slots
 
+    @only(daemon="startd")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd":
-            self._made.pop(event.host, None)
-            if event.status:
-                self._died_at[event.host] = event.at
+        self._made.pop(event.host, None)
+        if event.status:
+            self._died_at[event.host] = event.at
 
+    @only(refusal=bool)
     def on_command(self, event: journal.CommandReceived) -> None:
-        if event.refusal and event.daemon == "collector":
+        if event.daemon == "collector":
             self._denied.add(event.peer)
 
     def on_cycle(self, event: journal.CycleEnded) -> None:

@@ -3,6 +3,7 @@
 import shlex
 
 from ...emulator import journal
+from ...emulator.subscriptions import only
 from ..base import Property
 
 
@@ -13,9 +14,9 @@ class CommandsComplete(Property, name="commands-complete", liveness=True):
         self._failed: dict[tuple[str, str, str], list[journal.CommandRun]] = {}  # the failures in a row
         self._denied_at: dict[tuple[str, str], float] = {}  # by host and user
 
+    @only(refusal=bool)
     def on_denial(self, event: journal.CommandReceived) -> None:
-        if event.refusal:
-            self._denied_at[event.peer, event.identity.partition("@")[0]] = event.at
+        self._denied_at[event.peer, event.identity.partition("@")[0]] = event.at
 
     def on_command(self, event: journal.CommandRun) -> None:
         key = event.host, event.user, event.command

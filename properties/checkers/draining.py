@@ -7,6 +7,7 @@ from ...emulator import journal
 from ...emulator.config.settings import Config
 from ...emulator.daemons.core import events
 from ...emulator.journal import JobName
+from ...emulator.subscriptions import only
 from ...emulator.world.network import KEEPALIVE_PROBES_S
 from ..base import Property
 from ..running.troubles import BLOCKED_S, Trouble
@@ -24,16 +25,16 @@ class DefragKeepsLimits(Property, name="defrag-keeps-limits"):
         self._began: dict[str, list[float]] = {}  # by the daemon's host: its drains since its last start
         self._under_way: dict[str, events.DrainBegan] = {}  # by machine
 
+    @only(daemon="defrag")
     def on_started(self, event: journal.DaemonStarted) -> None:
-        if event.daemon == "defrag":
-            self._began.pop(event.host, None)
+        self._began.pop(event.host, None)
 
     def on_configured(self, event: journal.HostChanged) -> None:
         self._began.pop(event.host, None)
 
+    @only(daemon="startd")
     def on_exited(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd":
-            self._under_way.pop(event.host, None)
+        self._under_way.pop(event.host, None)
 
     def on_ended(self, event: events.DrainEnded) -> None:
         self._under_way.pop(event.host, None)
@@ -102,9 +103,9 @@ class DrainEnds(Property, name="drain-ends"):
         if self._drains.pop(event.host, None):
             self.checked()
 
+    @only(daemon="startd")
     def on_exited(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd":
-            self._drains.pop(event.host, None)
+        self._drains.pop(event.host, None)
 
     def _grace_s(self, host: str) -> float:
         config = self.pool.hosts[host].config("startd")
@@ -158,9 +159,9 @@ class PolicyIsDecided(Property, name="policy-is-decided"):
     def __init__(self) -> None:
         self._reported: set[tuple[str, str]] = set()
 
+    @only(daemon="startd")
     def on_started(self, event: journal.DaemonStarted) -> None:
-        if event.daemon == "startd":
-            self.checked()
+        self.checked()
 
     def on_fatal(self, event: events.PolicyFatal) -> None:
         if (event.name, event.expression) in self._reported:

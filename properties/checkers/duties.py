@@ -13,6 +13,7 @@ from ...emulator.classads.evaluation import attribute, evaluate, is_true, number
 from ...emulator.config.settings import Config
 from ...emulator.journal import JobName
 from ...emulator.messages import claims, queue
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults.base import HARMS
 from ..base import Property
@@ -135,9 +136,9 @@ class QueueDutiesDone(Property, name="queue-duties-done"):
             if len(starts) == starts.maxlen and event.at - starts[0] < delay_s - 1 and not anew:
                 self._of_schedd(event.host, f"started {len(starts)} jobs within JOB_START_DELAY = {delay_s}")
 
+    @only(daemon="shadow")
     def on_shadow_gone(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "shadow":
-            self._exited_at[event.host] = event.at
+        self._exited_at[event.host] = event.at
 
     def on_left(self, event: journal.JobLeft) -> None:
         ad = event.ad

@@ -8,6 +8,7 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import evaluate, is_true, number, reads_clock, references
 from ...emulator.jobs import queue_log
 from ...emulator.messages import queue
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import schedd_of
@@ -43,9 +44,9 @@ class ExitStatusTrue(Property, name="exit-status-true"):
         self._job_on: dict[str, str] = {}
         self._with_starter: dict[str, dict[str, int]] = {}
 
+    @only(daemon="starter")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "starter":
-            self._forget(f"{event.label}@{self.pool.hosts[event.host].fqdn}")
+        self._forget(f"{event.label}@{self.pool.hosts[event.host].fqdn}")
 
     def _forget(self, slot: str) -> None:
         if (job := self._job_on.pop(slot, None)) is not None:
@@ -62,8 +63,9 @@ class ExitStatusTrue(Property, name="exit-status-true"):
             self._job_on[slot] = job
             self._with_starter.setdefault(job, {})[slot] = event.exit.status
 
+    @only(code=(codes.TERMINATED, codes.EVICTED))
     def on_event(self, event: journal.JobEvent) -> None:
-        if event.code in (codes.TERMINATED, codes.EVICTED) and event.data.get("status") is not None:
+        if event.data.get("status") is not None:
             self._judge(event.job, event.data["status"], f"event {event.code:03} of its log")
 
     def on_status(self, event: journal.JobStatusChanged) -> None:

@@ -7,6 +7,7 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.messages import claims
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults import FaultBegan, FaultHealed, FaultTookEffect
 from ...faults.network import Sides
@@ -97,9 +98,9 @@ class LeaseHonoured(Property, name="lease-honoured"):
             stay.end, stay.lost = event.at, lost
             self._troubled.append(stay)
 
+    @only(new=(codes.HELD, codes.REMOVED))
     def on_status(self, event: journal.JobStatusChanged) -> None:
-        if event.new in (codes.HELD, codes.REMOVED):
-            self._end(event, "")
+        self._end(event, "")
 
     def on_exit(self, event: journal.ProgramExited) -> None:
         if (stay := self._stays.get(event.job)) and stay.exit is None:
@@ -148,6 +149,7 @@ class LeaseHonoured(Property, name="lease-honoured"):
         if trouble := self._open.pop(event.number, None):
             trouble.end = event.at
 
+    @only(daemon=("schedd", "starter", "shadow", "startd"))
     def on_daemon(self, event: journal.DaemonExited) -> None:
         if event.daemon == "schedd" and event.host not in self._open:
             self._open[event.host] = _Trouble(event.at, (event.host,), _RESTART)
@@ -156,13 +158,13 @@ class LeaseHonoured(Property, name="lease-honoured"):
             if stay := self._by_slot.pop(f"{event.label}@{self.pool.hosts[event.host].fqdn}", None):
                 stay.broken |= event.status < 0 and stay.end == math.inf
         elif event.daemon == "shadow" and event.status < 0 and event.host not in self._open:
-            if stay := self._stays.get(str(journal.JobName(event.host, event.label))):
+            if stay := self._stays.get(journal.JobName.text(event.host, event.label)):
                 stay.broken = True
         elif event.daemon == "startd":
             self._troubles.append(_Trouble(event.at, (event.host,), end=event.at))
 
     def on_exit_answered(self, sent: Sent[claims.JobExitReply]) -> None:
-        if stay := self._stays.get(str(journal.JobName(sent.source, sent.label))):
+        if stay := self._stays.get(journal.JobName.text(sent.source, sent.label)):
             stay.reported = True
 
     def on_starter_error(self, sent: Sent[claims.StarterError]) -> None:

@@ -104,7 +104,7 @@ class LimitsKept(Property, name="limits-kept"):
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         """A restart may have lost jobs, or brought some back."""
         self._owned = Counter({key: count for key, count in self._owned.items() if key[0] != event.host})
-        jobs, known = (str(JobName(event.host, job)) for job in event.statuses), self.observer.ads
+        jobs, known = (JobName.text(event.host, job) for job in event.statuses), self.observer.ads
         self._owned.update((event.host, known[job]["Owner"]) for job in jobs if job in known)
 
     def on_submitted(self, sent: Sent[queue.Committed]) -> None:

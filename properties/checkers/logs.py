@@ -9,6 +9,7 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import number
 from ...emulator.journal import JobName
 from ...emulator.messages import queue
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import host_of, schedd_of
@@ -177,16 +178,18 @@ class CountersAgree(Property, name="counters-agree"):
             if job in self._counts:
                 self._counts[job].holds_again += 1
 
+    @only(daemon="shadow")
     def on_shadow(self, event: journal.DaemonStarted) -> None:
-        if event.daemon == "shadow" and (counts := self._counts.get(str(JobName(event.host, event.label)))):
+        if counts := self._counts.get(JobName.text(event.host, event.label)):
             counts.shadows, counts.awaits_shadow = counts.shadows + 1, False
 
+    @only(daemon="shadow")
     def on_shadow_gone(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "shadow" and (counts := self._counts.get(str(JobName(event.host, event.label)))):
+        if counts := self._counts.get(JobName.text(event.host, event.label)):
             counts.shadowed_s += event.at - counts.shadow_since
             counts.shadow_gone_at = event.at
             if event.status < 0:
-                del self._counts[str(JobName(event.host, event.label))]  # what it knew is lost
+                del self._counts[JobName.text(event.host, event.label)]  # what it knew is lost
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
         counts, ad = self._counts.get(event.job), self.observer.queued(event.job)

@@ -10,6 +10,7 @@ from ...emulator.jobs.expansion import expanded
 from ...emulator.jobs.jobad.transfer import URL, listed, remaps
 from ...emulator.journal import JobName
 from ...emulator.storage.event_store import EventStore
+from ...emulator.subscriptions import only
 from ...emulator.world.files import Content
 from ...emulator.world.programs import NULL
 from ..base import Property
@@ -74,6 +75,7 @@ class OutputReturned(Property, name="output-returned"):
         runs = self._runs.get(event.job)
         self._runs[event.job] = [event, *(run for run in runs if run.host != event.host)] if runs else [event]
 
+    @only(new=(codes.RUNNING, codes.COMPLETED))
     def on_status(self, event: journal.JobStatusChanged) -> None:
         if event.new == codes.RUNNING:
             self._unread.append(event)

@@ -10,6 +10,7 @@ from ...emulator.classads.ads import unparse
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, number, reads_clock, references
 from ...emulator.daemons.core import events
 from ...emulator.messages import claims, directory, queue
+from ...emulator.subscriptions import only
 from ...emulator.world.files import ROOT
 from ...emulator.world.host import Host
 from ...emulator.world.network import Sent
@@ -128,9 +129,9 @@ class PlacedRightly(Property, name="placed-rightly"):
     def on_drained(self, event: events.DrainEnded) -> None:
         self._draining_since.pop(event.host, None)
 
+    @only(daemon="startd")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd":
-            self._draining_since.pop(event.host, None)
+        self._draining_since.pop(event.host, None)
 
     def on_launch(self, event: journal.ProgramLaunched) -> None:
         observer = self.observer

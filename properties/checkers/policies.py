@@ -15,6 +15,7 @@ from ...emulator.classads.evaluation import evaluate, is_true, number, reference
 from ...emulator.codes import HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
 from ...emulator.config.settings import Config
 from ...emulator.messages import queue
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import host_of, schedd_of
@@ -120,6 +121,7 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
         if (ad := self.observer.queued(event.job)) and ad["JobStatus"] == RUNNING:
             self._begin(event.job, event.host)
 
+    @only(code=(codes.JOB_HELD, codes.REMOTE_ERROR))
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code == codes.JOB_HELD:  # it is logged once the shadow is gone
             self._begin(event.job)

@@ -9,6 +9,7 @@ from ...emulator import codes, journal
 from ...emulator.jobs import queue_log
 from ...emulator.jobs.universes import LOCAL
 from ...emulator.journal import JobName
+from ...emulator.subscriptions import only
 from ...emulator.world.files import ModelFiles
 from ...emulator.world.host import Host
 from ..base import Property
@@ -116,13 +117,15 @@ class OneTerminalEvent(Property, name="one-terminal-event"):
         self._ended: dict[str, tuple[float, int]] = {}  # by job: the time and the code of that event
         self._schedd_deaths: set[tuple[str, float]] = set()  # the host and the second
 
+    @only(daemon="schedd")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "schedd" and event.status:
+        if event.status:
             self._schedd_deaths.add((event.host, event.at))
 
     def on_queued(self, event: journal.JobQueued) -> None:
         self._ended.pop(event.job, None)  # a schedd that lost its log gives an id out again
 
+    @only(code=(codes.TERMINATED, codes.ABORTED, codes.EXECUTE))
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code in (codes.TERMINATED, codes.ABORTED):
             self._ended[event.job] = event.at, event.code

@@ -12,6 +12,7 @@ from ...emulator.classads.evaluation import attribute, number
 from ...emulator.config.groups import ROOT, Group, Groups
 from ...emulator.config.settings import Config
 from ...emulator.daemons.negotiator.events import CeilingSet, GroupsShared
+from ...emulator.subscriptions import only
 from ..base import Property
 from .expressions import claimant
 
@@ -57,9 +58,9 @@ class QuotasKept(Property, name="quotas-kept"):
     def on_match(self, event: journal.Matched) -> None:
         self._matches.setdefault((event.submitter, bool(event.preempts)), []).append(event)
 
+    @only(daemon="negotiator")
     def on_daemon(self, event: journal.DaemonStarted) -> None:
-        if event.daemon == "negotiator":
-            self._matches = {}
+        self._matches = {}
 
     def on_cycle(self, event: journal.CycleEnded) -> None:
         matches, self._matches = self._matches.values(), {}

@@ -7,6 +7,7 @@ from ...emulator import journal
 from ...emulator.classads import ads
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.config import gpus
+from ...emulator.subscriptions import only
 from ..base import Property
 from .expressions import claimant
 
@@ -31,9 +32,9 @@ class SlotsConserved(Property, name="slots-conserved"):
                 advice = "Do not let a job rely on the AssignedGPUs of this machine's slots."
                 self.fail(f"{event.slot} got {device['Id']}{problem}.", hosts=[event.host], advice=advice)
 
+    @only(daemon="startd")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd":
-            self._holders.pop(event.host, None)
+        self._holders.pop(event.host, None)
 
     def on_divided(self, event: journal.SlotsDivided) -> None:
         self.checked()
@@ -81,10 +82,10 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
             claims[event.slot] = event.submitter, event.weight
             self._add(event.submitter, event.weight, 1)
 
+    @only(daemon="startd")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "startd":
-            for claim in self._claims.pop(event.host, {}).values():
-                self._add(*claim, -1)
+        for claim in self._claims.pop(event.host, {}).values():
+            self._add(*claim, -1)
 
     def _add(self, submitter: str, weight: float, sign: int) -> None:
         self._weight[submitter] += sign * weight

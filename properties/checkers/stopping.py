@@ -8,6 +8,7 @@ from ...emulator import codes, journal
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.journal import JobName
 from ...emulator.messages import claims
+from ...emulator.subscriptions import only
 from ...emulator.world.network import KEEPALIVE_PROBES_S, Sent
 from ..base import Property
 from ..running.observer import Observer
@@ -78,10 +79,9 @@ class NoNeedlessEviction(Property, name="no-needless-eviction"):
             message = f"{_who(run, observer)} got signal {event.signal}, though nothing asked for its end."
             self.fail(message, [run.job], run.hosts, A_DAEMONS_BUG)
 
+    @only(code=codes.DISCONNECTED)
     def on_event(self, event: journal.JobEvent) -> None:
-        if event.code == codes.DISCONNECTED and (
-            run := self.observer.placements.running.get(event.data["slot"])
-        ):
+        if run := self.observer.placements.running.get(event.data["slot"]):
             self.checked()
             # A shadow hangs up if the startd will not stop the job, as when that is shutting down.
             if run.job == event.job and not (self.observer.orders.of(run) or _trouble(run, self.observer)):
@@ -215,10 +215,10 @@ class NoOrphanRun(Property, name="no-orphan-run"):
         placements = self.observer.placements
         return [run for run in placements.programs.get(job, ()) if run.launch.slot in placements.running]
 
+    @only(daemon="shadow")
     def on_daemon(self, event: journal.DaemonExited) -> None:
-        if event.daemon == "shadow":
-            for run in self._on_slots(str(JobName(event.host, event.label))):
-                self._orphaned_at.setdefault(run.launch.slot, event.at)
+        for run in self._on_slots(JobName.text(event.host, event.label)):
+            self._orphaned_at.setdefault(run.launch.slot, event.at)
 
     def on_reconnect(self, sent: Sent[claims.Reconnected]) -> None:
         self._orphaned_at.pop(f"{sent.label}@{self.pool.hosts[sent.source].fqdn}", None)

@@ -50,12 +50,12 @@ class UsageRecorded(Property, name="usage-recorded"):
         self._lives = {job: life for job, life in self._lives.items() if JobName.parse(job).host != host}
 
     def on_input(self, sent: Sent[claims.InputFiles]) -> None:
-        if life := self._lives.get(str(JobName(sent.source, sent.label))):
+        if life := self._lives.get(JobName.text(sent.source, sent.label)):
             life.received += sum(file.size for name, file in sent.message.files.items() if name[-1] != "/")
 
     def on_output(self, sent: Sent[claims.OutputReceived]) -> None:
         """A starter whose output is refused gives up without its last report of usage."""
-        if sent.message.failure and (life := self._lives.get(str(JobName(sent.source, sent.label)))):
+        if sent.message.failure and (life := self._lives.get(JobName.text(sent.source, sent.label))):
             life.smooth = False
 
     def on_event(self, event: journal.JobEvent) -> None:

@@ -14,6 +14,7 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.pool import Pool
+from ...emulator.subscriptions import only
 from ..figures.table import BREAKDOWNS, Figures, Totals, fate_of, group_of
 from .placements import LocalRunEnded, Placement, RunBegan, RunEnded
 
@@ -125,8 +126,9 @@ class Meter:
                 row.evictions += 1
                 row.examples.setdefault("evictions", job.name)
 
+    @only(new=codes.HELD)
     def _on_status(self, event: journal.JobStatusChanged) -> None:
-        if event.new == codes.HELD and (job := self._jobs.get(event.job)):
+        if job := self._jobs.get(event.job):
             for row in self._rows(job, job.host if event.old != codes.IDLE else ""):
                 row.holds += 1
                 row.examples.setdefault("holds", job.name)
@@ -139,8 +141,9 @@ class Meter:
         if changes[-1][1] != cores:
             changes.append((event.at, cores))
 
+    @only(state="Claimed/Busy")
     def _on_slot(self, event: journal.SlotChanged) -> None:
-        if event.state == "Claimed/Busy" and (job := self._jobs.get(event.job)):
+        if job := self._jobs.get(event.job):
             job.host = event.host
             job.slot_cores = self._slots[event.host].get(event.slot, {}).get("Cpus", 1)
 
@@ -209,7 +212,7 @@ class Meter:
         for run, (job, work) in self._uncounted.items():
             self._count_work(run, job, work)
         queued = {
-            str(journal.JobName(host.name, job)): ad
+            journal.JobName.text(host.name, job): ad
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }

@@ -194,7 +194,7 @@ class Orders:
         }.get(self._acting.pop(sent.line, ""))
         for job, result in sent.message.results.items() if order else ():
             if order and result == "success":
-                self._to_job(str(JobName(sent.source, job)), order)
+                self._to_job(JobName.text(sent.source, job), order)
 
     def _on_answer(self, sent: Sent[directory.Acknowledged]) -> None:
         command, host, at = self._commands.pop(sent.line, None), sent.source, sent.at

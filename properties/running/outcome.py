@@ -47,7 +47,7 @@ def _slot_name(name: str) -> str:
 def take_snapshot(pool: Pool, at: float) -> Snapshot:
     queues = [(host, pool.queue(host)) for host in pool.submit_hosts]
     statuses = {
-        short_name(str(journal.JobName(host.name, job)), pool): ad["JobStatus"]
+        short_name(journal.JobName.text(host.name, job), pool): ad["JobStatus"]
         for host, queue in queues
         for job, ad in (queue or {}).items()
     }
@@ -111,7 +111,7 @@ class Outcome:
     def _jobs(self) -> list[dict[str, Any]]:
         pool = self.pool
         queued = {
-            str(journal.JobName(host.name, job)): ad
+            journal.JobName.text(host.name, job): ad
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }

@@ -11,6 +11,7 @@ import attrs
 from ...emulator import journal
 from ...emulator.journal import Event, JobName
 from ...emulator.pool import Pool
+from ...emulator.subscriptions import only
 
 
 @attrs.define(eq=False)
@@ -180,10 +181,10 @@ class Placements:
         else:
             self._add(LocalRunEnded(event.at, run, event))
 
+    @only(daemon="shadow")
     def _on_daemon(self, event: journal.DaemonStarted | journal.DaemonExited) -> None:
-        if event.daemon == "shadow":
-            job = str(JobName(event.host, event.label))
-            if isinstance(event, journal.DaemonStarted):
-                self.shadows[job] = event.at
-            else:
-                self.shadows.pop(job, None)
+        job = JobName.text(event.host, event.label)
+        if isinstance(event, journal.DaemonStarted):
+            self.shadows[job] = event.at
+        else:
+            self.shadows.pop(job, None)

@@ -186,7 +186,7 @@ class Player:
         """Return the jobs that more time would have moved. A job that loops for ever is not among them."""
         observer = self._observer
         statuses = {
-            str(JobName(host.name, job)): ad["JobStatus"]
+            JobName.text(host.name, job): ad["JobStatus"]
             for host in self.pool.submit_hosts
             for job, ad in self.pool.latest_queue(host).items()
         }

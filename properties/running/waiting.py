@@ -44,7 +44,7 @@ class Survey:
         self.pool = pool = observer.pool
         self.at = pool.now
         self.jobs = {
-            str(journal.JobName(host.name, job)): ad
+            journal.JobName.text(host.name, job): ad
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }

@@ -38,7 +38,7 @@ class Claim:
 
     def move(self, state: str, schedd: Process) -> None:
         states.check_move(states.CLAIM_MOVES, f"the claim on {self.startd.host}", self.state, state)
-        job = self.job and str(journal.JobName(schedd.host.name, self.job))
+        job = self.job and journal.JobName.text(schedd.host.name, self.job)
         schedd.host.journal.add(events.Moved(schedd.now, "claim", self.state, state, self.startd.host, job))
         self.state = state
 

@@ -56,7 +56,7 @@ class JobQueue:
 
     def name(self, job: str) -> str:
         """Return the job's name in the journal. It is interned, as every event of the job holds it."""
-        return sys.intern(str(journal.JobName(self._host.name, job)))
+        return sys.intern(journal.JobName.text(self._host.name, job))
 
     def log(self, job: str, code: int, /, **data: Any) -> None:
         """Write an event to the job's user log."""

@@ -43,7 +43,7 @@ class Shadow(Process):
     ) -> None:
         super().__init__(host, label, parent)
         claim_id = ad.pop("ClaimId")
-        self.run = RunAccounts(host, str(journal.JobName(host.name, label)), ad)
+        self.run = RunAccounts(host, journal.JobName.text(host.name, label), ad)
         self.files = FileServer(self, self.run)
         self.link = self.new_link(startd, claim_id)
         self.updates = QueueUpdates(self, self.run)
