@@ -130,8 +130,8 @@ class Pool:
 
     def queue(self, host: Host) -> dict[str, Ad] | None:
         """Return the ads in this host's job queue by id, or None while its schedd does not answer."""
-        schedd = self._answering(host, "schedd")
-        return None if schedd is None else schedd.queue.jobs
+        schedd: Any = host.listeners.get("schedd")
+        return None if schedd is None or schedd.paused else schedd.queue.jobs
 
     def stored_queue(self, host: Host) -> dict[str, Ad]:
         """Return the jobs that a schedd would find in its queue log if it started now."""

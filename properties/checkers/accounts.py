@@ -9,6 +9,7 @@ from ...emulator.config.groups import ROOT, Groups
 from ...emulator.config.settings import Config
 from ...emulator.daemons.negotiator.events import GroupsShared
 from ...emulator.messages import directory
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.troubles import DELAYS
@@ -50,8 +51,9 @@ class AccountsKept(Property, name="accounts-kept"):
         elif isinstance(asked, directory.SetFloor):
             self._floors[asked.submitter] = asked.floor
 
+    @only(daemon="negotiator")
     def on_start(self, event: journal.DaemonStarted) -> None:
-        self._restarted |= event.daemon == "negotiator"
+        self._restarted = True
 
     def on_query(self, sent: Sent[directory.QueryChanges]) -> None:
         self._turns, self._given, self._weights = {}, Counter(), {}

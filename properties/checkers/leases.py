@@ -79,13 +79,14 @@ class LeaseHonoured(Property, name="lease-honoured"):
         self._open: dict[int | str, _Trouble] = {}  # by a fault's number, or a dead schedd's host
         self._faults: dict[int, FaultBegan] = {}
 
+    @only(code=(codes.EXECUTE, *_ENDINGS))
     def on_event(self, event: journal.JobEvent) -> None:
         if event.code == codes.EXECUTE:
             self._end(event, "it was started anew")
             # The event is logged also where the program then fails to start.
             if self.observer.placements.find(event.job, event.data["slot"]):
                 self._stays[event.job] = self._by_slot[event.data["slot"]] = _Stay(event)
-        elif event.code in _ENDINGS:
+        else:
             # A shadow that is to stop its job, and cannot tell the startd, waits the lease out on purpose.
             failed = event.code == codes.RECONNECT_FAILED and not self.observer.orders.of_job(event.job)
             self._end(event, f"the shadow gave it up ({event.data['reason']})" if failed else "")
@@ -111,8 +112,9 @@ class LeaseHonoured(Property, name="lease-honoured"):
         if event.restart and (stay := self._stays.get(event.job)):
             stay.checkpointing = False
 
+    @only(state=("Preempting/Vacating", "Preempting/Killing"))
     def on_slot(self, event: journal.SlotChanged) -> None:
-        if event.state.startswith("Preempting") and (stay := self._stays.get(event.job)):
+        if stay := self._stays.get(event.job):
             stay.evicted |= not stay.expired
 
     def on_ousted(self, event: ProgramOusted) -> None:

@@ -10,6 +10,7 @@ from ...emulator.classads.evaluation import number
 from ...emulator.config.settings import Config
 from ...emulator.journal import JobName
 from ...emulator.messages import claims, queue
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import schedd_of
@@ -49,8 +50,10 @@ class LimitsKept(Property, name="limits-kept"):
         self._edited |= any("concurrency" in name.lower() for name in sent.message.attributes)
 
     def on_launch(self, event: journal.ProgramLaunched) -> None:
+        if "ConcurrencyLimits" not in event.ad:
+            return
         config = self.pool.manager.config("negotiator")
-        for name, amount in tokens(event.ad.get("ConcurrencyLimits")).items():
+        for name, amount in tokens(event.ad["ConcurrencyLimits"]).items():
             holders = self._holders.setdefault(name, {})
             holders[event.slot] = amount
             self.checked()
@@ -85,11 +88,13 @@ class LimitsKept(Property, name="limits-kept"):
         for holders in self._holders.values():
             holders.pop(event.run.launch.slot, None)
 
+    @only(daemon="shadow")
     def on_shadow(self, event: journal.DaemonStarted) -> None:
-        self._running[event.host] += event.daemon == "shadow"
+        self._running[event.host] += 1
 
+    @only(daemon="shadow")
     def on_shadow_gone(self, event: journal.DaemonExited) -> None:
-        self._running[event.host] -= event.daemon == "shadow"
+        self._running[event.host] -= 1
 
     def on_activation(self, sent: Sent[claims.ActivateClaim]) -> None:
         self._keep("MAX_JOBS_RUNNING", sent.source, self._running[sent.source])

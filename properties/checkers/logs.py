@@ -65,8 +65,9 @@ class LogInOrder(Property, name="log-in-order"):
         if event.ad.get("JobUniverse") == _VANILLA:
             self._stories[event.job] = _Story(event.at)
 
+    @only(code=tuple(_ORDERED))
     def on_event(self, event: journal.JobEvent) -> None:
-        if event.code not in _ORDERED or (story := self._stories.get(event.job)) is None:
+        if (story := self._stories.get(event.job)) is None:
             return
         self.checked()
         story.releases -= event.code == codes.JOB_RELEASED
@@ -168,6 +169,7 @@ class CountersAgree(Property, name="counters-agree"):
             before = {name: number(ad[name]) for name in _COUNTERS if ad.get(name)}
             self._counts[event.job] = _Counts(event.at, before)
 
+    @only(code=(codes.EXECUTE, codes.JOB_SUSPENDED))
     def on_event(self, event: journal.JobEvent) -> None:
         if (counts := self._counts.get(event.job)) is not None:
             counts.starts += event.code == codes.EXECUTE

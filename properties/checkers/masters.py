@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ...emulator import journal
 from ...emulator.daemons.core import events
-from ...emulator.daemons.core.kinds import KINDS
+from ...emulator.daemons.core.kinds import KINDS, LASTING
 from ...emulator.messages import admin, directory
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults import FaultBegan
 from ...faults.base import HARMS
@@ -81,6 +82,7 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
             del self._due[key]
         self._commands.setdefault(host, []).append((self.pool.now, command))
 
+    @only(daemon=LASTING)
     def on_exit(self, event: journal.DaemonExited) -> None:
         key, at = (event.host, event.daemon), event.at
         if not KINDS[event.daemon].start_order or not self.pool.hosts[event.host].up:
@@ -123,6 +125,7 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
         )
         self._due[key] = _Due(at, at + wait_s - 1 if exact else at, at + wait_s + 2)
 
+    @only(daemon=LASTING)
     def on_start(self, event: journal.DaemonStarted) -> None:
         key = event.host, event.daemon
         if KINDS[event.daemon].start_order:

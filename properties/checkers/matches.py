@@ -10,6 +10,7 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, matches, number, references
 from ...emulator.config.settings import Config
 from ...emulator.messages import directory
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.troubles import BLOCKED_S, DELAYS
@@ -81,10 +82,9 @@ class MatchesSound(Property, name="matches-sound"):
         self._cycle = _Cycle()
         self._capped = False  # some submitter may have a floor or a ceiling
 
+    @only(daemon="negotiator")
     def on_command(self, event: journal.CommandReceived) -> None:
-        self._capped |= (
-            event.daemon == "negotiator" and event.level == "ADMINISTRATOR" and "FACTOR" not in event.command
-        )
+        self._capped |= event.level == "ADMINISTRATOR" and "FACTOR" not in event.command
 
     def on_query(self, sent: Sent[directory.QueryChanges]) -> None:
         if sent.sender == "negotiator":

@@ -11,6 +11,7 @@ from ...emulator.classads import ads
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import evaluate, is_true, references
 from ...emulator.config.settings import Config
+from ...emulator.subscriptions import only
 from ...faults import FaultBegan, FaultHealed
 from ..base import Property
 from ..running.orders import machine_knob
@@ -163,10 +164,11 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
                     if all(self._ask(knob, run, slot, ago_s) is False for ago_s in (0, 1, -1)):
                         self._broken(run, slot, f"{event.name} acted, though {knob} is not true")
 
+    @only(new=("Preempting/Vacating", "Preempting/Killing"))
     def on_preempting(self, event: SlotLeft) -> None:
         """WANT_HOLD is asked as a job that PREEMPT has caught begins to be evicted."""
         slot, observer = event.slot, self.observer
-        if not event.new.startswith("Preempting") or not slot.state.startswith("Claimed"):
+        if not slot.state.startswith("Claimed"):
             return
         run = observer.placements.running.get(slot.name)
         if run is None or not any(order.what == "PREEMPT" for order in observer.orders.of(run)):
@@ -197,9 +199,9 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
 
     def on_unsuspending(self, event: SlotLeft) -> None:
         slot = event.slot
-        run = self.observer.placements.running.get(slot.name)
         if slot.state != _SUSPENDED or slot.name not in self._suspended:
             return
+        run = self.observer.placements.running.get(slot.name)
         self._suspended.remove(slot.name)
         if event.new == _BUSY and run is not None:
             plain = self._configs[slot.host].derived(_has_plain_policy)

@@ -1,6 +1,7 @@
 """The properties that every job gets somewhere: it is neither stranded nor retried for ever."""
 
 from ...emulator import codes, journal
+from ...emulator.subscriptions import only
 from ..base import Property
 from ..running.observer import Wait, host_of, schedd_of, short_name, some_jobs
 
@@ -57,12 +58,14 @@ class BoundedRetries(Property, name="bounded-retries", liveness=True):
         self._accounts: dict[str, journal.AccountMissing] = {}  # the last that each job found missing
         self._reported: set[str] = set()
 
-    def on_event(self, event: journal.JobEvent) -> None:
-        if event.code in _SETBACKS:
-            self._setbacks[event.job] = event
-        elif event.code in (codes.EXECUTE, codes.REMOTE_ERROR):
-            slots = self._slots.setdefault(event.job, [])
-            slots[:] = *slots[-self.scenario.bounds.retries :], event.data["slot"]
+    @only(code=_SETBACKS)
+    def on_setback(self, event: journal.JobEvent) -> None:
+        self._setbacks[event.job] = event
+
+    @only(code=(codes.EXECUTE, codes.REMOTE_ERROR))
+    def on_try(self, event: journal.JobEvent) -> None:
+        slots = self._slots.setdefault(event.job, [])
+        slots[:] = *slots[-self.scenario.bounds.retries :], event.data["slot"]
 
     def on_left(self, event: journal.JobLeft) -> None:
         for known_of_jobs in self._setbacks, self._slots, self._policies, self._fired, self._releases:

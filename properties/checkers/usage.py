@@ -10,6 +10,7 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import number
 from ...emulator.journal import JobName
 from ...emulator.messages import claims, queue
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults.base import HARMS
 from ..base import Property
@@ -58,18 +59,21 @@ class UsageRecorded(Property, name="usage-recorded"):
         if sent.message.failure and (life := self._lives.get(JobName.text(sent.source, sent.label))):
             life.smooth = False
 
-    def on_event(self, event: journal.JobEvent) -> None:
+    @only(code=(codes.JOB_SUSPENDED, codes.JOB_UNSUSPENDED))
+    def on_suspension(self, event: journal.JobEvent) -> None:
         if (life := self._lives.get(event.job)) is None:
             return
         if event.code == codes.JOB_SUSPENDED:
             life.suspended_at = event.at
-        elif event.code == codes.JOB_UNSUSPENDED:
+        else:
             life.suspended_s += event.at - life.suspended_at
             life.suspensions += 1
-        elif event.code in (codes.REMOTE_ERROR, codes.JOB_HELD, codes.JOB_RELEASED):
+
+    @only(code=(codes.REMOTE_ERROR, codes.JOB_HELD, codes.JOB_RELEASED, codes.RECONNECT_FAILED))
+    def on_setback(self, event: journal.JobEvent) -> None:
+        """After a failed reconnect, the program may have run to its end with no shadow to count that."""
+        if life := self._lives.get(event.job):
             life.smooth = False
-        elif event.code == codes.RECONNECT_FAILED:
-            life.smooth = False  # the program may have run to its end with no shadow to count that
 
     def on_end(self, event: RunEnded) -> None:
         if life := self._lives.get(event.run.job):

@@ -118,10 +118,10 @@ class Meter:
     def _rows(self, job: _Job, host: str) -> list[Totals]:
         return [*job.rows, self._totals["by_host", host]] if host else job.rows
 
+    @only(code=codes.EVICTED)
     def _on_logged(self, event: journal.JobEvent) -> None:
         # The user log also calls it an eviction when a program ends by itself and is to be run again.
-        evicted = event.code == codes.EVICTED and event.data.get("status") is None
-        if evicted and (job := self._jobs.get(event.job)):
+        if event.data.get("status") is None and (job := self._jobs.get(event.job)):
             for row in self._rows(job, job.host):
                 row.evictions += 1
                 row.examples.setdefault("evictions", job.name)

@@ -14,10 +14,11 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.daemons.core.daemon import DAEMON_NO_RESTART
 from ...emulator.daemons.core.events import RestartScheduled
-from ...emulator.daemons.core.kinds import KINDS
+from ...emulator.daemons.core.kinds import LASTING
 from ...emulator.journal import JobName
 from ...emulator.pool import Pool
 from ...emulator.storage.shelf import ShelvedAds
+from ...emulator.subscriptions import only
 from ...emulator.world.files import ROOT, Content, ModelFiles
 from ...emulator.world.host import Host
 from ...emulator.world.programs import NULL
@@ -135,7 +136,8 @@ class Observer:
     def queued(self, job: str) -> Ad | None:
         """Return the job's ad as condor_q would show it now, or None if it would not."""
         host, id_ = JobName.parse(job)
-        return (self.pool.queue(self.pool.hosts[host]) or {}).get(id_)
+        jobs = self.pool.queue(self.pool.hosts[host])
+        return None if jobs is None else jobs.get(id_)
 
     def name(self, job: str) -> str:
         """Return a job's name as a message should give it."""
@@ -189,10 +191,10 @@ class Observer:
         key = event.host, event.daemon
         self.down[key] = self.down.get(key) or 1
 
+    @only(daemon=LASTING)
     def _on_daemon(self, event: journal.DaemonStarted | journal.DaemonExited) -> None:
-        if not KINDS[event.daemon].per_job:
-            self.daemons_changed_at[event.host] = event.at
-            if isinstance(event, journal.DaemonExited):
-                self.down[event.host, event.daemon] = 0 if event.status == DAEMON_NO_RESTART else event.status
-            else:
-                self.down.pop((event.host, event.daemon), None)
+        self.daemons_changed_at[event.host] = event.at
+        if isinstance(event, journal.DaemonExited):
+            self.down[event.host, event.daemon] = 0 if event.status == DAEMON_NO_RESTART else event.status
+        else:
+            self.down.pop((event.host, event.daemon), None)

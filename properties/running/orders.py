@@ -7,9 +7,11 @@ from typing import Literal, NamedTuple
 from ...emulator import codes, journal
 from ...emulator.daemons.core import events
 from ...emulator.daemons.core.events import ShutdownPolicyFired
+from ...emulator.daemons.core.kinds import LASTING
 from ...emulator.journal import JobName
 from ...emulator.messages import Message, admin, claims, directory, queue
 from ...emulator.pool import Pool
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from .placements import Placement, Placements
 
@@ -136,6 +138,7 @@ class Orders:
         for daemon in "startd", "schedd":
             self._standing.setdefault((host, daemon), []).append(Order(at, policy, "optional", False, 0))
 
+    @only(daemon=LASTING)
     def _on_daemon(self, event: journal.DaemonStarted) -> None:
         self._standing.pop((event.host, event.daemon), None)
         if event.daemon == "startd":

@@ -6,9 +6,10 @@ from collections.abc import Collection
 import attrs
 
 from ...emulator import journal
-from ...emulator.daemons.core.kinds import KINDS
+from ...emulator.daemons.core.kinds import LASTING
 from ...emulator.messages import directory
 from ...emulator.pool import Pool
+from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...emulator.world.rules import FileAltered, fingerprint
 from ...faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect
@@ -122,12 +123,13 @@ class Troubles:
             trouble, lingers_s = self._lasting.pop(event.number)
             trouble.end = event.at + lingers_s
 
+    @only(daemon=LASTING)
     def _on_exit(self, event: journal.DaemonExited) -> None:
-        if not KINDS[event.daemon].per_job:
-            trouble = Trouble(f"the {event.daemon} was down", (event.daemon,), (event.host,), event.at)
-            self._down[event.host, event.daemon] = trouble
-            self.all.append(trouble)
+        trouble = Trouble(f"the {event.daemon} was down", (event.daemon,), (event.host,), event.at)
+        self._down[event.host, event.daemon] = trouble
+        self.all.append(trouble)
 
+    @only(daemon=LASTING)
     def _on_start(self, event: journal.DaemonStarted) -> None:
         if self._down and (trouble := self._down.pop((event.host, event.daemon), None)):
             trouble.end = event.at

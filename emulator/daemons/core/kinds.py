@@ -31,6 +31,7 @@ _TABLE = (
     DaemonKind("defrag", None, start_order=5),
 )
 KINDS = {kind.name: kind for kind in _TABLE}
+LASTING = tuple(kind.name for kind in _TABLE if not kind.per_job)
 # The daemons that a master can start, in the order in which it starts them.
 STANDING = tuple(kind.name for kind in sorted(_TABLE, key=lambda kind: kind.start_order) if kind.start_order)
 
