@@ -20,6 +20,7 @@ import msgspec
 from . import user_maps
 from .ads import MARK, SPELLING, Ad, Value, all_text, find, parse, unparse
 from .bindings import classad2
+from .guards import guard_of
 from .nesting import HTCONDOR_DEPTH
 
 
@@ -87,7 +88,7 @@ _SCOPE = re.compile(r"\b(my|target|other|parent|root|self|toplevel|eval\w*)\b", 
 _NUMBERS = (int, float)
 _LITERALS = (bool, int, float, str)
 _MOST_NESTED = 200  # lists within a result
-_MAX_RESULTS = 100_000
+_MAX_RESULTS = 25_000
 _results: dict[tuple[Any, ...], Any] = {}
 _MAX_REACHES = 10_000
 _reaches: dict[tuple[Any, ...], _Reached] = {}  # by the expression, some names, and their values in both ads
@@ -193,6 +194,8 @@ def _reach_anew(value: str, my: Ad, target: Ad) -> _Reached:
                 reached.absent.append((in_target, name))
             else:
                 spellings[key] = None
+    if reached.reads_clock and is_ruled_out(value, my, target):
+        reached.result = False
     if len(_reaches) >= _MAX_REACHES:
         _reaches.clear()
         _last_names.clear()
@@ -211,6 +214,20 @@ def references(value: Value, my: Ad, target: Ad = NO_AD) -> list[Reference]:
 
 def reads_clock(value: Value, my: Ad, target: Ad = NO_AD) -> bool:
     return type(value) is str and value.startswith(MARK) and _reached(value, my, target).reads_clock
+
+
+def is_ruled_out(value: Value, my: Ad, target: Ad = NO_AD) -> bool:
+    """Whether the expression is `a && b`, where `a` is false whatever the time and whoever asks."""
+    if type(value) is not str or not value.startswith(MARK) or (guard := guard_of(value)) is None:
+        return False
+    if type(guard) is not str or not guard.startswith(MARK):
+        return guard is False
+    reached = _reached(guard, my, target)
+    if reached.reads_clock:
+        return False
+    if reached.result is None and _calls_map(guard, reached):
+        return False
+    return evaluate(guard, my, target) is False
 
 
 def evaluate(value: Value, my: Ad, target: Ad = NO_AD, now: float = 0) -> Any:
@@ -237,11 +254,7 @@ def _result_at(value: str, reached: _Reached, now: float) -> Any:
         return result
     if len(_results) >= _MAX_RESULTS:
         _results.clear()
-    mapped = _plan(value).calls_map
-    for found in seen.values():
-        if type(found) is str and "(" in found and _USER_MAP.search(found):  # eval() may read a plain string
-            mapped = True
-    if mapped:
+    if mapped := _calls_map(value, reached):
         user_maps.load()
     try:
         result = _really_evaluate(value, seen, second)
@@ -251,6 +264,13 @@ def _result_at(value: str, reached: _Reached, now: float) -> Any:
     if not mapped:  # each daemon has its own maps
         _results[key] = result
     return result
+
+
+def _calls_map(value: str, reached: _Reached) -> bool:
+    for found in reached.seen.values():
+        if type(found) is str and "(" in found and _USER_MAP.search(found):  # eval() may read a plain string
+            return True
+    return _plan(value).calls_map
 
 
 def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:

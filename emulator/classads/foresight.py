@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from . import ads
 from .ads import Ad, Value
-from .evaluation import over_time, reads_clock, references
+from .evaluation import is_ruled_out, over_time, reads_clock, references
 
 MAX_STEPS = 2**20
 _TOKEN = re.compile(
@@ -113,7 +113,7 @@ def quiet_steps(values: Iterable[Value], my: Ad, target: Ad, now: float, step_s:
     """The least n >= 1 at which a result at `now + n * step_s` may have changed, or None if none ever can."""
     steps = None
     for value in values:
-        if not reads_clock(value, my, target):
+        if is_ruled_out(value, my, target) or not reads_clock(value, my, target):
             continue
         definitions = []
         for in_target, name, found in references(value, my, target):

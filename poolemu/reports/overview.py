@@ -134,24 +134,28 @@ def _queued_by(record: Record) -> dict[int, list[str]]:
         for number, run in enumerate(record.of(journal.CommandRun))
         if run.command.partition(" ")[0] == "condor_submit" and (run.valid or not run.exit)
     }
+    unstarted: defaultdict[str, list[int]] = defaultdict(list)  # by user, the latest first
+    for number in sorted(submits, key=lambda number: -submits[number].started_at):
+        unstarted[submits[number].user].append(number)
+    waiting: defaultdict[str, list[int]] = defaultdict(list)  # by user: those that may yet queue a cluster
     queued = {}
     for at, owner, jobs in _clusters(record) if any(run.exit for run in submits.values()) else ():
-        candidates = [
-            (bool(run.exit), abs(run.at - at), number)
-            for number, run in submits.items()
-            if number not in queued
-            and run.user == owner
-            and run.started_at <= at
-            and (run.exit or at <= run.at)
-        ]
-        if candidates:
-            queued[min(candidates)[2]] = jobs
+        while unstarted[owner] and submits[unstarted[owner][-1]].started_at <= at:
+            waiting[owner].append(unstarted[owner].pop())
+        waiting[owner] = [one for one in waiting[owner] if submits[one].exit or at <= submits[one].at]
+        if waiting[owner]:
+            *_, number = min(
+                (bool(submits[one].exit), abs(submits[one].at - at), one) for one in waiting[owner]
+            )
+            waiting[owner].remove(number)
+            queued[number] = jobs
     return queued
 
 
 def _acted_on(record: Record, run: journal.CommandRun) -> journal.ActionBegun | None:
     """Return the hold, release or remove that the schedd committed for this command, if there is one."""
-    wanted = _ACTIONS.get(run.command.partition(" ")[0])
+    if (wanted := _ACTIONS.get(run.command.partition(" ")[0])) is None:
+        return None
     committed = {(end.host, end.number) for end in record.of(journal.ActionEnded) if end.committed}
     begun = [
         event
