@@ -41,6 +41,16 @@ class Dealer:
         card = shuffler.sample(range(cards), cards)[place]
         return int((card + shuffler.random()) * bound / cards)
 
+    def deal(self, cards: int, count: int) -> list[int]:
+        """Return this turn's cards from one deck. A card that comes twice at a shuffle is given once."""
+        self._picks += 1
+        places = (divmod(place, cards) for place in range(self._turn * count, (self._turn + 1) * count))
+        hand = (
+            random.Random(f"{self._name} {self._picks} {shuffles}").sample(range(cards), cards)[place]
+            for shuffles, place in places
+        )
+        return list(dict.fromkeys(hand))
+
 
 def pick(draw: Draw, choices: Sequence[T]) -> T:
     """Draw one of the choices. One that is listed twice is twice as likely. Shrinks to the first."""
@@ -51,3 +61,11 @@ def pick(draw: Draw, choices: Sequence[T]) -> T:
 def chance(draw: Draw, percent: int) -> bool:
     """Draw True with this probability. Shrinks to False."""
     return pick(draw, range(_PERCENT)) >= _PERCENT - percent
+
+
+def several(draw: Draw, choices: Sequence[T], count: int) -> list[T]:
+    """Draw that many of the choices, each at most once."""
+    places = draw.deal(len(choices), count) if isinstance(draw, Dealer) else []
+    while len(places) < count:
+        places.append(pick(draw, [place for place in range(len(choices)) if place not in places]))
+    return [choices[place] for place in places]

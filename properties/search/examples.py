@@ -191,7 +191,8 @@ class _Drawer:
         self, search: Search, number: int, aims: tuple[Aim, ...], reach: Reach
     ) -> Outcome | Finding | None:
         """Play the example with this number. Return None if a strategy rejected it."""
-        self._search, self._purpose, self._reach = search, purpose(search.seed, number, aims), reach
+        self._search, self._reach = search, reach
+        self._purpose = purpose(search.seed, number, aims, search.scenario is None)
         try:
             self._fuzz(random.Random(f"{search.seed} {number}").randbytes(_CHOICE_BYTES))
         except PropertyBroken:

@@ -144,14 +144,14 @@ class PoolMachine(RuleBasedStateMachine):
         self._advance(0)
         if conditions and not opening.calm and chance(draw, 50):
             self._submit_in_trouble(draw, pick(draw, conditions))
-        elif not (opening.calm and opening.bundles):
+        elif not (opening.calm and opening.has_jobs):
             self._submit(draw)
 
     @rule(data=st.data())
     def move(self, data: st.DataObject) -> None:
         """Make one move. As separate rules, moves could not be weighted, and Hypothesis would drop some."""
         if self._opening.calm:
-            if not self._opening.bundles and chance(data.draw, 10):  # a bundle brings its own commands
+            if not self._opening.has_jobs and chance(data.draw, 10):
                 self._command(data.draw)
             return
         weights = {

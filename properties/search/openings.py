@@ -12,9 +12,10 @@ from .bundles import Reaction, dealt_hand, drawn_hand, with_features
 from .drawing import Dealer, Draw, chance, pick
 from .policy_lines import policy_lines
 from .pools import pools
+from .scenes import scene
 from .steering import Purpose
 
-_FEATURES_A_CALM_POOL = 3
+_FEATURES_A_CALM_POOL = 4
 _FEATURES_A_POOL = (0, 0, 1, 1, 2)
 _LONG_EVERY = 25  # of the examples on a user's pool, one in this many may have jobs that run for days
 
@@ -26,10 +27,14 @@ class Opening(NamedTuple):
     reactions: Sequence[Reaction] = ()
     own_steps: tuple[Step, ...] = ()  # of the user's scenario, for the moves to choose among
     bundles: tuple[str, ...] = ()
+    has_jobs: bool = False  # its cues submit jobs, and give the commands that they need
 
 
 def generated(draw: Draw, purpose: Purpose | None) -> Opening:
     """Draw a pool with its bundles. In a campaign, which gives each example a purpose, they are dealt."""
+    if purpose is not None and purpose.scene:
+        pool = scene(draw, purpose.seed, purpose.turn)
+        return Opening(pool, True, pool.steps, has_jobs=True)
     calm = chance(draw, 30) if purpose is None else purpose.calm
     aim = purpose and purpose.aim
     pool = draw(pools(plain=calm or bool(aim)))
@@ -46,7 +51,7 @@ def generated(draw: Draw, purpose: Purpose | None) -> Opening:
         first = cycles * sum(_FEATURES_A_POOL) + sum(_FEATURES_A_POOL[:place])
         hand = dealt_hand(draw, f"troubled {purpose.seed}", first, _FEATURES_A_POOL[place])
     pool, reactions = with_features(attrs.evolve(pool, submits=submits), hand, apart=calm)
-    return Opening(pool, calm, pool.steps, reactions, bundles=tuple(dict(hand)))
+    return Opening(pool, calm, pool.steps, reactions, bundles=tuple(dict(hand)), has_jobs=bool(hand))
 
 
 def own(draw: Draw, pool: Scenario, purpose: Purpose | None) -> Opening:

@@ -12,8 +12,11 @@ from . import reach
 from .policy_lines import POLICY
 
 ROUND = 100
-_CALM, _STEERED = (0, 2), (4,)  # of every five examples
-_CYCLE = 5
+# The kinds of example in turn, on generated pools and on a user's. The last of each cycle is steered.
+_CYCLE = (
+    "calm", "troubled", "scene", "troubled", "calm", "scene", "troubled", "calm", "scene", "troubled",
+)  # fmt: skip
+_OWN_CYCLE = ("calm", "troubled", "calm", "troubled", "troubled")
 
 
 def round_end(played: int) -> int:
@@ -35,8 +38,9 @@ class Purpose(NamedTuple):
     seed: int
     number: int
     calm: bool  # it has no drawn fault, so every promise is due in full
-    turn: int  # how many examples before it were calm, if it is, and otherwise how many were not
+    turn: int  # how many examples of its kind came before it
     aim: Aim | None
+    scene: bool = False
 
 
 def way(state: str, bundle: str) -> str:
@@ -61,11 +65,11 @@ def aims(reached: Mapping[str, int], ways: Mapping[str, int], generated: bool) -
     return tuple(found)
 
 
-def purpose(seed: int, number: int, wanted: tuple[Aim, ...]) -> Purpose:
-    cycles, place = divmod(number, _CYCLE)
-    calm = place in _CALM
-    alike = [one for one in range(_CYCLE) if (one in _CALM) == calm]
-    aim = None
-    if wanted and (place in _STEERED or (calm and wanted[0].target.startswith(POLICY))):
+def purpose(seed: int, number: int, wanted: tuple[Aim, ...], generated: bool = True) -> Purpose:
+    cycle = _CYCLE if generated else _OWN_CYCLE
+    cycles, place = divmod(number, len(cycle))
+    kind, aim = cycle[place], None
+    if wanted and (place == len(cycle) - 1 or (kind == "calm" and wanted[0].target.startswith(POLICY))):
         aim = random.Random(f"aim {seed} {number}").choice(wanted)
-    return Purpose(seed, number, calm, cycles * len(alike) + alike.index(place), aim)
+    turn = cycles * cycle.count(kind) + cycle[:place].count(kind)
+    return Purpose(seed, number, kind != "troubled", turn, aim, kind == "scene")

@@ -1,0 +1,169 @@
+"""Scenes in which unlike jobs share one schedd, and users, an administrator and an outage interrupt them."""
+
+import attrs
+
+from ....emulator.spec import DOMAIN, FileSpec, HostSpec, Program, Submission
+from ...scenarios.scenario import Configure, Inject, Look, Run, Scenario, Step
+from ..bundles.bundle import WHOLE_MACHINE, as_root, batch
+from ..drawing import Draw, chance, pick, several
+from ..jobs import INPUT
+from ..pools import USERS
+from .traits import MISHAPS, PROGRAM, TRAITS, Script, Trait, Words
+
+_CLUSTERS = 9
+_TIMERS = {
+    "UID_DOMAIN": DOMAIN,
+    "NEGOTIATOR_CYCLE_DELAY": "5",
+    "NEGOTIATOR_INTERVAL": "20",
+    "SCHEDD_INTERVAL": "25",
+    "PERIODIC_EXPR_INTERVAL": "10",
+    "STARTER_UPDATE_INTERVAL": "15",
+    "MACHINEMAXVACATETIME": "15",
+    "ONE_LIMIT": "1",
+}
+_TAGS = """REQUIREMENTS ProcId == 0
+SET Site "here"
+DEFAULT Project "none"
+EVALSET Serial ClusterId * 10"""
+_SITES: tuple[Words, ...] = (
+    {"JOB_START_DELAY": "3"},
+    {"JOB_START_DELAY": "7", "JOB_START_COUNT": "3"},
+    {"JOB_START_DELAY": "4", "JOB_START_COUNT": "2", "SHADOW_WORKLIFE": "20"},
+    {"MAX_JOBS_RUNNING": "5"},
+    {"CLAIM_WORKLIFE": "40"},
+    {"CLAIM_RECYCLING_CONSIDER_LIMITS": "False"},
+    {"GRACEFULLY_REMOVE_JOBS": "False"},
+    {"SHADOW_LAZY_QUEUE_UPDATE": "False", "SHADOW_QUEUE_UPDATE_INTERVAL": "20"},
+    {"WALL_CLOCK_CKPT_INTERVAL": "12"},
+    {"WALL_CLOCK_CKPT_INTERVAL": "12", "SLOT_WEIGHT": "Cpus + 1"},
+    {"SCHEDD_MIN_INTERVAL": "10", "SCHEDD_INTERVAL": "60"},
+    {"SCHEDD_CLUSTER_INITIAL_VALUE": "40", "ALIVE_INTERVAL": "15"},
+    {"QUEUE_SUPER_USERS": "root, condor, bob"},
+    {"QUEUE_ALL_USERS_TRUSTED": "True"},
+    {"SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH": "3", "RECONNECT_BACKOFF_CEILING": "10"},
+    {"STARTER_UPDATE_INTERVAL": "100", "PERIODIC_EXPR_INTERVAL": "7"},
+    {"MAX_JOBS_PER_OWNER": "14"},
+    {
+        "JOB_TRANSFORM_NAMES": "Tag, Mark, Never",
+        "JOB_TRANSFORM_TAG": _TAGS,
+        "JOB_TRANSFORM_MARK": 'EVALSET Mark strcat(Site ?: "away", "!")\nSET Project "late"',
+        "JOB_TRANSFORM_NEVER": "REQUIREMENTS Absent\nSET Mark 0",
+        "SUBMIT_REQUIREMENT_NAMES": "Marked, Small",
+        "SUBMIT_REQUIREMENT_MARKED": "Mark =!= undefined",
+        "SUBMIT_REQUIREMENT_SMALL": "JOB.ProcId < 2",
+        "SUBMIT_REQUIREMENT_SMALL_IS_WARNING": "True",
+    },
+    {
+        "SUBMIT_REQUIREMENT_NAMES": "Early, Odd",
+        "SUBMIT_REQUIREMENT_EARLY": "ClusterId % 2 == 0",
+        "SUBMIT_REQUIREMENT_EARLY_IS_WARNING": "True",
+        "SUBMIT_REQUIREMENT_ODD": "ClusterId % 4 != 3 || ProcId < 1",
+    },
+    {"ALLOW_WRITE": f"alice@{DOMAIN}/*.{DOMAIN}", "ALLOW_READ": "nobody@*", "DENY_DAEMON": "bob@*"},
+    {"SEC_USE_FAMILY_SESSION": "False", "ALLOW_WRITE_SCHEDD": "alice@*/submit", "DENY_READ": "bob@*"},
+    {"SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION": "False", "ALLOW_DAEMON": f"condor_pool@{DOMAIN}/*"},
+)
+_SIX_SLOTS = {"SLOT_TYPE_1": "cpus=1", "NUM_SLOTS_TYPE_1": "6", "SLOT_TYPE_1_PARTITIONABLE": "False"}
+_LOOKS = "q -allusers", "history", "history alice -constraint 'ProcId == 0'", "status -schedd", "status -master"
+
+
+def _pool(settings: Words) -> Scenario:
+    files = tuple(FileSpec(f"/home/{user}/{INPUT}", size=4096) for user in USERS)
+    rank = {"RANK": "TARGET.Favour ?: 0", "NEGOTIATOR_CONSIDER_PREEMPTION": "False"}
+    nodes = (
+        HostSpec(name, ("execute",), users=USERS, cpus=6, memory=6144, settings=settings | slots | rank)
+        for name, slots in (("node1", _SIX_SLOTS), ("node2", WHOLE_MACHINE))
+    )
+    hosts = (
+        HostSpec("submit", ("submit",), users=USERS, files=files, settings=settings),
+        HostSpec("cm", ("manager",), settings=settings | rank),
+    )
+    return Scenario(hosts=(*hosts, *nodes), generated=True)
+
+
+def _outage(draw: Draw) -> list[Step]:
+    """Return what befalls the schedd, or its network, while most jobs run."""
+    at, node = pick(draw, (36, 27, 54)), pick(draw, ("node1", "node2"))
+
+    def kill(second: float, daemon: str = "schedd") -> Inject:
+        return Inject(second, "kill-daemon", {"host": "submit", "daemon": daemon})
+
+    def cut(second: float, lasts: float) -> Inject:
+        return Inject(second, "partition", {"host": node}, lasts)
+
+    def off(how: str, back_after_s: float) -> list[Step]:
+        return [as_root(at, f"condor_off {how} -schedd", "submit"), as_root(at + back_after_s, "condor_on -schedd", "submit")]
+
+    change = {"SYSTEM_PERIODIC_RELEASE": "NumHolds < 2", "DENY_WRITE": "bob@*", "MAX_JOBS_RUNNING": "7"}
+    text = "\n".join(f"{knob} = {value}" for knob, value in change.items())
+    choices: tuple[list[Step], ...] = (
+        [],
+        [],
+        [],
+        [],
+        [as_root(at, "condor_reconfig", "submit")],
+        [Configure(at - 20, text, "submit", change)],
+        [kill(at)],
+        [kill(at), kill(at + 45)],
+        [as_root(at, "condor_restart -schedd", "submit")],
+        [as_root(at, f"condor_restart {pick(draw, ('-fast', '-peaceful'))} -schedd", "submit")],
+        off("-graceful", 50),
+        [kill(at, "shadow"), as_root(at + 20, "condor_vacate", node)],
+        [cut(at, 70)],
+        [cut(at, 110), kill(at + 2)],
+    )
+    return pick(draw, choices)
+
+
+def _steps(script: Script, cluster: int, since: float) -> list[Step]:
+    steps: list[Step] = []
+    for at, line in script:
+        user, _, command = line.rpartition(": ")
+        steps.append(Run(since + at, command.replace("{c}", str(cluster)), "submit", user or "alice"))
+    return steps
+
+
+def _scene(settings: Words, clusters: list[tuple[float, Trait, Script]], steps: list[Step]) -> Scenario:
+    submits: dict[str, Submission] = {}
+    programs: dict[str, Program] = {}
+    first = int(settings.get("SCHEDD_CLUSTER_INITIAL_VALUE", 1))
+    for cluster, (at, trait, mishap) in enumerate(clusters, first):
+        programs[program := f"job{cluster}.sh"] = attrs.evolve(PROGRAM, **trait.program)  # type: ignore[arg-type]
+        submits[file := f"{trait.options}job{cluster}.sub"] = batch(program, trait.count, **trait.commands)
+        steps += Run(at, f"condor_submit {file}", "submit", "alice"), *_steps((*trait.script, *mishap), cluster, at)
+        settings = settings | trait.settings
+    return attrs.evolve(_pool(settings), programs=programs, submits=submits, steps=tuple(steps))
+
+
+def busy_queue(draw: Draw) -> Scenario:
+    """Each cluster has a trait of its own, and some have a mishap too."""
+    traits, mishaps = several(draw, TRAITS, _CLUSTERS), several(draw, MISHAPS, 3)
+    settings = _TIMERS | {knob: text for site in several(draw, _SITES, 2) for knob, text in site.items()}
+    steps = [*_outage(draw), *(Run(at, f"condor_{look}", "submit", "bob") for at in (65, 160) for look in _LOOKS)]
+    if chance(draw, 50):
+        steps.append(Run(45, "condor_submit other.sub", "submit", "bob"))
+    scripts = [*mishaps, *[()] * (_CLUSTERS - len(mishaps))]
+    times = [0] * (_CLUSTERS - 2) + [8, 21]
+    pool = _scene(settings, list(zip(times, traits, scripts, strict=True)), steps)
+    other = {"other.sub": batch("other.sh", 2)}
+    return attrs.evolve(pool, submits=pool.submits | other, programs=pool.programs | {"other.sh": Program(seconds=20)})
+
+
+def long_day(draw: Draw) -> Scenario:
+    """In a pool whose timers are slow, half a day passes: a spooled job's input never comes, and the queue
+    log grows long enough to be compacted."""
+    slow = ("NEGOTIATOR_INTERVAL", "SCHEDD_INTERVAL", "UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL", "POLLING_INTERVAL")
+    slow += ("PERIODIC_EXPR_INTERVAL", "STARTER_UPDATE_INTERVAL")  # type: ignore[assignment]
+    settings = _TIMERS | dict.fromkeys(slow, "3000") | {"CLASSAD_LIFETIME": "9000", "ALIVE_INTERVAL": "2"}
+    unsent = {"hold": "true", "my.HoldReasonCode": "16"}  # as a client that spools later submits it
+    hold, by_user = ((5, "condor_hold {c}"), (6, "condor_release {c}")), ((20, "condor_hold {c}"),)
+    clusters: list[tuple[float, Trait, Script]] = [
+        (0, Trait(unsent | {"periodic_release": "true"}), (*hold, (7, "bob: spool_input {c}.0/input=1"))),
+        (1, Trait(unsent), ((30, "spool_input -incomplete {c}.0"),)),
+        (2, Trait(options="-spool "), by_user),
+        (2, Trait({"transfer_output_files": "never-made"}, options="-spool "), ()),
+        (2, Trait(options="-spool "), ((40_000, "condor_transfer_data {c}"),)),
+        (2, Trait({"job_lease_duration": "6000"}, {"seconds": 2600}), ()),
+    ]
+    restart = [as_root(pick(draw, (2500, 2800)), "condor_restart -schedd", "submit")] * chance(draw, 50)
+    return _scene(settings, clusters, [*restart, Look(47_000)])
