@@ -80,7 +80,8 @@ class CommandsTakeEffect(Property, name="commands-take-effect"):
             due = ad["JobStatus"] in _ACTIONS.get(ask.action, ((), None))[0] and _may_change(
                 asked.identity, ad, host
             )
-            if due and results.get(job) not in ("success", "limit-exceeded"):
+            spooling = ad.get("HoldReasonCode") == codes.Hold.SpoolingInput
+            if due and not spooling and results.get(job) not in ("success", "limit-exceeded"):
                 self._broken(host, job, f"was left out of a {ask.action} by {asked.identity}")
 
     def on_begun(self, event: journal.ActionBegun) -> None:

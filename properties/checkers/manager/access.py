@@ -37,7 +37,10 @@ def _names(entry: str, users: list[str], fqdn: str, address: str) -> bool:
     if (found := _PLAIN.fullmatch(entry)) is None:
         raise _Unread
     user, where = found[1] or found[3] or "*", found[2] or "*"
-    if not any(fnmatch.fnmatchcase(one, user) for one in (users if user.partition("@")[0] in _POOL_USERS else users[:1])):
+    if not any(
+        fnmatch.fnmatchcase(one, user)
+        for one in (users if user.partition("@")[0] in _POOL_USERS else users[:1])
+    ):
         return False
     if _NETWORK.fullmatch(where):
         try:
@@ -69,7 +72,9 @@ class ListsObeyed(Property, name="lists-obeyed", small=True):
         self._judged.clear()
 
     def on_command(self, event: journal.CommandReceived) -> None:
-        by_password = event.by_password and (event.peer == event.host or event.level in ("READ", "WRITE", "DAEMON"))
+        by_password = event.by_password and (
+            event.peer == event.host or event.level in ("READ", "WRITE", "DAEMON")
+        )
         key = event.host, event.daemon, event.level, event.peer, event.identity, bool(event.knob)
         # A quirk may be an older version's reading of the lists, and a starter keeps its first config.
         if by_password or key in self._judged or self.scenario.quirks or event.daemon == "starter":

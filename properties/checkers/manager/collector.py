@@ -64,7 +64,9 @@ class AdsKept(Property, name="ads-kept", small=True):
             heard_at, fqdn = self._heard_at.get(("schedd", host), -math.inf), self.pool.hosts[host].fqdn
             kept = [ad for ad in submitters if ad["Machine"] == fqdn]
             if heard_at > self._sent_at[host] and sent.at < heard_at + self._lifetime_s() - 1:
-                if len(kept) != len(told) or any(not new.items() <= old.items() for new, old in zip(told, kept)):  # noqa: B905
+                if len(kept) != len(told) or any(
+                    not new.items() <= old.items() for new, old in zip(told, kept, strict=True)
+                ):
                     self._broken(f"does not have the submitter ads that {host} last sent", heard_at, host)
 
     def _lifetime_s(self) -> float:
@@ -77,7 +79,10 @@ class AdsKept(Property, name="ads-kept", small=True):
         self.checked()
         newest: dict[str, float] = {}
         for ad in ads:
-            host, age_s = pool.host(ad["Name"].rpartition("@")[2] if kind == "startd" else ad["Machine"]).name, pool.manager.time() - ad["LastHeardFrom"]
+            host, age_s = (
+                pool.host(ad["Name"].rpartition("@")[2] if kind == "startd" else ad["Machine"]).name,
+                pool.manager.time() - ad["LastHeardFrom"],
+            )
             newest[host] = min(age_s, newest.get(host, math.inf))
             if "ClassAdLifetime" in ad:
                 return
@@ -94,4 +99,6 @@ class AdsKept(Property, name="ads-kept", small=True):
                     self._broken(f"dropped the ads of the {kind} on {host} before their time", heard_at, host)
 
     def _broken(self, what: str, since: float, *hosts: str) -> None:
-        lapse(self, f"The collector {what}.", [self.pool.manager.name, *hosts], since, harms=DELAYS | {"clock"})
+        lapse(
+            self, f"The collector {what}.", [self.pool.manager.name, *hosts], since, harms=DELAYS | {"clock"}
+        )

@@ -88,7 +88,9 @@ class CyclesFair(Property, name="cycles-fair", small=True):
     def on_turn(self, sent: Sent[directory.Negotiate]) -> None:
         if self._cycle:
             significant = set(map(str.lower, sent.message.significant))
-            self._cycle.exchanges[sent.line] = _Exchange(sent.message.submitter, sent.destination, significant)
+            self._cycle.exchanges[sent.line] = _Exchange(
+                sent.message.submitter, sent.destination, significant
+            )
 
     def on_requests(self, sent: Sent[directory.ResourceRequests]) -> None:
         if self._cycle and (exchange := self._cycle.exchanges.get(sent.line)):
@@ -135,7 +137,9 @@ class CyclesFair(Property, name="cycles-fair", small=True):
             self.checked()
             exchange = exchanges.popleft() if exchanges else None
             if exchange is None or (exchange.submitter, exchange.host) != seat[:2]:
-                raise Unfair(f"gave the turn of {seat.name} to {exchange.submitter if exchange else 'nobody'}")
+                raise Unfair(
+                    f"gave the turn of {seat.name} to {exchange.submitter if exchange else 'nobody'}"
+                )
             for request in exchange.requests.values():
                 _judge_significant(request, cycle.slots, exchange.significant)
                 market.serve(turn, request)
@@ -149,7 +153,9 @@ class CyclesFair(Property, name="cycles-fair", small=True):
             due = market.quotas[group], pie.whole[group], pie.demand[group], pie.allowed[group]
             for what, given, amount in zip(("quota", "subtree quota", "demand", "allowance"), share, due):  # noqa: B905
                 if not math.isclose(given, amount, abs_tol=1e-6):
-                    raise Unfair(f"puts the {what} of the group {group.name} at {given:g}, and not {amount:g}")
+                    raise Unfair(
+                        f"puts the {what} of the group {group.name} at {given:g}, and not {amount:g}"
+                    )
 
 
 def _judge_significant(request: Request, slots: list[Ad], significant: set[str]) -> None:

@@ -197,7 +197,9 @@ class Market:
                 raise Unfair(f"gave {slot['Name']} to job {request.name}, against PREEMPTION_REQUIREMENTS")
         raise Undecided
 
-    def _chosen(self, turn: Turn, request: Request, grant: Grant, open_: list[_Offer], best: _Offer) -> _Offer:
+    def _chosen(
+        self, turn: Turn, request: Request, grant: Grant, open_: list[_Offer], best: _Offer
+    ) -> _Offer:
         name = grant.slot["Name"]
         gave = f"gave {name} to job {request.name}"
         chosen = next((offer for offer in open_ if offer.slot["Name"] == name), None)
@@ -224,7 +226,9 @@ class Market:
         self._take(self._limits_on(job, slot))
         if not self.config.bool("NEGOTIATOR_DEPTH_FIRST"):
             return 1
-        asked = {name: number(attribute(job, f"Request{name}", slot, self.now), 1) for name in ("Cpus", "Memory")}
+        asked = {
+            name: number(attribute(job, f"Request{name}", slot, self.now), 1) for name in ("Cpus", "Memory")
+        }
         return min(int(number(slot.get(name), 1)) // max(1, int(size)) for name, size in asked.items())
 
     def _limits_on(self, job: Ad, slot: Ad) -> str:
@@ -233,7 +237,10 @@ class Market:
 
     def _affords(self, turn: Turn, offer: _Offer, first: bool) -> bool:
         cost = self.cost(offer.slot)
-        as_free, as_any = _has_room(turn.got_free, cost, turn.free_share), _has_room(turn.got, cost, turn.share)
+        as_free, as_any = (
+            _has_room(turn.got_free, cost, turn.free_share),
+            _has_room(turn.got, cost, turn.share),
+        )
         if offer.way == _FREE:
             return as_free
         return as_any or (offer.way == _BY_RANK if first else as_free)
@@ -245,7 +252,10 @@ class Market:
         added["SubmitterNegotiatingGroup"] = string(turn.group.name) if turn.group else ROOT
         added["SubmitterAutoregroup"] = turn.group is None and self.groups.root.autoregroup
         if self.groups.defined:
-            added["SubmitterGroup"], added["SubmitterGroupQuota"] = string(group.name), float(self.quotas[group])
+            added["SubmitterGroup"], added["SubmitterGroupQuota"] = (
+                string(group.name),
+                float(self.quotas[group]),
+            )
             added["SubmitterGroupResourcesInUse"] = self.of_group[group]
         return added
 
@@ -272,7 +282,11 @@ class Market:
             return None
         if rank > slot["CurrentRank"]:
             return _BY_RANK
-        return _BY_PRIORITY if holder != turn.name and self.allows("PREEMPTION_REQUIREMENTS", slot, job) else None
+        return (
+            _BY_PRIORITY
+            if holder != turn.name and self.allows("PREEMPTION_REQUIREMENTS", slot, job)
+            else None
+        )
 
     def _merit(self, way: int, job: Ad, slot: Ad) -> tuple[float, ...]:
         def knob(name: str) -> float:
@@ -298,7 +312,9 @@ class Market:
         """Yield the partitionable slot with as many of its dynamic slots as the job needs and may preempt."""
         label, _, machine = parent["Name"].partition("@")
         pieces = [
-            one for one in self._pieces if one["Name"].startswith(f"{label}_") and one["Name"].endswith(f"@{machine}")
+            one
+            for one in self._pieces
+            if one["Name"].startswith(f"{label}_") and one["Name"].endswith(f"@{machine}")
         ]
         rank, whole, taken, way = number(attribute(parent, "Rank", job, self.now)), dict(parent), [], _BY_RANK
         by_priority = not only_by_rank and self.config.expr("PREEMPTION_REQUIREMENTS") is not None

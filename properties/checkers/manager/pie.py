@@ -35,7 +35,9 @@ class Pie:
         weighted = "Weighted" * self._config.bool("NEGOTIATOR_USE_WEIGHTED_DEMAND")
         for host, ad in ((host, ad) for host, ads in submitters.items() for ad in ads):
             if (ad["IdleJobs"] or ad["RunningJobs"]) and market.allows("NEGOTIATOR_SUBMITTER_CONSTRAINT", ad):
-                self.demand[self._groups.of(ad["Name"])] += ad[f"{weighted}IdleJobs"] + ad[f"{weighted}RunningJobs"]
+                self.demand[self._groups.of(ad["Name"])] += (
+                    ad[f"{weighted}IdleJobs"] + ad[f"{weighted}RunningJobs"]
+                )
                 if ad["IdleJobs"] or market.preempts:
                     self._seats.append(Seat(ad["Name"], host, ad["IdleJobs"], ad["LastHeardFrom"]))
         knob = "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT"
@@ -75,7 +77,12 @@ class Pie:
                 first = False
 
     def _spin(
-        self, seats: list[Seat], group: Group | None, allowance: float, first: bool, floors: dict[str, int] | None = None
+        self,
+        seats: list[Seat],
+        group: Group | None,
+        allowance: float,
+        first: bool,
+        floors: dict[str, int] | None = None,
     ) -> Iterator[tuple[Seat, Turn]]:
         """Give each seat one turn. Those that their share did not hold back leave the list."""
         market, usage = self._market, self._market.usage
@@ -140,7 +147,9 @@ class Pie:
     def _divide(self, group: Group, quota: float) -> None:
         oversubscribes = self._config.bool("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")
         children = group.children.values()
-        fixed, fractions = (sum(one.quota for one in children if one.static is kind) for kind in (True, False))
+        fixed, fractions = (
+            sum(one.quota for one in children if one.static is kind) for kind in (True, False)
+        )
         taken = fixed if oversubscribes else min(fixed, quota)
         for child in children:
             unit = taken / (fixed or 1) if child.static else max(0, quota - taken) / max(fractions, 1)
@@ -203,7 +212,11 @@ class Pie:
             reached = min(max(0, reached) + max(1, config.float("GROUP_QUOTA_ROUND_ROBIN_RATE")), widest)
             for group in order:
                 sated = held[group] >= gets[group] and not market.preempts
-                allowance = int(gets[group]) if sated else self._allowance(group, held[group], reached / (widest or 1))
+                allowance = (
+                    int(gets[group])
+                    if sated
+                    else self._allowance(group, held[group], reached / (widest or 1))
+                )
                 self.allowed[group] = max(self.allowed[group], allowance)
                 if not sated:
                     yield group, allowance

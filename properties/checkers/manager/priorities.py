@@ -43,7 +43,9 @@ def _first_factor(name: str, config: Config) -> float:
     home = config.text("ACCOUNTANT_LOCAL_DOMAIN")
     if name.startswith("nice-user"):
         return max(1, config.float("NICE_USER_PRIO_FACTOR"))
-    usual = config.float("REMOTE_PRIO_FACTOR" if home and not name.endswith(f"@{home}") else "DEFAULT_PRIO_FACTOR")
+    usual = config.float(
+        "REMOTE_PRIO_FACTOR" if home and not name.endswith(f"@{home}") else "DEFAULT_PRIO_FACTOR"
+    )
     return max(1, config.float(f"GROUP_PRIO_FACTOR_{config.derived(Groups).of(name).name}") or usual)
 
 
@@ -100,7 +102,9 @@ class PrioritiesAddUp(Property, name="priorities-add-up", small=True):
         groups = self.pool.manager.config("negotiator").derived(Groups)
         for ad in sent.message.ads:
             if ad["IsAccountingGroup"] and self.pool.manager.name not in self.observer.troubles.configured_at:
-                own = (one.usage for name, one in self._accounts.items() if groups.of(name).name == ad["Name"])
+                own = (
+                    one.usage for name, one in self._accounts.items() if groups.of(name).name == ad["Name"]
+                )
                 self._compare(ad["Name"], ad, {"WeightedResourcesUsed": sum(own)})
             elif not ad["IsAccountingGroup"]:
                 self._compare(ad["Name"], ad, self._account(ad["Name"]).ad())
@@ -110,5 +114,7 @@ class PrioritiesAddUp(Property, name="priorities-add-up", small=True):
         for key in (key for key in truth if key in told and not self._lost):
             if not math.isclose(told[key], truth[key], rel_tol=1e-10, abs_tol=1e-9):
                 self._lost = True
-                message = f"The negotiator has {key} = {told[key]:.10g} for {name}, and not {truth[key]:.10g}."
+                message = (
+                    f"The negotiator has {key} = {told[key]:.10g} for {name}, and not {truth[key]:.10g}."
+                )
                 lapse(self, message, [self.pool.manager.name], 0, harms={"files", "speed"})

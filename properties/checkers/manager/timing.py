@@ -12,7 +12,7 @@ _SLACK_S = 1.1
 
 
 class CyclesOnTime(Property, name="cycles-on-time", small=True):
-    """A cycle begins after NEGOTIATOR_INTERVAL or at a schedd's request, and never before its delays allow."""
+    """A cycle begins after NEGOTIATOR_INTERVAL or at a schedd's request, once its delays allow."""
 
     def __init__(self) -> None:
         self._last: journal.CycleEnded | None = None  # until the next one begins
@@ -41,7 +41,9 @@ class CyclesOnTime(Property, name="cycles-on-time", small=True):
             return
         self.checked()
         config, start, end = manager.config("negotiator"), math.floor(last.started_at), math.floor(last.at)
-        earliest = max(end + config.int("NEGOTIATOR_CYCLE_DELAY"), start + config.int("NEGOTIATOR_MIN_INTERVAL"))
+        earliest = max(
+            end + config.int("NEGOTIATOR_CYCLE_DELAY"), start + config.int("NEGOTIATOR_MIN_INTERVAL")
+        )
         due = max(earliest, min(start + config.interval("NEGOTIATOR_INTERVAL"), self._asked_at))
         if now > due + _SLACK_S or (began and now < due - 0.01):
             what = f"{'began a' if began else 'had begun no'} cycle {now - start:.0f} s after the last"

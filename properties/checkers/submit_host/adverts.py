@@ -12,7 +12,17 @@ from ....emulator.journal import JobName
 from ....emulator.messages import claims, directory, queue
 from ....emulator.world.network import Sent
 from ...base import Property
-from .common import HOLDUPS, broken, config_of, is_ready, may_be_stopping, needs_a_slot, place, queue_of, submitter
+from .common import (
+    HOLDUPS,
+    broken,
+    config_of,
+    is_ready,
+    may_be_stopping,
+    needs_a_slot,
+    place,
+    queue_of,
+    submitter,
+)
 
 _COUNTS = {codes.IDLE: "Idle", codes.RUNNING: "Running", codes.SUSPENDED: "Running", codes.HELD: "Held"}
 _ALWAYS_READ = "Requirements Rank ConcurrencyLimits JobPrio RequestCpus RequestMemory RequestDisk".split()
@@ -24,7 +34,10 @@ def _weight(ad: Ad, config: Config, now: int) -> float:
     if config.bool("SCHEDD_USE_SLOT_WEIGHT") and (rule := config.expr("SCHEDD_SLOT_WEIGHT")) is not None:
         return number(evaluate(rule, ad, now=now), cpus)
     if config.bool("SCHEDD_USE_SLOT_WEIGHT") and (rule := config.expr("SLOT_WEIGHT")) is not None:
-        slot = {name: int(number(attribute(ad, f"Request{name}", now=now), cpus * 1024)) for name in ("Memory", "Disk")}
+        slot = {
+            name: int(number(attribute(ad, f"Request{name}", now=now), cpus * 1024))
+            for name in ("Memory", "Disk")
+        }
         return number(evaluate(rule, slot | {"Cpus": cpus}, now=now), cpus)
     return cpus
 
@@ -80,9 +93,13 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
 
     def on_queued(self, event: journal.JobQueued) -> None:
         host = JobName.parse(event.job).host
-        if "JobMaterializeDate" in event.ad or (event.ad["JobStatus"] == codes.IDLE and not self._had_idle.get(host)):
-            if not self.pool.hosts[host].config("schedd").text("JOB_TRANSFORM_NAMES"):  # one may release a job
-                self._urge(host)
+        if (
+            "JobMaterializeDate" in event.ad
+            or (event.ad["JobStatus"] == codes.IDLE and not self._had_idle.get(host))
+        ) and (
+            not self.pool.hosts[host].config("schedd").text("JOB_TRANSFORM_NAMES")
+        ):  # one may release a job
+            self._urge(host)
 
     def on_spooled(self, sent: Sent[queue.JobFilesSpooled]) -> None:
         if not sent.message.error:
@@ -106,7 +123,12 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             return
         early = max(self._urged_at.get(host, math.inf), last + config.int("SCHEDD_MIN_INTERVAL"))
         if now > (due := min(early, last + config.interval("SCHEDD_INTERVAL") + 1)) + 1:
-            broken(self, host, f"sent no update for {now - last:.0f} s, though one was due after {due - last:.0f} s", last)
+            broken(
+                self,
+                host,
+                f"sent no update for {now - last:.0f} s, though one was due after {due - last:.0f} s",
+                last,
+            )
         elif now > self._cycle_due.get(host, math.inf):
             broken(self, host, "did not ask for a negotiation cycle for its new idle jobs", last)
 
@@ -149,9 +171,18 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             for key in "IdleJobs", "RunningJobs", "HeldJobs", "WeightedIdleJobs", "WeightedRunningJobs":
                 truth[key] += key == f"{state}Jobs"
             if "ClaimId" in ad and ad["ClaimId"] not in self._released:
-                slot, name = self._slots.get(ad["ClaimId"]), "SlotWeight" if config.bool("SCHEDD_USE_SLOT_WEIGHT") else "Cpus"
-                truth["WeightedRunningJobs"] += number(attribute(slot, name, now=now), 1) if slot else _weight(ad, config, now)
-            elif "ClaimId" in ad or self._spoken_for.get(job, 0) > self.pool.now or 0 <= now - number(ad.get("JobCoolDownExpiration"), -9) <= 2:
+                slot, name = (
+                    self._slots.get(ad["ClaimId"]),
+                    "SlotWeight" if config.bool("SCHEDD_USE_SLOT_WEIGHT") else "Cpus",
+                )
+                truth["WeightedRunningJobs"] += (
+                    number(attribute(slot, name, now=now), 1) if slot else _weight(ad, config, now)
+                )
+            elif (
+                "ClaimId" in ad
+                or self._spoken_for.get(job, 0) > self.pool.now
+                or 0 <= now - number(ad.get("JobCoolDownExpiration"), -9) <= 2
+            ):
                 truth["WeightedIdleJobs"] = truth["WeightedRunningJobs"] = math.nan
             elif is_ready(ad, now):
                 truth["WeightedIdleJobs"] += int(_weight(ad, config, now))
@@ -166,9 +197,13 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             return
         jobs, now = queue_of(self, host), self.pool.hosts[host].time()
         unsure = {job for job in jobs if self._spoken_for.get(job, 0) > sent.at}
-        room = config.int("MAX_JOBS_RUNNING") - sum("ClaimId" in ad or job in unsure for job, ad in jobs.items())
+        room = config.int("MAX_JOBS_RUNNING") - sum(
+            "ClaimId" in ad or job in unsure for job, ad in jobs.items()
+        )
         own = {job: ad for job, ad in jobs.items() if needs_a_slot(ad) and submitter(ad) == turn.submitter}
-        idle = {job: _likeness(ad, turn.significant) for job, ad in own.items() if ad["JobStatus"] == codes.IDLE}
+        idle = {
+            job: _likeness(ad, turn.significant) for job, ad in own.items() if ad["JobStatus"] == codes.IDLE
+        }
         ready = [job for job in idle if job not in unsure and is_ready(own[job], now)]
         offered, first, last = Counter[object](), dict[object, tuple[float, int, int]](), (-math.inf, 0, 0)
         self.checked()
@@ -183,8 +218,12 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         most, least = Counter(idle.values()), Counter(idle[job] for job in ready)
         for job in idle:
             kind = idle[job]
-            left_out = offered[kind] < min(room, least[kind]) or (job in ready and place(own[job]) < first.get(kind, (-math.inf,)))
-            if (left_out and (sent.message.requests or not may_be_stopping(self, host))) or offered[kind] > most[kind]:
-                what = f"is one of {least[kind]} idle jobs that are alike, but {offered[kind]} of them were offered, from another on"
+            left_out = offered[kind] < min(room, least[kind]) or (
+                job in ready and place(own[job]) < first.get(kind, (-math.inf,))
+            )
+            if (left_out and (sent.message.requests or not may_be_stopping(self, host))) or offered[
+                kind
+            ] > most[kind]:
+                what = f"is one of {least[kind]} like jobs, of which {offered[kind]} were offered, or not it"
                 broken(self, job, what, sent.at, {"clock"})
                 return

@@ -1,4 +1,4 @@
-"""The property that a schedd puts each match and each claim to use, for the right job, and for no wrong one."""
+"""The property that a schedd puts each match and each claim to use, for the right job."""
 
 import math
 
@@ -11,7 +11,18 @@ from ....emulator.journal import JobName
 from ....emulator.messages import claims, directory
 from ....emulator.world.network import Sent
 from ...base import Property
-from .common import HOLDUPS, broken, config_of, is_ready, may_be_stopping, needs_a_slot, place, queue_of, shadowed_job, submitter
+from .common import (
+    HOLDUPS,
+    broken,
+    config_of,
+    is_ready,
+    may_be_stopping,
+    needs_a_slot,
+    place,
+    queue_of,
+    shadowed_job,
+    submitter,
+)
 
 _AT_ONCE_S = 0.1
 _ENDS_THE_CLAIM = (
@@ -33,7 +44,7 @@ class _Claim:
 
 
 class ClaimsWellUsed(Property, name="claims-well-used", small=True):
-    """A schedd claims what it is matched with, and runs on a claim the first job that may use it, if any."""
+    """A schedd runs on each claim the first job that may use it, and gives it up only if there is none."""
 
     def __init__(self) -> None:
         self._claims: dict[str, _Claim] = {}  # by id
@@ -56,11 +67,25 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
 
     def _next_job(self, claim: _Claim, slot: Ad, freed: int = 0) -> tuple[str, Ad] | None:
         """Return the first job that could surely start on the slot now."""
-        config, now, jobs = config_of(self, claim.home), self.pool.hosts[claim.home].time(), queue_of(self, claim.home)
-        busy = {job for job, ad in jobs.items() if "ClaimId" in ad or self._spoken_for.get(job, 0) > self.pool.now}
-        if config is None or may_be_stopping(self, claim.home) or len(busy) - freed >= config.int("MAX_JOBS_RUNNING"):
+        config, now, jobs = (
+            config_of(self, claim.home),
+            self.pool.hosts[claim.home].time(),
+            queue_of(self, claim.home),
+        )
+        busy = {
+            job for job, ad in jobs.items() if "ClaimId" in ad or self._spoken_for.get(job, 0) > self.pool.now
+        }
+        if (
+            config is None
+            or may_be_stopping(self, claim.home)
+            or len(busy) - freed >= config.int("MAX_JOBS_RUNNING")
+        ):
             return None
-        ready = [(job, ad) for job, ad in jobs.items() if job not in busy and is_ready(ad, now) and needs_a_slot(ad)]
+        ready = [
+            (job, ad)
+            for job, ad in jobs.items()
+            if job not in busy and is_ready(ad, now) and needs_a_slot(ad)
+        ]
         for job, ad in sorted(ready, key=lambda item: place(item[1])):
             if self._may_use(claim, ad, slot) and matches(ad, slot, now):
                 text = f"{ad} {slot}".lower()
@@ -69,7 +94,9 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
 
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         self._claims = {id_: claim for id_, claim in self._claims.items() if claim.home != event.host}
-        self._spoken_for = {job: at for job, at in self._spoken_for.items() if JobName.parse(job).host != event.host}
+        self._spoken_for = {
+            job: at for job, at in self._spoken_for.items() if JobName.parse(job).host != event.host
+        }
 
     def on_match(self, sent: Sent[directory.Permission]) -> None:
         self._limits[sent.message.claim_id] = sent.message.slot.get("MatchedConcurrencyLimits", "")
@@ -91,7 +118,9 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         delayed = self.observer.troubles.find([claim.home, sent.source], claim.asked_at, HOLDUPS)
         self._spoken_for[claim.job] = math.inf if delayed else sent.at + _AT_ONCE_S
         claim.slot = reply.slot and reply.slot.copy()
-        if reply.leftovers is not None and (found := self._next_job(attrs.evolve(claim, limits=""), reply.leftovers)):
+        if reply.leftovers is not None and (
+            found := self._next_job(attrs.evolve(claim, limits=""), reply.leftovers)
+        ):
             self._owed[reply.leftovers_claim_id] = sent.at, found[0]
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
@@ -107,7 +136,9 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         if claim.last_status in _ENDS_THE_CLAIM:
             what = f"whose last shadow exited with status {claim.last_status}"
         elif reused and config_of(self, claim.home) and not self._may_use(claim, ad, claim.slot):
-            steady = not any(word in str(claim.slot.get("Rank")).lower() for word in ("random", "num", "date", "status"))
+            steady = not any(
+                word in str(claim.slot.get("Rank")).lower() for word in ("random", "num", "date", "status")
+            )
             what = "of another submitter, rank or concurrency limit" * steady
         elif reused and (first := self._next_job(claim, claim.slot, freed=1)) and place(first[1]) < place(ad):
             what = f"ahead of job {self.observer.name(first[0])}"
@@ -124,14 +155,23 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
 
     def on_release(self, sent: Sent[claims.ReleaseClaim]) -> None:
         claim = self._claims.pop(sent.message.claim_id, None)
-        if claim is None or claim.slot is None or sent.sender != "schedd" or may_be_stopping(self, claim.home):
+        if (
+            claim is None
+            or claim.slot is None
+            or sent.sender != "schedd"
+            or may_be_stopping(self, claim.home)
+        ):
             return
         self.checked()
         name, harms = claim.slot["Name"], HOLDUPS | {"master"}
-        if claim.last_status in _ENDS_THE_CLAIM or any("$$(" in str(ad) for ad in queue_of(self, claim.home).values()):
+        if claim.last_status in _ENDS_THE_CLAIM or any(
+            "$$(" in str(ad) for ad in queue_of(self, claim.home).values()
+        ):
             return
         if sent.at < claim.kept_until - 1:
-            broken(self, claim.home, f"gave up {name} before its keep_claim_idle was over", claim.asked_at, harms)
+            broken(
+                self, claim.home, f"gave up {name} before its keep_claim_idle was over", claim.asked_at, harms
+            )
         elif found := self._next_job(claim, claim.slot):
             what = f"could have run on {name}, but its schedd gave up that claim"
             broken(self, found[0], what, claim.asked_at, harms, sent.destination)
@@ -144,11 +184,19 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         id_ = self._lines.pop(sent.line, "")
         running = any(ad.get("ClaimId") == id_ for ad in queue_of(self, sent.source).values())
         if sent.message.known and not running and id_ not in self._claims:
-            broken(self, sent.source, "told a startd that it knows a claim which it does not have", sent.at - 1, node=sent.destination)
+            broken(
+                self,
+                sent.source,
+                "told a startd that it knows a claim which it does not have",
+                sent.at - 1,
+                node=sent.destination,
+            )
 
     def finish(self) -> None:
         for id_, (at, job) in self._owed.items():
-            if self.pool.now > at + 1 and not any(abs(when - at) < _AT_ONCE_S for when in self._touched.get(job, ())):
+            if self.pool.now > at + 1 and not any(
+                abs(when - at) < _AT_ONCE_S for when in self._touched.get(job, ())
+            ):
                 node, harms = claims.startd_of(id_).host, HOLDUPS | {"schedd", "master"}
                 what = f"would have fitted the rest of a slot on {node}, but its schedd did not ask for that"
                 if not self.pool.hosts[JobName.parse(job).host].config("schedd").raw("MAX_JOBS_RUNNING"):

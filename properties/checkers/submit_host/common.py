@@ -74,7 +74,9 @@ def is_trusted(config: Config, identity: str) -> bool:
 
 def _may_do(trouble: Trouble, harms: Collection[str]) -> bool:
     """A fault that holds a job with no command can cut short any promise about a run."""
-    return any(harm in harms for harm in trouble.harms) or (trouble.name == "force-hold" and "shadow" in harms)
+    return any(harm in harms for harm in trouble.harms) or (
+        trouble.name == "force-hold" and "shadow" in harms
+    )
 
 
 def broken(

@@ -1,7 +1,7 @@
-"""The property that the way in which a run ends decides what becomes of its job, and what is recorded of it."""
+"""The property that how a run ends decides what becomes of its job, and what is recorded of it."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 import attrs
 
@@ -32,7 +32,7 @@ class _Run:
     causes: list[tuple[int, int]] = attrs.Factory(list)  # the codes of each reason that it has had to stop
     ended_at: float = math.inf  # when the starter reported the end
     logged: Counter[int] = attrs.Factory(Counter)
-    sums: Counter[str] = attrs.Factory(Counter)  # what it should add to the ad's attributes
+    sums: defaultdict[str, float] = attrs.Factory(lambda: defaultdict(float))  # what it adds to the ad
     cpu_s: float = 0
     checkpoint_at: int = 0
     suspended_at: int = 0
@@ -60,7 +60,11 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
     def on_report(
         self,
         sent: Sent[
-            claims.ActivateReply | claims.JobUpdate | claims.JobExit | claims.StarterError | claims.CheckpointTaken
+            claims.ActivateReply
+            | claims.JobUpdate
+            | claims.JobExit
+            | claims.StarterError
+            | claims.CheckpointTaken
         ],
     ) -> None:
         report, run = sent.message, self._runs.get(self._jobs.get(sent.line, ""))
@@ -79,7 +83,8 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
                 run.sums["NumJobCompletions"] += not evicted
                 run.ended_at = min(run.ended_at, sent.at)
             case claims.CheckpointTaken(seconds=seconds):
-                run.sums.update(CommittedTime=seconds, CheckpointNumber=1)
+                run.sums["CommittedTime"] += seconds
+                run.sums["CheckpointNumber"] += 1
                 run.checkpoint_at = self.pool.hosts[sent.destination].time()
 
     def on_files(self, sent: Sent[claims.InputFiles | claims.OutputFiles]) -> None:
@@ -92,7 +97,10 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             run.refused = True
 
     def on_edit(self, sent: Sent[queue.EditJobs]) -> None:
-        self._edited |= any(name.lower().startswith(("num", "cumul", "bytes", "commit", "total")) for name in sent.message.attributes)
+        self._edited |= any(
+            name.lower().startswith(("num", "cumul", "bytes", "commit", "total"))
+            for name in sent.message.attributes
+        )
 
     def on_action(self, sent: Sent[queue.ActOnJobs]) -> None:
         self._actions[sent.line] = sent.message.action
@@ -123,7 +131,11 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             run.sums["CommittedSlotTime"] += kept_s * number(run.before.get("MachineAttrSlotWeight0"), 1)
             self._judge_usage(event, run)
         elif event.code == codes.EVICTED and event.data["code"] not in (0, *(code for code, _ in run.causes)):
-            if len(run.causes) == 1 and run.causes[0][0] > 0 and not may_be_stopping(self, JobName.parse(event.job).host):
+            if (
+                len(run.causes) == 1
+                and run.causes[0][0] > 0
+                and not may_be_stopping(self, JobName.parse(event.job).host)
+            ):
                 self._broken(event.job, run, f"was logged as evicted with code {event.data['code']}")
 
     def _judge_usage(self, event: journal.JobEvent, run: _Run) -> None:
@@ -180,12 +192,19 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             if (seconds := int(number(evaluate(ads.expr(rule), ad, now=now)))) > 0:
                 due["JobCoolDownExpiration"] = now + max(seconds, config.int("SYSTEM_COOLDOWN_DURATION"))
                 return due | {"NumJobCoolDowns": number(ad.get("NumJobCoolDowns")) + 1}
-        return due | {"JobStatus": HELD, "HoldReasonCode": code, "HoldReasonSubCode": subcode} if holds else due
+        return (
+            due | {"JobStatus": HELD, "HoldReasonCode": code, "HoldReasonSubCode": subcode} if holds else due
+        )
 
     def _judge_verdict(self, job: str, run: _Run, ad: Ad, status: int) -> None:
         if self.pool.now > run.ended_at + (_PROMPT_S if run.causes else 2):
             self._broken(job, run, f"kept its shadow for {self.pool.now - run.ended_at:.0f} s after its run")
-        if not run.causes or run.causes[0][0] < 0 or may_be_stopping(self, JobName.parse(job).host) or run.sums["NumJobCompletions"]:
+        if (
+            not run.causes
+            or run.causes[0][0] < 0
+            or may_be_stopping(self, JobName.parse(job).host)
+            or run.sums["NumJobCompletions"]
+        ):
             return
         told = ad.get("VacateReasonCode"), ad.get("VacateReasonSubCode")
         if status not in (codes.JOB_SHOULD_REQUEUE, codes.JOB_NOT_STARTED, codes.JOB_KILLED):
@@ -195,7 +214,12 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             told[0] == code and subcode in (-1, told[1]) for code, subcode in run.causes
         ):
             self._broken(job, run, f"has the eviction codes {told}, and not {tuple(map(int, run.causes[0]))}")
-        elif run.causes[0][0] in _VACATES.values() and told[0] not in _VACATES.values() and len(run.causes) == 2 and run.causes[1][0] == Hold.ClaimDeactivated:
+        elif (
+            run.causes[0][0] in _VACATES.values()
+            and told[0] not in _VACATES.values()
+            and len(run.causes) == 2
+            and run.causes[1][0] == Hold.ClaimDeactivated
+        ):
             self._broken(job, run, "was vacated by a command, but its eviction code does not say so")
         elif run.logged[codes.EXECUTE] and run.logged[codes.EVICTED] != 1:
             self._broken(job, run, f"was evicted, and has {run.logged[codes.EVICTED]} events 004 for that")
@@ -203,12 +227,15 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             self._broken(job, run, "was evicted, and has no LastVacateTime for that")
 
     def _judge_sums(self, job: str, run: _Run, ad: Ad, status: int) -> None:
-        """An evicting shadow tells the queue before its starter's last report, so only the others are exact."""
+        """An evicting shadow tells the queue before its starter's last report, so some sums may lag."""
         sums: dict[str, float] = {
             "NumJobStarts": run.logged[codes.EXECUTE],
             "NumJobReconnects": run.logged[codes.RECONNECTED],
             "TotalSuspensions": run.logged[codes.JOB_SUSPENDED],
-            **{name: run.sums[name] for name in ("CumulativeSuspensionTime", "CommittedTime", "CommittedSlotTime")},
+            **{
+                name: run.sums[name]
+                for name in ("CumulativeSuspensionTime", "CommittedTime", "CommittedSlotTime")
+            },
             "CheckpointNumber": run.sums["CheckpointNumber"],
         }
         if run.sums["NumJobCompletions"] and not run.refused:

@@ -45,22 +45,40 @@ class FactoriesKeepUp(Property, name="factories-keep-up", small=True):
     def on_commit(self, sent: Sent[queue.CommitJobs]) -> None:
         groups, user = sent.message.groups, sent.identity.partition("@")[0]
         own = {"Owner": user, "User": f"{user}@{self.pool.hosts[sent.destination].uid_domain}"}
-        late = groups and "JobMaterializeLimit" in groups[0][0] and sum(len(jobs) for _, jobs in groups) <= SMALL_RUN_JOBS
-        self._submitted[sent.destination] = [shared | job | own for shared, jobs in groups for job in jobs] if late else []
+        late = (
+            groups
+            and "JobMaterializeLimit" in groups[0][0]
+            and sum(len(jobs) for _, jobs in groups) <= SMALL_RUN_JOBS
+        )
+        self._submitted[sent.destination] = (
+            [shared | job | own for shared, jobs in groups for job in jobs] if late else []
+        )
 
     def on_cluster(self, event: journal.ClusterEvent) -> None:
         name, host = event.job.partition(".-")[0], JobName.parse(event.job).host
-        if event.code == codes.CLUSTER_SUBMIT and len(jobs := self._submitted.pop(host, [])) == event.data["jobs"]:
+        if (
+            event.code == codes.CLUSTER_SUBMIT
+            and len(jobs := self._submitted.pop(host, [])) == event.data["jobs"]
+        ):
             ids = ({"ClusterId": int(JobName.parse(name).id), "ProcId": proc} for proc in range(len(jobs)))
             self._factories[name] = _Factory(event.at, [ad | next(ids) for ad in jobs], changed_at=event.at)
         elif event.code == codes.CLUSTER_REMOVE and (factory := self._factories.pop(name, None)):
             if self._present(name) or (factory.made < len(factory.jobs) and factory.state != "remove"):
                 self._broken(name, factory, "was logged as removed while it still had jobs, or jobs to make")
-            elif (event.data["jobs"], event.data["complete"]) != (factory.made, factory.made == len(factory.jobs)):
-                self._broken(name, factory, f"was logged as removed with a wrong count of its {factory.made} jobs")
+            elif (event.data["jobs"], event.data["complete"]) != (
+                factory.made,
+                factory.made == len(factory.jobs),
+            ):
+                self._broken(
+                    name, factory, f"was logged as removed with a wrong count of its {factory.made} jobs"
+                )
 
     def _present(self, name: str) -> list[Ad]:
-        return [ad for job, ad in queue_of(self, JobName.parse(name).host).items() if job.rpartition(".")[0] == name]
+        return [
+            ad
+            for job, ad in queue_of(self, JobName.parse(name).host).items()
+            if job.rpartition(".")[0] == name
+        ]
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
         self._touch(event.job)
@@ -92,31 +110,60 @@ class FactoriesKeepUp(Property, name="factories-keep-up", small=True):
         rules = config.text("JOB_TRANSFORM_NAMES")
         # A transform meets the cluster's ad and then each job's, so only its mark on both is sure.
         once = transformed(written | factory.edits | item, config, host.time())
-        twice = transformed((transformed(first, config, host.time()) or {}) | factory.edits | item, config, host.time())
-        if once and twice and config.bool("TRANSFORM_FACTORY_AND_JOB_ADS") and not (rules and host.name in self.observer.troubles.configured_at):
+        twice = transformed(
+            (transformed(first, config, host.time()) or {}) | factory.edits | item, config, host.time()
+        )
+        if (
+            once
+            and twice
+            and config.bool("TRANSFORM_FACTORY_AND_JOB_ADS")
+            and not (rules and host.name in self.observer.troubles.configured_at)
+        ):
             due = {key: value for key, value in once.items() if twice.get(key) == value}
-            due |= {key: written[key] for key in ("Out", "Err") if key in written and not rules and not factory.edits}
-            if what := difference(event.ad, due) or ("has another job's output" * (event.ad["Out"] != due.get("Out", event.ad["Out"]))):
+            due |= {
+                key: written[key]
+                for key in ("Out", "Err")
+                if key in written and not rules and not factory.edits
+            }
+            if what := difference(event.ad, due) or (
+                "has another job's output" * (event.ad["Out"] != due.get("Out", event.ad["Out"]))
+            ):
                 self._broken(name, factory, f"made job {proc}, which {what}")
-        if len(self._present(name)) > config.int("MAX_MATERIALIZED_JOBS_PER_CLUSTER") and config_of(self, host.name):
+        if len(self._present(name)) > config.int("MAX_MATERIALIZED_JOBS_PER_CLUSTER") and config_of(
+            self, host.name
+        ):
             self._broken(name, factory, "has more jobs than MAX_MATERIALIZED_JOBS_PER_CLUSTER")
 
     def on_advert(self, sent: Sent[directory.UpdateScheddAd]) -> None:
         config = self.pool.hosts[sent.source].config("schedd")
-        barred = any(map(config.raw, ("MAX_JOBS_PER_OWNER", "SCHEDD_ALLOW_LATE_MATERIALIZE", "MAX_JOBS_PER_SUBMISSION")))
+        barred = any(
+            map(
+                config.raw, ("MAX_JOBS_PER_OWNER", "SCHEDD_ALLOW_LATE_MATERIALIZE", "MAX_JOBS_PER_SUBMISSION")
+            )
+        )
         for name, factory in self._factories.items():
             if JobName.parse(name).host != sent.source or sent.at < factory.changed_at + 1:
                 continue
             present, ad = self._present(name), factory.ad
-            most = min(number(ad["JobMaterializeLimit"]) or math.inf, config.int("MAX_MATERIALIZED_JOBS_PER_CLUSTER"))
+            most = min(
+                number(ad["JobMaterializeLimit"]) or math.inf, config.int("MAX_MATERIALIZED_JOBS_PER_CLUSTER")
+            )
             waiting = sum(job["JobStatus"] in (codes.IDLE, codes.HELD) for job in present)
             room = len(present) < most and not 0 <= number(ad.get("JobMaterializeMaxIdle"), -1) <= waiting
             unmade = factory.made < len(factory.jobs)
             self.checked()
-            if unmade and room and factory.state == "release" and not barred and sent.source not in self.observer.troubles.configured_at:
+            if (
+                unmade
+                and room
+                and factory.state == "release"
+                and not barred
+                and sent.source not in self.observer.troubles.configured_at
+            ):
                 self._broken(name, factory, f"has only {len(present)} jobs, though its limits leave room")
             elif not present and (factory.state == "remove" or not unmade):
-                self._broken(name, factory, "has no job left to run or to make, and has not been logged as removed")
+                self._broken(
+                    name, factory, "has no job left to run or to make, and has not been logged as removed"
+                )
 
     def on_refused(self, event: journal.SubmitRefused) -> None:
         self._factories.pop(str(JobName(event.host, str(event.cluster))), None)
@@ -130,13 +177,17 @@ class FactoriesKeepUp(Property, name="factories-keep-up", small=True):
             if JobName.parse(name).host == host.name:
                 ad = factory.ad
                 reached = references(selection.constraint, ad)
-                factory.sure &= not reads_clock(selection.constraint, ad) and all(one.name in _NAMES for one in reached)
+                factory.sure &= not reads_clock(selection.constraint, ad) and all(
+                    one.name in _NAMES for one in reached
+                )
                 if is_selected(selection, ad, 0) and may_change(host.config("schedd"), asked.identity, ad):
                     found[name] = factory
         return found
 
     def on_results(self, sent: Sent[queue.ActOnJobsResult]) -> None:
-        if (asked := self._asked.get(sent.line)) is None or not isinstance(ask := asked.message, queue.ActOnJobs):
+        if (asked := self._asked.get(sent.line)) is None or not isinstance(
+            ask := asked.message, queue.ActOnJobs
+        ):
             return
         due = self._selected(asked) if ask.action in ("hold", "release", "remove", "remove-x") else {}
         self._chosen[sent.line] = list(due.values())
@@ -164,5 +215,11 @@ class FactoriesKeepUp(Property, name="factories-keep-up", small=True):
     def _broken(self, name: str, factory: _Factory, what: str) -> None:
         if factory.sure:
             host, cluster = JobName.parse(name)
-            broken(self, host, f"has a factory, cluster {cluster}, that {what}", factory.since, HOLDUPS | {"files"})
+            broken(
+                self,
+                host,
+                f"has a factory, cluster {cluster}, that {what}",
+                factory.since,
+                HOLDUPS | {"files"},
+            )
         factory.sure = False

@@ -40,17 +40,25 @@ def _reason(code: int) -> str:
 
 
 def _machine_attrs(before: Ad, ad: Ad, slot: Ad, config: Config, now: int) -> Iterator[tuple[str, object]]:
-    names = [*config.list("SYSTEM_JOB_MACHINE_ATTRS"), *str(ad.get("JobMachineAttrs", "")).replace(",", " ").split()]
-    length = number(ad.get("JobMachineAttrsHistoryLength"), config.int("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH"))
+    names = [
+        *config.list("SYSTEM_JOB_MACHINE_ATTRS"),
+        *str(ad.get("JobMachineAttrs", "")).replace(",", " ").split(),
+    ]
+    length = number(
+        ad.get("JobMachineAttrsHistoryLength"), config.int("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH")
+    )
     for name in names if length > 0 else ():
         if isinstance(value := attribute(slot, name, before, now), str | int | float):
             yield f"MachineAttr{name}0", value
         for age in range(1, min(int(length), 10) + 1):
-            yield f"MachineAttr{name}{age}", before.get(f"MachineAttr{name}{age - 1}") if age < length else None
+            yield (
+                f"MachineAttr{name}{age}",
+                before.get(f"MachineAttr{name}{age - 1}") if age < length else None,
+            )
 
 
 class AdFollowsJob(Property, name="ad-follows-job", small=True):
-    """A job's ad records each hold, release, start and eviction, and its sums hold across runs and restarts."""
+    """A job's ad records each hold, release, start and eviction, and its sums outlast a restart."""
 
     def __init__(self) -> None:
         self._records: dict[str, _Record] = {}
@@ -96,7 +104,11 @@ class AdFollowsJob(Property, name="ad-follows-job", small=True):
         before, record.last, due = record.last, ad.copy(), dict[str, object]()
         if event.hold:
             record.holds[_reason(event.hold[0])] += 1
-            due |= {"NumHolds": record.holds.total(), "NumHoldsByReason": dict(record.holds), "ReleaseReason": None}
+            due |= {
+                "NumHolds": record.holds.total(),
+                "NumHoldsByReason": dict(record.holds),
+                "ReleaseReason": None,
+            }
             due |= {"LastReleaseReason": before["ReleaseReason"]} if "ReleaseReason" in before else {}
         elif event.old == HELD:
             due |= {f"Last{name}": before[name] for name in _HOLD if name in before} | dict.fromkeys(_HOLD)
@@ -105,7 +117,11 @@ class AdFollowsJob(Property, name="ad-follows-job", small=True):
         elif "ShadowBday" not in ad:
             due |= self._stopped(event.job, record, ad)
         self._compare(event.job, ad, due)
-        why = "ReleaseReason" if (event.old, event.new) == (HELD, IDLE) else "RemoveReason" * (event.new == REMOVED)
+        why = (
+            "ReleaseReason"
+            if (event.old, event.new) == (HELD, IDLE)
+            else "RemoveReason" * (event.new == REMOVED)
+        )
         if why and not ad.get(why):
             broken(self, event.job, f"has no {why}", record.queued_at, HOLDUPS | {"shadow"})
 
@@ -119,26 +135,40 @@ class AdFollowsJob(Property, name="ad-follows-job", small=True):
         if not needs_a_slot(ad):
             return due
         record.sums["NumJobMatches"] += 1
-        due |= {"LastMatchTime": now, "LastJobLeaseRenewal": now, "VacateReasonCode": None, "VacateReason": None}
+        due |= {
+            "LastMatchTime": now,
+            "LastJobLeaseRenewal": now,
+            "VacateReasonCode": None,
+            "VacateReason": None,
+        }
         due |= {"JobLastStartDate": before.get("JobCurrentStartDate")}
         if (slot := self._slots.get(ad["ClaimId"])) and (config := config_of(self, home)):
-            due |= {"RemoteHost": slot["Name"], "RemoteSlotID": slot["SlotID"], "StartdIpAddr": slot["MyAddress"]}
+            due |= {
+                "RemoteHost": slot["Name"],
+                "RemoteSlotID": slot["SlotID"],
+                "StartdIpAddr": slot["MyAddress"],
+            }
             due |= {f"{name}Provisioned": slot[name] for name in ("Cpus", "Memory", "Disk")}
-            due |= {"AssignedGPUs": slot.get("AssignedGPUs"), **dict(_machine_attrs(before, ad, slot, config, now))}
+            due |= {
+                "AssignedGPUs": slot.get("AssignedGPUs"),
+                **dict(_machine_attrs(before, ad, slot, config, now)),
+            }
         return due
 
     def _add_run(self, record: _Record, ad: Ad, now: int) -> None:
         if record.born is not None:
             seconds, record.born = now - record.born, None
             record.sums["RemoteWallClockTime"] += seconds
-            record.sums["CumulativeSlotTime"] += int(seconds * number(ad.get("MachineAttrSlotWeight0"), 1) * 1000)
+            record.sums["CumulativeSlotTime"] += int(
+                seconds * number(ad.get("MachineAttrSlotWeight0"), 1) * 1000
+            )
 
     def on_exit(self, event: journal.DaemonExited) -> None:
         now = self.pool.hosts[event.host].time()
         if event.daemon == "schedd":
-            for job, record in self._records.items():
-                if JobName.parse(job).host == event.host and record.born is not None:
-                    record.lost_s = now - record.born
+            for job, one in self._records.items():
+                if JobName.parse(job).host == event.host and one.born is not None:
+                    one.lost_s = now - one.born
         elif (record := self._records.get(job := shadowed_job(event))) and (ad := self.observer.queued(job)):
             self._add_run(record, ad, now)
             completes = event.status in (codes.JOB_EXITED, codes.JOB_EXITED_AND_CLAIM_CLOSING)
@@ -157,10 +187,19 @@ class AdFollowsJob(Property, name="ad-follows-job", small=True):
             known_s, ran_s = number(ad.get("WallClockCheckpoint")), record.lost_s
             late = interval_s > 0 and ran_s > 2 * interval_s + 2 and known_s < ran_s - interval_s - 2
             waited = needs_a_slot(ad) and not host.config("schedd").raw("JOB_START_DELAY")
-            if not record.unsure and (known_s > ran_s or (late and waited and host.name not in self.observer.troubles.configured_at)):
-                broken(self, job, f"has WallClockCheckpoint = {known_s}, after a run of {ran_s} s", record.queued_at)
+            if not record.unsure and (
+                known_s > ran_s or (late and waited and host.name not in self.observer.troubles.configured_at)
+            ):
+                broken(
+                    self,
+                    job,
+                    f"has WallClockCheckpoint = {known_s}, after a run of {ran_s} s",
+                    record.queued_at,
+                )
             self._add_run(record, ad, int((record.born or 0) + known_s))
-            leased = number(attribute(ad, "JobLeaseDuration")) > host.time() - number(ad.get("LastJobLeaseRenewal"))
+            leased = number(attribute(ad, "JobLeaseDuration")) > host.time() - number(
+                ad.get("LastJobLeaseRenewal")
+            )
             if "ClaimId" in ad and leased and ad["JobStatus"] in (IDLE, RUNNING, codes.SUSPENDED):
                 record.born = host.time()
                 record.sums.update(("JobRunCount", "NumShadowStarts"))
@@ -171,7 +210,10 @@ class AdFollowsJob(Property, name="ad-follows-job", small=True):
             self._add_run(record, ad, self.pool.hosts[JobName.parse(job).host].time())
         due: Ad = dict.fromkeys(_OF_A_CLAIM) | {name: record.sums[name] for name in _SUMS}
         due["CumulativeSlotTime"] /= 1000
-        return due | {"NumVacates": record.vacates.total(), "NumVacatesByReason": dict(record.vacates) or None}
+        return due | {
+            "NumVacates": record.vacates.total(),
+            "NumVacatesByReason": dict(record.vacates) or None,
+        }
 
     def on_left(self, event: journal.JobLeft) -> None:
         if (record := self._records.get(event.job)) and "ShadowBday" not in event.ad:
@@ -180,8 +222,15 @@ class AdFollowsJob(Property, name="ad-follows-job", small=True):
 
     def on_event(self, event: journal.JobEvent) -> None:
         """The log gives the reasons that the ad has."""
-        names = {codes.JOB_RELEASED: ("ReleaseReason",), codes.ABORTED: ("RemoveReason",), codes.JOB_HELD: _HOLD}
-        if event.code in names and event.job in self._records and (ad := self.observer.queued(event.job)):
+        record, ad = self._records.get(event.job), self.observer.queued(event.job)
+        if record and ad and "ShadowBday" not in ad and event.code in (codes.JOB_HELD, codes.ABORTED):
+            self._add_run(record, ad, event.time)  # of a job that had no shadow
+        names = {
+            codes.JOB_RELEASED: ("ReleaseReason",),
+            codes.ABORTED: ("RemoveReason",),
+            codes.JOB_HELD: _HOLD,
+        }
+        if event.code in names and record and ad:
             for name in (name for name in names[event.code] if name in ad and not ads.is_expr(ad[name])):
                 told = event.data["subcode" if "Sub" in name else "code" if "Code" in name else "reason"]
                 self._compare(event.job, ad, {name: told})

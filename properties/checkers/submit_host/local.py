@@ -15,7 +15,11 @@ from ....emulator.world.network import Sent
 from ...base import Property
 from .common import HOLDUPS, broken, config_of, is_ready, may_be_stopping, needs_a_slot, place, queue_of
 
-_SIGNALS = {"hold": ("RemoveKillSig", "KillSig"), "remove": ("RemoveKillSig", "KillSig"), "vacate": ("KillSig",)}
+_SIGNALS = {
+    "hold": ("RemoveKillSig", "KillSig"),
+    "remove": ("RemoveKillSig", "KillSig"),
+    "vacate": ("KillSig",),
+}
 
 
 class LocalJobsRun(Property, name="local-jobs-run", small=True):
@@ -36,10 +40,15 @@ class LocalJobsRun(Property, name="local-jobs-run", small=True):
             return None
         others = [one for name, one in queue_of(self, host).items() if name != job and not needs_a_slot(one)]
         totals = {
-            f"Total{name}JobsRunning": sum(one["JobStatus"] == RUNNING and one["JobUniverse"] == universe for one in others)
+            f"Total{name}JobsRunning": sum(
+                one["JobStatus"] == RUNNING and one["JobUniverse"] == universe for one in others
+            )
             for universe, name in ON_SUBMIT_HOST.items()
         }
-        own = sum("ShadowBday" in one and (one["JobUniverse"], one["User"]) == (SCHEDULER, ad["User"]) for one in others)
+        own = sum(
+            "ShadowBday" in one and (one["JobUniverse"], one["User"]) == (SCHEDULER, ad["User"])
+            for one in others
+        )
         if kind == "Scheduler" and 0 <= config.int("MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER") <= own:
             return False
         try:
@@ -50,15 +59,25 @@ class LocalJobsRun(Property, name="local-jobs-run", small=True):
             return None
         machine = {"Arch": "X86_64", "OpSys": "LINUX", **totals, **self.pool.hosts[host].spec.attributes}
         spec = self.pool.hosts[host].spec
-        wanted = attribute(ad, "Requirements", machine | {"Cpus": spec.cpus, "Memory": spec.memory, "Disk": spec.disk})
+        wanted = attribute(
+            ad, "Requirements", machine | {"Cpus": spec.cpus, "Memory": spec.memory, "Disk": spec.disk}
+        )
         if not is_true(evaluate(start, totals)):
             return False
-        return wanted if isinstance(wanted, bool) and not reads_clock(ad.get("Requirements", True), ad) else None
+        return (
+            wanted if isinstance(wanted, bool) and not reads_clock(ad.get("Requirements", True), ad) else None
+        )
 
     def _first_in_line(self, host: str) -> tuple[str, Ad] | None:
         now = self.pool.hosts[host].time()
-        ready = [(job, ad) for job, ad in queue_of(self, host).items() if not needs_a_slot(ad) and is_ready(ad, now)]
-        return min((one for one in ready if self._may_start(*one)), key=lambda one: place(one[1]), default=None)
+        ready = [
+            (job, ad)
+            for job, ad in queue_of(self, host).items()
+            if not needs_a_slot(ad) and is_ready(ad, now)
+        ]
+        return min(
+            (one for one in ready if self._may_start(*one)), key=lambda one: place(one[1]), default=None
+        )
 
     def _expect_start(self, host: str, within_s: float) -> None:
         self._judge_wait(host)
@@ -70,7 +89,13 @@ class LocalJobsRun(Property, name="local-jobs-run", small=True):
         if self.pool.now > by:
             del self._owed[host]
             if not may_be_stopping(self, host):
-                broken(self, job, "was not started on its submit host, though it may be", by - 2, HOLDUPS | {"schedd"})
+                broken(
+                    self,
+                    job,
+                    "was not started on its submit host, though it may be",
+                    by - 2,
+                    HOLDUPS | {"schedd"},
+                )
 
     def on_advert(self, sent: Sent[directory.UpdateScheddAd]) -> None:
         self._expect_start(sent.source, 0.1)
@@ -94,7 +119,13 @@ class LocalJobsRun(Property, name="local-jobs-run", small=True):
         elif event.old == RUNNING and (due := self._due.pop(job, None)) is not None:
             for key, value in due.items() if not event.action else ():
                 if ad.get(key) != value:
-                    broken(self, job, f"has {key} = {ad.get(key, 'undefined')} after its exit, and not {value}", event.at, HOLDUPS | {"schedd"})
+                    broken(
+                        self,
+                        job,
+                        f"has {key} = {ad.get(key, 'undefined')} after its exit, and not {value}",
+                        event.at,
+                        HOLDUPS | {"schedd"},
+                    )
                     break
             if "ShadowBday" not in ad:
                 self._expect_start(host, 1.1)
@@ -105,10 +136,18 @@ class LocalJobsRun(Property, name="local-jobs-run", small=True):
         self._starts[job] = int(number(ad.get("NumJobStarts")))
         before = ad | {"JobStatus": IDLE}
         if self._may_start(job, before) is False and "JobStatus" not in str(ad.get("Requirements")):
-            broken(self, job, "started on its submit host against a limit or its requirements", self.pool.now, ())
+            broken(
+                self, job, "started on its submit host against a limit or its requirements", self.pool.now, ()
+            )
         host = JobName.parse(job).host
         if (first := self._first_in_line(host)) and place(first[1]) < place(ad):
-            broken(self, job, f"started ahead of job {self.observer.name(first[0])}", self.pool.now, HOLDUPS | {"files"})
+            broken(
+                self,
+                job,
+                f"started ahead of job {self.observer.name(first[0])}",
+                self.pool.now,
+                HOLDUPS | {"files"},
+            )
 
     def on_action(self, sent: Sent[queue.ActOnJobs]) -> None:
         self._actions[sent.line] = sent.message.action
@@ -133,10 +172,20 @@ class LocalJobsRun(Property, name="local-jobs-run", small=True):
         if may_be_stopping(self, event.host):
             return
         _, action = self._orders.get(job, (0, ""))
-        names = ("HoldKillSig", "KillSig") if (action, ad["JobUniverse"]) == ("hold", SCHEDULER) else _SIGNALS.get(action, ())
-        name = "SIGKILL" if action == "vacate-fast" else next((str(ad[one]) for one in names if one in ad), "SIGTERM")
+        names = (
+            ("HoldKillSig", "KillSig")
+            if (action, ad["JobUniverse"]) == ("hold", SCHEDULER)
+            else _SIGNALS.get(action, ())
+        )
+        name = (
+            "SIGKILL"
+            if action == "vacate-fast"
+            else next((str(ad[one]) for one in names if one in ad), "SIGTERM")
+        )
         if not action or event.signal != signal.Signals.__members__.get(name, event.signal):
-            broken(self, job, f"got signal {event.signal}, and not {name if action else 'none'}", event.at - 1)
+            broken(
+                self, job, f"got signal {event.signal}, and not {name if action else 'none'}", event.at - 1
+            )
 
     def on_exit(self, event: journal.ProgramExited) -> None:
         job, ad, status = event.job, self.observer.queued(event.job), event.status
@@ -159,7 +208,9 @@ class LocalJobsRun(Property, name="local-jobs-run", small=True):
         if ad["JobUniverse"] == SCHEDULER:
             seconds = config.int("SCHEDULER_UNIVERSE_COOL_DOWN_DURATION")
             cools = new != COMPLETED and status > 0 and seconds > 0 and ad.get("DisableCoolDown") is not True
-            due["JobCoolDownExpiration"] = self.pool.hosts[event.host].time() + seconds if cools else ad.get("JobCoolDownExpiration")
+            due["JobCoolDownExpiration"] = (
+                self.pool.hosts[event.host].time() + seconds if cools else ad.get("JobCoolDownExpiration")
+            )
 
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         self._owed.pop(event.host, None)

@@ -26,7 +26,7 @@ class _Line:
 
 
 class StartsPaced(Property, name="starts-paced", small=True):
-    """Jobs start as soon as JOB_START_DELAY, JOB_START_COUNT and next_job_start_delay allow, and no sooner."""
+    """Jobs start just when JOB_START_DELAY, JOB_START_COUNT and next_job_start_delay allow."""
 
     def __init__(self) -> None:
         self._lines: dict[str, _Line] = {}  # by host
@@ -55,7 +55,11 @@ class StartsPaced(Property, name="starts-paced", small=True):
             line.exact = False
 
     def on_exit(self, event: journal.DaemonExited) -> None:
-        if event.status == codes.JOB_EXITED and (job := shadowed_job(event)) and (ad := self.observer.queued(job)):
+        if (
+            event.status == codes.JOB_EXITED
+            and (job := shadowed_job(event))
+            and (ad := self.observer.queued(job))
+        ):
             self._free_at[ad.get("ClaimId", "")] = event.at
         elif event.daemon == "schedd":
             self._lines[event.host] = _Line()
@@ -65,20 +69,26 @@ class StartsPaced(Property, name="starts-paced", small=True):
             self._started(job, ad)
 
     def on_event(self, event: journal.JobEvent) -> None:
-        if event.code == codes.EXECUTE and (ad := self.observer.queued(event.job)) and ad["JobUniverse"] == LOCAL:
+        if (
+            event.code == codes.EXECUTE
+            and (ad := self.observer.queued(event.job))
+            and ad["JobUniverse"] == LOCAL
+        ):
             self._started(event.job, ad)
 
     def _started(self, job: str, ad: Ad) -> None:
         host, now, claim = JobName.parse(job).host, self.pool.now, ad.get("ClaimId", job)
         line, config = self._lines[host], config_of(self, host)
-        since, ahead = line.waiting.pop(job, None), [at for at in line.waiting.values()]
+        since, ahead = line.waiting.pop(job, None), list(line.waiting.values())
         if config is None or self.observer.troubles.find([host], now - 1, {"speed"}):
             self._start_afresh(host)
             self._born_at.pop(claim, None)
             return
         self.checked()
         age_s = (since or now) - self._born_at.get(claim, math.nan)
-        if abs(self._free_at.get(claim, -1) - (since or now)) < 0.1 and not age_s >= config.int("SHADOW_WORKLIFE"):
+        if abs(self._free_at.get(claim, -1) - (since or now)) < 0.1 and not age_s >= config.int(
+            "SHADOW_WORKLIFE"
+        ):
             if since is not None and now > since and age_s >= 0:
                 broken(self, job, "waited for a new shadow, though its claim's last one was free", since)
             if now == since:
@@ -89,9 +99,16 @@ class StartsPaced(Property, name="starts-paced", small=True):
         if len(line.starts) >= count and now < line.starts[-count] + delay_s - 0.01:
             broken(self, job, f"was one of {count + 1} that started within JOB_START_DELAY = {delay_s}", now)
         elif line.exact and now < line.last_at + line.asked_s - 0.01:
-            broken(self, job, f"started before the last job's next_job_start_delay of {line.asked_s:g} s", now)
+            broken(
+                self, job, f"started before the last job's next_job_start_delay of {line.asked_s:g} s", now
+            )
         elif line.exact and (waited_s > max(delay_s, line.asked_s) + 0.01 or sum(line.pauses) > 1):
-            broken(self, job, f"waited {waited_s:.0f} s longer for its start than the delays explain", line.last_at)
+            broken(
+                self,
+                job,
+                f"waited {waited_s:.0f} s longer for its start than the delays explain",
+                line.last_at,
+            )
         elif since is not None and any(at < since for at in ahead):
             broken(self, job, "got its shadow ahead of a job that had waited longer", now)
         asked_s = number(ad.get("NextJobStartDelay", 0), math.nan)

@@ -27,7 +27,9 @@ _LEFT = 0  # in place of a status: the job leaves the queue
 _SAMPLES = 6
 # What changes in an ad with no sign outside, and what a shadow changes that is not followed here.
 _UNSEEN = re.compile(r"LastRej|Lease|WallClockCheckpoint", re.I)
-_UNFOLLOWED = re.compile(r"Cumulative|Bytes|Reconnect|Exit|Checkpoint|Committed|Vacate|Completions|LastSusp", re.I)
+_UNFOLLOWED = re.compile(
+    r"Cumulative|Bytes|Reconnect|Exit|Checkpoint|Committed|Vacate|Completions|LastSusp", re.I
+)
 _EXECUTED = "time() - max({JobCurrentStartExecutingDate, TransferOutFinished ?: 0}) > AllowedExecuteDuration"
 
 
@@ -51,7 +53,9 @@ def _of_site(config: Config) -> dict[int, list[_Rule]]:
         base = f"SYSTEM_PERIODIC_{word}"
         knobs = [f"{base}_{tag.upper()}" for tag in config.list(f"{base}_NAMES")] + [base]
         rules[to] = [
-            _Rule(knob, parsed(knob), to, Hold.SystemPolicy, parsed(f"{knob}_SUBCODE"), parsed(f"{knob}_REASON"))
+            _Rule(
+                knob, parsed(knob), to, Hold.SystemPolicy, parsed(f"{knob}_SUBCODE"), parsed(f"{knob}_REASON")
+            )
             for knob in knobs
         ]
     return rules
@@ -59,7 +63,9 @@ def _of_site(config: Config) -> dict[int, list[_Rule]]:
 
 def _own(ad: Ad, name: str, to: int) -> _Rule:
     code = Hold.JobPolicy
-    return _Rule(name, ad.get(name, False), to, code, ad.get(f"{name}SubCode", 0), ad.get(f"{name}Reason", ""))
+    return _Rule(
+        name, ad.get(name, False), to, code, ad.get(f"{name}SubCode", 0), ad.get(f"{name}Reason", "")
+    )
 
 
 def _rules(ad: Ad, config: Config) -> Iterator[_Rule]:
@@ -148,7 +154,9 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
         for rule, seen in watch.rules:
             if seen is not None and all(is_true(evaluate(rule.value, seen, now=time)) for time in times):
                 what = f"has a {rule.name} that was due for {window_s} s, and did not act"
-                broken(self, job, what, watch.since, OF_A_RUN if watch.node else HOLDUPS | {"master"}, watch.node)
+                broken(
+                    self, job, what, watch.since, OF_A_RUN if watch.node else HOLDUPS | {"master"}, watch.node
+                )
                 return
 
     def finish(self) -> None:
@@ -229,7 +237,9 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
             self._judge_silence(job, watch)
             watch.polled = False
 
-    def on_report(self, sent: Sent[claims.JobUpdate | claims.JobExit | claims.StarterError | claims.CheckpointTaken]) -> None:
+    def on_report(
+        self, sent: Sent[claims.JobUpdate | claims.JobExit | claims.StarterError | claims.CheckpointTaken]
+    ) -> None:
         job, report = self._jobs.get(sent.line, ""), sent.message
         if isinstance(report, claims.StarterError):
             self._due.pop(job, None)  # the starter's error overrides the policy
@@ -250,7 +260,11 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
             return
         ad = watch.ad
         if event.code == codes.EXECUTE:
-            ad.update(JobCurrentStartExecutingDate=event.time, RemoteUserCpu=0.0, NumJobStarts=number(ad.get("NumJobStarts")) + 1)
+            ad.update(
+                JobCurrentStartExecutingDate=event.time,
+                RemoteUserCpu=0.0,
+                NumJobStarts=number(ad.get("NumJobStarts")) + 1,
+            )
         elif event.code in (codes.JOB_SUSPENDED, codes.JOB_UNSUSPENDED):
             stopped = event.code == codes.JOB_SUSPENDED
             ad.update(JobStatus=SUSPENDED if stopped else RUNNING, EnteredCurrentStatus=event.time)
@@ -275,15 +289,33 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
         (self._stop_polling if watch.node else self._forget)(job)
         self.checked()
         for rule, seen in (*watch.rules, (_own(watch.ad, "OnExitHold", HELD), None)):
-            results = [is_true(evaluate(rule.value, seen, now=now + late)) for late in (-1, 0, 1)] if seen is not None else []
+            results = (
+                [is_true(evaluate(rule.value, seen, now=now + late)) for late in (-1, 0, 1)]
+                if seen is not None
+                else []
+            )
             steady = self.pool.now > watch.since + 0.1 or not watch.node
             if rule.name == event.name and results and not any(results[1:]) and steady:
-                broken(self, job, f"has a {rule.name} that acted before it was true", watch.since, OF_A_RUN, watch.node)
+                broken(
+                    self,
+                    job,
+                    f"has a {rule.name} that acted before it was true",
+                    watch.since,
+                    OF_A_RUN,
+                    watch.node,
+                )
             if rule.name == event.name:
                 self._expect(job, rule, watch, at_exit, now)
                 return
             if results and all(results) and steady and not (at_exit and rule.name == "PeriodicVacate"):
-                broken(self, job, f"has a {event.name} that acted ahead of its {rule.name}", watch.since, OF_A_RUN, watch.node)
+                broken(
+                    self,
+                    job,
+                    f"has a {event.name} that acted ahead of its {rule.name}",
+                    watch.since,
+                    OF_A_RUN,
+                    watch.node,
+                )
                 return
 
     def _expect(self, job: str, rule: _Rule, watch: _Watch, at_exit: bool, now: int) -> None:
@@ -296,8 +328,12 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
         elif rule.to == HELD:
             due["HoldReasonCode"] = rule.code
             for key, value in ("HoldReasonSubCode", rule.subcode), ("HoldReason", rule.reason):
-                plain = all(found.name in ("ProcId", "ClusterId", "Owner") for found in references(value, watch.ad))
-                result = evaluate(value, watch.ad, now=now) if plain and "time" not in str(value).lower() else None
+                plain = all(
+                    found.name in ("ProcId", "ClusterId", "Owner") for found in references(value, watch.ad)
+                )
+                result = (
+                    evaluate(value, watch.ad, now=now) if plain and "time" not in str(value).lower() else None
+                )
                 if type(result) is (int if key != "HoldReason" else str) and result != "":
                     due[key] = ads.string(result) if isinstance(result, str) else result
         self._due[job] = self.pool.now, rule.name, due

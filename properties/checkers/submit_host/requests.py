@@ -61,7 +61,12 @@ class RequestsAnswered(Property, name="requests-answered", small=True):
         asked, host = self._asked.pop(sent.line, None), self.pool.hosts[sent.source]
         jobs, config, results = self.pool.queue(host), config_of(self, host.name), sent.message.results
         self._acting.pop(host.name, None)
-        if asked is None or not isinstance(ask := asked.message, queue.ActOnJobs) or jobs is None or config is None:
+        if (
+            asked is None
+            or not isinstance(ask := asked.message, queue.ActOnJobs)
+            or jobs is None
+            or config is None
+        ):
             return
         self._acting[host.name] = sent.line, asked, [id_ for id_ in jobs if results.get(id_) == "success"]  # type: ignore[assignment]
         for id_, ad in jobs.items():
@@ -90,7 +95,13 @@ class RequestsAnswered(Property, name="requests-answered", small=True):
         reason = f"{ask.reason} (by user {asked.identity.partition('@')[0]})"
         told = ad.get({"hold": "HoldReason", "release": "ReleaseReason"}.get(ask.action, "RemoveReason"))
         if line not in self._agreed:
-            broken(self, event.job, f"was changed by a {ask.action} to which the client never agreed", event.at, ())
+            broken(
+                self,
+                event.job,
+                f"was changed by a {ask.action} to which the client never agreed",
+                event.at,
+                (),
+            )
         elif told != ads.string(reason) or (event.hold and event.hold[1] != ask.subcode):
             broken(self, event.job, f"does not have the reason and subcode of its {ask.action}", event.at, ())
 
@@ -103,7 +114,9 @@ class RequestsAnswered(Property, name="requests-answered", small=True):
 
     def _judge_forced(self, job: str) -> None:
         if self.pool.now > (at := self._forced.pop(job, self.pool.now)) + 1:
-            broken(self, job, "stayed in the queue after condor_rm -forcex", at, {"speed", "network", "schedd"})
+            broken(
+                self, job, "stayed in the queue after condor_rm -forcex", at, {"speed", "network", "schedd"}
+            )
 
     def on_command(self, event: journal.CommandReceived) -> None:
         if event.command == "SET_ATTRIBUTE":
@@ -112,8 +125,16 @@ class RequestsAnswered(Property, name="requests-answered", small=True):
 
     def on_edited(self, sent: Sent[queue.JobsEdited]) -> None:
         asked, host = self._asked.pop(sent.line, None), self.pool.hosts[sent.source]
-        before, jobs, config = self._before.pop(host.name, None), self.pool.queue(host), config_of(self, host.name)
-        if asked is None or not isinstance(ask := asked.message, queue.EditJobs) or not (before and jobs and config):
+        before, jobs, config = (
+            self._before.pop(host.name, None),
+            self.pool.queue(host),
+            config_of(self, host.name),
+        )
+        if (
+            asked is None
+            or not isinstance(ask := asked.message, queue.EditJobs)
+            or not (before and jobs and config)
+        ):
             return
         if any(reads_clock(ask.selection.constraint, ad) for ad in before.values()):
             return
@@ -121,25 +142,52 @@ class RequestsAnswered(Property, name="requests-answered", small=True):
         barred = [*_OWN, *config.list("IMMUTABLE_JOB_ATTRS")]
         barred += [] if is_trusted(config, asked.identity) else config.list("PROTECTED_JOB_ATTRS")
         allowed = {name.lower() for name in ask.attributes}.isdisjoint(map(str.lower, barred))
-        own = [id_ for id_, ad in before.items() if is_selected(ask.selection, ad, 0) and may_change(config, asked.identity, ad)]
+        own = [
+            id_
+            for id_, ad in before.items()
+            if is_selected(ask.selection, ad, 0) and may_change(config, asked.identity, ad)
+        ]
         known = {name.lower() for ad in before.values() for name in ad}
-        harmless = all(name.lower() not in known or type(value) is int for name, value in ask.attributes.items())
-        if own and allowed and harmless and sent.message.error and not any(name.lower().startswith(("job", "last", "total")) and name != "JobPrio" for name in ask.attributes):
+        harmless = all(
+            name.lower() not in known or type(value) is int for name, value in ask.attributes.items()
+        )
+        if (
+            own
+            and allowed
+            and harmless
+            and sent.message.error
+            and not any(
+                name.lower().startswith(("job", "last", "total")) and name != "JobPrio"
+                for name in ask.attributes
+            )
+        ):
             broken(self, host.name, f"refused {asked.identity} an edit of their own jobs", sent.at, ())
         for id_ in before.keys() & jobs.keys():
             for name, value in ask.attributes.items():
                 key = ads.spell(jobs[id_], name)
                 due = value if id_ in own and allowed and not sent.message.error else before[id_].get(key)
                 if jobs[id_].get(key) != due:
-                    what = f"has {key} = {jobs[id_].get(key)} after an edit by {asked.identity}, and not {due}"
+                    what = (
+                        f"has {key} = {jobs[id_].get(key)} after an edit by {asked.identity}, and not {due}"
+                    )
                     broken(self, str(JobName(host.name, id_)), what, sent.at, ())
 
     def on_jobs(self, sent: Sent[queue.JobAds]) -> None:
         asked, host = self._asked.pop(sent.line, None), self.pool.hosts[sent.source]
-        if asked is None or not isinstance(ask := asked.message, queue.QueryJobs) or (jobs := self.pool.queue(host)) is None:
+        if (
+            asked is None
+            or not isinstance(ask := asked.message, queue.QueryJobs)
+            or (jobs := self.pool.queue(host)) is None
+        ):
             return
         self.checked()
-        told = Counter({(user, status): count for user, counts in sent.message.totals.items() for status, count in counts.items()})
+        told = Counter(
+            {
+                (user, status): count
+                for user, counts in sent.message.totals.items()
+                for status, count in counts.items()
+            }
+        )
         if told != Counter((ad["User"], ad["JobStatus"]) for ad in jobs.values()):
             broken(self, host.name, "told of totals that are not those of its queue", sent.at, ())
         ids = [queue_log.job_id(ad) for ad in sent.message.ads]

@@ -23,7 +23,7 @@ def _awaits_input(ad: Ad) -> bool:
 
 
 class SpoolKept(Property, name="spool-kept", small=True):
-    """A spooled job runs once its input has come, is given up if none comes, and its owner gets its output."""
+    """A spooled job runs once its input has come, is removed if none comes, and gives back its output."""
 
     def __init__(self) -> None:
         self._waiting: dict[str, float] = {}  # by job: since when this schedd has waited for its input
@@ -42,7 +42,9 @@ class SpoolKept(Property, name="spool-kept", small=True):
                 broken(self, event.job, "was spooled, but its folder is not in the spool", event.at, ())
 
     def on_recovered(self, event: journal.QueueRecovered) -> None:
-        self._waiting |= {job: event.at for job, ad in queue_of(self, event.host).items() if _awaits_input(ad)}
+        self._waiting |= {
+            job: event.at for job, ad in queue_of(self, event.host).items() if _awaits_input(ad)
+        }
 
     def on_request(self, sent: Sent[queue.SpoolJobFiles | queue.TransferData]) -> None:
         self._asked[sent.line] = sent
@@ -63,11 +65,19 @@ class SpoolKept(Property, name="spool-kept", small=True):
         allowed = offer is not None and may_change(config, offer.identity, ad)
         if since is None:
             if event.old == HELD and not policed:
-                broken(self, job, f"became {codes.STATUS_NAMES[event.new].lower()}, and no policy or user asked", event.at, ())
+                broken(
+                    self,
+                    job,
+                    f"became {codes.STATUS_NAMES[event.new].lower()}, and no policy or user asked",
+                    event.at,
+                    (),
+                )
         elif event.new == IDLE and not (offer and allowed and offer.message.complete):
             broken(self, job, "was released before its owner had sent its input", event.at, ())
         elif event.new == REMOVED and not (allowed or policed) and abs(event.at - since - _STAGE_IN_S) > 1:
-            broken(self, job, f"was removed after it had waited {event.at - since:.0f} s for its input", since)
+            broken(
+                self, job, f"was removed after it had waited {event.at - since:.0f} s for its input", since
+            )
 
     def on_spooled(self, sent: Sent[queue.JobFilesSpooled]) -> None:
         asked, host = self._asked.pop(sent.line, None), self.pool.hosts[sent.source]
@@ -77,10 +87,18 @@ class SpoolKept(Property, name="spool-kept", small=True):
             job = str(JobName(host.name, id_))
             if (ad := self.observer.queued(job)) is None:
                 continue
-            lacking = [name for name in files if name[-1] != "/" and not peek(host, posixpath.join(ad["Iwd"], name))]
+            lacking = [
+                name for name in files if name[-1] != "/" and not peek(host, posixpath.join(ad["Iwd"], name))
+            ]
             own = may_change(host.config("schedd"), asked.identity, ad)
             if not sent.message.error and (lacking or ad["JobStatus"] != IDLE or not own):
-                broken(self, job, "had its input acknowledged, but lacks a file, is not idle or is another's", sent.at, ())
+                broken(
+                    self,
+                    job,
+                    "had its input acknowledged, but lacks a file, is not idle or is another's",
+                    sent.at,
+                    (),
+                )
             elif sent.message.error and own and len(offer.files) == 1 and _awaits_input(ad):
                 broken(self, job, "still waits for input that has failed to come", sent.at, ())
             if not own:
@@ -91,20 +109,38 @@ class SpoolKept(Property, name="spool-kept", small=True):
         if "SUBMIT_Iwd" in ad and "TransferOutput" not in ad and event.status == 0:
             paths = (path for path in event.written if path not in (event.stdout, event.stderr))
             names = [posixpath.basename(path) for path in paths if posixpath.dirname(path) == event.cwd]
-            self._made[event.job] = names + [ad["Out"]] * (event.stdout in event.written and "/" not in ad["Out"])
+            self._made[event.job] = names + [ad["Out"]] * (
+                event.stdout in event.written and "/" not in ad["Out"]
+            )
 
     def on_output(self, sent: Sent[queue.JobSandboxes]) -> None:
-        asked, host, config = self._asked.pop(sent.line, None), self.pool.hosts[sent.source], config_of(self, sent.source)
-        if asked is None or not isinstance(ask := asked.message, queue.TransferData) or not config or sent.message.error:
+        asked, host, config = (
+            self._asked.pop(sent.line, None),
+            self.pool.hosts[sent.source],
+            config_of(self, sent.source),
+        )
+        if (
+            asked is None
+            or not isinstance(ask := asked.message, queue.TransferData)
+            or not config
+            or sent.message.error
+        ):
             return
         given = {str(JobName(host.name, queue_log.job_id(ad))): files for ad, files in sent.message.jobs}
         jobs = queue_of(self, host.name)
         self._fetched[sent.line] = [job for job in given if jobs[job]["JobStatus"] in (COMPLETED, REMOVED)]
         for job, ad in jobs.items():
             self.checked()
-            if (job in given) != (is_selected(ask.selection, ad, host.time()) and may_change(config, asked.identity, ad)):
+            if (job in given) != (
+                is_selected(ask.selection, ad, host.time()) and may_change(config, asked.identity, ad)
+            ):
                 broken(self, job, f"was wrongly given to, or kept from, {asked.identity}", sent.at, ())
-            elif job in given and ad["JobStatus"] == COMPLETED and ad.get("ShouldTransferFiles") == "YES" and ad["JobUniverse"] == 5:
+            elif (
+                job in given
+                and ad["JobStatus"] == COMPLETED
+                and ad.get("ShouldTransferFiles") == "YES"
+                and ad["JobUniverse"] == 5
+            ):
                 for name in (name for name in self._made.get(job, ()) if name not in given[job]):
                     broken(self, job, f"had its output fetched without {name}", 0, HOLDUPS | {"files"})
             elif job in given and job not in self._fetched[sent.line] and number(ad.get("StageOutStart")):
@@ -115,7 +151,9 @@ class SpoolKept(Property, name="spool-kept", small=True):
 
     def on_left(self, event: journal.JobLeft) -> None:
         if "StageOutFinish" in event.ad and event.job not in self._taken_at:
-            broken(self, event.job, "was marked as fetched, though no client had taken its output", event.at, ())
+            broken(
+                self, event.job, "was marked as fetched, though no client had taken its output", event.at, ()
+            )
         self._taken_at.pop(event.job, None)
 
     def finish(self) -> None:
@@ -124,4 +162,10 @@ class SpoolKept(Property, name="spool-kept", small=True):
                 broken(self, job, "still waits for its input after 12 hours", since, HOLDUPS | {"schedd"})
         for job, at in self._taken_at.items():
             if (ad := self.observer.queued(job)) and self.pool.now > at + 1 and "StageOutFinish" not in ad:
-                broken(self, job, "is not marked as fetched, though its owner has its output", at, HOLDUPS | {"schedd"})
+                broken(
+                    self,
+                    job,
+                    "is not marked as fetched, though its owner has its output",
+                    at,
+                    HOLDUPS | {"schedd"},
+                )

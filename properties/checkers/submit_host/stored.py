@@ -81,6 +81,8 @@ class QueueStored(Property, name="queue-stored", small=True):
 
     def on_granted(self, sent: Sent[queue.ClusterGranted]) -> None:
         config = config_of(self, sent.source)
-        least = max(self._highest[sent.source] + 1, config.int("SCHEDD_CLUSTER_INITIAL_VALUE") if config else 0)
+        least = max(
+            self._highest[sent.source] + 1, config.int("SCHEDD_CLUSTER_INITIAL_VALUE") if config else 0
+        )
         if not sent.message.error and sent.message.cluster < least:
             broken(self, sent.source, f"gave out cluster {sent.message.cluster}, below {least}", 0, {"files"})

@@ -21,7 +21,9 @@ _SCHEDDS = re.compile(
     r"ClusterId|ProcId|GlobalJobId|Owner|User|JobStatus|EnteredCurrentStatus|Cmd|Iwd|In|Out|Err|UserLog"
     r"|Transfer(Input|Output)\w*|NumHolds\w*|(Image|ResidentSet|Executable)Size|DiskUsage"
 )
-_NOT_FOLLOWED = re.compile(r"random|time|/|Size|DiskUsage|GlobalJobId|ISCLUSTERAD|LATEMAT|JobStatus", re.I)
+_NOT_FOLLOWED = re.compile(
+    r"random|time|userMap|/|Size|DiskUsage|GlobalJobId|ISCLUSTERAD|LATEMAT|JobStatus", re.I
+)
 
 
 def transformed(ad: Ad, config: Config, now: int) -> Ad | None:
@@ -53,7 +55,9 @@ def _unmet(ad: Ad, config: Config, now: int) -> list[str] | None:
     for knob in (f"SUBMIT_REQUIREMENT_{name}" for name in config.list("SUBMIT_REQUIREMENT_NAMES")):
         text, result = re.sub(r"\bJOB\.", "TARGET.", config.text(knob)), None
         with contextlib.suppress(ads.ExpressionError):
-            plain = not re.search(r"\b(MY|SCHEDD)\.|Total|Name|Machine|Max", text, re.I) and not _NOT_FOLLOWED.search(text)
+            plain = not re.search(
+                r"\b(MY|SCHEDD)\.|Total|Name|Machine|Max", text, re.I
+            ) and not _NOT_FOLLOWED.search(text)
             result = evaluate(ads.expr(text), {}, ad, now) if plain else None
         if not isinstance(result, int | float):
             return None
@@ -62,7 +66,7 @@ def _unmet(ad: Ad, config: Config, now: int) -> list[str] | None:
 
 
 class SubmitsAnswered(Property, name="submits-answered", small=True):
-    """A submit gets the room, the refusal or the warning that is due, and its jobs are queued as transformed."""
+    """A submit gets the room, refusal or warning that is due, and its jobs are queued as transformed."""
 
     def __init__(self) -> None:
         self._users: dict[int, str] = {}  # by line
@@ -90,9 +94,17 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
         # A job that has left counts against its owner until the schedd's next update.
         own = sum(ad["Owner"] == user for ad in jobs.values()) + self._left[host, user]
         in_queue = config.int("MAX_JOBS_SUBMITTED") - len(jobs)
-        room = max(0, min(in_queue, config.int("MAX_JOBS_PER_OWNER") - own, config.int("MAX_JOBS_PER_SUBMISSION")))
+        room = max(
+            0, min(in_queue, config.int("MAX_JOBS_PER_OWNER") - own, config.int("MAX_JOBS_PER_SUBMISSION"))
+        )
         if bool(granted.error) != (in_queue <= 0) or (not granted.error and granted.room != room):
-            broken(self, host, f"gave {user} room for {0 if granted.error else granted.room} jobs, and not {room}", sent.at, ())
+            broken(
+                self,
+                host,
+                f"gave {user} room for {0 if granted.error else granted.room} jobs, and not {room}",
+                sent.at,
+                (),
+            )
 
     def on_commit(self, sent: Sent[queue.CommitJobs]) -> None:
         host, user = self.pool.hosts[sent.destination], self._users.pop(sent.line, "")
@@ -103,7 +115,12 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
             return
         self._jobs[sent.line] = []
         for proc, written in enumerate(shared | own for shared, jobs in groups for own in jobs):
-            written |= {"ClusterId": clusters[0], "ProcId": proc, "Owner": user, "User": f"{user}@{host.uid_domain}"}
+            written |= {
+                "ClusterId": clusters[0],
+                "ProcId": proc,
+                "Owner": user,
+                "User": f"{user}@{host.uid_domain}",
+            }
             due = transformed(written, host.config("schedd"), host.time())
             self._due[str(JobName(host.name, f"{clusters[0]}.{proc}"))] = due
             self._jobs[sent.line].append(due)
@@ -125,6 +142,12 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
         refuses = any(not config.bool(f"{knob}_IS_WARNING") for knob in unmet)
         limited = any(config.raw(f"MAX_JOBS_{what}") for what in ("SUBMITTED", "PER_OWNER", "PER_SUBMISSION"))
         if refuses != bool(answer.error) and not (answer.error and limited):
-            broken(self, host.name, f"{'took' if refuses else 'refused'} a submit against its submit requirements", sent.at, ())
+            broken(
+                self,
+                host.name,
+                f"{'took' if refuses else 'refused'} a submit against its submit requirements",
+                sent.at,
+                (),
+            )
         elif not answer.error and bool(unmet) != bool(answer.warning):
             broken(self, host.name, f"gave a submit {'no' if unmet else 'a'} warning, wrongly", sent.at, ())

@@ -11,7 +11,7 @@ _ROTATION = (*(busy_queue, contest) * 4, busy_queue, busy_queue, contest) * 2 + 
 
 
 def scene(draw: Draw, seed: int, turn: int) -> Scenario:
-    """Return the campaign's scene of that turn. Each kind of scene deals its choices from decks of its own."""
+    """Return the campaign's scene of that turn. Each kind deals its choices from decks of its own."""
     rounds, place = divmod(turn, len(_ROTATION))
     kind = _ROTATION[place]
     own_turn = rounds * _ROTATION.count(kind) + _ROTATION[:place].count(kind)

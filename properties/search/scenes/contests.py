@@ -10,10 +10,19 @@ from ..drawing import Draw, chance, pick, several
 Settings = dict[str, str]
 
 _USERS = {"alice": 2001, "bob": 2002, "carol": 2003, "dave": 2004}
-_TIMERS = {"UID_DOMAIN": DOMAIN, "SCHEDD_INTERVAL": "20", "NEGOTIATOR_INTERVAL": "30", "PRIORITY_HALFLIFE": "200"}
+_TIMERS = {
+    "UID_DOMAIN": DOMAIN,
+    "SCHEDD_INTERVAL": "20",
+    "NEGOTIATOR_INTERVAL": "30",
+    "PRIORITY_HALFLIFE": "200",
+}
 _BETTER = "RemoteUserPrio > SubmitterUserPrio * 1.2"
-_OVER_QUOTA = "SubmitterGroupResourcesInUse < SubmitterGroupQuota && RemoteGroupResourcesInUse > RemoteGroupQuota"
-_FEWER = "RemoteUserResourcesInUse > SubmitterUserResourcesInUse + 1 && RemoteUserResourcesInUse > RemoteUserFloor"
+_OVER_QUOTA = (
+    "SubmitterGroupResourcesInUse < SubmitterGroupQuota && RemoteGroupResourcesInUse > RemoteGroupQuota"
+)
+_FEWER = (
+    "RemoteUserResourcesInUse > SubmitterUserResourcesInUse + 1 && RemoteUserResourcesInUse > RemoteUserFloor"
+)
 # A job is preempted only early in its life, so that every job ends.
 _YOUNG = "(TARGET.NumShadowStarts ?: 0) < 2"
 _PREEMPTION: tuple[Settings, ...] = (
@@ -68,7 +77,12 @@ _GROUP_POLICIES: tuple[Settings, ...] = (
     {"GROUP_PRIO_FACTOR_BIOLOGY": "300", "GROUP_PRIO_FACTOR_PHYSICS.CMS": "2000"},
     {"GROUP_QUOTA_MAX_ALLOCATION_ROUNDS": "2"},
 )
-_LIMITS = {"SOLVER_LIMIT": "3", "CONCURRENCY_LIMIT_DEFAULT_DB": "2", "DB.BIG_LIMIT": "4", "CONCURRENCY_LIMIT_DEFAULT": "2"}
+_LIMITS = {
+    "SOLVER_LIMIT": "3",
+    "CONCURRENCY_LIMIT_DEFAULT_DB": "2",
+    "DB.BIG_LIMIT": "4",
+    "CONCURRENCY_LIMIT_DEFAULT": "2",
+}
 _JOBS: tuple[dict[str, str], ...] = (
     {},
     {"request_cpus": "2"},
@@ -98,9 +112,12 @@ _MACHINES: tuple[Settings, ...] = (
 
 
 def _static(*sizes: tuple[int, int]) -> Settings:
-    settings = {}
+    settings: Settings = {}
     for kind, (count, cpus) in enumerate(sizes, 1):
-        settings |= {f"SLOT_TYPE_{kind}": f"cpus={cpus}, memory={1024 * cpus}", f"NUM_SLOTS_TYPE_{kind}": str(count)}
+        settings |= {
+            f"SLOT_TYPE_{kind}": f"cpus={cpus}, memory={1024 * cpus}",
+            f"NUM_SLOTS_TYPE_{kind}": str(count),
+        }
         settings[f"SLOT_TYPE_{kind}_PARTITIONABLE"] = "False"
     return settings
 
@@ -151,14 +168,23 @@ def _administration(draw: Draw, names: list[str], grouped: bool) -> list[Step]:
         [userprio(1, "setfloor", 3), userprio(1, "setceiling", 2)],
         [userprio(25, "setfactor", 100, 30_000)],
         [userprio(1, "setfactor", 200), userprio(50, "setprio", 0, 9)],
-        [userprio(52, "setfactor", 5000), userprio(52, "setfloor", 2), as_root(53, "condor_restart -negotiator", "cm")],
+        [
+            userprio(52, "setfactor", 5000),
+            userprio(52, "setfloor", 2),
+            as_root(53, "condor_restart -negotiator", "cm"),
+        ],
         [Inject(65, "kill-daemon", {"host": "cm", "daemon": pick(draw, ("negotiator", "collector"))})],
         [Configure(45, text, "cm", change)],
         [Run(30, "condor_suspend -all", "submit", "root"), Run(80, "condor_continue -all", "submit", "root")],
         [as_root(58, "condor_off -fast", stop), as_root(100, "condor_on", stop)],
     )
     steps = [step for choice in several(draw, choices, 2) for step in choice]
-    looks = "userprio -all", "status -schedd", "status -master", "status -submitters -constraint 'IdleJobs > 0'"
+    looks = (
+        "userprio -all",
+        "status -schedd",
+        "status -master",
+        "status -submitters -constraint 'IdleJobs > 0'",
+    )
     return [*steps, *(Run(at, f"condor_{look}", "submit", "alice") for at in (95, 150) for look in looks)]
 
 
@@ -177,7 +203,9 @@ def contest(draw: Draw) -> Scenario:
         elif chance(draw, 10):
             commands["nice_user"] = "true"
         names.append(f"{f'{group}.' if group else ''}{user}@{DOMAIN}")
-        submits[file := f"contest{number}.sub"] = batch(pick(draw, ("brief.sh", "long.sh")), pick(draw, (2, 3, 5)), **commands)
+        submits[file := f"contest{number}.sub"] = batch(
+            pick(draw, ("brief.sh", "long.sh")), pick(draw, (2, 3, 5)), **commands
+        )
         steps.append(Run(at, f"condor_submit {file}", pick(draw, ("submit", "submit", "submit2")), user))
     steps += _administration(draw, names, grouped)
     programs = {"brief.sh": Program(seconds=35), "long.sh": Program(seconds=95)}

@@ -13,7 +13,7 @@ from .traits import MISHAPS, PROGRAM, TRAITS, Script, Trait, Words
 _CLUSTERS = 9
 _TIMERS = {
     "UID_DOMAIN": DOMAIN,
-    "NEGOTIATOR_CYCLE_DELAY": "5",
+    "NEGOTIATOR_CYCLE_DELAY": "7",
     "NEGOTIATOR_INTERVAL": "20",
     "SCHEDD_INTERVAL": "25",
     "PERIODIC_EXPR_INTERVAL": "10",
@@ -64,7 +64,13 @@ _SITES: tuple[Words, ...] = (
     {"SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION": "False", "ALLOW_DAEMON": f"condor_pool@{DOMAIN}/*"},
 )
 _SIX_SLOTS = {"SLOT_TYPE_1": "cpus=1", "NUM_SLOTS_TYPE_1": "6", "SLOT_TYPE_1_PARTITIONABLE": "False"}
-_LOOKS = "q -allusers", "history", "history alice -constraint 'ProcId == 0'", "status -schedd", "status -master"
+_LOOKS = (
+    "q -allusers",
+    "history",
+    "history alice -constraint 'ProcId == 0'",
+    "status -schedd",
+    "status -master",
+)
 
 
 def _pool(settings: Words) -> Scenario:
@@ -92,7 +98,10 @@ def _outage(draw: Draw) -> list[Step]:
         return Inject(second, "partition", {"host": node}, lasts)
 
     def off(how: str, back_after_s: float) -> list[Step]:
-        return [as_root(at, f"condor_off {how} -schedd", "submit"), as_root(at + back_after_s, "condor_on -schedd", "submit")]
+        return [
+            as_root(at, f"condor_off {how} -schedd", "submit"),
+            as_root(at + back_after_s, "condor_on -schedd", "submit"),
+        ]
 
     change = {"SYSTEM_PERIODIC_RELEASE": "NumHolds < 2", "DENY_WRITE": "bob@*", "MAX_JOBS_RUNNING": "7"}
     text = "\n".join(f"{knob} = {value}" for knob, value in change.items())
@@ -130,7 +139,10 @@ def _scene(settings: Words, clusters: list[tuple[float, Trait, Script]], steps: 
     for cluster, (at, trait, mishap) in enumerate(clusters, first):
         programs[program := f"job{cluster}.sh"] = attrs.evolve(PROGRAM, **trait.program)  # type: ignore[arg-type]
         submits[file := f"{trait.options}job{cluster}.sub"] = batch(program, trait.count, **trait.commands)
-        steps += Run(at, f"condor_submit {file}", "submit", "alice"), *_steps((*trait.script, *mishap), cluster, at)
+        steps += (
+            Run(at, f"condor_submit {file}", "submit", "alice"),
+            *_steps((*trait.script, *mishap), cluster, at),
+        )
         settings = settings | trait.settings
     return attrs.evolve(_pool(settings), programs=programs, submits=submits, steps=tuple(steps))
 
@@ -139,20 +151,31 @@ def busy_queue(draw: Draw) -> Scenario:
     """Each cluster has a trait of its own, and some have a mishap too."""
     traits, mishaps = several(draw, TRAITS, _CLUSTERS), several(draw, MISHAPS, 3)
     settings = _TIMERS | {knob: text for site in several(draw, _SITES, 2) for knob, text in site.items()}
-    steps = [*_outage(draw), *(Run(at, f"condor_{look}", "submit", "bob") for at in (65, 160) for look in _LOOKS)]
+    steps = [
+        *_outage(draw),
+        *(Run(at, f"condor_{look}", "submit", "bob") for at in (65, 160) for look in _LOOKS),
+    ]
     if chance(draw, 50):
         steps.append(Run(45, "condor_submit other.sub", "submit", "bob"))
     scripts = [*mishaps, *[()] * (_CLUSTERS - len(mishaps))]
     times = [0] * (_CLUSTERS - 2) + [8, 21]
     pool = _scene(settings, list(zip(times, traits, scripts, strict=True)), steps)
     other = {"other.sub": batch("other.sh", 2)}
-    return attrs.evolve(pool, submits=pool.submits | other, programs=pool.programs | {"other.sh": Program(seconds=20)})
+    return attrs.evolve(
+        pool, submits=pool.submits | other, programs=pool.programs | {"other.sh": Program(seconds=20)}
+    )
 
 
 def long_day(draw: Draw) -> Scenario:
     """In a pool whose timers are slow, half a day passes: a spooled job's input never comes, and the queue
     log grows long enough to be compacted."""
-    slow = ("NEGOTIATOR_INTERVAL", "SCHEDD_INTERVAL", "UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL", "POLLING_INTERVAL")
+    slow = (
+        "NEGOTIATOR_INTERVAL",
+        "SCHEDD_INTERVAL",
+        "UPDATE_INTERVAL",
+        "MASTER_UPDATE_INTERVAL",
+        "POLLING_INTERVAL",
+    )
     slow += ("PERIODIC_EXPR_INTERVAL", "STARTER_UPDATE_INTERVAL")  # type: ignore[assignment]
     settings = _TIMERS | dict.fromkeys(slow, "3000") | {"CLASSAD_LIFETIME": "9000", "ALIVE_INTERVAL": "2"}
     unsent = {"hold": "true", "my.HoldReasonCode": "16"}  # as a client that spools later submits it
