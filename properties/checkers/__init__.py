@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     leases,
     limits,
     logs,
+    manager,
     masters,
     matches,
     output,
@@ -31,5 +32,6 @@ from . import (  # noqa: F401
     slot_ads,
     slots,
     stopping,
+    submit_host,
     usage,
 )

@@ -63,11 +63,11 @@ class AdsKept(Property, name="ads-kept", small=True):
         for host, told in self._submitters.items():
             heard_at, fqdn = self._heard_at.get(("schedd", host), -math.inf), self.pool.hosts[host].fqdn
             kept = [ad for ad in submitters if ad["Machine"] == fqdn]
-            if heard_at > self._sent_at[host] and sent.at < heard_at + self._lifetime_s() - 1:
-                if len(kept) != len(told) or any(
-                    not new.items() <= old.items() for new, old in zip(told, kept, strict=True)
-                ):
-                    self._broken(f"does not have the submitter ads that {host} last sent", heard_at, host)
+            same = len(kept) == len(told) and all(
+                old | new == old for new, old in zip(told, kept, strict=True)
+            )
+            if not same and heard_at > self._sent_at[host] and sent.at < heard_at + self._lifetime_s() - 1:
+                self._broken(f"does not have the submitter ads that {host} last sent", heard_at, host)
 
     def _lifetime_s(self) -> float:
         return max(0, self.pool.manager.config("collector").int("CLASSAD_LIFETIME")) or math.inf
@@ -94,9 +94,9 @@ class AdsKept(Property, name="ads-kept", small=True):
             elif abs(pool.now - heard_at - age_s) > 1.1:
                 self._broken(f"did not note when it last heard the {kind} on {host}", heard_at)
         for (daemon, host), heard_at in list(self._heard_at.items()) if all_hosts else ():
-            if daemon == kind and host not in newest and pool.now < heard_at + lifetime_s - 1:
-                if not any("CLASSADLIFETIME" in knob for knob in pool.hosts[host].settings):
-                    self._broken(f"dropped the ads of the {kind} on {host} before their time", heard_at, host)
+            early = daemon == kind and host not in newest and pool.now < heard_at + lifetime_s - 1
+            if early and not any("CLASSADLIFETIME" in knob for knob in pool.hosts[host].settings):
+                self._broken(f"dropped the ads of the {kind} on {host} before their time", heard_at, host)
 
     def _broken(self, what: str, since: float, *hosts: str) -> None:
         lapse(

@@ -26,8 +26,11 @@ from .common import (
 
 _AT_ONCE_S = 0.1
 _ENDS_THE_CLAIM = (
-    codes.JOB_SHOULD_REQUEUE, codes.JOB_NOT_STARTED, codes.JOB_SHOULD_HOLD, codes.JOB_EXITED_AND_CLAIM_CLOSING,
-)  # fmt: skip
+    codes.JOB_SHOULD_REQUEUE,
+    codes.JOB_NOT_STARTED,
+    codes.JOB_SHOULD_HOLD,
+    codes.JOB_EXITED_AND_CLAIM_CLOSING,
+)
 
 
 @attrs.define

@@ -130,12 +130,9 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             run.sums["CommittedTime"] += kept_s
             run.sums["CommittedSlotTime"] += kept_s * number(run.before.get("MachineAttrSlotWeight0"), 1)
             self._judge_usage(event, run)
-        elif event.code == codes.EVICTED and event.data["code"] not in (0, *(code for code, _ in run.causes)):
-            if (
-                len(run.causes) == 1
-                and run.causes[0][0] > 0
-                and not may_be_stopping(self, JobName.parse(event.job).host)
-            ):
+        elif event.code == codes.EVICTED and len(run.causes) == 1 and run.causes[0][0] > 0:
+            stopping = may_be_stopping(self, JobName.parse(event.job).host)
+            if event.data["code"] not in (0, run.causes[0][0]) and not stopping:
                 self._broken(event.job, run, f"was logged as evicted with code {event.data['code']}")
 
     def _judge_usage(self, event: journal.JobEvent, run: _Run) -> None:

@@ -76,7 +76,7 @@ class RequestsAnswered(Property, name="requests-answered", small=True):
             due = is_selected(ask.selection, ad, 0) and _succeeds(ask.action, ad, asked.identity, config)
             due &= ask.action != "suspend" or needs_a_slot(ad) or id_ in ask.selection.ids
             if due != (results.get(id_) == "success"):
-                what = f"was {'left out of' if due else 'taken into'} a {ask.action} by {asked.identity}, wrongly"
+                what = f"was {'left out of' if due else 'taken into'} a {ask.action} by {asked.identity}"
                 broken(self, str(JobName(host.name, id_)), what, sent.at, ())
 
     def on_agreed(self, sent: Sent[queue.ActOnJobsOk]) -> None:
