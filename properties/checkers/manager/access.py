@@ -76,8 +76,8 @@ class ListsObeyed(Property, name="lists-obeyed", small=True):
             event.peer == event.host or event.level in ("READ", "WRITE", "DAEMON")
         )
         key = event.host, event.daemon, event.level, event.peer, event.identity, bool(event.knob)
-        # A quirk may be an older version's reading of the lists, and a starter keeps its first config.
-        if by_password or key in self._judged or self.scenario.quirks or event.daemon == "starter":
+        # A starter keeps the config that it began with.
+        if by_password or key in self._judged or event.daemon == "starter":
             return
         if self.observer.troubles.config_in_doubt(event.host):
             return

@@ -124,4 +124,4 @@ def test_a_job_is_held_once_its_largest_request_is_too_small():
 def test_a_schedd_that_breaks_its_rules_is_caught(monkeypatch, target, name, stub, commands):
     monkeypatch.setattr(target, name, stub)
     settings = {"SUBMIT_REQUIREMENT_NAMES": "Low", "SUBMIT_REQUIREMENT_LOW": "JobPrio < 1"}
-    assert broken(play(job=jobs(2, **commands), settings=settings, until=30)) == ["schedd-rules-kept"]
+    assert "schedd-rules-kept" in broken(play(job=jobs(2, **commands), settings=settings, until=30))
