@@ -8,10 +8,12 @@ Attribute names are case-insensitive. Where a name comes from a user, go through
 """
 
 import functools
+import itertools
 import math
+import operator
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .bindings import classad2
@@ -182,6 +184,11 @@ def compact(ad: Ad) -> Ad:
     """A copy that shares its names and strings with other ads. That halves an ad that came in a message."""
     intern = sys.intern
     return {intern(name): intern(value) if type(value) is str else value for name, value in ad.items()}
+
+
+def news(ad: Ad, known: Ad, differ: Callable[[Any, Any], Any] = operator.ne) -> Ad:
+    """The attributes of the ad that `known` lacks, or has with another value."""
+    return dict(itertools.compress(ad.items(), map(differ, ad.values(), map(known.get, ad))))
 
 
 def long_form(ad: Ad) -> str:

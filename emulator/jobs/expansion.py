@@ -25,7 +25,7 @@ class CannotExpand(Exception):
 
 
 def _with_macros(job: Ad) -> list[str]:
-    if "$" not in ads.all_text(job.values()):
+    if "$$(" not in ads.all_text(job.values()):
         return []
     found = [name for name, value in job.items() if type(value) is str and "$$(" in value]
     return [name for name in found if not name.upper().startswith("MATCH_")]

@@ -9,6 +9,8 @@ from ..classads.ads import Ad
 from ..classads.evaluation import attribute
 from ..world.host import Host
 
+_SUBMITS = (codes.SUBMIT, codes.CLUSTER_SUBMIT)
+
 
 def log_event(host: Host, job: str, ad: Ad, code: int, data: dict[str, Any]) -> None:
     """Record the event in the journal and, if the file can be written, in the user log.
@@ -26,7 +28,7 @@ def log_cluster_event(host: Host, cluster: str, ad: Ad, code: int, data: dict[st
 
 
 def _write(host: Host, event: journal.JobEvent | journal.ClusterEvent, ad: Ad) -> None:
-    if event.code in (codes.SUBMIT, codes.CLUSTER_SUBMIT) and (notes := attribute(ad, "SubmitEventNotes")):
+    if event.code in _SUBMITS and (notes := attribute(ad, "SubmitEventNotes")):
         event.data["notes"] = str(notes)
     if event.log:
         try:

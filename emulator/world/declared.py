@@ -132,6 +132,9 @@ class DeclaredProgram:
             return math.inf
         return next((at - worked_s for at, _ in self._steps() if at > worked_s), 0)
 
+    def left_s(self) -> float:
+        return self._seconds - self._elapsed_s()
+
     def cores(self) -> float:
         return self._cores
 

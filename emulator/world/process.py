@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextvars
 import math
 import types
-from collections import deque
 from collections.abc import Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -108,7 +107,7 @@ class Process(Runner):
         self.paused = False
         self.connections: dict[Connection, None] = {}
         self.children: dict[Process, None] = {}
-        self._inbox: deque[tuple[Callable[..., Any], tuple[Any, ...]]] = deque()
+        self._inbox: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []  # a deque takes 760 bytes
         self._awaits: object = None  # the inbox, a connection or a sleep; None while it has work
         self._wait_number = 0
         self._woken_in_pause = False
@@ -168,7 +167,7 @@ class Process(Runner):
         inbox, run = self._inbox, self._context.run
         try:
             while inbox:
-                function, args = inbox.popleft()
+                function, args = inbox.pop(0)
                 if (coroutine := run(function, *args)) is None:
                     continue
                 if not self.alive:
@@ -192,7 +191,7 @@ class Process(Runner):
         user_maps.use(self._maps)
         await self.wait_for_baton()
         while self.alive:
-            self._inbox.appendleft((_same, (self._blocked,)))
+            self._inbox.insert(0, (_same, (self._blocked,)))
             self._running, self._blocked = True, None
             self.needs_baton()
             self._running = False
@@ -299,7 +298,7 @@ class Process(Runner):
                 self._wake()
 
     def post_first(self, function: Callable[..., Any], *args: Any) -> None:
-        self._inbox.appendleft((function, args))
+        self._inbox.insert(0, (function, args))
         if self._awaits is _INBOX:
             self._wake()
 

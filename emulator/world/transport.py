@@ -1,6 +1,8 @@
 """How the frames of a pool get from their senders to their receivers."""
 
 import contextlib
+import io
+import operator
 import socket
 import struct
 from collections.abc import Sequence
@@ -14,6 +16,9 @@ LOOPBACK = "127.0.0.1"
 CHUNK_BYTES = 16 * 1024
 
 Wire = tuple[socket.socket, socket.socket]  # the end that writes, and the end that reads
+
+
+_data_of = operator.attrgetter("data")
 
 
 class Frame(msgspec.Struct, gc=False):
@@ -67,10 +72,10 @@ class LoopbackTransport(MemoryTransport):
 
     def carry(self, frames: Sequence[Frame]) -> None:
         """Write the frames to the socket together, and read them at its other end."""
-        stream, start = self._cross(b"".join([frame.data for frame in frames])), 0
+        read = io.BytesIO(self._cross(b"".join(map(_data_of, frames)))).read
         for frame in frames:
-            end = start + len(frame.data)
-            frame.data, frame.carried, start = stream[start:end], True, end
+            frame.data = read(len(frame.data))
+            frame.carried = True
 
     def _cross(self, data: bytes) -> bytes:
         if len(data) > CHUNK_BYTES:

@@ -171,7 +171,7 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
 
     def __init__(self) -> None:
         self._lacking: dict[str, tuple[str, float]] = {}  # by job: a file that its last run did not make
-        self._updates: dict[str, deque[float]] = {}  # by slot: when its starter last reported
+        self._updates: dict[str, list[float]] = {}  # by slot: when its starter last reported
         self._local: dict[str, float] = {}  # jobs that run on their submit host, and since when
         self._stopped_at: dict[str, float] = {}  # those of them that were held or removed
         self._statuses: dict[str, int] = {}  # how each last ended
@@ -230,7 +230,7 @@ class RunsAccountedFor(Property, name="runs-accounted-for"):
 
     def on_update(self, sent: Sent[claims.JobUpdate]) -> None:
         slot = f"{sent.label}@{self.pool.hosts[sent.source].fqdn}"
-        self._updates.setdefault(slot, deque(maxlen=64)).append(sent.at)
+        self._updates[slot] = [*self._updates.get(slot, ())[-63:], sent.at]
 
     def on_expiry(self, event: journal.LeaseExpired) -> None:
         """The lease runs from the last report that surely arrived, which is one sent before any trouble."""

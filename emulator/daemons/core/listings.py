@@ -4,7 +4,7 @@ What all slots of a startd have in common is stored once: the machine's attribut
 heard, and what time has done to its steady slots. A whole ad is put together only when somebody reads it.
 """
 
-from ...classads.ads import Ad
+from ...classads.ads import Ad, compact
 from ...messages import directory
 
 
@@ -31,7 +31,7 @@ class Listing:
 
     def change(self, change: Ad, clocks: directory.Clocks | None = None) -> None:
         self.clocks = clocks
-        self.outline.update(change)
+        self.outline.update(change if change.keys() <= self.outline.keys() else compact(change))
         if None in change.values():
             for name in [name for name, value in change.items() if value is None]:
                 if name in self.source.base:

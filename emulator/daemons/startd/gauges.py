@@ -1,7 +1,6 @@
 """What the startd measures: the load that its jobs make, its statistics of jobs, and its benchmarks."""
 
 import math
-from collections import deque
 
 from ...classads.ads import Ad
 from ...classads.evaluation import evaluate, is_true
@@ -23,7 +22,7 @@ class Load:
 
     def __init__(self) -> None:
         self.cores = self._settled = 0.0  # the second is the average, once every change is a minute old
-        self._changes: deque[tuple[float, float]] = deque()  # when, and by how much
+        self._changes: list[tuple[float, float]] = []  # when, and by how much
         self._sum = self._moment = 0.0  # the sum of the changes, and of each change times its time
 
     def add(self, now: float, cores: float) -> None:
@@ -36,7 +35,7 @@ class Load:
     def is_steady(self, now: float) -> bool:
         changes = self._changes
         while changes and changes[0][0] + LOAD_WINDOW_S <= now:
-            at, cores = changes.popleft()
+            at, cores = changes.pop(0)
             self._sum, self._moment = (self._sum - cores, self._moment - cores * at) if changes else (0, 0)
         return not changes
 

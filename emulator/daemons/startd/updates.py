@@ -1,6 +1,8 @@
 """Sending the slots' ads to the collector: every UPDATE_INTERVAL, and soon after each change."""
 
-from ...classads.ads import Ad
+import operator
+
+from ...classads.ads import Ad, news
 from ...messages import directory
 from ...world.network import Connection
 from ...world.process import NO_TIMER
@@ -123,10 +125,10 @@ class Updates:
         if (listing := self._told.get(slot.name)) is None:
             listing, told = Listing(self._source), self._source.base
             self._told[slot.name] = listing
-            change = {name: value for name, value in ad.items() if told.get(name) is not value}
+            change = news(ad, told, operator.is_not)
         else:
             told = listing.as_told()
-            change = {name: value for name, value in ad.items() if told.get(name) != value}
+            change = news(ad, told)
         if not told.keys() <= ad.keys():
             change.update({name: None for name in told if name not in ad})
         listing.change(change)

@@ -136,6 +136,8 @@ class Monitor:
         interval_s = starter.config.interval("STARTER_UPDATE_INTERVAL")
         if not isinstance(program, DeclaredProgram) or program.memory_mib() > self._peak_mib:
             return None
+        if starter.now + program.left_s() < self._timer.due:
+            return None  # the program ends before its next report, so there is nothing to skip
         if (until := starter.now + program.steady_for_s() - 1) <= self._timer.due:
             return None
         cores, since = program.cores(), self._launched_at
