@@ -13,6 +13,7 @@ from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import host_of, schedd_of
+from ..running.placements import RunEnded
 from ..running.troubles import BLOCKED_S, OF_A_RUN
 from .expressions import A_DAEMONS_BUG
 
@@ -91,10 +92,13 @@ class LogInOrder(Property, name="log-in-order"):
                 story.started = False
                 story.slots = self.observer.ad(event.job).get("RemoteHost", ""), *story.slots[:1]
 
-    def on_exit(self, event: journal.ProgramExited) -> None:
-        story = self._stories.get(event.job)
-        if story and not story.started and event.status >= 0 and story.phase != "new":
-            self._broken(event.job, "has no event 001 for a run that ended by itself")
+    def on_end(self, event: RunEnded) -> None:
+        """A program can end before its shadow hears of its start, or after the shadow has hung up on it."""
+        run, story = event.run, self._stories.get(event.run.job)
+        if story is None or story.started or event.exit.status < 0 or story.phase == "new":
+            return
+        if event.at > run.launch.at + 1 and not self.observer.orders.of_job(run.job):
+            self._broken(run.job, "has no event 001 for a run that ended by itself")
 
     def on_left(self, event: journal.JobLeft) -> None:
         if (story := self._stories.get(event.job)) is not None:

@@ -11,7 +11,9 @@ from ...emulator.classads import ads
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import evaluate, is_true, references
 from ...emulator.config.settings import Config
+from ...emulator.messages import claims
 from ...emulator.subscriptions import only
+from ...emulator.world.network import Sent
 from ...faults import FaultBegan, FaultHealed
 from ..base import Property
 from ..running.orders import machine_knob
@@ -165,6 +167,11 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
                         self._broken(run, slot, f"{event.name} acted, though {knob} is not true")
 
     @only(new=("Preempting/Vacating", "Preempting/Killing"))
+    def on_suspend(self, sent: Sent[claims.SuspendClaim]) -> None:
+        """Once a user has suspended a job too, CONTINUE is no longer asked."""
+        job = str(journal.JobName(sent.source, sent.label))
+        self._suspended -= {run.launch.slot for run in self.observer.placements.programs.get(job, ())}
+
     def on_preempting(self, event: SlotLeft) -> None:
         """WANT_HOLD is asked as a job that PREEMPT has caught begins to be evicted."""
         slot, observer = event.slot, self.observer

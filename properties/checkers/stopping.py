@@ -178,7 +178,10 @@ class StoppedInTime(Property, name="stopped-in-time"):
     def _deadlines(self, run: Placement, order: Order, pledge: _Pledge) -> tuple[float, float]:
         """Return by when the program must have got a signal, and by when it must have ended."""
         at = max(order.at, run.launch.at) + _SLACK_S
-        if order.haste == "kill":
+        slot = self.observer.placements.slots.get(run.launch.slot)
+        # A startd that is evicting the job already does not take the shadow's order to hurry.
+        evicting = slot is not None and slot.state.startswith("Preempting") and slot.state_since < at
+        if order.haste == "kill" and (order.what != "condor_vacate_job -fast" or not evicting):
             return at, at
         vacate_s = pledge.most_vacate_s
         if order.haste == "retire":

@@ -130,6 +130,11 @@ class Starter(Daemon):
         if failure:
             self.fail(failure)
         else:
+            self.post(self._spawn_unless_evicted)
+
+    def _spawn_unless_evicted(self) -> None:
+        """HTCondor starts the program from a timer, which a signal that came during the sleep cancels."""
+        if not self._evicted and self.state != LEAVING:
             self._spawn()
 
     def _spawn(self) -> None:

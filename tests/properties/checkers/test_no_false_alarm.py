@@ -13,6 +13,7 @@ from poolemu.properties.scenarios.scenario import Run
 RETIRING = {"MAXJOBRETIREMENTTIME": "120", "MACHINEMAXVACATETIME": "30"}
 AT_DESK = {"SLOTS_CONNECTED_TO_KEYBOARD": "100", "IS_OWNER": "KeyboardIdle < 20"}
 OVERDUE = "JobStatus == 2 && CurrentTime - EnteredCurrentStatus > 45"
+SUSPENDING = {"STARTD_ATTRS": "Asked", "WANT_SUSPEND": "True", "SUSPEND": "Asked"}
 BURSTS = {"NEGOTIATOR_INTERVAL": "20", "NEGOTIATOR_CYCLE_DELAY": "2", "JOB_START_DELAY": "30",
           "JOB_START_COUNT": "2"}  # fmt: skip
 GROUPS = {"GROUP_NAMES": "a, b", "GROUP_QUOTA_A": "3", "GROUP_QUOTA_B": "1", "RANK": 'Owner == "bob"',
@@ -54,7 +55,7 @@ RUNS = {
         job=jobs(requirements="false", periodic_hold="time() - QDate > 30"))),
     "a slot is suspended again while its job is stopped": ("log-in-order", lambda: play(
         configure(21, ASKED="True"), Run(26, "condor_hold 1"), admin(26, "condor_restart"), until=40,
-        settings=RETIRING | {"STARTD_ATTRS": "Asked", "WANT_SUSPEND": "True", "SUSPEND": "Asked"})),
+        settings=RETIRING | SUSPENDING)),
     "a starter that has lost its shadow holds up a drain": ("drain-ends", lambda: play(
         admin(18, "condor_drain node1"), fault(18, "message-loss", message="JOB_EXIT_REPLY"),
         settings=RETIRING | {"MAXJOBRETIREMENTTIME": "300", "UPDATE_INTERVAL": "30"}, until=2700)),
@@ -72,6 +73,14 @@ RUNS = {
         admin(35, "condor_drain -cancel node1"), nodes=[{"cpus": 2}], until=200,
         programs={"job.sh": Program(seconds=12), "long.sh": Program(seconds=70)},
         submits={"long.sub": jobs(executable="long.sh")}, settings=RETIRING)),
+    "a user suspends a job just as the machine does": ("machine-policy-obeyed", lambda: play(
+        configure(25, ASKED="True"), Run(30, "condor_suspend 1.0"), settings=SUSPENDING, until=80)),
+    "a job is vacated while its input is fetched": ("log-in-order", lambda: play(
+        Run(15.5, "condor_vacate_job -fast 1.0"), until=100)),
+    "a program takes no time": ("log-in-order", lambda: play(program={"seconds": 0}, until=30)),
+    "a fast vacate finds the machine evicting": ("stopped-in-time", lambda: play(
+        admin(20, "condor_vacate"), Run(25, "condor_vacate_job -fast 1.0"), program={"ignores_sigterm": True},
+        until=130)),
     "a group preempts by rank before its allowance has risen": ("accounts-kept", lambda: play(
         Run(30, "condor_submit b.sub", user="bob"), job=jobs(accounting_group="a"),
         submits={"b.sub": jobs(accounting_group="b")}, nodes=[{"cpus": 4}], settings=GROUPS, until=100)),
