@@ -16,6 +16,9 @@ WANTED = {"WANTED": "False", "STARTD_ATTRS": "Wanted", "START": "!Wanted"}
 LONG = {"seconds": 900}
 DEFRAG = {"DAEMON_LIST": "MASTER, DEFRAG", "DEFRAG_INTERVAL": "45", "DEFRAG_DRAINING_MACHINES_PER_HOUR": "80"}
 ONE_SLOW_DRAIN = {"DEFRAG_MAX_CONCURRENT_DRAINING": "1", "MAXJOBRETIREMENTTIME": "900"}
+KEPT = jobs(keep_claim_idle="200", job_lease_duration="30")
+SAVES = jobs(when_to_transfer_output="ON_EXIT_OR_EVICT", should_transfer_files="YES")
+DRAIN = "condor_drain node1.example.org"
 BOB = Run(30, "condor_submit job.sub", user="bob")
 
 
@@ -125,6 +128,24 @@ BUGS = [
                   settings={"CLASSAD_LIFETIME": "70", "MASTER_BACKOFF_CONSTANT": "300"})),
     ("lists-obeyed", "daemons.core.authorization", "_IMPLIED_BY.get(level, ())", "()",
      pool(Run(30, "condor_q"), settings={"ALLOW_READ": "nobody@*"})),
+    ("slot-moves-explained", "daemons.startd.slot", "not job.suspended_by_command and ", "",
+     pool(Run(30, "condor_suspend 1"), settings={"WANT_SUSPEND": "True"})),
+    ("startd-answers-rightly", "daemons.startd.draining", "self._refusal(message)", '""',
+     pool(admin(20, DRAIN), admin(21, DRAIN))),
+    ("claim-leases-kept", "daemons.startd.leases", "is not None and reply.known", "is None or reply.known",
+     pool(fault(40, "kill-daemon", host="submit", daemon="schedd"), job=KEPT, program={"seconds": 10},
+          settings={"MASTER_BACKOFF_CONSTANT": "300"})),
+    ("startd-updates-true", "daemons.startd.starters", 'self._slots.count("JobStarts")', "pass", pool()),
+    ("machine-config-obeyed", "daemons.startd.layout", 'memory - config.int("RESERVED_MEMORY")', "memory",
+     pool(settings={"RESERVED_MEMORY": "100"})),
+    ("starter-duties-done", "daemons.starter.daemon", "self._evicted, self._reason)", "self._evicted, None)",
+     pool(admin(30, "condor_vacate"), program=STUBBORN, settings={"MACHINEMAXVACATETIME": "5"})),
+    ("files-carried", "daemons.starter.daemon", '"SpoolOnEvict") is not False', '"SpoolOnEvict") is True',
+     pool(admin(30, "condor_vacate"), job=SAVES)),
+    ("master-orders-kept", "daemons.master", "child.timer.cancel()\n            return", "return",
+     pool(fault(30, "kill-daemon", host="node1", daemon="startd"), admin(32, "condor_off -startd"))),
+    ("defrag-chooses-rightly", "daemons.defrag.plan", "{mine} && Draining && (", "Draining && (",
+     pool(admin(5, DRAIN), job=jobs(hold="true"), settings=DEFRAG)),
 ]  # fmt: skip
 
 

@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     leases,
     limits,
     logs,
+    machines,
     manager,
     masters,
     matches,
