@@ -90,7 +90,8 @@ class Offers:
 
         Free slots of a weight that is `declined` when their turn comes are left out, without being matched.
         """
-        offers, forbidden = list(self._mergers(job, submitter, only_by_rank)), False
+        offers = list(self._mergers(job, submitter, only_by_rank)) if self._families else []
+        forbidden = False
         free: Iterator[Offer] = iter(())
         for kinds in self._free, self._claimed:
             while kinds and not self._left_of(kinds[-1]):

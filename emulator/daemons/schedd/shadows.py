@@ -169,15 +169,16 @@ class Shadows:
     def _renew_leases(self) -> None:
         """Store the time in each running job's ad. A later schedd reconnects only while that is recent."""
         if self.of_job:
-            renewed = {"LastJobLeaseRenewal": self._schedd.time()}
-            ads = [self._queue.jobs[job] for job in self.of_job]
-            plain = all(ad["JobStatus"] == RUNNING and not is_expr(ad.get("AccountingGroup")) for ad in ads)
+            renewed = {"LastJobLeaseRenewal": (now := self._schedd.time())}
+            ads = list(map(self._queue.jobs.__getitem__, self.of_job))
+            terms = {(ad["JobStatus"], ad.get("AccountingGroup"), ad.get("JobLeaseDuration")) for ad in ads}
+            plain = all(status == RUNNING and not is_expr(group) for status, group, _ in terms)
             if plain and not self._schedd.kernel.in_full:
                 # No part of the schedd acts on this change to a running job, so none need be told.
                 self._queue.write(dict.fromkeys(self.of_job, renewed), False)
                 for ad in ads:
-                    ad.update(renewed)
+                    ad["LastJobLeaseRenewal"] = now
             else:
                 self._queue.commit(dict.fromkeys(self.of_job, renewed), sync=False)
-            period_s = min(map(self._renewal_period_s, {ad.get("JobLeaseDuration") for ad in ads}))
+            period_s = min(map(self._renewal_period_s, {lease for _, _, lease in terms}))
             self._renewal = self._schedd.after(period_s, self._renew_leases)

@@ -27,8 +27,9 @@ class Advert:
         self._identity = {**identity, **totals, "CurrentRank": 0.0, "AcceptedWhileDraining": False}
         self.ad: Ad = {**machine, **rules.advertised, **self._identity, **resources}
         self._layers: dict[str, Ad] = {}
-        self.before_use: Callable[[], None] | None = None  # set while the slot is steady: see `steady`
-        self.resized: Ad = {}  # the job's sizes that were reported since the ad was last sent
+        # These are set while the slot is steady: see `steady`.
+        self.before_use: Callable[[], None] | None = None
+        self.on_resize: Callable[[Ad], None] | None = None
 
     def use(self) -> None:
         """Call this before reading or changing the ad, if `Slot.changed` does not follow."""
@@ -77,7 +78,8 @@ class Advert:
         sizes = {name: amount for name, amount in usage.items() if name not in CPU_USE}
         if "MemoryUsage" not in self.ad:
             self.use()
-        self.resized = sizes
+        if self.on_resize is not None:
+            self.on_resize(sizes)
         for ad in activation.ad, self._layers["job"], self.ad:
             ad.update(sizes)
             ad.setdefault("MemoryUsage", MEMORY_USAGE)

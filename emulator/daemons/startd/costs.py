@@ -4,11 +4,11 @@ Badput is the core-seconds of work that evictions throw away. The forecasts assu
 """
 
 import math
-from collections.abc import Iterable
 
 from ...classads.ads import Ad
 from .machine import Machine
-from .slot import DRAINED, DRAINING, Slot
+from .slot import DRAINED, DRAINING
+from .slots import Slots
 
 _MOST = 2**31 - 1
 
@@ -23,33 +23,27 @@ class DrainCosts:
     def add_badput(self, core_seconds: float) -> None:
         self._badput += core_seconds
 
-    def refresh(self, slots: Iterable[Slot]) -> None:
+    def refresh(self, slots: Slots) -> None:
         """Work out the attributes anew, and leave them in `Machine.drain_costs`."""
         now, time = self._machine.startd.now, self._machine.startd.time()
         self._unclaimed += self._idle_cpus * (now - self._counted_at)
         self._idle_cpus, self._counted_at = 0.0, now
+        second = math.floor(now)
+        jobs: list[tuple[float, float, float, float]] = [*slots.steady_jobs.values()]
+        for slot in slots.without_steady_job():
+            if (job := slot.activation) is not None:
+                began, retires = second - job.age_s(now), second + slot.policy.retirement_left_s(job)
+                jobs.append((slot.resources["Cpus"], began, retires, slot.policy.max_vacate_s(job)))
+            elif slot.state in (DRAINING, DRAINED):
+                self._idle_cpus += slot.resources["Cpus"]
         graceful_s = quick_s = graceful_badput = quick_badput = 0.0
-        empty, steady, second = True, self._machine.steady, math.floor(now)
-        for slot in slots:
-            if (job := slot.activation) is None:
-                if slot.state in (DRAINING, DRAINED):
-                    self._idle_cpus += slot.resources["Cpus"]
-                continue
-            if (clocks := steady.get(slot.name)) is not None and clocks.began is not None:
-                ran_s: float = second - clocks.began
-                left_s: float = clocks.retires - second if clocks.retires > second else 0
-                vacate_s = job.max_vacate_s
-            else:
-                ran_s, vacate_s = job.age_s(now), slot.policy.max_vacate_s(job)
-                left_s = slot.policy.retirement_left_s(job)
-            # This runs for every job at every update, and `max` would double its cost.
-            left_s, empty = vacate_s if vacate_s > left_s else left_s, False
+        for cpus, began, retires, vacate_s in jobs:  # `max` would double the cost of this loop
+            ran_s, left_s = second - began, retires - second if retires - second > vacate_s else vacate_s
             graceful_s = left_s if left_s > graceful_s else graceful_s
             quick_s = vacate_s if vacate_s > quick_s else quick_s
-            cpus = slot.resources["Cpus"]
             graceful_badput += cpus * (ran_s + left_s)
             quick_badput += cpus * (ran_s + vacate_s)
-        self._empty_since = (self._empty_since or time) if empty else None
+        self._empty_since = None if jobs else self._empty_since or time
         start = self._empty_since or time
         costs: Ad = {
             "ExpectedMachineGracefulDrainingBadput": graceful_badput,

@@ -6,7 +6,6 @@ from ...classads.ads import Ad, Value
 from ...classads.foresight import until_poll_s
 from ...messages import Shutdown
 from ...messages.claims import OnCompletion
-from ...messages.directory import Clocks
 from ..core.daemon import Daemon
 from .gauges import Gauges
 
@@ -30,7 +29,6 @@ class Machine:
         self.gauges = Gauges(startd.config, startd.now)
         self.drain: Drain | None = None
         self.drain_costs: Ad = {}  # see `costs`
-        self.steady: dict[str, Clocks] = {}  # by slot: see `steady`
         self.stopping: Shutdown | None = None
         self.claimed = 0  # how many slots have a claim
         self.polls_from = 0.0  # when the poll timer started, which is at the machine's first claim

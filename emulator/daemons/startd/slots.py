@@ -1,9 +1,19 @@
 """The startd's table of slots, by label and by claim id."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .machine import Machine
 from .slot import Slot
+
+
+class SteadyJob(NamedTuple):
+    """What the cost of a drain depends on, for the job of a steady slot."""
+
+    cpus: float
+    began: int  # this and the next are as in `directory.Clocks`
+    retires: int
+    vacate_s: float
 
 
 class Slots:
@@ -13,12 +23,17 @@ class Slots:
         self._read_gauges = False
         self.by_label: dict[str, Slot] = {}
         self.by_claim_id: dict[str, Slot] = {}  # the ids of offers, claims and preempting claims
+        self.steady_jobs: dict[Slot, SteadyJob] = {}  # see `steady`
 
     def __iter__(self) -> Iterator[Slot]:
         return iter(self.by_label.values())
 
     def __len__(self) -> int:
         return len(self.by_label)
+
+    def without_steady_job(self) -> list[Slot]:
+        steady = self.steady_jobs
+        return [slot for slot in self.by_label.values() if slot not in steady]
 
     def claimed_by(self, claim_id: str) -> Slot | None:
         """The slot whose present claim has this id."""

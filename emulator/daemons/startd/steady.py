@@ -12,6 +12,7 @@ from ...classads.ads import Ad
 from ...messages.directory import Clocks, Tick
 from .machine import Machine
 from .slot import BUSY, Slot
+from .slots import Slots, SteadyJob
 
 _OWN_LIMITS = ("MaxJobRetirementTime", "JobMaxVacateTime", "KillSigTimeout")
 _MOST_SHOWN_S = 2**31 - 1
@@ -34,35 +35,45 @@ def _clocks_of(slot: Slot, now: float) -> Clocks | None:
 
 
 class SteadySlots:
-    def __init__(self, machine: Machine, on_end: Callable[[Slot, Ad], None]) -> None:
+    def __init__(self, machine: Machine, slots: Slots, on_end: Callable[[Slot, Ad], None]) -> None:
         """`on_end` is called with a slot that is steady no more, and the attributes that the ticks set."""
-        self._machine, self._on_end = machine, on_end
-        self.clocks = machine.steady
+        self._machine, self._slots, self._on_end = machine, slots, on_end
+        self.clocks: dict[Slot, Clocks] = {}
+        self.resized: dict[Slot, Ad] = {}  # the sizes that their jobs have reported since the last tick
         self._tick = Tick(0, {})
         self._surroundings: tuple[float, dict[str, bool]] = (0, {})  # what all steady slots have in common
 
     def end(self, slot: Slot) -> None:
-        if (clocks := self.clocks.pop(slot.name, None)) is not None:
-            slot.advert.before_use = None
+        if (clocks := self.clocks.pop(slot, None)) is not None:
+            self._slots.steady_jobs.pop(slot, None)
+            self.resized.pop(slot, None)
+            slot.advert.before_use = slot.advert.on_resize = None
             slot.ad.update(aged := self._tick.attributes(clocks))
             self._on_end(slot, aged)
 
-    def advance(self, slots: list[Slot]) -> Tick:
+    def advance(self) -> Tick:
         """Return the tick of this periodic update. A slot of which it would not tell all ends before it."""
-        first, second, last = slots[0], math.floor(self._machine.startd.now), self._tick.second
+        first, second, last = next(iter(self._slots)), math.floor(self._machine.startd.now), self._tick.second
         surroundings = first.advert.other_load(), first.rules.connected
-        moved, self._surroundings = surroundings != self._surroundings, surroundings
-        # The negotiator must be told when a retirement ends, since the slot can then be preempted.
-        if ending := {name for name, one in self.clocks.items() if moved or last < one.retires <= second}:
-            for slot in slots:
-                if slot.name in ending:
-                    self.end(slot)
+        if surroundings == self._surroundings:
+            # The negotiator must be told when a retirement ends, since the slot can then be preempted.
+            ending = [slot for slot, job in self._slots.steady_jobs.items() if last < job.retires <= second]
+        else:
+            ending, self._surroundings = list(self.clocks), surroundings
+        for slot in ending:
+            self.end(slot)
         self._tick = Tick(second, self._machine.drain_costs | first.advert.shared())
         return self._tick
 
-    def admit(self, slot: Slot) -> None:
+    def admit(self, slot: Slot) -> Clocks | None:
         """Make the slot steady if it can be. Its ad must be that of the present tick."""
         clocks = _clocks_of(slot, self._machine.startd.now)
-        if clocks is not None and slot.rules.connected == self._surroundings[1]:
-            self.clocks[slot.name] = clocks
-            slot.advert.before_use = functools.partial(self.end, slot)
+        if clocks is None or slot.rules.connected != self._surroundings[1]:
+            return None
+        self.clocks[slot] = clocks
+        slot.advert.before_use = functools.partial(self.end, slot)
+        slot.advert.on_resize = functools.partial(self.resized.__setitem__, slot)
+        if (job := slot.activation) is not None and clocks.began is not None:
+            cpus = slot.resources["Cpus"]
+            self._slots.steady_jobs[slot] = SteadyJob(cpus, clocks.began, clocks.retires, job.max_vacate_s)
+        return clocks

@@ -28,7 +28,7 @@ class Updates:
         self._offers: dict[str, str] = {}
         self._changed: dict[Slot, None] = {}
         self._gone: list[str] = []
-        self._steady = SteadySlots(machine, self._left_behind)
+        self._steady = SteadySlots(machine, slots, self._left_behind)
         self._periodic = self._soon = NO_TIMER
 
     def changed(self, slot: Slot) -> None:
@@ -58,7 +58,7 @@ class Updates:
         startd = self._startd
         self._periodic_at = startd.now
         self._periodic = startd.after(startd.config.interval("UPDATE_INTERVAL"), self.send_periodically)
-        for slot in list(self._slots):
+        for slot in self._slots.without_steady_job():
             if slot.claim is None:
                 slot.evaluate()
         self._draining.advance()
@@ -98,22 +98,17 @@ class Updates:
             self._connection = self._connect()
             update.base = self._source.base
         self._draining.costs.refresh(self._slots)
-        slots = list(self._slots if periodic else self._changed)
-        if periodic and slots and not (startd.kernel.in_full or startd.has_shutdown_policy()):
-            update.tick = steady.advance(slots)
-        for slot in slots:
-            if slot.name not in steady.clocks:
+        if periodic and self._slots and not (startd.kernel.in_full or startd.has_shutdown_policy()):
+            update.tick = steady.advance()
+            for slot, sizes in steady.resized.items():
+                update.slots[slot.name], update.clocks[slot.name] = sizes, steady.clocks[slot]
+                self._told[slot.name].change(sizes)
+            steady.resized.clear()
+        for slot in self._slots.without_steady_job() if periodic else self._changed:
+            if slot not in steady.clocks:
                 self._compare(slot, update)
-                if update.tick is not None:
-                    steady.admit(slot)
-            elif slot.advert.resized:
-                update.slots[slot.name] = slot.advert.resized
-                self._told[slot.name].change(slot.advert.resized)
-            else:
-                continue
-            slot.advert.resized = {}
-            if slot.name in steady.clocks:
-                update.clocks[slot.name] = steady.clocks[slot.name]
+                if update.tick is not None and (clocks := steady.admit(slot)) is not None:
+                    update.clocks[slot.name] = clocks
         self._connection.send(update)
         self._changed, self._gone = {}, []
 
