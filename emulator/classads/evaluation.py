@@ -20,7 +20,7 @@ import msgspec
 from . import user_maps
 from .ads import MARK, SPELLING, Ad, Value, all_text, find, parse, unparse
 from .bindings import classad2
-from .guards import guard_of
+from .guards import terms_of
 from .nesting import HTCONDOR_DEPTH
 
 
@@ -218,8 +218,9 @@ def reads_clock(value: Value, my: Ad, target: Ad = NO_AD) -> bool:
 
 def is_ruled_out(value: Value, my: Ad, target: Ad = NO_AD) -> bool:
     """Whether the expression is `a && b`, where `a` is false whatever the time and whoever asks."""
-    if type(value) is not str or not value.startswith(MARK) or (guard := guard_of(value)) is None:
+    if type(value) is not str or not value.startswith(MARK) or len(terms := terms_of(value)) < 2:
         return False
+    guard = terms[0]
     if type(guard) is not str or not guard.startswith(MARK):
         return guard is False
     reached = _reached(guard, my, target)

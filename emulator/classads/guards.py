@@ -1,8 +1,11 @@
-"""The first term of a conjunction. A policy such as `JobStatus == 5 && time() - ... > 86400` is false at
-every time while that term is false, so it needs neither evaluating anew nor polling.
+"""The terms of a conjunction, of which one can settle the whole.
+
+A policy such as `JobStatus == 5 && time() - ... > 86400` is false at every time while its first term is
+false, so it needs neither evaluating anew nor polling.
 """
 
 import functools
+import itertools
 import re
 
 from . import ads
@@ -12,17 +15,16 @@ _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|=[?!]=|&&|\|\||/[*/]
 
 
 @functools.lru_cache(maxsize=8192)
-def guard_of(value: str) -> Value | None:
-    """Return `a` of `a && b`, or None if the expression has another form."""
-    text = _first_term(ads.unparse(value).strip())
+def terms_of(value: str) -> tuple[Value, ...]:
+    """Return `a`, `b` and `c` of `a && (b && c)`. An expression of another form is its only term."""
     try:
-        return None if text is None else ads.expr(text)
+        return tuple(map(ads.expr, _split(ads.unparse(value).strip())))
     except ads.ExpressionError:
-        return None
+        return (value,)
 
 
-def _first_term(text: str) -> str | None:
-    depth, first, closed_at = 0, None, 0
+def _split(text: str) -> list[str]:
+    depth, cuts, closed_at = 0, [-2], 0
     for token in _TOKEN.finditer(text):
         if token[0] in "([{":
             depth += 1
@@ -30,9 +32,10 @@ def _first_term(text: str) -> str | None:
             depth -= 1
             closed_at = closed_at or (token.end() if depth == 0 else 0)
         elif token[0] in ("/*", "//") or (depth == 0 and token[0] in ("||", "?")):
-            return None
+            return [text]
         elif depth == 0 and token[0] == "&&":
-            first = first or text[: token.start()]
-    if first is None and text.startswith("(") and closed_at == len(text):
-        return _first_term(text[1:-1].strip())
-    return first
+            cuts.append(token.start())
+    if len(cuts) > 1:
+        parts = (text[start + 2 : end].strip() for start, end in itertools.pairwise([*cuts, len(text)]))
+        return [term for part in parts for term in _split(part)]
+    return _split(text[1:-1].strip()) if text.startswith("(") and closed_at == len(text) else [text]

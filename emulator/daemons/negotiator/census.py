@@ -29,8 +29,8 @@ class Census:
         self.on_offer = 0
         # Those on offer that some job might match:
         self.free: dict[Kind, int] = {}  # a match displaces nobody
-        self.claimed: dict[Kind, int] = {}
-        self.locked: dict[str, dict[Kind, int]] = {}  # by holder: claimed, and no job can preempt them
+        self.choosy: dict[Kind, int] = {}  # claimed, and their RANK may prefer another job
+        self.held: dict[str, dict[Kind, int]] = {}  # the other claimed ones, by holder
         for kind in kinds:
             self.add(kind, len(kind.members))
 
@@ -57,9 +57,9 @@ class Census:
             return
         if not (kind.holder and policy.preempts):
             _count(self.free, kind, step)
-        elif kind.prefers_no_job and policy.preemption_requirements is False:
-            _count(self.locked.setdefault(kind.holder, {}), kind, step)
-            if not self.locked[kind.holder]:
-                del self.locked[kind.holder]
+        elif kind.prefers_no_job:
+            _count(self.held.setdefault(kind.holder, {}), kind, step)
+            if not self.held[kind.holder]:
+                del self.held[kind.holder]
         else:
-            _count(self.claimed, kind, step)
+            _count(self.choosy, kind, step)

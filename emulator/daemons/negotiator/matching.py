@@ -3,14 +3,17 @@
 import ctypes
 import enum
 import math
+import re
 from typing import NamedTuple
 
-from ...classads.ads import MARK, Ad, Value
-from ...classads.evaluation import attribute, evaluate, is_true, matches, number
+from ...classads.ads import MARK, Ad, Value, is_expr
+from ...classads.evaluation import attribute, evaluate, is_true, matches, number, reads_clock, references
+from ...classads.guards import terms_of
 from ...config.settings import Config
 
 _PREFERS = f"{MARK}MY.Rank > MY.CurrentRank)/"
 _TOLERATES = f"{MARK}MY.Rank >= MY.CurrentRank)/"
+_OF_STANDING = re.compile(r"(Remote|Submitter)(User|Group)(Prio|Quota|ResourcesInUse)|SubmittorPrio", re.I)
 
 
 class Way(enum.IntEnum):
@@ -35,6 +38,7 @@ class Policy:
         self.pre_job_rank = config.expr("NEGOTIATOR_PRE_JOB_RANK")
         self.post_job_rank = config.expr("NEGOTIATOR_POST_JOB_RANK")
         self.preemption_requirements = config.expr("PREEMPTION_REQUIREMENTS")
+        self.of_standing = _terms_of_standing(self.preemption_requirements)
         self.preemption_rank = config.expr("PREEMPTION_RANK")
         self.slot_constraint = config.expr("NEGOTIATOR_SLOT_CONSTRAINT")
         self.size_constraint = config.expr("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")
@@ -88,6 +92,15 @@ class Policy:
         """Rank a slot that the job can have in this way."""
         limits = attribute(job, "ConcurrencyLimits", slot, now)
         return Verdict(way, self.ranks(job, slot, now), limits.lower() if isinstance(limits, str) else "")
+
+
+def _terms_of_standing(knob: Value | None) -> list[Value]:
+    """The terms of the conjunction that read only the two submitters' priorities, usage and quotas."""
+    return [
+        term
+        for term in (terms_of(knob) if isinstance(knob, str) and is_expr(knob) else ())
+        if not reads_clock(term, {}) and all(_OF_STANDING.fullmatch(one.name) for one in references(term, {}))
+    ]
 
 
 def _set(*values: Value | None) -> list[Value]:

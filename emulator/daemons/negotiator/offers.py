@@ -2,7 +2,8 @@
 
 The work is done by kind of slot. Kinds that no job can have are set aside once a cycle. Those that displace
 nobody are ranked once for all the jobs that rank them alike, and a job is matched against them from the best
-down, only as far as it needs. So a job costs little however many slots the pool has.
+down, only as far as it needs. So a job costs little however many slots the pool has. A term of
+PREEMPTION_REQUIREMENTS that compares two submitters is evaluated once for all the slots of a holder.
 """
 
 import heapq
@@ -56,10 +57,13 @@ class Offers:
 
     def _sort_kinds(self) -> None:
         self.census = census = self.census_of(self._policy.slot_constraint)
-        self._free, self._claimed, self._locked = list(census.free), list(census.claimed), census.locked
+        self._free, self._choosy = list(census.free), list(census.choosy)
+        # The kinds that a job may have by its submitter's priority, and those that no job can have.
+        never = self._policy.preemption_requirements is False
+        self._held, self._locked = ({}, census.held) if never else (census.held, {})
         # These are worked out when a job first needs them.
         self._rankings: dict[Key, list[list[Kind]]] = {}
-        self._largest: dict[str, list[Size]] = {}  # of each holder's locked kinds, and by "" of the free ones
+        self._largest: dict[str, list[Size]] = {}  # of each holder's kinds, and by "" of the free ones
 
     def has_next(self, names: list[str]) -> bool:
         """Drop from the end of the list the slots that cannot be given out. True if one is left."""
@@ -93,17 +97,15 @@ class Offers:
         offers = list(self._mergers(job, submitter, only_by_rank)) if self._families else []
         forbidden = False
         free: Iterator[Offer] = iter(())
-        for kinds in self._free, self._claimed:
+        for kinds in self._free, self._choosy:
             while kinds and not self._left_of(kinds[-1]):
                 kinds.pop()
-        if self._free or self._claimed:
+        if self._free or self._choosy or self._held:
             like = self._kind_of(job)
-            for kind in self._claimed:
-                if kind.prefers_no_job and (
-                    only_by_rank
-                    or kind.holder == submitter
-                    or (forbidden and self._is_withheld(kind, job, like))
-                ):
+            held, withheld = ([], []) if only_by_rank else self._by_priority(job, like, submitter)
+            forbidden = any(self._verdict(kind, job, like, submitter) for kinds in withheld for kind in kinds)
+            for kind in *self._choosy, *held:
+                if kind.prefers_no_job and forbidden and self._is_withheld(kind, job, like):
                     continue  # a match could neither give an offer nor change the reason for a refusal
                 verdict = self._verdict(kind, job, like, submitter)
                 if verdict is None or (only_by_rank and verdict.way is not Way.RANK):
@@ -119,6 +121,19 @@ class Offers:
         offers.sort(key=lambda offer: self._slots.tie_order(offer.names[-1]), reverse=True)
         offers.sort(key=lambda offer: offer.order)
         return heapq.merge(reversed(offers), free, key=lambda offer: offer.order, reverse=True), forbidden
+
+    def _by_priority(self, job: Ad, like: JobKind, submitter: str) -> tuple[list[Kind], list[Iterable[Kind]]]:
+        """The kinds that the job may have by priority, and those of each holder whose standing forbids it."""
+        held: list[Kind] = []
+        withheld: list[Iterable[Kind]] = []
+        for holder, kinds in self._held.items():
+            if holder != submitter and self._may_fit(like, holder, kinds):
+                standing = self._standing.claimed({}, holder)
+                if all(allows(term, standing, job, self._now) for term in self._policy.of_standing):
+                    held += kinds
+                else:
+                    withheld.append(kinds)
+        return held, withheld
 
     def _is_withheld(self, kind: Kind, job: Ad, like: JobKind) -> bool:
         knob = self._policy.preemption_requirements

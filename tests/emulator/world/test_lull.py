@@ -7,6 +7,8 @@ import pytest
 from conformance import CASES
 from small_pools import fault, jobs, scenario
 
+from poolemu.emulator import journal
+from poolemu.emulator.messages import directory
 from poolemu.emulator.spec import Variant
 from poolemu.loading import load_scenario, site_scenario
 from poolemu.properties.running.player import play
@@ -80,6 +82,57 @@ def test_a_silence_is_made_up_for_when_anything_could_tell(played):
 )
 def test_nothing_is_skipped_that_a_policy_or_a_fault_could_notice(played):
     assert saved_messages(played) == 0
+
+
+def _slot_ads(played, in_full):
+    """Return the ads seen at each cycle and in each match, and how many the startds sent."""
+    seen, sent = [], []
+
+    def prepare(pool):
+        pool.kernel.in_full = in_full
+        pool.journal.subscribe(journal.CycleEnded, lambda event: seen.append(pool.advertised_slots()))
+        pool.network.overhear(directory.Permission, lambda one: seen.append(dict(one.message.slot)))
+        pool.network.overhear(directory.UpdateStartdAd, lambda one: sent.extend(one.message.slots))
+
+    outcome = play(played, "memory", prepare=prepare)
+    return (outcome.digest, seen), len(sent), outcome
+
+
+def contested(settings, **bobs):
+    """Alice has the machine's only core when Bob submits."""
+    preempts = {"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > SubmitterUserPrio", "NUM_SLOTS": "1"}
+    return long_job(
+        Run(1000, "condor_submit bob.sub", user="bob"),
+        submits={"bob.sub": jobs(**bobs)},
+        settings=preempts | settings,
+        nodes=[{"cpus": 1}],
+        until=5000,
+    )
+
+
+@pytest.mark.parametrize(
+    ("played", "preempted_after"),
+    [
+        (contested({"MAXJOBRETIREMENTTIME": "2500"}), 2500),
+        (contested({"PREEMPTION_REQUIREMENTS": "TotalJobRunTime > 3000 && RemoteUserPrio > 0"}), 3000),
+        (contested({}, requirements="MyCurrentTime - DaemonStartTime > 2000"), 2000),
+        (contested({}, requirements="LastHeardFrom - DaemonStartTime > 3500"), 3500),
+        (long_job(program=LONG | {"memory": 100, "memory_ramp": 3000, "memory_steps": 4}, until=4000), None),
+        (long_job(fault(1000, "owner-returns", 1500, host="node1", load=2.0), until=4000), None),
+        (long_job(fault(1000, "clock-skew", 1500, host="node1", seconds=600), until=4000), None),
+        (long_job(fault(1000, "kill-daemon", host="cm", daemon="collector"), until=4000), None),
+        (long_job(fault(1000, "kill-daemon", host="cm", daemon="negotiator"), until=4000), None),
+        (long_job(fault(1000, "pause", 2000, host="node1"), until=5000), None),
+        (long_job(Run(1000, "condor_suspend 1"), Run(2000, "condor_continue 1"), until=4000), None),
+        (long_job(Run(1000, "condor_drain node1", user="root"), settings={"MAXJOBRETIREMENTTIME": "3000"},
+                  until=4000), None),
+    ],
+)  # fmt: skip
+def test_ticks_give_the_ads_that_whole_updates_would(played, preempted_after):
+    (quiet, fewer, outcome), (full, more, _) = _slot_ads(played, False), _slot_ads(played, True)
+    assert quiet == full and fewer < more
+    preemptions = [match.at for match in outcome.pool.journal.of(journal.Matched) if match.preempts]
+    assert preempted_after < preemptions[0] < preempted_after + 1000 if preempted_after else not preemptions
 
 
 def generated(seed):
