@@ -6,8 +6,9 @@ import math
 import attrs
 
 from ... import codes, journal
-from ...classads.ads import Ad, compact
+from ...classads.ads import Ad
 from ...classads.evaluation import attribute, matches, number
+from ...classads.overlay import Overlay, Overlays
 from ...jobs import expansion
 from ...jobs.queue_log import submitter_of
 from ...messages import Address, claims
@@ -28,7 +29,7 @@ class Claim:
     id: str
     startd: Address
     submitter: str
-    slot: Ad | None  # None after a reconnect; such a claim is released when its job ends
+    slot: Overlay | None  # None after a reconnect; such a claim is released when its job ends
     job: str = ""
     state: str = "requested"
     shadow_until: float = -math.inf  # until when the shadow of its last job would take the next one
@@ -59,6 +60,7 @@ class Claims:
         self.by_id: dict[str, Claim] = {}
         self.of_job: dict[str, Claim] = {}  # from the request until the job's shadow exits
         self._kept: dict[Claim, None] = {}
+        self._overlays = Overlays()
         self.closed = False  # the schedd is shutting down, and starts no more jobs
 
     def room(self) -> int:
@@ -118,7 +120,7 @@ class Claims:
         if claim_id in self.by_id or (matched := self._match_attributes(job, slot)) is None:
             return
         startd = claims.startd_of(claim_id)
-        claim = self.by_id[claim_id] = Claim(claim_id, startd, submitter, slot)
+        claim = self.by_id[claim_id] = Claim(claim_id, startd, submitter, Overlay(slot, {}))
         self._bind(claim, job)
         ad, config = self._queue.jobs[job], schedd.config
         if matched:
@@ -133,19 +135,20 @@ class Claims:
     def _answered(self, claim: Claim, reply: claims.ClaimReply | None) -> None:
         schedd, job = self._schedd, self._unbind(claim)
         assert claim.slot is not None
+        asked = claim.slot.base
         if claim.state == "gone" or reply is None or reply.slot is None:
             problem = "Failed to send" if reply is None else "Refusal of"
-            schedd.note(f"{problem} REQUEST_CLAIM to startd {claim.slot['Name']}", self._queue.name(job))
+            schedd.note(f"{problem} REQUEST_CLAIM to startd {asked['Name']}", self._queue.name(job))
             # A stale ad may have given this id to another schedd too, so a refused claim is not released.
             self.release(claim, tell_startd=reply is None)
             self._queue.changed(job)
             return
-        if limits := claim.slot.get("MatchedConcurrencyLimits"):
+        if limits := asked.get("MatchedConcurrencyLimits"):
             reply.slot["MatchedConcurrencyLimits"] = limits
-        claim.slot = compact(reply.slot)
+        claim.slot = self._overlays.of(reply.slot)
         claim.move("claimed", self._schedd)
         if job in self._queue.jobs and self._queue.jobs[job]["JobStatus"] == codes.IDLE and not self.closed:
-            self._start(claim, job)
+            self._start(claim, job, reply.slot)
         else:
             self._queue.changed(job)
             self.reuse(claim)
@@ -154,8 +157,8 @@ class Claims:
 
     def reuse(self, claim: Claim) -> None:
         if claim.state == "claimed":
-            if claim.slot is not None and (job := self.job_for(claim.slot, claim.submitter)):
-                self._start(claim, job)
+            if claim.slot is not None and (job := self.job_for(slot := claim.slot.whole(), claim.submitter)):
+                self._start(claim, job, slot)
             elif self.closed or claim.kept_until < self._schedd.time():
                 self.release(claim)
             else:
@@ -174,17 +177,16 @@ class Claims:
             if tell_startd:
                 self._schedd.tell(claim.startd, claims.ReleaseClaim(claim.id, self._password(claim.id)))
 
-    def _start(self, claim: Claim, job: str) -> None:
+    def _start(self, claim: Claim, job: str, slot: Ad) -> None:
         schedd = self._schedd
-        assert claim.slot is not None
-        if (matched := self._match_attributes(job, claim.slot)) is None:
+        if (matched := self._match_attributes(job, slot)) is None:
             self.release(claim)
             return
         self._bind(claim, job)
         ad = self._queue.jobs[job]
         claim.keep_s = number(attribute(ad, "KeepClaimIdle")) if "KeepClaimIdle" in ad else 0
         claim.kept_until = -math.inf
-        change = changes.started(self._queue.jobs[job], claim.slot, claim.id, schedd.config, schedd.time())
+        change = changes.started(ad, slot, claim.id, schedd.config, schedd.time())
         self._queue.commit({job: change | matched})
         self._activate(claim, reconnect=False)
 
@@ -218,7 +220,7 @@ class Claims:
             self.shadow_exited(claim.job, 0)
             return False
         self._shadows.spawn(claim.job, claim.startd, reconnect)
-        self._throttle.started(ad, claim.slot or {})
+        self._throttle.started(ad, claim.slot.whole() if claim.slot else {})
         claim.shadow_until = schedd.now + schedd.config.int("SHADOW_WORKLIFE")
         return True
 

@@ -39,8 +39,9 @@ def weights(queue: JobQueue, idle: IdleJobs, claims: Claims, config: Config, now
     for job, claim in claims.of_job.items():
         if claim.state == "active" and claim.slot is not None:
             if (held := claim.weights.get(of_slot)) is None:
-                held = number(attribute(claim.slot, of_slot, now=now), 1)
-                if not reads_clock(claim.slot.get(of_slot, 0), claim.slot):
+                slot = claim.slot.whole()
+                held = number(attribute(slot, of_slot, now=now), 1)
+                if not reads_clock(slot.get(of_slot, 0), slot):
                     claim.weights[of_slot] = held
             found[claim.submitter]["WeightedRunningJobs"] += held
         elif job in queue.jobs:  # the claim is being asked for, or its slot is not known after a restart

@@ -61,7 +61,7 @@ class Advert:
         self.ad.update(attributes)
 
     def show_job(self, activation: Activation, started: int) -> None:
-        job = activation.ad
+        job = activation.given
         shown = {
             "JobId": JobName.parse(activation.job).id,
             "GlobalJobId": job["GlobalJobId"],
@@ -73,14 +73,15 @@ class Advert:
         self.set_layer("job", shown | {"TotalJobRunTime": 0, "CpusUsage": 0.0})
 
     def show_usage(self, activation: Activation, usage: Ad) -> None:
-        activation.ad["JobState"] = "Running" if activation.running_since is not None else "Suspended"
-        activation.ad.update(usage)
+        reported = activation.reported
+        reported["JobState"] = "Running" if activation.running_since is not None else "Suspended"
+        reported.update(usage, MemoryUsage=activation.given.get("MemoryUsage", MEMORY_USAGE))
         sizes = {name: amount for name, amount in usage.items() if name not in CPU_USE}
         if "MemoryUsage" not in self.ad:
             self.use()
         if self.on_resize is not None:
             self.on_resize(sizes)
-        for ad in activation.ad, self._layers["job"], self.ad:
+        for ad in self._layers["job"], self.ad:
             ad.update(sizes)
             ad.setdefault("MemoryUsage", MEMORY_USAGE)
 

@@ -15,7 +15,7 @@ from ...world.process import NO_TIMER, Process, Timer
 @attrs.define(eq=False)
 class Activation:
     starter: Process
-    ad: Ad
+    given: Ad  # the job's ad as the shadow sent it. The starter has it too, and neither changes it.
     job: str  # as the journal names it
     max_vacate_s: float  # what the machine pledged when the job began
     began_at: float
@@ -31,6 +31,12 @@ class Activation:
     over: bool = False  # the starter has made its last report
     timer: Timer = NO_TIMER  # for the next, harder step of stopping the starter
     deactivation: tuple[Connection, bool, Timer] | None = None  # a shadow that awaits the starter's exit
+    reported: Ad = attrs.Factory(dict)  # JobState, and what the starter has measured
+
+    @property
+    def ad(self) -> Ad:
+        """A new copy of the job's ad as the startd now knows it."""
+        return self.given | self.reported
 
     def age_s(self, now: float) -> float:
         return self.ran_s + (0 if self.running_since is None else math.floor(now) - self.running_since)

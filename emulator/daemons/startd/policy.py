@@ -64,7 +64,7 @@ class Policy:
 
     def retirement_left_s(self, job: Activation) -> float:
         """What is left of the machine's MaxJobRetirementTime for the job, or of the job's own if less."""
-        allowed_s, own = self._advert.rules.fixed_retirement_s, "MaxJobRetirementTime" in job.ad
+        allowed_s, own = self._advert.rules.fixed_retirement_s, "MaxJobRetirementTime" in job.given
         if allowed_s is None or own:
             view, now = self._advert.view(job), self._host.time()
             allowed_s = number(attribute(view, "MaxJobRetirementTime", job.ad, now))
@@ -78,8 +78,8 @@ class Policy:
 
     def max_vacate_s(self, job: Activation) -> float:
         """How long the job gets to vacate. It may ask for more only out of its retirement time."""
-        name = "JobMaxVacateTime" if "JobMaxVacateTime" in job.ad else "KillSigTimeout"
-        if name not in job.ad:
+        name = "JobMaxVacateTime" if "JobMaxVacateTime" in job.given else "KillSigTimeout"
+        if name not in job.given:
             return job.max_vacate_s
         wanted_s = number(attribute(job.ad, name, self._advert.ad, self._host.time()))
         return min(wanted_s, max(job.max_vacate_s, self.retirement_left_s(job)))

@@ -99,7 +99,7 @@ class Slot:
         return self.advert.view(self.activation)
 
     def _job_ad(self) -> Ad:
-        return NO_AD if self.claim is None else self.claim.ad
+        return NO_AD if self.claim is None else (self.activation or self.claim).ad
 
     def _ask(self, knob: str) -> Any:
         return self.policy.ask(knob, self.activation, self._job_ad())
@@ -290,7 +290,7 @@ class Slot:
             job.count_time(self._startd.now, running=new != SUSPENDED)
             if SUSPENDED in (old, new):
                 job.starter.signal("suspend", new == SUSPENDED)
-                job.ad["JobState"] = "Suspended" if new == SUSPENDED else "Running"
+                job.reported["JobState"] = "Suspended" if new == SUSPENDED else "Running"
         if new in (VACATING, KILLING):
             self._evict(soft=new == VACATING)
         elif new == RETIRING and job is None:

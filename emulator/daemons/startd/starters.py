@@ -1,7 +1,7 @@
 """Activating and deactivating claims: the startd's side of each starter's life."""
 
 from ... import codes
-from ...classads.ads import Ad, compact
+from ...classads.ads import Ad, compact, news
 from ...classads.evaluation import attribute, is_true, number
 from ...codes import Hold
 from ...messages import claims
@@ -53,7 +53,7 @@ class Starters:
         starter = host.spawn(
             "starter", startd, slot.label, shadow=shadow, ad=job, slot=slot.ad.copy(), claim_id=claim.id
         )
-        claim.ad = job = job.copy()
+        claim.ad = job
         claim.activations += 1
         rank = float(number(attribute(view, "Rank", job, now)))
         if rank != claim.rank:
@@ -143,7 +143,7 @@ class Starters:
             return
         slot = self._slots.claimed_by(message.claim_id)
         job = slot and slot.activation
-        found = job.starter.address if job and job.ad["GlobalJobId"] == message.global_job_id else None
+        found = job.starter.address if job and job.given["GlobalJobId"] == message.global_job_id else None
         connection.send(claims.StarterLocated(found), close=True)
 
     def job_updated(self, starter: Process, usage: Ad, ran_s: float | None) -> None:
@@ -151,9 +151,9 @@ class Starters:
         slot = self._slots.by_label[starter.label]
         job = slot.activation
         assert job is not None
-        news = [name for name, amount in usage.items() if job.ad.get(name) != amount]
-        matters = slot.rules.reads_cpu_use or any(name not in claims.CPU_USE for name in news)
-        if matters or "JobState" not in job.ad:
+        known = job.ad
+        resized = any(name not in claims.CPU_USE for name in news(usage, known))
+        if slot.rules.reads_cpu_use or resized or "JobState" not in known:
             slot.watch()
         slot.advert.show_usage(job, usage)
         if ran_s is not None:
@@ -178,7 +178,7 @@ class Starters:
         assert job is not None and claim is not None
         self._answer_deactivation(job)
         job.timer.cancel()
-        slot.activation, claim.renewed_at = None, now
+        slot.activation, claim.ad, claim.renewed_at = None, job.ad, now
         self._claiming.leases.resume(slot, claim)
         self.cores_changed(starter, 0.0)
         self._slots.count("JobBusyTime", now - job.began_at)

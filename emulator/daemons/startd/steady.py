@@ -26,7 +26,7 @@ def _clocks_of(slot: Slot, now: float) -> Clocks | None:
     if job is None:
         return Clocks(None, 0)
     allowed_s = slot.rules.fixed_retirement_s
-    if slot.state != BUSY or job.peaceful or not job.ad.keys().isdisjoint(_OWN_LIMITS):
+    if slot.state != BUSY or job.peaceful or not job.given.keys().isdisjoint(_OWN_LIMITS):
         return None
     if allowed_s is None or allowed_s % 1 or allowed_s > _MOST_SHOWN_S:
         return None
