@@ -1,8 +1,9 @@
 """What the schedd tells the collector, and when it asks the negotiator for a cycle.
 
 It advertises itself and its submitters every SCHEDD_INTERVAL. It does so sooner, and asks for a cycle, after
-a release, and after a submit if its last update showed no idle job. Any other new job, and an evicted one,
-waits for the next update, unless the collector already shows idle jobs of its submitter or one of that
+a release, and after a submit if its last update showed no idle job. It also does so sooner once the
+negotiator has matched all the idle jobs of a submitter and refused none. Any other new job, and an evicted
+one, waits for the next update, unless the collector already shows idle jobs of its submitter or one of that
 submitter's claims becomes free.
 """
 

@@ -75,7 +75,9 @@ class Schedd(Daemon):
         self.local: LocalJobs = parts["local"](
             self, self.queue, self.adverts, self.lifecycle, self.throttle, self._exit_if_stopped
         )
-        self.negotiation: Negotiation = parts["negotiation"](self, self.queue, self.idle, self.claims)
+        self.negotiation: Negotiation = parts["negotiation"](
+            self, self.queue, self.idle, self.claims, self.adverts.send_soon
+        )
         self.admission: Admission = parts["admission"](self, self.queue, self.adverts)
         self.intake: Intake = parts["intake"](self, self.queue)
         entry = self.queue, self.adverts, self.admission, self.intake
