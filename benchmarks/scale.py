@@ -51,7 +51,8 @@ class Bench:
 
     def growth(self):
         days, span = (" --days 0.5", "first 12 hours") if self.quick else ("", "week")
-        small, large = self.ours(f"site 10 --out{days}"), self.ours(f"site 100 --out{days}")
+        # Only the large run pays for --out, which can only raise the ratio. The small one is that of `job`.
+        small, large = self.ours(f"site 10{days}"), self.ours(f"site 100 --out{days}")
         # A part of the week has its own number of jobs, which need not be ten times as many.
         ratio = 10 * (large["cpu_s"] / large["jobs"]) / (small["cpu_s"] / small["jobs"])
         self.row(

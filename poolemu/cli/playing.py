@@ -1,6 +1,5 @@
 """What `run`, `replay` and `why` share: their options, playing a scenario, and printing the result."""
 
-import json
 import shlex
 import sys
 from collections.abc import Sequence
@@ -131,7 +130,8 @@ def hand_over(
     if options.json:
         more |= {"figures_without_faults": calm} if calm else {}
         more |= {"overview": report.lead_json()} | ({"trace": str(written)} if written else {})
-        print(json.dumps(outcome.to_json() | more), flush=True)
+        sys.stdout.writelines(outcome.json_pieces(more))
+        print(flush=True)
     options.say(report.summary())
     if table := layout(figures.sections(outcome.figures, calm)):
         options.say(table)

@@ -1,8 +1,10 @@
 """The outcome of playing a scenario: its violations, results and digest, and their JSON form."""
 
 import hashlib
+import json
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -88,6 +90,21 @@ class Outcome:
     first_refusal: str = ""  # what the first such condor_submit printed
 
     def to_json(self) -> dict[str, Any]:
+        return self._document(list(self._jobs()))
+
+    def json_pieces(self, more: Mapping[str, Any]) -> Iterator[str]:
+        """Yield the text of `to_json() | more`, with no more than one job's ad in memory at a time."""
+        for number, (key, value) in enumerate((self._document([]) | dict(more)).items()):
+            yield f"{', ' if number else '{'}{json.dumps(key)}: "
+            if key == "jobs":
+                yield "["
+                yield from ((", " if at else "") + json.dumps(job) for at, job in enumerate(self._jobs()))
+                yield "]"
+            else:
+                yield json.dumps(value)
+        yield "}"
+
+    def _document(self, jobs: list[dict[str, Any]]) -> dict[str, Any]:
         return {
             "digest": self.digest,
             "seconds": float(self.seconds),
@@ -98,7 +115,7 @@ class Outcome:
             "refused_jobs": self.refused_jobs,
             "steps": [attrs.asdict(step) for step in self.steps],
             "looks": [attrs.asdict(look) for look in self.looks],
-            "jobs": self._jobs(),
+            "jobs": jobs,
             "slots": self._slots(),
             "figures": self.figures,
             "coverage": {kind: dict(counts) for kind, counts in self.coverage._asdict().items()},
@@ -108,32 +125,29 @@ class Outcome:
     def _violation(self, violation: Violation) -> dict[str, Any]:
         return {**attrs.asdict(violation), "jobs": [short_name(job, self.pool) for job in violation.jobs]}
 
-    def _jobs(self) -> list[dict[str, Any]]:
+    def _jobs(self) -> Iterator[dict[str, Any]]:
         pool = self.pool
         queued = {
             journal.JobName.text(host.name, job): ad
             for host in pool.submit_hosts
             for job, ad in pool.latest_queue(host).items()
         }
-        events: defaultdict[str, list[tuple[int, float]]] = defaultdict(list)
+        events: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))  # each code, then its time
         for event in pool.journal.events.of(journal.JobEvent):
             if event.code not in _UNLISTED_EVENTS:
-                events[event.job].append((event.code, event.at))
-        jobs = []
-        for job, ad in {**self.ads, **queued}.items():
+                events[event.job].extend((event.code, event.at))
+        for job in dict.fromkeys([*self.ads, *queued]):
+            ad = queued[job] if job in queued else self.ads[job]
             path = stream_path(ad, "Out")
             content = peek(schedd_of(job, pool), path) if path else None
-            jobs.append(
-                {
-                    "id": short_name(job, pool),
-                    "in_queue": job in queued,
-                    "events": [f"{code:03}" for code, _ in events[job]],
-                    "times": [round(at, 3) for _, at in events[job]],
-                    "ad": dict(ad),
-                    "output": content and content.data.decode(errors="replace"),
-                }
-            )
-        return jobs
+            yield {
+                "id": short_name(job, pool),
+                "in_queue": job in queued,
+                "events": [f"{int(code):03}" for code in events[job][::2]],
+                "times": [round(at, 3) for at in events[job][1::2]],
+                "ad": dict(ad),
+                "output": content and content.data.decode(errors="replace"),
+            }
 
     def _slots(self) -> list[dict[str, Any]]:
         slots: dict[str, dict[str, Any]] = {}
