@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 
 from .. import codes
-from ..classads.ads import Ad
+from ..classads.ads import Ad, compact
 from ..classads.evaluation import evaluate, is_true, number
 from ..messages import admin, directory
 from ..world.network import Connection
@@ -23,7 +23,7 @@ class _Startd(Source):
     """One connection of a startd."""
 
     def __init__(self, number: int, host: str, base: Ad) -> None:
-        super().__init__(base)
+        super().__init__(compact(base))
         self.number, self.host = number, host
         self.slots: dict[str, _Slot] = {}  # kept even after they expire, as the startd sends only changes
         self.is_known = False  # the negotiator has its base

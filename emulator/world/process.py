@@ -188,7 +188,6 @@ class Process(Runner):
         return False
 
     async def _live(self) -> None:
-        user_maps.use(self._maps)
         await self.wait_for_baton()
         while self.alive:
             self._inbox.insert(0, (_same, (self._blocked,)))

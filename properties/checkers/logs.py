@@ -6,7 +6,7 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
-from ...emulator.classads.evaluation import number
+from ...emulator.classads.evaluation import NO_AD, number
 from ...emulator.journal import JobName
 from ...emulator.messages import queue
 from ...emulator.subscriptions import only
@@ -171,7 +171,7 @@ class CountersAgree(Property, name="counters-agree"):
         ad = event.ad
         if ad.get("JobUniverse") == _VANILLA and "SuccessCheckpointExitCode" not in ad:
             before = {name: number(ad[name]) for name in _COUNTERS if ad.get(name)}
-            self._counts[event.job] = _Counts(event.at, before)
+            self._counts[event.job] = _Counts(event.at, before or NO_AD)
 
     @only(code=(codes.EXECUTE, codes.JOB_SUSPENDED))
     def on_event(self, event: journal.JobEvent) -> None:

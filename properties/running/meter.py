@@ -48,7 +48,7 @@ class _Job:
     started_at: float | None = None
     host: str = ""  # where it was last sent
     slot_cores: float = 0  # it stays 0 for a job that runs on the submit host, in no slot
-    work: list[_Work] = attrs.Factory(list)  # its runs that are not known to be wasted, oldest first
+    work: tuple[_Work, ...] = ()  # its runs that are not known to be wasted, oldest first
     saved_s: float = 0  # how much of that work a checkpoint holds
 
 
@@ -56,6 +56,7 @@ class Meter:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._totals: defaultdict[_Key, Totals] = defaultdict(Totals)
+        self._row_lists: dict[tuple[_Key, ...], list[Totals]] = {}  # like jobs share one
         self._jobs: dict[str, _Job] = {}
         self._uncounted: dict[Placement, tuple[_Job, _Work]] = {}
         self._slots: dict[str, dict[str, dict[str, float]]] = {}  # what each slot of each host holds
@@ -97,9 +98,11 @@ class Meter:
         keys = _ALL, ("by_user", str(ad["Owner"])), ("by_group", group_of(ad)), ("by_cpus", f"{cpus:g}")
         if lost := self._jobs.get(event.job):  # a crash lost it, and its id is given out again
             self._settle(lost, "removed", event.at)
-        self._jobs[event.job] = job = _Job(event.job, [self._totals[key] for key in keys], event.at)
-        for row in job.rows:
-            row.began_at = min(row.began_at, event.at)
+        if (rows := self._row_lists.get(keys)) is None:
+            rows = self._row_lists[keys] = [self._totals[key] for key in keys]
+            for row in rows:
+                row.began_at = min(row.began_at, event.at)
+        self._jobs[event.job] = _Job(event.job, rows, event.at)
 
     def _on_left(self, event: journal.JobLeft) -> None:
         if job := self._jobs.pop(event.job, None):
@@ -162,7 +165,7 @@ class Meter:
         ad: Ad = (self._pool.queue(self._pool.hosts[host]) or {}).get(number_, {})
         request = number(attribute(ad, "RequestCpus"), job.slot_cores)
         work = _Work(event.host, min(request, job.slot_cores) or job.slot_cores)
-        job.work.append(work)
+        job.work += (work,)
         self._uncounted[began.run] = job, work
         row = self._totals["by_host", event.host]
         row.began_at = min(row.began_at, event.at)
@@ -196,7 +199,7 @@ class Meter:
                 kept[-1].seconds += part
             elif part:
                 kept.append(_Work(work.host, work.cores, part))
-        job.work = kept
+        job.work = tuple(kept)
 
     def _waste(self, job: _Job, work: _Work, seconds: float) -> None:
         if seconds > 1e-6:  # less is the rounding of a checkpoint's seconds

@@ -1,5 +1,7 @@
 """Putting new jobs into the queue, whether a client submits them or a factory materializes them."""
 
+import sys
+
 from ... import codes, journal
 from ...classads.ads import Ad
 from ...codes import HELD, IDLE, Hold
@@ -17,7 +19,7 @@ Groups = list[tuple[Ad, list[Ad]]]  # as in CommitJobs
 def new_ad(host: Host, user: str, cluster: int, proc: int, written: Ad) -> Ad:
     """Add to the ad that the client wrote what the schedd sets, and return it."""
     ad = changes.rounded(written)
-    ad.update(ClusterId=cluster, Owner=user, User=f"{user}@{host.uid_domain}", ProcId=proc)
+    ad.update(ClusterId=cluster, Owner=user, User=sys.intern(f"{user}@{host.uid_domain}"), ProcId=proc)
     ad["GlobalJobId"] = f"{host.fqdn}#{cluster}.{proc}#{host.time()}"
     if ad.get("JobStatus") != HELD:
         ad["JobStatus"] = IDLE

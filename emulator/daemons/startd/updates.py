@@ -1,5 +1,6 @@
 """Sending the slots' ads to the collector: every UPDATE_INTERVAL, and soon after each change."""
 
+import itertools
 import operator
 
 from ...classads.ads import Ad, news
@@ -125,7 +126,7 @@ class Updates:
             told = listing.as_told()
             change = news(ad, told)
         if not told.keys() <= ad.keys():
-            change.update({name: None for name in told if name not in ad})
+            change.update(dict.fromkeys(itertools.filterfalse(ad.__contains__, told)))
         listing.change(change)
         update.slots[slot.name] = change
         if self._offers.get(slot.name) != slot.offer:
