@@ -53,6 +53,7 @@ class _Story:
     held_since: float | None = None
     releases: int = 0  # that the log has yet to tell of
     started: bool = False  # the log has an event 001 for the present run
+    evicted: bool = False  # and an event 004
     slots: tuple[str, ...] = ()  # to which it was last sent, and the time before
 
 
@@ -73,7 +74,10 @@ class LogInOrder(Property, name="log-in-order"):
         self.checked()
         story.releases -= event.code == codes.JOB_RELEASED
         if event.code == codes.EXECUTE:
-            story.started = True
+            late, story.started = story.evicted and not story.started, True
+            if late and story.phase == "idle":
+                return  # the shadow was busy evicting the job when the starter told it of the start
+        story.evicted |= event.code == codes.EVICTED
         if (phase := _MOVES[story.phase].get(event.code)) is None:
             self._broken(event.job, f"has an event {event.code:03}, where it had left the job {story.phase}")
         else:
@@ -89,7 +93,7 @@ class LogInOrder(Property, name="log-in-order"):
                 code = self.observer.ad(event.job).get("LastHoldReasonCode")
                 story.releases += code != codes.Hold.SpoolingInput
             if (event.old, event.new) == (codes.IDLE, codes.RUNNING):
-                story.started = False
+                story.started = story.evicted = False
                 story.slots = self.observer.ad(event.job).get("RemoteHost", ""), *story.slots[:1]
 
     def on_end(self, event: RunEnded) -> None:

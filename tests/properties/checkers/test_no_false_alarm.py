@@ -105,6 +105,14 @@ def test_a_hold_at_any_message_of_a_jobs_end_breaks_nothing(release_after):
     assert release_after < 1 or "000 001 005 012 013 005" in logs
 
 
+def test_a_fast_vacate_at_any_message_of_a_jobs_start_breaks_nothing():
+    started_at = play(until=20).pool.journal.of(journal.ProgramStarted)[0].at
+    vacates = (Run(started_at - step / 1024, "condor_vacate_job -fast 1.0") for step in range(2, 7))
+    outcomes = [play(vacate, until=80) for vacate in vacates]
+    assert [outcome.violations for outcome in outcomes] == [[]] * 5
+    assert "000 004 001 001" in map(log, outcomes)
+
+
 @pytest.mark.parametrize("name", ["pause", "clock-skew"])
 def test_a_fault_takes_effect_when_its_host_boots_into_it(name):
     steps = fault(5, "node-crash", 10, host="node1"), fault(10, name, 3000, host="node1")
