@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -171,11 +170,6 @@ class Host:
     def _surroundings_changed(self) -> None:
         for process in self.processes:
             process.post(process.surroundings_changed)
-
-    def tie_order(self, name: str) -> tuple[bytes, str]:
-        """Return a sort key for things that HTCondor takes in no set order, such as equally good slots."""
-        spec = self.world.spec
-        return (hashlib.sha1(f"{spec.seed} {name}".encode()).digest() if spec.jitter else b""), name
 
     def serial(self) -> int:
         """Return a number that this host has not given out before, to serve as a process id."""

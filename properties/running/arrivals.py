@@ -8,12 +8,14 @@ import functools
 import math
 import random
 
+import attrs
+
 from ...emulator import commands
 from ...emulator.pool import Pool
 from ...emulator.spec import Program
 from ...emulator.world.files import Content, ModelFiles
 from ...emulator.world.programs import Launch
-from ..scenarios.workload import EXECUTABLE, SUBMIT_COMMAND, Workload
+from ..scenarios.workload import ARRIVAL_ATTRIBUTE, EXECUTABLE, SUBMIT_COMMAND, Workload
 
 # Submits of one second start this far apart, so that the schedd numbers their clusters in order.
 _SPACING_S = 2**-12
@@ -46,7 +48,13 @@ class Arrivals:
             self._schedule()
 
     def _program(self, launch: Launch, declared: Program) -> Program:
-        return self._workload.program(launch.ad, declared)
+        program, spec = self._workload.program(launch.ad, declared), self._pool.spec
+        if program is declared or not spec.jitter or not program.seconds or program.seconds % 1:
+            return program
+        # Two dates in whole seconds give a length only to within a second either way.
+        chance = random.Random(f"{spec.seed} {launch.ad[ARRIVAL_ATTRIBUTE]} {launch.ad['ProcId']}")
+        error_s = (chance.randrange(1024) - chance.randrange(1024)) / 1024
+        return attrs.evolve(program, seconds=program.seconds + error_s)
 
     def _schedule(self) -> None:
         if self._next < len(self._workload.arrivals):

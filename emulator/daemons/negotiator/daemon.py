@@ -26,6 +26,7 @@ from .rounds import Rounds
 from .sharing import Turn
 from .slots import Slots
 from .standing import Standing
+from .ties import AsListed, ByName
 
 ACCOUNTANT_LOG = "Accountantnew.log"
 
@@ -37,7 +38,8 @@ class Negotiator(Daemon):
     def start(self) -> None:
         self._log = self.host.records(ACCOUNTANT_LOG)
         self._accountant: Accountant = self.parts["_accountant"](self.config, *self._log.read())
-        self._slots = Slots(self.host.tie_order, Policy(self.config))
+        spec = self.host.world.spec
+        self._slots = Slots(AsListed(spec.seed) if spec.jitter else ByName(), Policy(self.config))
         self._submitters: dict[str, list[Ad]] = {}
         self._queries: Connection | None = None
         self._matched_limits: dict[str, str] = {}  # concurrency limits, by slot in the Matched state

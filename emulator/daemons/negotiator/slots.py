@@ -8,9 +8,8 @@ What an ad's expressions refer to depends only on its shape: which watched attri
 those that are expressions. So each shape of slot and of job is studied once, and no pair of them is.
 """
 
-import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from ...classads.ads import MARK, Ad, Value, is_expr
@@ -21,6 +20,7 @@ from ..core.listings import Listing, Source
 from .census import Census
 from .kinds import HOLDER, LIMITS, RETIREMENT, JobKind, Key, Kind, Traits, retires
 from .matching import Policy
+from .ties import ByName
 
 _ALWAYS_WATCHED = (
     *HOLDER, *LIMITS, "State", "Activity", "Requirements", "Rank", "CurrentRank", "PreemptingRank",
@@ -57,9 +57,8 @@ def _traits(expressions: Iterable[Value], ad: Ad, reached: Iterable[str]) -> Tra
 
 
 class Slots:
-    def __init__(self, tie_order: Callable[[str], Any], policy: Policy) -> None:
-        """`tie_order` gives the key that orders slots which rank alike, from a slot's name."""
-        self.tie_order = functools.lru_cache(maxsize=16_384)(tie_order)
+    def __init__(self, ties: ByName, policy: Policy) -> None:
+        self._ties, self.tie_order = ties, ties.key
         self.listings: dict[str, Listing] = {}
         self._sources: dict[int, Source] = {}
         self.claim_ids: dict[str, str] = {}
@@ -136,6 +135,7 @@ class Slots:
         if aged:
             self._unsorted.update({name: None for name, one in listings.items() if one.source in aged})
         self.claim_ids.update(changes.claim_ids)
+        self._ties.hold(len(self.listings))
 
     def _is_watched(self, change: Ad) -> bool:
         """Whether the change has a watched attribute. If it has a new one, the slots are sorted again."""

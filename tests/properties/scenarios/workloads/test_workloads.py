@@ -297,10 +297,22 @@ def test_run_why_and_check_take_a_history(capsys):
     assert "none of the workload's 2 jobs was queued" in capsys.readouterr().err
 
 
-def test_a_submit_asks_for_a_cycle_only_if_the_last_update_showed_no_idle_job():
-    """Bob's job is still idle in the collector when eve submits."""
-    ads = [record(number, Owner=owner) for number, owner in enumerate(("bob", "eve"))]
+@pytest.mark.parametrize(("bobs_jobs", "eve_waits"), [(1, False), (2, True)])
+def test_a_submit_asks_for_a_cycle_only_if_the_last_update_showed_no_idle_job(bobs_jobs, eve_waits):
+    """The negotiator refuses bob's second job, which runs on the leftovers. So no new update follows."""
+    ads = [record(0, ProcId=proc) for proc in range(bobs_jobs)] + [record(1, Owner="eve")]
     outcome = play(attrs.evolve(loaded(history(*ads)), jitter=False), "memory")
-    starts = [ad["JobStartDate"] - MONDAY for ad in outcome.ads.values()]
-    assert starts[0] < 30
-    assert starts[1] > 300
+    *bobs, eves = (ad["JobStartDate"] - ad["QDate"] for ad in outcome.ads.values())
+    assert max(bobs) < 30
+    assert eves > 200 if eve_waits else eves < 30
+
+
+def test_the_seed_varies_a_length_in_whole_seconds_by_less_than_one():
+    scenario = loaded(history(*(record(number) for number in range(8))))
+
+    def lengths(jitter):
+        outcome = play(attrs.evolve(scenario, jitter=jitter), "memory")
+        return {ad["RemoteWallClockTime"] for ad in outcome.ads.values()}
+
+    assert lengths(False) == {61}
+    assert {61} < lengths(True) <= {60, 61, 62}
