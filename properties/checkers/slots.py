@@ -40,7 +40,7 @@ class SlotsConserved(Property, name="slots-conserved"):
         self.checked()
         if holders := self._holders.get(event.host):
             self._holders[event.host] = {
-                place: slot for place, slot in holders.items() if slot in event.slots
+                place: slot for place, slot in holders.items() if event.slots.get(slot, {}).get("GPUs")
             }
         slots = event.slots.values()
         for resource, total in event.totals.items():

@@ -150,6 +150,9 @@ def _of_time(machine: Machine, slot: Slot, at: float) -> _Truths:
             yield f"{device}Idle", _Between(idle_s - 1, idle_s + 1)
     for name in "JobStarts", "JobPreemptions", "JobRankPreemptions", "JobUserPrioPreemptions":
         times, unsure = machine.counts.get(name, []), len(machine.counts.get("?", [])) * name.endswith("ions")
+        if not (times or unsure):
+            yield name, 0
+            continue
         least, most = (sum(time > at - span_s for time in times) for span_s in _RECENT_S)
         yield name, _Between(len(times), len(times) + unsure)
         yield f"Recent{name}", _Between(least, most + unsure)
@@ -167,6 +170,8 @@ def _of_time(machine: Machine, slot: Slot, at: float) -> _Truths:
 
 def _of_drain_costs(machine: Machine, at: float) -> _Truths:
     """A drain would cost each job's work so far, and what the job does until it must be gone."""
+    if not machine.drains:
+        yield from dict.fromkeys(("TotalMachineDrainingBadput", "TotalMachineDrainingUnclaimedTime")).items()
     ends_s, badput = {"Graceful": 0.0, "Quick": 0.0}, {"Graceful": 0.0, "Quick": 0.0}
     for slot in machine.slots.values():
         if (job := slot.job) is not None:
@@ -196,6 +201,7 @@ class StartdUpdatesTrue(Property, name="startd-updates-true", small=True):
     def __init__(self) -> None:
         self._sent_at: dict[Machine, tuple[float, float]] = {}  # the last update, and the last of all slots
         self._given: dict[Machine, set[str]] = {}
+        self._judged_at: dict[Machine, float] = {}
         self._counted: set[Claim] = set()
         self._reported: set[Machine] = set()
 
@@ -208,6 +214,14 @@ class StartdUpdatesTrue(Property, name="startd-updates-true", small=True):
             names = ", ".join(sorted(event.known ^ machine.slots.keys()))
             self._broken(machine, f"has not told the collector of the coming or going of {names}")
             return
+        # Once nothing has happened for a while, each update is like the last.
+        news_at, judged_at = (
+            max(machine.moved_at, machine.changed_at),
+            self._judged_at.get(machine, -math.inf),
+        )
+        if news_at + _LOAD_WINDOW_S + 1 < judged_at and at < judged_at + _RECENT_S[1]:
+            return
+        self._judged_at[machine] = at
         costs, given = list(_of_drain_costs(machine, at)), self._given.setdefault(machine, set())
         for name, slot in machine.slots.items():
             truths = list(_of_state(machine, slot))
@@ -215,12 +229,13 @@ class StartdUpdatesTrue(Property, name="startd-updates-true", small=True):
                 truths += *_of_config(machine, slot, given), *_of_time(machine, slot, at), *costs
                 truths += self._of_load(slot, at)
             for attribute, truth in truths:
-                self._compare(machine, slot, attribute, truth)
+                if slot.ad.get(attribute) != truth:
+                    self._compare(machine, slot, attribute, truth)
         self._judge_gpus(machine)
 
     def _compare(self, machine: Machine, slot: Slot, name: str, truth: object) -> None:
         shown = slot.ad.get(name)
-        if shown == truth or (isinstance(truth, _Between) and truth.least <= number(shown) <= truth.most):
+        if isinstance(truth, _Between) and truth.least <= number(shown) <= truth.most:
             return
         if (spelt := ads.find(slot.ad, name)) is not None and slot.ad[spelt] == truth:
             return
@@ -237,6 +252,8 @@ class StartdUpdatesTrue(Property, name="startd-updates-true", small=True):
     def _of_load(self, slot: Slot, at: float) -> _Truths:
         """A program that has kept its cores busy for a minute shows in full in the load."""
         run = self.observer.placements.running.get(slot.name)
+        if run and run.stopped_at is not None and at > run.stopped_at:
+            yield "CpusUsage", 0
         steady = run and not run.stopped_s(at) and at > run.launch.at + _LOAD_WINDOW_S + 1
         if run and steady and run.due < math.inf and isinstance(cores := slot.ad.get("CpusUsage"), float):
             yield "CondorLoadAvg", _Between(cores - 0.02, cores + 0.02)

@@ -78,8 +78,13 @@ def _of_request(machine: Machine, request: claims.RequestClaim, at: float) -> _V
     slot, job = machine.by_claim_id.get(request.claim_id), request.job
     if slot is None or request.claim_id not in slot.offers:
         return _Verdict(False, "its claim id was no longer on offer")
-    if request.victims:
-        return _UNKNOWN
+    victims = [machine.by_claim_id.get(claim_id) for claim_id in request.victims]
+    for victim, claim_id in zip(victims, request.victims, strict=True):
+        if victim is None or not (claim_id in victim.offers or claimed_by(machine, claim_id)):
+            return _UNKNOWN
+        if (left_s := policy.retirement_left_s(machine, victim, at)) != 0:
+            return _UNKNOWN if left_s is None else _Verdict(False, f"{victim.name} has retirement time left")
+        slot = attrs.evolve(slot, size={name: have + victim.size[name] for name, have in slot.size.items()})
     admission = _admission(machine, slot, job, at)
     left_s = policy.drain_left_s(machine, at) if machine.drain else math.inf
     wants = policy.result(machine, slot, job.get("Requirements", True), job, at, of_job=True)
@@ -184,6 +189,9 @@ class StartdAnswersRightly(Property, name="startd-answers-rightly", small=True):
 
     def __init__(self) -> None:
         self._asked: dict[int, tuple[StartdAsked, _Verdict]] = {}  # by line, until it is answered
+        self._displaced: dict[
+            Slot, int
+        ] = {}  # the line of the last waiting claim that a better one displaced
         self._preempting: set[int] = set()  # the lines of requests for a slot that was claimed
 
     def on_asked(self, event: StartdAsked) -> None:
@@ -192,6 +200,16 @@ class StartdAnswersRightly(Property, name="startd-answers-rightly", small=True):
             slot = event.machine.by_claim_id.get(getattr(event.message, "claim_id", ""))
             if slot and slot.claim and isinstance(event.message, claims.RequestClaim):
                 self._preempting.add(event.line)
+                if (
+                    slot.waiting
+                    and verdict.yes
+                    and event.at < slot.waiting[-1].asked_at + self._patience_s(slot.waiting[-1])
+                ):
+                    self._displaced[slot] = slot.waiting[-1].line
+
+    def _patience_s(self, claim: Claim) -> float:
+        """After this long, a schedd hangs up on its request."""
+        return self.pool.hosts[claim.schedd].config("schedd").int("REQUEST_CLAIM_TIMEOUT") - 1
 
     def on_answer(self, event: StartdAnswers) -> None:
         if event.line not in self._asked:
@@ -257,6 +275,17 @@ class StartdAnswersRightly(Property, name="startd-answers-rightly", small=True):
             if line not in self._preempting or verdict.yes is False:
                 del self._asked[line]
                 self._broken(machine, "has not answered a request for a claim that had nothing to wait for")
+            elif (
+                slot := machine.by_claim_id[asked.message.claim_id]
+            ).waiting and line == self._displaced.get(slot):
+                del self._asked[line]
+                message = f"A preempting claim for {slot.name} was displaced by another, and got no answer."
+                lapse(
+                    self,
+                    message,
+                    [host.name for host in self.pool.submit_hosts] + [machine.host.name],
+                    asked.at,
+                )
 
     def _broken(self, machine: Machine, what: str) -> None:
         host = machine.host.name

@@ -11,6 +11,7 @@ from ....emulator.classads import ads
 from ....emulator.classads.ads import Ad, Value
 from ....emulator.classads.evaluation import NO_AD, evaluate, is_true, number, references
 from ....emulator.config import cron
+from ....emulator.config.settings import Config
 from ..expressions import MOVES_IN_A_RUN
 from .records import Job, Machine, Slot
 
@@ -36,12 +37,23 @@ _STARTDS_OWN = re.compile(
 
 def setting(machine: Machine, slot: Slot, knob: str) -> Value | None:
     """Return a knob's expression for this slot. That of its type comes first."""
-    typed = f"SLOT_TYPE_{(slot.parent or slot).ad.get('SlotTypeID')}_{knob}"
-    return machine.config.expr(typed if machine.config.raw(typed) else knob)
+    key = knob, (slot.parent or slot).ad.get("SlotTypeID")
+    if key not in machine.memo:
+        typed = f"SLOT_TYPE_{key[1]}_{knob}"
+        machine.memo[key] = machine.config.expr(typed if machine.config.raw(typed) else knob)
+    value: Value | None = machine.memo[key]
+    return value
 
 
 def own_attributes(machine: Machine, slot: Slot) -> Ad:
     """Return the slot's attributes from STARTD_ATTRS and from cron jobs, as far as they are known."""
+    if (key := ("own", slot.number)) not in machine.memo:
+        machine.memo[key] = _own_attributes(machine, slot)
+    found: Ad = machine.memo[key]
+    return found
+
+
+def _own_attributes(machine: Machine, slot: Slot) -> Ad:
     config = machine.config
     prefixes = f"SLOT{slot.number}_", f"SLOT_TYPE_{(slot.parent or slot).ad.get('SlotTypeID')}_", ""
     found: Ad = {}
@@ -83,7 +95,8 @@ def _known(machine: Machine, slot: Slot, at: float) -> Ad:
             known[name] = value
     if machine.drain is not None and machine.drain.start is not None:
         known["Start"] = machine.drain.start
-    known = {name: value for name, value in known.items() if name.lower() not in machine.cron_names}
+    if machine.cron_names:
+        known = {name: value for name, value in known.items() if name.lower() not in machine.cron_names}
     return known | own_attributes(machine, slot)
 
 
@@ -94,7 +107,7 @@ def result(machine: Machine, slot: Slot, value: Value, job: Ad, at: float, of_jo
     if not ads.is_expr(value):
         return value
     known = _known(machine, slot, at)
-    view = sent | slot.ad | known
+    view = (slot.ad or sent) | known
     my, target = (job, view) if of_job else (view, job)
     has_run = slot.claim is not None and slot.claim.activations > 0 and job is slot.claim.ad
     reached = references(value, my, target)
@@ -110,9 +123,15 @@ def result(machine: Machine, slot: Slot, value: Value, job: Ad, at: float, of_jo
                 return None
         elif found.value is None and of_job:
             return None  # the slot may have gained it since its ad was sent
-    if "random" in f"{value} {reached}".lower():
+    texts = (one for one in (value, *(found.value for found in reached)) if type(one) is str)
+    if any("random" in text.lower() for text in texts):
         return None
     return evaluate(value, my, target, at + machine.host.offset_s)
+
+
+def _is_owner(config: Config) -> Value | None:
+    """A slot type can have its own only under the name ISOWNER."""
+    return config.expr("IS_OWNER")
 
 
 def ask(machine: Machine, slot: Slot, knob: str, at: float, job: Ad | None = None) -> bool | None:
@@ -127,7 +146,7 @@ def ask(machine: Machine, slot: Slot, knob: str, at: float, job: Ad | None = Non
         found = result(machine, slot, value, job, at)
         if found is None or isinstance(found, int | float):
             return None if found is None else is_true(found)
-    value = machine.config.expr(knob) if knob == "IS_OWNER" else setting(machine, slot, knob)
+    value = machine.config.derived(_is_owner) if knob == "IS_OWNER" else setting(machine, slot, knob)
     found = False if value is None else result(machine, slot, value, job, at)
     return None if found is None else is_true(found)
 

@@ -1,6 +1,7 @@
 """What an outsider knows of a startd, its slots, claims and jobs, and the events that tell of them."""
 
 import math
+from typing import Any
 
 import attrs
 
@@ -82,13 +83,12 @@ class Slot:
     ordered_at: float = -math.inf
     owes: str = ""  # an order for which it must move at once
 
-    @property
-    def label(self) -> str:
-        return self.name.partition("@")[0]
+    label: str = attrs.field(init=False)
+    number: int = attrs.field(init=False)  # its SlotID
 
-    @property
-    def number(self) -> int:
-        return int(self.label.removeprefix("slot").partition("_")[0])
+    def __attrs_post_init__(self) -> None:
+        self.label = self.name.partition("@")[0]
+        self.number = int(self.label.removeprefix("slot").partition("_")[0])
 
     def told(self, order: str, at: float) -> bool:
         return self.ordered_at == at and order in self.orders
@@ -110,7 +110,7 @@ class Machine:
     config: Config  # as it last read it
     started_at: float
     changed_at: float  # when its config, a cron job's output or its drain last changed
-    moved_at: float  # when one of its slots last moved
+    moved_at: float  # when one of its slots last moved, or a cron job gave news for the collector
     slots: dict[str, Slot] = attrs.Factory(dict)
     by_claim_id: dict[str, Slot] = attrs.Factory(dict)
     drain: Drain | None = None
@@ -118,6 +118,9 @@ class Machine:
     stopping: str = ""  # how it is shutting down
     printed: dict[str, Ad] = attrs.Factory(dict)  # by cron job: the last ad
     cron_names: set[str] = attrs.Factory(set)  # in lower case: every attribute that a cron job has printed
+    memo: dict[tuple[object, ...], Any] = attrs.Factory(
+        dict
+    )  # see `policy`: it holds until the config or cron changes
     counts: dict[str, list[float]] = attrs.Factory(dict)  # by statistic: when each was counted
 
     @property

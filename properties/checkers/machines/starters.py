@@ -20,7 +20,7 @@ from ...running.troubles import DELAYS
 from ..lapses import lapse
 from . import policy
 from .moves import HAMPERS
-from .records import Job, Machine, Slot, SlotMoves, StartdAnswers, StartdAsked, StarterTalks
+from .records import VACATING, Job, Machine, Slot, SlotMoves, StartdAnswers, StartdAsked, StarterTalks
 from .tracker import Startds
 
 
@@ -36,6 +36,7 @@ class _Run:
     worked_s: float = 0  # by the launches that have ended
     ended: RunEnded | None = None  # of the last launch
     killed_at: float = math.inf
+    asked_to_hold: bool = False  # the program got the signal for a hold
     reported_at: float = -math.inf  # the last periodic report
     lost_at: float | None = None  # since when it has had no shadow
     was_alone: bool = False
@@ -129,6 +130,7 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
             self._broken(run, f"sent signal {event.signal} in place of {due}")
         elif not event.first and not job.held:
             self._broken(run, "sent its soft signal twice")
+        run.asked_to_hold |= job.held and event.signal != signal.SIGKILL
 
     def on_end(self, event: RunEnded) -> None:
         placement, at = event.run, event.at
@@ -138,6 +140,13 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
         run.ended, run.worked_s = event, run.worked_s + placement.worked_s(at)
         if (placement.told_to_leave_at or at) > max(job.soft_at, began_at) + 0.5:
             self._broken(run, "did not ask its program to leave when the job was to vacate")
+        elif (
+            job.held
+            and not run.asked_to_hold
+            and at > max(run.slot.since, began_at) + 0.5
+            and run.slot.state == VACATING
+        ):
+            self._broken(run, "did not send its program the signal for a hold")
         elif at > max(min(job.kill_due, job.hard_at), began_at) + 0.5 and placement.due < math.inf:
             self._broken(run, "did not kill its program when the job's time was up")
 
@@ -233,6 +242,8 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
         run.gave_up, machine, slot = True, run.machine, run.slot
         if reason.code == Hold.SuccessfulCheckpoint and run.closing is not True:
             self._broken(run, "gave its job up at a checkpoint, though its claim is not closing", DELAYS)
+        if reason.code == Hold.JobOutOfResources and run.ended and run.job.soft_at < run.ended.at - 0.5:
+            self._broken(run, "held a job for its memory, though that was already being evicted")
         if reason.code != Hold.StartdHeldJob:
             return
         if not run.job.held:

@@ -207,6 +207,9 @@ class Startds:
     def _on_cron(self, event: journal.CronPublished) -> None:
         if machine := self.stir(event.host):
             machine.changed_at = event.at
+            machine.memo.clear()
+            if machine.config.text("STARTD_CRON_AUTOPUBLISH").lower() in ("always", "if_changed"):
+                machine.moved_at = event.at
             machine.cron_names |= {name.lower() for name in event.values} - set(cron.SELECTORS)
             # The record keeps a job's ad only if it prints one at a time, for all slots or for one SlotID.
             program = self._pool.spec.programs[event.program]
@@ -220,6 +223,7 @@ class Startds:
     def _on_config(self, event: events.ConfigRead) -> None:
         if event.daemon == "startd" and (machine := self.stir(event.host)):
             machine.config, machine.changed_at = machine.host.config("startd"), event.at
+            machine.memo.clear()
             listed = {job.name for job in cron.cron_jobs(machine.config)}
             machine.printed = {name: ad for name, ad in machine.printed.items() if name in listed}
 

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable
 
 import attrs
 
+from ....emulator import journal
 from ....emulator.classads.ads import Ad
+from ....emulator.codes import Hold
 from ....emulator.jobs.jobad.transfer import URL, listed, remaps
 from ....emulator.messages import claims
 from ....emulator.world.files import ModelFiles
@@ -70,6 +72,10 @@ class FilesCarried(Property, name="files-carried", small=True):
 
     def __init__(self) -> None:
         self._sandboxes: dict[Job, _Sandbox] = {}
+        self._saved: dict[str, set[str]] = {}  # by job: the files of all its checkpoints
+
+    def on_commit(self, event: journal.CheckpointCommitted) -> None:
+        self._saved.setdefault(event.job, set()).update(event.files)
 
     def on_talk(self, event: StarterTalks) -> None:
         job, message = event.job, event.message
@@ -88,6 +94,11 @@ class FilesCarried(Property, name="files-carried", small=True):
             case claims.OutputReceived() if box.returned and not (message.failure or box.returned.failure):
                 box.stored = True
                 self._judge_arrival(job, box, box.returned)
+            case claims.StarterError(reason=(_, Hold.FailedToCreateProcess, errno.EACCES)) if box.sent:
+                if job.ad.get("TransferExecutable") is not False:
+                    self._broken(
+                        job, box, "executable arrived with no right to run it", ["files", "programs"]
+                    )
             case claims.CheckpointTaken():
                 box.announced = True
                 if not box.stored:
@@ -156,6 +167,8 @@ class FilesCarried(Property, name="files-carried", small=True):
             if missing := sorted(due.keys() - sent):
                 self._broken(job, box, f"input left out {missing[0]}")
             tops |= due.keys() if whole in there else sent
+        if wrong := _difference(self._saved.get(job.name, ()), message.spooled):
+            self._broken(job, box, f"saved files {wrong}", ["files", "schedd"])
         if extra := sorted(sent - tops - set(message.spooled)):
             self._broken(job, box, f"input included {extra[0]}")
 

@@ -1,5 +1,7 @@
 """Bundles about claims: those that stand idle, outlast their lease or worklife, or wait for another's end."""
 
+import attrs
+
 from ....emulator.spec import Program
 from ...scenarios.scenario import Scenario
 from ..drawing import Draw, pick
@@ -28,7 +30,7 @@ def idle_claims(draw: Draw, pool: Scenario) -> Feature:
     choices = (
         (
             kept("15 kill schedd", schedd=_STAYS_AWAY),
-            Episode("", {"CLAIM_WORKLIFE": "25"}, leased, Program(seconds=14)),
+            Episode("", {"CLAIM_WORKLIFE": "25", "RANK": "TARGET.ProcId"}, leased, Program(seconds=14)),
         ),
         (
             kept("3 kill schedd", schedd=_COMES_BACK),
@@ -37,19 +39,24 @@ def idle_claims(draw: Draw, pool: Scenario) -> Feature:
         ),
         (
             Episode(
-                "25 cut 70",
+                "25 kill schedd",
                 {"MAX_CLAIM_ALIVES_MISSED": "3"},
                 no_lease,
                 _BRIEF,
-                schedd={"ALIVE_INTERVAL": "10"},
+                schedd=_STAYS_AWAY | {"ALIVE_INTERVAL": "10"},
             ),
-            kept("5 Shut=True", {"IS_OWNER": "Shut"}),
+            kept("5 Shut=True", {"IS_OWNER": "Shut && TARGET.Owner =?= undefined"}),
             Episode("", {"CLAIM_WORKLIFE": "0"}, ({}, {}), _BRIEF),
         ),
         (
             Episode("", {}, _KEPT, Program(seconds=45)),
             kept("5 drain -resume-on-completion"),
-            kept("5 vacate; 7 submit alice 1"),
+            kept("5 cut 60"),
+        ),
+        (
+            Episode("1 kill schedd", {}, _KEPT, Program(seconds=15), state=_CLEANING, schedd=_STAYS_AWAY),
+            Episode("", {"CLAIM_WORKLIFE": "0"}, program=_BRIEF, before="0 late ACTIVATE_CLAIM"),
+            Episode("", {"IS_OWNER": "Stop"}, program=_BRIEF, before="1 Stop=True; 70 Stop=False"),
         ),
     )
     return with_policy(draw, "claim", choices)
@@ -68,7 +75,7 @@ def waiting_claims(draw: Draw, pool: Scenario) -> Feature:
             script,
             settings,
             jobs,
-            first_run(110),
+            first_run(retirement_s + 20),
             later=rivals,
             state="slot: Claimed/Retiring",
             before="17 submit bob 1",
@@ -76,17 +83,25 @@ def waiting_claims(draw: Draw, pool: Scenario) -> Feature:
 
     kept = Episode("1 submit bob 1", ranks, _KEPT, _BRIEF, later=rivals, state=_CLEANING)
     split = {"SLOT_TYPE_1": "100%", "SLOT_TYPE_1_PARTITIONABLE": "True"}
-    large = [{"my.Weight": "3", "request_cpus": "2"}]
-    merged = Episode("2 submit bob 1", ranks | split, ({}, {}), later=large, cpus=2)
+    large = [{"my.Weight": "3", "request_cpus": "2", "request_gpus": "2"}]
+    small = [{"request_gpus": "1"}] * 2
+    merged = Episode("2 submit bob 1", ranks | split | retires(40), small, later=large, cpus=2, gpus=({}, {}))
     choices = (
         (contested("3 Shut=True"), contested("3 Stop=True; 9 Stop=False; 15 hold")),
         (contested(f"3 {withdraw}"), kept, merged),
-        (contested("1 submit alice 2", 105), contested("3 drain -resume-on-completion")),
+        (contested("1 submit alice 2", 150), contested("3 drain -resume-on-completion")),
         (contested("3 vacate_job"), contested("3 off; 90 on")),
     )
-    return with_policy(
-        draw, "rival", choices, NEGOTIATOR_CONSIDER_EARLY_PREEMPTION="True", ALLOW_PSLOT_PREEMPTION="True"
-    )
+    feature = with_policy(draw, "rival", choices)
+
+    def preempting_early(pool: Scenario) -> Scenario:
+        """Other bundles may set these knobs too, and are not left out for that."""
+        assert feature.reshape is not None
+        knobs = {"NEGOTIATOR_CONSIDER_EARLY_PREEMPTION": "True", "ALLOW_PSLOT_PREEMPTION": "True"}
+        hosts = [attrs.evolve(host, settings=knobs | host.settings) for host in pool.hosts]
+        return feature.reshape(attrs.evolve(pool, hosts=tuple(hosts)))
+
+    return attrs.evolve(feature, reshape=preempting_early)
 
 
 @bundle
@@ -112,6 +127,10 @@ def reconnects(draw: Draw, pool: Scenario) -> Feature:
             Episode("13 kill schedd", _REPORTS, saves, checkpointing, schedd=_COMES_BACK),
             alone("10 kill schedd; 11 vacate", _COMES_BACK),
             alone("45 close JOB_EXIT", None, 50),
+        ),
+        (
+            alone("5 suspend; 10 kill schedd; 40 continue", _COMES_BACK, 30),
+            alone(f"45 {close}; 46 vacate_job", None, 70),
         ),
     )
     return side_by_side("lease", pick(draw, choices))

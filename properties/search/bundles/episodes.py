@@ -5,7 +5,7 @@ A script is a list such as "3 drain; 9 suspend; 20 Stop=True". Each delay in sec
 - `NAME=value`: a change of the machine's config;
 - a command on the job, such as `hold`, or on the machine, such as `off -fast`, without its `condor_`;
 - `submit USER N`: the episode's Nth submit file, counted from 0;
-- `kill DAEMON`, `cut SECONDS`, `close MESSAGE`, `skew SECONDS` or `type SECONDS`: a fault.
+- `kill DAEMON`, `cut SECONDS`, `close MESSAGE`, `late MESSAGE`, `skew SECONDS` or `type SECONDS`: a fault.
 """
 
 from collections.abc import Iterator, Sequence
@@ -69,6 +69,8 @@ def _steps(script: str, node: str, home: str) -> Iterator[Step]:
             yield Inject(at, "partition", {"host": node}, float(rest))
         elif verb == "close":
             yield Inject(at, "socket-close", {"host": node, "message": rest})
+        elif verb == "late":
+            yield Inject(at, "latency", {"host": node, "message": rest, "seconds": 8, "nth": 1}, 40)
         elif verb == "skew":
             yield Inject(at, "clock-skew", {"host": node, "seconds": int(rest)}, 40)
         elif verb == "type":
@@ -79,8 +81,10 @@ def _steps(script: str, node: str, home: str) -> Iterator[Step]:
             )
 
 
-def _with_inputs(host: HostSpec) -> HostSpec:
+def _with_inputs(host: HostSpec, program: str) -> HostSpec:
+    """The program's file may not be run where it is, which a transferred one need not be."""
     files = [FileSpec(f"/home/{user}/{name}", size=10) for user in host.users for name in _FOLDER]
+    files.append(FileSpec(f"/home/alice/{program}", size=100, mode=0o644))
     return attrs.evolve(host, files=tuple(dict.fromkeys((*host.files, *files))))
 
 
@@ -114,7 +118,7 @@ def side_by_side(name: str, episodes: Sequence[Episode], everywhere: Settings | 
     def with_hosts(pool: Scenario) -> Scenario:
         submit = next(host for host in pool.hosts if host.name == "submit")
         common = {knob: value for knob, value in submit.settings.items() if knob != "FILESYSTEM_DOMAIN"}
-        hosts = [_with_inputs(host) if host is submit else host for host in pool.hosts]
+        hosts = [_with_inputs(host, f"{name}1.sh") if host is submit else host for host in pool.hosts]
         for episode, (node, home) in zip(episodes, places, strict=True):
             settings, cpus = common | _QUICK | episode.settings, episode.cpus
             machine = HostSpec(node, ("execute",), users=submit.users, cpus=cpus, memory=1000 * cpus)
@@ -125,7 +129,7 @@ def side_by_side(name: str, episodes: Sequence[Episode], everywhere: Settings | 
                 own = attrs.evolve(
                     submit, name=home, roles=("submit",), address="", settings=common | episode.schedd
                 )
-                hosts.append(_with_inputs(own))
+                hosts.append(_with_inputs(own, f"{node}.sh"))
         return attrs.evolve(pool, hosts=tuple(hosts))
 
     return Feature(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from ....emulator.spec import Program
 from ...scenarios.scenario import Scenario
 from ..drawing import Draw, pick
 from .bundle import Feature, bundle
@@ -34,7 +35,7 @@ def retires(seconds: int = 50) -> Settings:
     return {"MAXJOBRETIREMENTTIME": str(seconds)}
 
 
-def with_policy(draw: Draw, name: str, choices: Sequence[Sequence[Episode]], **everywhere: str) -> Feature:
+def with_policy(draw: Draw, name: str, choices: Sequence[Sequence[Episode]]) -> Feature:
     """Draw some episodes, and for them a spelling of the policy, kinds of slot, and signals."""
     episodes = pick(draw, choices)
     spelling, signals = pick(draw, ("{}", "{}", "{}_VANILLA", "SLOT_TYPE_1_{}")), pick(draw, _SIGNALS)
@@ -42,12 +43,13 @@ def with_policy(draw: Draw, name: str, choices: Sequence[Sequence[Episode]], **e
     turn = pick(draw, (0, 1))
     varied = []
     for number, one in enumerate(episodes):
-        settings = (static(one.cpus), whole)[(number + turn) % 2] | FLAGS | _POLICY | one.settings
+        flipped = {knob: text for knob, text in _POLICY.items() if text.lstrip("!") in one.script}
+        settings = (static(one.cpus), whole)[(number + turn) % 2] | FLAGS | flipped | one.settings
         spelt = {
             spelling.format(knob) if knob in _BY_UNIVERSE else knob: text for knob, text in settings.items()
         }
         varied.append(attrs.evolve(one, settings=spelt, jobs=[signals | job for job in one.jobs]))
-    return side_by_side(name, varied, everywhere)
+    return side_by_side(name, varied)
 
 
 @bundle
@@ -91,6 +93,18 @@ def suspensions(draw: Draw, pool: Scenario) -> Feature:
                 retires(40),
             ),
         ),
+        (
+            Episode(
+                "3 Stop=True; 40 Stop=False",
+                {"PREEMPT": 'Activity == "Suspended" && TotalJobSuspendTime > 15'},
+            ),
+            Episode(
+                "1 suspend; 15 continue",
+                program=short,
+                state="slot: Claimed/Busy",
+                before="0 late FILETRANS_UPLOAD_DATA",
+            ),
+        ),
     )
     return with_policy(draw, "pause", choices)
 
@@ -118,6 +132,11 @@ def retirements(draw: Draw, pool: Scenario) -> Feature:
             Episode("3 Out=True", {"MAXJOBRETIREMENTTIME": "30 * (TARGET.ProcId + 1)"}, ({}, {}), cpus=2),
             Episode("3 off -peaceful", retires(-1), [{"kill_sig_timeout": "5"}]),
             Episode("3 vacate; 8 vacate; 20 vacate -fast", retires(20) | {"MACHINEMAXVACATETIME": "40"}),
+        ),
+        (
+            Episode("3 vacate_job", static() | {"MACHINEMAXVACATETIME": "70"}, program=Program(seconds=80)),
+            Episode("3 vacate_job -fast"),
+            Episode("3 rm", retires(), [{"my.WantGracefulRemoval": "False"}]),
         ),
     )
     return with_policy(draw, "leave", choices)
@@ -151,6 +170,15 @@ def harsh_evictions(draw: Draw, pool: Scenario) -> Feature:
             Episode("3 vacate_job; 6 Out=True", _HOLDS),
             Episode("3 vacate; 6 Stop=True; 7 Out=True", _HOLDS | retires(30) | {"SUSPEND": "False"}),
         ),
+        (
+            Episode(
+                "3 vacate",
+                {"MACHINEMAXVACATETIME": "40"},
+                program=attrs.evolve(first_run(60), memory=2000, memory_ramp=30),
+                jobs=[{"request_memory": "900"}],
+            ),
+            Episode("3 suspend; 8 Out=True", _HOLDS | hasty),
+        ),
     )
     return with_policy(draw, "oust", choices)
 
@@ -165,7 +193,7 @@ def drains(draw: Draw, pool: Scenario) -> Feature:
         (
             Episode("3 drain; 10 drain -cancel", retires(30), program=first_run(45)),
             Episode(fills, retires(85), program=first_run(100), later=filler, cpus=2),
-            Episode("3 drain -quick -start True; 7 drain -cancel", retires()),
+            Episode("3 drain -quick -start True; 12 drain -cancel", retires(), cpus=2),
         ),
         (
             Episode("3 drain -resume-on-completion; 6 drain -fast", retires(), _TWO, cpus=2),
@@ -191,6 +219,16 @@ def drains(draw: Draw, pool: Scenario) -> Feature:
             Episode("3 drain -start False -restart-on-completion", retires() | quick, _TWO, cpus=2),
             Episode("3 drain -start True; 20 rm", retires(85), ({}, {}), later=filler, cpus=2),
             Episode("3 drain; 9 vacate -fast; 12 Shut=True; 25 drain -cancel", retires()),
+        ),
+        (
+            Episode("3 drain -resume-on-completion", retires(), ({}, {}), first_run(20)),
+            Episode(
+                "3 drain -start True; 4 submit alice 1; 5 submit alice 1",
+                retires(85),
+                program=first_run(70),
+                later=[{}],
+                cpus=3,
+            ),
         ),
     )
     return with_policy(draw, "empty", choices)

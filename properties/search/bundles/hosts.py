@@ -5,7 +5,7 @@ import attrs
 from ....emulator.spec import Program, Variant
 from ...scenarios.scenario import Scenario
 from ..drawing import Draw, pick
-from .bundle import Feature, bundle
+from .bundle import Feature, as_root, bundle, manager_of
 from .episodes import Episode, first_run, side_by_side
 from .evictions import retires
 
@@ -22,7 +22,9 @@ def crossed_orders(draw: Draw, pool: Scenario) -> Feature:
 
     def busy(script: str, **settings: str) -> Episode:
         return Episode(
-            script, retires(60) | {"SHUTDOWN_GRACEFUL_TIMEOUT": "25", "UPDATE_INTERVAL": "20"} | settings
+            script,
+            retires(60) | {"SHUTDOWN_GRACEFUL_TIMEOUT": "25", "UPDATE_INTERVAL": "20"} | settings,
+            [{"job_lease_duration": "30"}],
         )
 
     die, listed = "kill startd", "DAEMON_LIST=MASTER, STARTD"
@@ -30,7 +32,7 @@ def crossed_orders(draw: Draw, pool: Scenario) -> Feature:
         (
             empty(f"5 {die}; 8 off -startd; 30 on -startd; 35 {die}; 37 on; 42 {die}"),
             empty(f"5 {listed}, DEFRAG; 15 {listed}; 25 off -master"),
-            busy("3 off; 8 off -fast; 20 on"),
+            busy("3 off; 8 off -fast; 20 on", DAEMON_LIST="MASTER, DEFRAG"),
             busy("3 restart -drain; 8 off -fast"),
         ),
         (
@@ -50,6 +52,16 @@ def crossed_orders(draw: Draw, pool: Scenario) -> Feature:
             empty("5 off -startd; 10 restart -drain; 20 skew 500", MAX_TIME_SKIP="600"),
             busy("3 restart; 8 on"),
             busy("3 restart -peaceful", STARTD_NOCLAIM_SHUTDOWN="45"),
+        ),
+        (
+            empty(f"5 {die}; 20 off -startd; 22 on; 25 {die}; 40 {die}; 42 on; 44 off -startd; 60 on"),
+            busy(f"3 off -startd; 6 on; 9 {die}"),
+            busy(f"3 drain; 6 off -drain; 9 drain -cancel; 12 {die}"),
+            attrs.evolve(
+                busy("1 off -fast; 40 on", SHUTDOWN_FAST_TIMEOUT="5"),
+                program=Program(format="missing-interpreter"),
+                state="starter: Stuck",
+            ),
         ),
     )
     return side_by_side("host", pick(draw, choices))
@@ -73,7 +85,7 @@ def defrag_choices(draw: Draw, pool: Scenario) -> Feature:
         "DEFRAG_UPDATE_INTERVAL": "50",
         "DEFRAG_DRAINING_MACHINES_PER_HOUR": rate,
         # Each machine is drained once. Otherwise defrag would rightly evict a long job for ever.
-        "DEFRAG_REQUIREMENTS": 'LastDrainStartTime =?= undefined && regexp("^frag[0-9]", Machine)',
+        "DEFRAG_REQUIREMENTS": 'LastDrainStopTime =?= undefined && regexp("^frag[0-9]", Machine)',
         "DEFRAG_WHOLE_MACHINE_EXPR": 'Cpus == TotalCpus && regexp("^frag[0-9]", Machine)',
     }
     episodes = [
@@ -88,7 +100,8 @@ def defrag_choices(draw: Draw, pool: Scenario) -> Feature:
         assert feature.reshape is not None
         return attrs.evolve(feature.reshape(pool), epoch=pool.epoch + _BEFORE_MIDNIGHT_S)
 
-    return attrs.evolve(feature, reshape=late_in_the_day)
+    steps = *feature.steps, as_root(70, "condor_reconfig", manager_of(pool))
+    return attrs.evolve(feature, steps=steps, reshape=late_in_the_day)
 
 
 @bundle
@@ -116,6 +129,8 @@ def configured_machines(draw: Draw, pool: Scenario) -> Feature:
         "STARTD_CRON_JOBLIST": "probe",
         "STARTD_CRON_PROBE_EXECUTABLE": "probe.sh",
         "STARTD_CRON_PROBE_PERIOD": "13",
+        "STARTD_CRON_AUTOPUBLISH": pick(draw, ("", "If_Changed")),
+        "PREEMPT": "SlotID == 1 && ProbeOk =?= False",
         "STARTD_CRON_PROBE_PREFIX": "Probe",
         "STARTD_CRON_PROBE_MODE": pick(draw, ("Periodic", "WaitForExit", "Periodic", "OneShot")),
         "STARTD_CRON_PROBE_SLOTS": pick(draw, ("", "1 3")),

@@ -42,6 +42,8 @@ def carried_files(draw: Draw, pool: Scenario) -> Feature:
             "transfer_output": "false",
             "error": f"err.{_OWN}",
         },
+        {"transfer_output_files": "never-made"},
+        {"transfer_input_files": "/home/alice/data/a.dat"} | keeps,
         {"success_exit_code": "3", "max_retries": "0", "transfer_output_files": "never-made"},
         {"success_exit_code": "0", "input": "words.txt", "transfer_output_files": '""'},
         {"transfer_input_files": "data/deep/b.dat", "transfer_output_files": f"dir.{_OWN}/inner.{_OWN}"},
@@ -92,6 +94,19 @@ def saved_work(draw: Draw, pool: Scenario) -> Feature:
             ),
             Episode("15 hold; 30 release", {}, [with_input | _AT_EVICTION], _SAVER),
             Episode("5 vacate", {}, [_AT_EVICTION], attrs.evolve(stubborn, checkpoint_every=0)),
+        ),
+        (
+            Episode(
+                "15 vacate",
+                {},
+                [
+                    _SAVES
+                    | _AT_EVICTION
+                    | {"transfer_checkpoint_files": "progress", "transfer_output_files": '""'}
+                ],
+                _SAVER,
+            ),
+            Episode("", {}, [_SAVES | {"transfer_checkpoint_files": "never-made"}], _SAVER),
         ),
     )
     return with_policy(draw, "save", choices)
