@@ -301,7 +301,10 @@ def test_run_why_and_check_take_a_history(capsys):
 def test_a_submit_asks_for_a_cycle_only_if_the_last_update_showed_no_idle_job(bobs_jobs, eve_waits):
     """The negotiator refuses bob's second job, which runs on the leftovers. So no new update follows."""
     ads = [record(0, ProcId=proc) for proc in range(bobs_jobs)] + [record(1, Owner="eve")]
-    outcome = play(attrs.evolve(loaded(history(*ads)), jitter=False), "memory")
+    # An update that came at once would still count the matched job as idle.
+    submit = attrs.evolve(POOL.hosts[0], settings={"SCHEDD_MIN_INTERVAL": "20"})
+    scenario = loaded(history(*ads), pool=attrs.evolve(POOL, hosts=(submit, POOL.hosts[1])))
+    outcome = play(attrs.evolve(scenario, jitter=False), "memory")
     *bobs, eves = (ad["JobStartDate"] - ad["QDate"] for ad in outcome.ads.values())
     assert max(bobs) < 30
     assert eves > 200 if eve_waits else eves < 30
