@@ -122,8 +122,9 @@ class UsageConserved(Property, name="usage-conserved", liveness=True):
                 )
 
     def _advertised(self, submitter: str, weighted: bool) -> float:
+        listed = (one for one in self.pool.listed_slots().values() if claimant(one.outline) == submitter)
         return sum(
-            number(attribute(slot, "SlotWeight", now=self.pool.manager.time()), 1) if weighted else 1
-            for slot in self.pool.advertised_slots()
-            if slot["State"] in ("Claimed", "Preempting") and claimant(slot) == submitter
+            number(attribute(one.ad, "SlotWeight", now=self.pool.manager.time()), 1) if weighted else 1
+            for one in listed
+            if one.outline["State"] in ("Claimed", "Preempting")
         )
