@@ -27,6 +27,7 @@ KEEPALIVE_PROBES_S = 5 * 5
 CONNECT_TIMEOUT_S = 20
 _RETRANSMIT_S = 1
 BROKEN_PIPE = "broken pipe"  # why a connection ended, for the side whose last write failed
+_HUNG_UP = "closed by peer"
 
 
 M = TypeVar("M", bound=Message, covariant=True)
@@ -159,7 +160,7 @@ class Connection:
 
     def give_up(self) -> None:
         """Close the connection, because the message that its holder waited for has not come."""
-        if self.network.journal.detailed and not self.closed and self.ended != "closed by peer":
+        if self.network.journal.detailed and not self.closed and self.ended != _HUNG_UP:
             peer, why = self._peer, self.ended or "timed out"
             ends = self.host.name, self.service, peer.host.name, peer.service
             self.network.journal.add(journal.ReplyMissed(self.network.kernel.now, *ends, self.line, why))
@@ -322,7 +323,7 @@ class Network:
 
     def undisturbed_peer(self, end: Connection, kinds: Iterable[type[Message]]) -> Holder | None:
         """Return who holds the other end, if the line is sound and nothing would notice such messages."""
-        if self._rules or self._cuts or self.journal.wants_messages:
+        if self._rules or self._cuts or self.journal.wants_messages or end.closed:
             return None
         for side in end, end._peer:
             if not side.open or side.silent or side.blocked is not None or side.ready_at > self.kernel.now:
@@ -358,6 +359,10 @@ class Network:
             end.owner.connections.pop(end, None)
             end.owner = None
             end.arrivals.clear()
+        if end.ended == _HUNG_UP and (peer := end._peer).closed and not peer.ended:
+            # Nothing is left to cross. The ends must not keep each other until a search for garbage.
+            peer.ended = _HUNG_UP
+            del peer._peer
 
     def vanish(self, end: Connection) -> None:
         """Close an end whose host has lost power.
@@ -377,7 +382,7 @@ class Network:
             self._start_probing(end._peer)
             return
         self._transport.sever()
-        self._end(end._peer, "closed by peer")
+        self._end(end._peer, _HUNG_UP)
         self._end(end, BROKEN_PIPE)
 
     def _arrive(self, end: Connection, frame: Frame | None, last: bool) -> None:
@@ -422,7 +427,7 @@ class Network:
             assert peer.owner is not None
             peer.owner.deliver(peer, message)
         if last:
-            self._end(peer, "closed by peer")
+            self._end(peer, _HUNG_UP)
 
     def _record(self, end: Connection, message: Message, size: int, fate: str) -> None:
         peer = end._peer
@@ -455,9 +460,9 @@ class Network:
         self.kernel.call_at(first_probe_at, 0, self._probe, end, first_probe_at + KEEPALIVE_PROBES_S)
 
     def _probe(self, end: Connection, give_up_at: float) -> None:
-        now, peer = self.kernel.now, end._peer
         if end.ended:
             return
+        now, peer = self.kernel.now, end._peer
         lost = end.silent and peer.silent
         if not lost and self._reachable(end.host, peer.host):
             if peer.silent:
