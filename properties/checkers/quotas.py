@@ -12,6 +12,7 @@ from ...emulator.classads.evaluation import attribute, number
 from ...emulator.config.groups import ROOT, Group, Groups
 from ...emulator.config.settings import Config
 from ...emulator.daemons.negotiator.events import CeilingSet, GroupsShared
+from ...emulator.journal import JobName
 from ...emulator.subscriptions import only
 from ..base import Property
 from .expressions import claimant
@@ -72,8 +73,13 @@ class QuotasKept(Property, name="quotas-kept"):
             "NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES"
         ):
             return  # the negotiator is told to overlook some claims
-        for *earlier, match in matches:
+        for *before, match in matches:
             for who, what, most, counts in self._bounds(match, config):
+                # A group's room is measured once a spin, and each of a user's schedds has a turn in that.
+                schedd = JobName.parse(match.job).host
+                earlier = [
+                    one for one in before if what == "ceiling" or JobName.parse(one.job).host == schedd
+                ]
                 held: float = sum(weight for name, weight in self._held.items() if counts(name))
                 held += len(earlier) * self._heaviest
                 if held >= most:  # that is an upper estimate, so look closer

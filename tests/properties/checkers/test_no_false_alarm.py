@@ -119,6 +119,18 @@ def test_a_fault_takes_effect_when_its_host_boots_into_it(name):
     assert [play(*steps, until=until).coverage.faults[name] for until in (14, 16)] == [0, 1]
 
 
+def test_a_user_with_two_schedds_may_overshoot_a_quota_at_each():
+    quota = {"GROUP_NAMES": "a", "GROUP_QUOTA_A": "5", "NUM_SLOTS_TYPE_1": "4", "SLOT_WEIGHT": "2"}
+    quota |= {"SCHEDD_INTERVAL": "10"}
+    later = (Run(30, "condor_submit one.sub", host, "bob") for host in ("submit", "other"))
+    pool = scenario(*later, job=jobs(2, accounting_group="a"),
+                    submits={"one.sub": jobs(accounting_group="a")},
+                    settings=STATIC | quota, nodes=[{"cpus": 4}], until=90)  # fmt: skip
+    other = attrs.evolve(pool.hosts[1], name="other")
+    outcome = player.play(attrs.evolve(pool, hosts=(*pool.hosts, other)), "memory")
+    assert (len(outcome.pool.journal.of(journal.Matched)), outcome.violations) == (4, [])
+
+
 def test_a_schedd_that_is_refused_a_stale_claim_leaves_the_other_schedds_job_alone():
     stale = fault(0, "latency", 200, message="UPDATE_STARTD_AD", seconds=200)
     pool = scenario(stale, Run(30, "condor_submit job.sub", "other"), settings=STATIC, until=400,
