@@ -52,6 +52,13 @@ class AdsKept(Property, name="ads-kept", small=True):
             return
         if asked.kind in ("schedd", "master") and asked.constraint is True:
             self._judge(asked.kind, sent.message.ads)
+        for ad in sent.message.ads if asked.kind == "collector" else ():
+            states = [slot["State"] for slot in self.pool.advertised_slots()]
+            truth = {f"Hosts{state}": states.count(state) for state in ("Claimed", "Unclaimed", "Owner")}
+            for name in "IdleJobs", "RunningJobs":
+                truth[name] = sum(submitter[name] for submitter in self.pool.advertised_submitters())
+            if ad | truth | {"HostsTotal": len(states)} != ad:
+                self._broken("gave totals that are not those of its ads", sent.at)
         now = self.pool.manager.time()
         if not all(is_true(evaluate(asked.constraint, ad, now=now)) for ad in sent.message.ads):
             self._broken("answered with an ad that the query's constraint rules out", sent.at)

@@ -19,6 +19,7 @@ from ...running.troubles import OF_A_RUN
 from .common import ACTIVE, HOLDUPS, broken, config_of, may_be_stopping, shadowed_job
 
 _VACATES = {"vacate": Hold.ScheddVacate, "vacate-fast": Hold.UserVacateJob}
+_LOGGED = "NumJobStarts", "NumJobReconnects", "TotalSuspensions"
 _PROMPT_S = 65  # a startd that is evicting the job leaves three requests unanswered
 
 
@@ -33,6 +34,7 @@ class _Run:
     ended_at: float = math.inf  # when the starter reported the end
     logged: Counter[int] = attrs.Factory(Counter)
     sums: defaultdict[str, float] = attrs.Factory(lambda: defaultdict(float))  # what it adds to the ad
+    failures: list[float] = attrs.Factory(list)  # when it could not update the queue
     cpu_s: float = 0
     checkpoint_at: int = 0
     suspended_at: int = 0
@@ -95,6 +97,10 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
     def on_refused(self, sent: Sent[claims.OutputReceived]) -> None:
         if sent.message.failure and (run := self._runs.get(self._jobs.get(sent.line, ""))):
             run.refused = True
+
+    def on_update_failed(self, event: journal.QueueUpdateFailed) -> None:
+        if run := self._runs.get(event.job):
+            run.failures.append(event.at)
 
     def on_edit(self, sent: Sent[queue.EditJobs]) -> None:
         self._edited |= any(
@@ -165,6 +171,7 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
         if ad["JobStatus"] in ACTIVE and config_of(self, event.host):
             self._due[job] = event.at, self._fate(ad, event)
         if event.status > 0:
+            self._judge_retries(job, run, event.status)
             self._judge_verdict(job, run, ad, event.status)
             self._judge_sums(job, run, ad, event.status)
 
@@ -192,6 +199,37 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
         return (
             due | {"JobStatus": HELD, "HoldReasonCode": code, "HoldReasonSubCode": subcode} if holds else due
         )
+
+    def _judge_retries(self, job: str, run: _Run, status: int) -> None:
+        """A shadow that cannot store its job's end tries again, as often and as late as its knobs say."""
+        host = JobName.parse(job).host
+        config, tries = (
+            self.pool.hosts[host].config("shadow"),
+            [at for at in run.failures if at > run.ended_at],
+        )
+        plain = run.sums["NumJobCompletions"] and not (
+            run.causes or run.logged[codes.EVICTED] or run.logged[codes.DISCONNECTED]
+        )
+        if (
+            not (plain and tries)
+            or "OnExitHold" in run.before
+            or host in self.observer.troubles.configured_at
+        ):
+            return
+        retries, delay_s = (
+            config.int("SHADOW_MAX_JOB_CLEANUP_RETRIES"),
+            config.int("SHADOW_JOB_CLEANUP_RETRY_DELAY"),
+        )
+        # The update at the starter's report comes first, and is not repeated.
+        early = len(tries) < retries + 1 or tries[-1] < tries[0] + retries * delay_s - 1
+        if (status == codes.JOB_SHOULD_REQUEUE and early) or len(tries) > retries + 3:
+            broken(
+                self,
+                job,
+                f"had {len(tries)} tries to store its end, with {retries} retries",
+                run.since,
+                {"speed"},
+            )
 
     def _judge_verdict(self, job: str, run: _Run, ad: Ad, status: int) -> None:
         if self.pool.now > run.ended_at + (_PROMPT_S if run.causes else 2):
@@ -245,7 +283,11 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             due = run.before.get(name, none)
             slack = 1.01 * number(ad.get("MachineAttrSlotWeight0"), 1) * name.startswith("Committed") + 1e-6
             if isinstance(due, int | float) and abs(number(ad.get(name), none) - due - added) > slack:
-                self._broken(job, run, f"has {name} = {ad.get(name, 'undefined')}, and not {due + added:g}")
+                what = f"has {name} = {ad.get(name, 'undefined')}, and not {due + added:g}"
+                if name in _LOGGED and status in (codes.JOB_EXITED, codes.JOB_EXITED_AND_CLAIM_CLOSING):
+                    broken(self, job, what, run.since, {"speed"})  # its last update surely reached the queue
+                else:
+                    self._broken(job, run, what)
                 return
 
     def _broken(self, job: str, run: _Run, what: str) -> None:

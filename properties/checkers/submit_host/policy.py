@@ -22,6 +22,7 @@ from ....emulator.world.network import Sent
 from ...base import Property
 from ...running.troubles import OF_A_RUN
 from .common import ACTIVE, HOLDUPS, broken, needs_a_slot, queue_of, shadowed_job
+from .requests import is_selected
 
 _LEFT = 0  # in place of a status: the job leaves the queue
 _SAMPLES = 6
@@ -193,7 +194,7 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
             self._from_queue(job)
             if edit and edit.forward and (watch := self._watches.get(job)) and watch.node:
                 named = {ads.spell(ad, name): value for name, value in edit.attributes.items()}
-                if named.items() <= ad.items():
+                if named.items() <= ad.items() and is_selected(edit.selection, ad, 0):
                     watch.ad |= named
                     self._look(job, watch)
 

@@ -35,6 +35,8 @@ class _Link:
     reported_at: float = -math.inf
     lost_at: float | None = None  # while it is disconnected
     attempts: list[float] = attrs.Factory(list)
+    asked_to_stop: bool = False
+    to_stop_since: float | None = None  # it has found its starter again, and has yet to ask for the job's end
 
 
 class RunsRecovered(Property, name="runs-recovered", small=True):
@@ -177,6 +179,11 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
         elif (job := shadowed_job(event)) in self._links:
             self._judge_link(job, self._links.pop(job))
 
+    def on_deactivate(self, sent: Sent[claims.DeactivateClaim]) -> None:
+        if link := self._links.get(job := str(JobName(sent.source, sent.label))):
+            self._judge_link(job, link)
+            link.to_stop_since, link.asked_to_stop = None, True
+
     def on_call(self, sent: Sent[claims.ActivateClaim | claims.ReconnectJob]) -> None:
         self._jobs[sent.line] = str(JobName(sent.source, sent.label))
 
@@ -203,7 +210,11 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
         if event.code in (codes.DISCONNECTED, codes.RECONNECTED, codes.RECONNECT_FAILED):
             self._judge_link(event.job, link)
             link.lost_at, link.attempts = event.at if event.code == codes.DISCONNECTED else None, []
-            link.promised_s = math.inf
+            link.promised_s, ad = math.inf, self.observer.queued(event.job)
+            unwanted = (
+                ad is not None and ad["JobStatus"] in (codes.HELD, codes.REMOVED) and not link.asked_to_stop
+            )
+            link.to_stop_since = event.at if unwanted and event.code == codes.RECONNECTED else None
             link.renewed_at = (
                 math.nan if event.code == codes.RECONNECTED or event.at > link.since else link.renewed_at
             )
@@ -262,6 +273,9 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
 
     def _judge_link(self, job: str, link: _Link) -> None:
         home, now, troubles = JobName.parse(job).host, self.pool.now, self.observer.troubles
+        if link.to_stop_since is not None and now > link.to_stop_since + 1:
+            broken(self, job, "was not stopped when its shadow had reconnected", link.since, _OWN_HOST)
+            link.to_stop_since = None
         # A shadow that is to stop its job waits for the startd, or for the lease, and does nothing else.
         if self.observer.orders.of_job(job) or home in troubles.configured_at:
             return

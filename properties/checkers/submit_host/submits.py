@@ -59,9 +59,10 @@ def _unmet(ad: Ad, config: Config, now: int) -> list[str] | None:
                 r"\b(MY|SCHEDD)\.|Total|Name|Machine|Max", text, re.I
             ) and not _NOT_FOLLOWED.search(text)
             result = evaluate(ads.expr(text), {}, ad, now) if plain else None
-        if not isinstance(result, int | float):
+        if result is None:
             return None
-        unmet += [knob] * (not is_true(result))
+        # A requirement that is neither true nor false refuses the job, even if it is a warning.
+        unmet += [knob if isinstance(result, int | float) else ""] * (not is_true(result))
     return unmet
 
 
@@ -139,7 +140,7 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
             return
         self.checked()
         unmet = [knob for knobs in found for knob in knobs or ()]
-        refuses = any(not config.bool(f"{knob}_IS_WARNING") for knob in unmet)
+        refuses = any(not (knob and config.bool(f"{knob}_IS_WARNING")) for knob in unmet)
         limited = any(config.raw(f"MAX_JOBS_{what}") for what in ("SUBMITTED", "PER_OWNER", "PER_SUBMISSION"))
         if refuses != bool(answer.error) and not (answer.error and limited):
             broken(

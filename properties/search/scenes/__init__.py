@@ -5,9 +5,10 @@ import attrs
 from ...scenarios.scenario import Scenario
 from ..drawing import Dealer, Draw
 from .contests import contest
+from .outages import outage
 from .queues import busy_queue, long_day
 
-_ROTATION = (*(busy_queue, contest) * 4, busy_queue, busy_queue, contest) * 2 + (long_day,)
+_ROTATION = (*(busy_queue, contest, outage, busy_queue, contest) * 9, long_day)
 
 
 def scene(draw: Draw, seed: int, turn: int) -> Scenario:

@@ -16,6 +16,7 @@ _TIMERS = {
     "NEGOTIATOR_INTERVAL": "30",
     "PRIORITY_HALFLIFE": "200",
 }
+_FACTORS = {"ACCOUNTANT_LOCAL_DOMAIN": DOMAIN, "REMOTE_PRIO_FACTOR": "3000", "NICE_USER_PRIO_FACTOR": "9000"}
 _BETTER = "RemoteUserPrio > SubmitterUserPrio * 1.2"
 _OVER_QUOTA = (
     "SubmitterGroupResourcesInUse < SubmitterGroupQuota && RemoteGroupResourcesInUse > RemoteGroupQuota"
@@ -50,7 +51,6 @@ _POLICIES: tuple[Settings, ...] = (
     {"NEGOTIATOR_PRE_JOB_RANK": "RemoteOwner =?= undefined"},
     {"NEGOTIATOR_CYCLE_DELAY": "5", "NEGOTIATOR_MIN_INTERVAL": "12"},
     {"NEGOTIATOR_CYCLE_DELAY": "8"},
-    {"ACCOUNTANT_LOCAL_DOMAIN": DOMAIN, "REMOTE_PRIO_FACTOR": "3000"},
     {"SCHEDD_SLOT_WEIGHT": "RequestCpus + 1"},
     {"SLOT_WEIGHT": "Cpus + 1"},
     {"SLOT_WEIGHT": "Cpus + 1", "SCHEDD_USE_SLOT_WEIGHT": "False"},
@@ -190,7 +190,7 @@ def _administration(draw: Draw, names: list[str], grouped: bool) -> list[Step]:
 
 def contest(draw: Draw) -> Scenario:
     grouped = chance(draw, 50)
-    common = _TIMERS | _LIMITS | pick(draw, _PREEMPTION)
+    common = _TIMERS | _LIMITS | _FACTORS | pick(draw, _PREEMPTION)
     for policy in several(draw, _POLICIES, 2):
         common |= policy
     submits: dict[str, Submission] = {}
@@ -208,6 +208,10 @@ def contest(draw: Draw) -> Scenario:
         )
         steps.append(Run(at, f"condor_submit {file}", pick(draw, ("submit", "submit", "submit2")), user))
     steps += _administration(draw, names, grouped)
+    if "NEGOTIATOR_INFORM_STARTD" in common:  # the first matches stay unclaimed until after the next cycle
+        steps.insert(
+            0, Inject(0, "latency", {"host": "node1", "message": "REQUEST_CLAIM", "seconds": 100}, 16)
+        )
     programs = {"brief.sh": Program(seconds=35), "long.sh": Program(seconds=95)}
     pool = Scenario(hosts=_hosts(draw, common | (_quotas(draw) if grouped else {})), generated=True)
     return attrs.evolve(pool, programs=programs, submits=submits, steps=tuple(steps))

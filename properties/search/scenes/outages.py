@@ -26,15 +26,17 @@ _JOBS = (
     Trait({"periodic_remove": "time() - QDate > 120"}, {"seconds": 200}),
     Trait({"hold": "true", "periodic_release": "time() - QDate > 60"}, {"seconds": 10}),
     Trait({"leave_in_queue": "time() - CompletionDate < 60"}, {"seconds": 10}),
-    Trait(FACTORY | {"max_materialize": "1"}, {"seconds": 40}, count=3, script=((9, "condor_qedit {c} Note 2"),)),
+    Trait(FACTORY | {"max_materialize": "1"}, {"seconds": 40}, count=3,
+          script=((9, "condor_qedit {c} Note 2"),)),
     Trait(FACTORY | {"max_idle": "1", "hold": "true"}, {"seconds": 9}, count=2,
           script=((9, "condor_hold {c}"), (10, "condor_rm {c}.0"), (130, "condor_release {c}"))),
     Trait({"universe": "local", "kill_sig": "SIGINT"}, {"seconds": 60}),
     Trait({"universe": "scheduler"}, {"seconds": 60} | STUBBORN),
     Trait(program={"seconds": 50}, options="-spool ", script=((170, "condor_transfer_data {c}"),)),
-    Trait({"checkpoint_exit_code": "85", "transfer_checkpoint_files": "progress"}, _LONG | {"checkpoint_every": 20}),
+    Trait({"checkpoint_exit_code": "85", "transfer_checkpoint_files": "progress"},
+          _LONG | {"checkpoint_every": 20}),
     Trait({"my.Cools": "true"}, script=((12, "condor_vacate_job {c}"),),
-          settings={"SYSTEM_ON_VACATE_COOL_DOWN": "Cools =?= true && NumJobCoolDowns =?= undefined ? 90 : 0"}),
+          settings={"SYSTEM_ON_VACATE_COOL_DOWN": "Cools && (NumJobCoolDowns ?: 0) < 1 ? 90 : 0"}),
     Trait({"keep_claim_idle": "60", "request_cpus": "2"}, {"seconds": 15}),
 )  # fmt: skip
 _WATCHFUL = {"STARTER_UPDATE_INTERVAL": "5", "STARTER_UPDATE_INTERVAL_MAX": "8"}
@@ -74,7 +76,10 @@ _OUTAGES: tuple[tuple[list[Step], Words], ...] = (
     ([_cut(70)], _WATCHFUL | {"RECONNECT_BACKOFF_CEILING": "12"}),
     ([_cut(130)], _WATCHFUL | {"TCP_KEEPALIVE_INTERVAL": "10"}),
     ([_kill(_AT), _cut(130, _AT + 1)], _WATCHFUL),
-    ([Inject(_AT, "permission-denied", {"host": "node1", "command": "CA_LOCATE_STARTER"}, 75), _kill(_AT)], {}),
+    (
+        [Inject(_AT, "permission-denied", {"host": "node1", "command": "CA_LOCATE_STARTER"}, 75), _kill(_AT)],
+        {},
+    ),
     ([_refused(25)], _RETRIES),
     ([_refused(60)], _RETRIES),
 )
@@ -84,5 +89,5 @@ def outage(draw: Draw) -> Scenario:
     steps, settings = pick(draw, _OUTAGES)
     settings = TIMERS | {"WALL_CLOCK_CKPT_INTERVAL": "10", "NEGOTIATOR_INTERVAL": "30"} | settings
     # The first few are the plain cases, which every outage should meet.
-    jobs = [*_JOBS[:5], *several(draw, _JOBS[5:], 10)]
+    jobs = [*_JOBS[:5], *several(draw, _JOBS[5:], 8)]
     return scene_of(settings, [(0, trait, ()) for trait in jobs], list(steps), cpus=8)

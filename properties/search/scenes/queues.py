@@ -11,7 +11,7 @@ from ..pools import USERS
 from .traits import MISHAPS, PROGRAM, TRAITS, Script, Trait, Words
 
 _CLUSTERS = 9
-_TIMERS = {
+TIMERS = {
     "UID_DOMAIN": DOMAIN,
     "NEGOTIATOR_CYCLE_DELAY": "7",
     "NEGOTIATOR_INTERVAL": "20",
@@ -43,6 +43,12 @@ _SITES: tuple[Words, ...] = (
     {"SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH": "3", "RECONNECT_BACKOFF_CEILING": "10"},
     {"STARTER_UPDATE_INTERVAL": "100", "PERIODIC_EXPR_INTERVAL": "7"},
     {"MAX_JOBS_PER_OWNER": "14"},
+    {"MAX_JOBS_SUBMITTED": "12", "MAX_JOBS_PER_SUBMISSION": "3"},
+    {
+        "LEGACY_ALLOW_SEMANTICS": "True",
+        "DENY_WRITE": "bob@*/127.0.0.0/8",
+        "ALLOW_ADVERTISE_STARTD": "*/node*",
+    },
     {
         "JOB_TRANSFORM_NAMES": "Tag, Mark, Never",
         "JOB_TRANSFORM_TAG": _TAGS,
@@ -55,7 +61,7 @@ _SITES: tuple[Words, ...] = (
     },
     {
         "SUBMIT_REQUIREMENT_NAMES": "Early, Odd",
-        "SUBMIT_REQUIREMENT_EARLY": "ClusterId % 2 == 0",
+        "SUBMIT_REQUIREMENT_EARLY": "ClusterId == 8 ? Absent : ClusterId % 2 == 0",
         "SUBMIT_REQUIREMENT_EARLY_IS_WARNING": "True",
         "SUBMIT_REQUIREMENT_ODD": "ClusterId % 4 != 3 || ProcId < 1",
     },
@@ -63,22 +69,25 @@ _SITES: tuple[Words, ...] = (
     {"SEC_USE_FAMILY_SESSION": "False", "ALLOW_WRITE_SCHEDD": "alice@*/submit", "DENY_READ": "bob@*"},
     {"SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION": "False", "ALLOW_DAEMON": f"condor_pool@{DOMAIN}/*"},
 )
-_SIX_SLOTS = {"SLOT_TYPE_1": "cpus=1", "NUM_SLOTS_TYPE_1": "6", "SLOT_TYPE_1_PARTITIONABLE": "False"}
+_STATIC = {"SLOT_TYPE_1": "cpus=1", "SLOT_TYPE_1_PARTITIONABLE": "False"}
 _LOOKS = (
     "q -allusers",
-    "history",
-    "history alice -constraint 'ProcId == 0'",
+    "history -name submit",
+    "status -collector",
+    "history -name submit alice -constraint 'ProcId == 0'",
     "status -schedd",
     "status -master",
 )
 
 
-def _pool(settings: Words) -> Scenario:
+def _pool(settings: Words, cpus: int) -> Scenario:
     files = tuple(FileSpec(f"/home/{user}/{INPUT}", size=4096) for user in USERS)
     rank = {"RANK": "TARGET.Favour ?: 0", "NEGOTIATOR_CONSIDER_PREEMPTION": "False"}
     nodes = (
-        HostSpec(name, ("execute",), users=USERS, cpus=6, memory=6144, settings=settings | slots | rank)
-        for name, slots in (("node1", _SIX_SLOTS), ("node2", WHOLE_MACHINE))
+        HostSpec(
+            name, ("execute",), users=USERS, cpus=cpus, memory=1024 * cpus, settings=settings | slots | rank
+        )
+        for name, slots in (("node1", _STATIC | {"NUM_SLOTS_TYPE_1": str(cpus)}), ("node2", WHOLE_MACHINE))
     )
     hosts = (
         HostSpec("submit", ("submit",), users=USERS, files=files, settings=settings),
@@ -97,12 +106,6 @@ def _outage(draw: Draw) -> list[Step]:
     def cut(second: float, lasts: float) -> Inject:
         return Inject(second, "partition", {"host": node}, lasts)
 
-    def off(how: str, back_after_s: float) -> list[Step]:
-        return [
-            as_root(at, f"condor_off {how} -schedd", "submit"),
-            as_root(at + back_after_s, "condor_on -schedd", "submit"),
-        ]
-
     change = {"SYSTEM_PERIODIC_RELEASE": "NumHolds < 2", "DENY_WRITE": "bob@*", "MAX_JOBS_RUNNING": "7"}
     text = "\n".join(f"{knob} = {value}" for knob, value in change.items())
     choices: tuple[list[Step], ...] = (
@@ -116,10 +119,8 @@ def _outage(draw: Draw) -> list[Step]:
         [kill(at), kill(at + 45)],
         [as_root(at, "condor_restart -schedd", "submit")],
         [as_root(at, f"condor_restart {pick(draw, ('-fast', '-peaceful'))} -schedd", "submit")],
-        off("-graceful", 50),
         [kill(at, "shadow"), as_root(at + 20, "condor_vacate", node)],
-        [cut(at, 70)],
-        [cut(at, 110), kill(at + 2)],
+        [cut(at, 20)],
     )
     return pick(draw, choices)
 
@@ -132,7 +133,9 @@ def _steps(script: Script, cluster: int, since: float) -> list[Step]:
     return steps
 
 
-def _scene(settings: Words, clusters: list[tuple[float, Trait, Script]], steps: list[Step]) -> Scenario:
+def scene_of(
+    settings: Words, clusters: list[tuple[float, Trait, Script]], steps: list[Step], cpus: int = 6
+) -> Scenario:
     submits: dict[str, Submission] = {}
     programs: dict[str, Program] = {}
     first = int(settings.get("SCHEDD_CLUSTER_INITIAL_VALUE", 1))
@@ -144,13 +147,13 @@ def _scene(settings: Words, clusters: list[tuple[float, Trait, Script]], steps: 
             *_steps((*trait.script, *mishap), cluster, at),
         )
         settings = settings | trait.settings
-    return attrs.evolve(_pool(settings), programs=programs, submits=submits, steps=tuple(steps))
+    return attrs.evolve(_pool(settings, cpus), programs=programs, submits=submits, steps=tuple(steps))
 
 
 def busy_queue(draw: Draw) -> Scenario:
     """Each cluster has a trait of its own, and some have a mishap too."""
     traits, mishaps = several(draw, TRAITS, _CLUSTERS), several(draw, MISHAPS, 3)
-    settings = _TIMERS | {knob: text for site in several(draw, _SITES, 2) for knob, text in site.items()}
+    settings = TIMERS | {knob: text for site in several(draw, _SITES, 2) for knob, text in site.items()}
     steps = [
         *_outage(draw),
         *(Run(at, f"condor_{look}", "submit", "bob") for at in (65, 160) for look in _LOOKS),
@@ -159,7 +162,7 @@ def busy_queue(draw: Draw) -> Scenario:
         steps.append(Run(45, "condor_submit other.sub", "submit", "bob"))
     scripts = [*mishaps, *[()] * (_CLUSTERS - len(mishaps))]
     times = [0] * (_CLUSTERS - 2) + [8, 21]
-    pool = _scene(settings, list(zip(times, traits, scripts, strict=True)), steps)
+    pool = scene_of(settings, list(zip(times, traits, scripts, strict=True)), steps)
     other = {"other.sub": batch("other.sh", 2)}
     return attrs.evolve(
         pool, submits=pool.submits | other, programs=pool.programs | {"other.sh": Program(seconds=20)}
@@ -177,7 +180,7 @@ def long_day(draw: Draw) -> Scenario:
         "POLLING_INTERVAL",
     )
     slow += ("PERIODIC_EXPR_INTERVAL", "STARTER_UPDATE_INTERVAL")  # type: ignore[assignment]
-    settings = _TIMERS | dict.fromkeys(slow, "3000") | {"CLASSAD_LIFETIME": "9000", "ALIVE_INTERVAL": "2"}
+    settings = TIMERS | dict.fromkeys(slow, "3000") | {"CLASSAD_LIFETIME": "9000", "ALIVE_INTERVAL": "2"}
     unsent = {"hold": "true", "my.HoldReasonCode": "16"}  # as a client that spools later submits it
     hold, by_user = ((5, "condor_hold {c}"), (6, "condor_release {c}")), ((20, "condor_hold {c}"),)
     clusters: list[tuple[float, Trait, Script]] = [
@@ -189,4 +192,4 @@ def long_day(draw: Draw) -> Scenario:
         (2, Trait({"job_lease_duration": "6000"}, {"seconds": 2600}), ()),
     ]
     restart = [as_root(pick(draw, (2500, 2800)), "condor_restart -schedd", "submit")] * chance(draw, 50)
-    return _scene(settings, clusters, [*restart, Look(47_000)])
+    return scene_of(settings, clusters, [*restart, Look(47_000)])

@@ -31,7 +31,7 @@ _RUNS, _HELD = f"JobStatus == 2 && {_A_WHILE}", f"JobStatus == 5 && {_A_WHILE}"
 _ONCE = "(NumHolds ?: 0) < 1"
 _FAILS_ONCE: dict[str, object] = {"seconds": 25, "variants": (Variant(attempt=1, exit_code=3),)}
 _GROWS: dict[str, object] = {"memory": 300, "memory_ramp": 50}
-_STUBBORN: dict[str, object] = {"ignores_sigterm": True}
+STUBBORN: dict[str, object] = {"ignores_sigterm": True}
 _TWICE_VACATED = (25, "condor_vacate_job {c}"), (75, "condor_vacate_job -fast {c}")
 _SIGNALS = {"kill_sig": "SIGINT", "remove_kill_sig": "SIGHUP", "hold_kill_sig": "SIGQUIT"}
 _CHECKPOINTS = {"checkpoint_exit_code": "85", "transfer_checkpoint_files": "progress"}
@@ -95,9 +95,9 @@ ENDINGS = (
     Trait({"leave_in_queue": "JobStatus == 4", "periodic_remove": f"JobStatus == 4 && {_A_WHILE}"},
           {"seconds": 20}),
     Trait({"leave_in_queue": "true"}, script=((25, "condor_rm {c}"), (60, "condor_rm -forcex {c}"))),
-    Trait(program=_STUBBORN, script=((25, "condor_rm {c}"), (28, "condor_rm -forcex {c}"))),
-    Trait(program=_STUBBORN, script=((25, "condor_hold {c}"), (28, "condor_release {c}"))),
-    Trait({"my.WantGracefulRemoval": "false"}, _STUBBORN,
+    Trait(program=STUBBORN, script=((25, "condor_rm {c}"), (28, "condor_rm -forcex {c}"))),
+    Trait(program=STUBBORN, script=((25, "condor_hold {c}"), (28, "condor_release {c}"))),
+    Trait({"my.WantGracefulRemoval": "false"}, STUBBORN,
           script=((25, "condor_hold {c}"), (45, "condor_release {c}"))),
     Trait({"request_memory": "128", "retry_request_memory": "256, 512",
           "requirements": "TARGET.DynamicSlot ?: TARGET.PartitionableSlot ?: false"},
@@ -117,7 +117,7 @@ ENDINGS = (
     Trait(program=_GROWS, commands={"request_memory": "400"},
           script=((15, "condor_suspend {c}"), (30, "condor_continue {c}"), (40, "condor_suspend {c}"),
                   (50, "condor_continue {c}"))),
-    Trait({"job_lease_duration": "0"}, _STUBBORN | {"seconds": 110}),
+    Trait({"job_lease_duration": "0"}, STUBBORN | {"seconds": 110}),
     Trait({"job_lease_duration": "30"}, {"seconds": 140}),
 )  # fmt: skip
 _BRIEF: dict[str, object] = {"seconds": 15}
@@ -141,20 +141,20 @@ ORDERS = (
           script=[(15, f"{user}condor_qedit {{c}} {name} 1") for user in ("",
           "root: ") for name in ("Guarded", "Fixed")]),
 )  # fmt: skip
-_FACTORY = {"arguments": "$(Process)", "my.Item": "$(Process)", "my.Note": "1"}
+FACTORY = {"arguments": "$(Process)", "my.Item": "$(Process)", "my.Note": "1"}
 FACTORIES = (
-    Trait(_FACTORY | {"max_materialize": "2"}, {"seconds": 30}, count=7,
+    Trait(FACTORY | {"max_materialize": "2"}, {"seconds": 30}, count=7,
           script=((12, "condor_qedit {c} Note 2 Item 9"),)),
-    Trait(_FACTORY | {"max_idle": "1", "concurrency_limits": "one"}, {"seconds": 30}, count=5,
+    Trait(FACTORY | {"max_idle": "1", "concurrency_limits": "one"}, {"seconds": 30}, count=5,
           script=((12, "condor_qedit {c} JobPrio 2"), (14, "condor_hold {c}.1"),
           (70, "condor_release {c}.1"))),
-    Trait(_FACTORY | {"max_materialize": "1"}, {"seconds": 25}, count=4,
+    Trait(FACTORY | {"max_materialize": "1"}, {"seconds": 25}, count=4,
           script=((12, "condor_hold {c}"), (16, "condor_rm {c}.0"), (110, "condor_release {c}"))),
-    Trait(_FACTORY | {"max_materialize": "2"}, {"seconds": 30}, count=6,
+    Trait(FACTORY | {"max_materialize": "2"}, {"seconds": 30}, count=6,
           script=((8, "bob: condor_hold {c}"), (9, "bob: condor_qedit {c} Note 3"),
           (10, "condor_vacate_job {c}"),
                   (50, "condor_rm {c}"))),
-    Trait(_FACTORY | {"max_idle": "3"}, {"seconds": 30}, {"MAX_MATERIALIZED_JOBS_PER_CLUSTER": "2"}, count=5),
+    Trait(FACTORY | {"max_idle": "3"}, {"seconds": 30}, {"MAX_MATERIALIZED_JOBS_PER_CLUSTER": "2"}, count=5),
 )  # fmt: skip
 _ONE_LOCAL = {"START_LOCAL_UNIVERSE": "TotalLocalJobsRunning < 1"}
 _ONE_SCHEDULER = {"MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER": "1", "SCHEDULER_UNIVERSE_COOL_DOWN_DURATION": "25"}
@@ -166,6 +166,9 @@ AT_HOME = tuple(
         Trait(_SIGNALS, script=((22, "condor_hold {c}"), (25, "condor_release {c}"),
               (50, "condor_vacate_job {c}"),
                                 (75, "condor_rm {c}"))),
+        Trait({"periodic_vacate": f"{_RUNS} && NumJobStarts < 2", "input": INPUT}, {"seconds": 45}),
+        Trait({"hold": "true", "periodic_hold": "NumShadowStarts > 1"},
+              script=((5, "chmod 644 job{c}.sh"), (6, "condor_release {c}"))),
         Trait({"on_exit_hold": "ExitBySignal", "periodic_remove": _RUNS},
               {"variants": (Variant(proc=0, seconds=10, signal=11),)}, count=2),
     )
