@@ -63,6 +63,7 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         self._requests: dict[int, tuple[str, str]] = {}  # by line: the job and the claim id
         self._spoken_for: dict[str, float] = {}  # by job: until when a request for it may be under way
         self._slots: dict[str, Ad] = {}  # by claim id
+        self._may_hurry: set[str] = set()  # the hosts that have had a reason to update early
         self._released: set[str] = set()
 
     def on_request(self, sent: Sent[claims.RequestClaim]) -> None:
@@ -93,6 +94,8 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
 
     def on_queued(self, event: journal.JobQueued) -> None:
         host = JobName.parse(event.job).host
+        if "JobMaterializeDate" in event.ad:
+            self._may_hurry.add(host)
         if (
             "JobMaterializeDate" in event.ad
             or (event.ad["JobStatus"] == codes.IDLE and not self._had_idle.get(host))
@@ -102,10 +105,20 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             self._urge(host)
 
     def on_spooled(self, sent: Sent[queue.JobFilesSpooled]) -> None:
+        self._may_hurry.add(sent.source)
         if not sent.message.error:
             self._urge(sent.source)
 
+    def on_submitted(self, sent: Sent[queue.Committed]) -> None:
+        if not self._had_idle.get(sent.source):
+            self._may_hurry.add(sent.source)
+
+    def on_command(self, event: journal.CommandReceived) -> None:
+        if event.command == "DC_RECONFIG_FULL" and not event.refusal:
+            self._may_hurry.add(event.host)
+
     def _urge(self, host: str) -> None:
+        self._may_hurry.add(host)
         if host in self._sent_at:
             self._urged_at.setdefault(host, self.pool.now)
 
@@ -139,14 +152,20 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         last, urged = self._sent_at.get(host, -math.inf), self._urged_at.pop(host, None) is not None
         self._sent_at[host], self._had_idle[host] = sent.at, has_idle
         self._cycle_due.pop(host, None)
+        hurries = host in self._may_hurry
+        self._may_hurry.discard(host)
         if config is None:
             return
         self.checked()
         if has_idle and (urged or not had_idle) and config.bool("SCHEDD_SEND_RESCHEDULE"):
             self._cycle_due[host] = sent.at
-        least_s = min(config.int("SCHEDD_MIN_INTERVAL"), config.int("SCHEDD_INTERVAL") - 1)
+        least_s = min(
+            config.int("SCHEDD_MIN_INTERVAL") if hurries else math.inf, config.int("SCHEDD_INTERVAL") - 1
+        )
         if sent.at < last + least_s - 0.01 and host not in self.observer.troubles.configured_at:
-            broken(self, host, f"sent two updates within SCHEDD_MIN_INTERVAL = {least_s}", last)
+            broken(
+                self, host, f"sent an update less than {least_s} s after the last", last, HOLDUPS | {"master"}
+            )
         told = {ad["Name"]: ad for ad in sent.message.submitters} | {"": sent.message.schedd}
         for name, truth in self._truths(host, config).items():
             for key, value in truth.items():

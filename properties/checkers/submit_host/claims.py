@@ -54,6 +54,8 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         self._lines: dict[int, str] = {}  # claim ids, by the line of a request or an ALIVE
         self._spoken_for: dict[str, float] = {}  # by job: until when a request for it may be under way
         self._limits: dict[str, str] = {}  # by claim id: those of the match
+        self._groups: dict[str, Ad] = {}  # by claim id: what the match says of the job's group
+        self._ended_at: dict[str, float] = {}  # by claim id: when its startd gave it up
         self._owed: dict[str, tuple[float, str]] = {}  # by claim id: since when a job should have asked
         self._touched: dict[str, list[float]] = {}  # by job: when it changed, or was requested for
 
@@ -102,6 +104,8 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         }
 
     def on_match(self, sent: Sent[directory.Permission]) -> None:
+        slot = sent.message.slot
+        self._groups[sent.message.claim_id] = {name: slot[name] for name in claims.OF_GROUP if name in slot}
         self._limits[sent.message.claim_id] = sent.message.slot.get("MatchedConcurrencyLimits", "")
 
     def on_request(self, sent: Sent[claims.RequestClaim]) -> None:
@@ -111,6 +115,15 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         self._lines[sent.line], self._spoken_for[job] = id_, math.inf
         self._touched.setdefault(job, []).append(sent.at)
         self.checked()
+        self._ended_at.pop(id_, None)
+        if ad | self._groups.pop(id_, {}) != ad:
+            broken(
+                self,
+                job,
+                "was sent to the startd without the group of its match",
+                sent.at - 1,
+                HOLDUPS | {"schedd"},
+            )
         if self._owed.pop(id_, None) is None and ad["JobStatus"] != codes.IDLE:
             broken(self, job, "was given a match, though it is not idle", sent.at, ())
 
@@ -132,6 +145,9 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         if (event.old, event.new) != (codes.IDLE, codes.RUNNING) or ad is None:
             return
         self._spoken_for.pop(event.job, None)
+        if event.at > (ended_at := self._ended_at.get(ad.get("ClaimId", ""), math.inf)) + _AT_ONCE_S:
+            node = claims.startd_of(ad["ClaimId"]).host
+            broken(self, event.job, "started on a claim that its startd had ended", ended_at, node=node)
         if (claim := self._claims.get(ad.get("ClaimId", ""))) is None or claim.slot is None:
             return
         self.checked()
@@ -158,6 +174,10 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
 
     def on_release(self, sent: Sent[claims.ReleaseClaim]) -> None:
         claim = self._claims.pop(sent.message.claim_id, None)
+        if sent.sender == "startd" and not any(
+            "DENY" in knob or "ALLOW" in knob for knob in self.pool.hosts[sent.destination].settings
+        ):
+            self._ended_at[sent.message.claim_id] = sent.at
         if (
             claim is None
             or claim.slot is None

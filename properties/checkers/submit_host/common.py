@@ -8,7 +8,7 @@ from ....emulator.classads.evaluation import attribute, number
 from ....emulator.config.settings import Config
 from ....emulator.jobs.universes import ON_SUBMIT_HOST
 from ....emulator.journal import JobName
-from ...base import Property
+from ...base import SMALL_RUN_JOBS, Property
 from ...running.troubles import DELAYS, Trouble
 from ..expressions import A_DAEMONS_BUG
 
@@ -41,6 +41,12 @@ def may_be_stopping(checker: Property, host: str) -> bool:
     observer = checker.observer
     orphaned = observer.troubles.find([host], checker.pool.now - _ORPHANED_S, {"master"})
     return bool(orphaned) or observer.orders.is_told_to_stop(host, "schedd")
+
+
+def limits_submits(config: Config) -> bool:
+    """Whether a limit on the number of jobs is low enough to matter in a small run."""
+    knobs = "MAX_JOBS_SUBMITTED", "MAX_JOBS_PER_OWNER", "MAX_JOBS_PER_SUBMISSION"
+    return min(map(config.int, knobs)) <= 3 * SMALL_RUN_JOBS
 
 
 def needs_a_slot(ad: Ad) -> bool:

@@ -1,7 +1,7 @@
 """The property that how a run ends decides what becomes of its job, and what is recorded of it."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 
 import attrs
 
@@ -16,7 +16,7 @@ from ....emulator.messages import claims, queue
 from ....emulator.world.network import Sent
 from ...base import Property
 from ...running.troubles import OF_A_RUN
-from .common import ACTIVE, HOLDUPS, broken, config_of, may_be_stopping, shadowed_job
+from .common import ACTIVE, HOLDUPS, broken, config_of, may_be_stopping, queue_of, shadowed_job
 
 _VACATES = {"vacate": Hold.ScheddVacate, "vacate-fast": Hold.UserVacateJob}
 _LOGGED = "NumJobStarts", "NumJobReconnects", "TotalSuspensions"
@@ -35,6 +35,11 @@ class _Run:
     logged: Counter[int] = attrs.Factory(Counter)
     sums: defaultdict[str, float] = attrs.Factory(lambda: defaultdict(float))  # what it adds to the ad
     failures: list[float] = attrs.Factory(list)  # when it could not update the queue
+    reports: deque[tuple[float, float]] = attrs.Factory(lambda: deque(maxlen=64))  # when, and the CPU time
+    sizes: list[int] = attrs.Factory(list)  # each new peak of memory
+    began_at: float = math.inf
+    deactivated: bool = False
+    closing: bool | None = None  # what the startd last said of the claim
     cpu_s: float = 0
     checkpoint_at: int = 0
     suspended_at: int = 0
@@ -74,6 +79,9 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             return
         if isinstance(report, claims.JobUpdate | claims.JobExit):
             run.cpu_s = max(run.cpu_s, report.attributes.get("RemoteUserCpu", 0))
+            run.reports.append((sent.at, report.attributes.get("RemoteUserCpu", 0)))
+            largest = max(run.sizes, default=number(run.before.get("ResidentSetSize_RAW")))
+            run.sizes += [size] if (size := report.attributes.get("ResidentSetSize", 0)) > largest else []
         match report:
             case claims.ActivateReply(refusal) if refusal:
                 run.causes.append(refusal[1:])
@@ -97,6 +105,47 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
     def on_refused(self, sent: Sent[claims.OutputReceived]) -> None:
         if sent.message.failure and (run := self._runs.get(self._jobs.get(sent.line, ""))):
             run.refused = True
+
+    def on_deactivate(self, sent: Sent[claims.DeactivateClaim]) -> None:
+        job, how = str(JobName(sent.source, sent.label)), sent.message.how
+        if (run := self._runs.get(job)) is None:
+            return
+        self._jobs[sent.line], first, run.deactivated = job, not run.deactivated, True
+        config = config_of(self, sent.source) and self.pool.hosts[sent.source].config("shadow")
+        if not (first and config and how != "job-done" and len(run.causes) == 1) or may_be_stopping(
+            self, sent.source
+        ):
+            return
+        usual = run.before.get("WantGracefulRemoval", config.bool("GRACEFULLY_REMOVE_JOBS")) is not False
+        graceful = {Hold.ScheddVacate: True, Hold.UserVacateJob: False}.get(run.causes[0][0], usual)  # type: ignore[call-overload]
+        if (how == "graceful") != graceful and sent.source not in self.observer.troubles.configured_at:
+            self._broken(
+                job, run, f"was stopped {'at once' if graceful else 'gracefully'}, against what was asked"
+            )
+
+    def on_deactivated(self, sent: Sent[claims.DeactivateReply]) -> None:
+        if run := self._runs.get(self._jobs.pop(sent.line, "")):
+            run.closing = sent.message.closing
+
+    def on_shown(self, sent: Sent[queue.JobAds]) -> None:
+        """What a shadow knows is in the queue within SHADOW_QUEUE_UPDATE_INTERVAL."""
+        config = self.pool.hosts[sent.source].config("shadow")
+        since = sent.at - config.interval("SHADOW_QUEUE_UPDATE_INTERVAL") - 2
+        for job, ad in queue_of(self, sent.source).items():
+            run = self._runs.get(job)
+            if (
+                run is None
+                or run.causes
+                or self._edited
+                or sent.source in self.observer.troubles.configured_at
+            ):
+                continue
+            told = run.began_at < (since if config.bool("SHADOW_LAZY_QUEUE_UPDATE") else sent.at - 1)
+            cpu_s = max((cpu_s for at, cpu_s in run.reports if at < since), default=0)
+            if told and ad.get("NumJobStarts") == run.before.get("NumJobStarts"):
+                self._broken(job, run, "has started, and its NumJobStarts does not yet show that")
+            elif run.since < since - 2 and number(ad.get("RemoteUserCpu")) < cpu_s and not run.checkpoint_at:
+                self._broken(job, run, f"has used {cpu_s:g} s of CPU, which the queue does not yet show")
 
     def on_update_failed(self, event: journal.QueueUpdateFailed) -> None:
         if run := self._runs.get(event.job):
@@ -125,7 +174,9 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
         if (run := self._runs.get(event.job)) is None:
             return
         run.logged[event.code] += 1
-        if event.code == codes.RECONNECT_FAILED:
+        if event.code == codes.EXECUTE:
+            run.began_at = event.at
+        elif event.code == codes.RECONNECT_FAILED:
             run.causes.append((Hold.ReconnectFailed, 0))
         elif event.code == codes.JOB_SUSPENDED:
             run.suspended_at = event.time
@@ -234,6 +285,13 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
     def _judge_verdict(self, job: str, run: _Run, ad: Ad, status: int) -> None:
         if self.pool.now > run.ended_at + (_PROMPT_S if run.causes else 2):
             self._broken(job, run, f"kept its shadow for {self.pool.now - run.ended_at:.0f} s after its run")
+        if status in (codes.JOB_EXITED, codes.JOB_EXITED_AND_CLAIM_CLOSING) and run.logged[codes.EXECUTE]:
+            if run.closing not in (None, status != codes.JOB_EXITED):
+                self._broken(job, run, "ended, and its shadow did not pass on whether the claim is closing")
+            elif run.logged[codes.IMAGE_SIZE] != len(run.sizes):
+                self._broken(
+                    job, run, f"has {run.logged[codes.IMAGE_SIZE]} events 006 for {len(run.sizes)} peaks"
+                )
         if (
             not run.causes
             or run.causes[0][0] < 0

@@ -11,7 +11,7 @@ from ....emulator.journal import JobName
 from ....emulator.messages import directory, queue
 from ....emulator.world.network import Sent
 from ...base import SMALL_RUN_JOBS, Property
-from .common import HOLDUPS, broken, config_of, may_change, queue_of
+from .common import HOLDUPS, broken, config_of, limits_submits, may_change, queue_of
 from .requests import is_selected
 from .submits import difference, transformed
 
@@ -136,11 +136,7 @@ class FactoriesKeepUp(Property, name="factories-keep-up", small=True):
 
     def on_advert(self, sent: Sent[directory.UpdateScheddAd]) -> None:
         config = self.pool.hosts[sent.source].config("schedd")
-        barred = any(
-            map(
-                config.raw, ("MAX_JOBS_PER_OWNER", "SCHEDD_ALLOW_LATE_MATERIALIZE", "MAX_JOBS_PER_SUBMISSION")
-            )
-        )
+        barred = limits_submits(config) or not config.bool("SCHEDD_ALLOW_LATE_MATERIALIZE")
         for name, factory in self._factories.items():
             if JobName.parse(name).host != sent.source or sent.at < factory.changed_at + 1:
                 continue

@@ -32,6 +32,7 @@ class _Record:
     sums: Counter[str] = attrs.Factory(Counter)  # what each of _SUMS should be; slot time in ms
     born: int | None = None  # its ShadowBday, while its present run is yet to be added
     lost_s: float = 0  # how long the run had lasted when its schedd last died
+    aborted_at: float | None = None
     unsure: bool = False  # something happened that was not seen from outside
 
 
@@ -225,6 +226,10 @@ class AdFollowsJob(Property, name="ad-follows-job", small=True):
         record, ad = self._records.get(event.job), self.observer.queued(event.job)
         if record and ad and "ShadowBday" not in ad and event.code in (codes.JOB_HELD, codes.ABORTED):
             self._add_run(record, ad, event.time)  # of a job that had no shadow
+        if record and event.code == codes.ABORTED:
+            if record.aborted_at is not None:
+                broken(self, event.job, "has two events 009", record.aborted_at, {"schedd"})
+            record.aborted_at = event.at
         names = {
             codes.JOB_RELEASED: ("ReleaseReason",),
             codes.ABORTED: ("RemoveReason",),

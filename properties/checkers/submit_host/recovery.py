@@ -35,6 +35,7 @@ class _Link:
     reported_at: float = -math.inf
     lost_at: float | None = None  # while it is disconnected
     attempts: list[float] = attrs.Factory(list)
+    stays_until: float = -math.inf  # it could not have the job stopped, and waits for the lease to do that
     asked_to_stop: bool = False
     to_stop_since: float | None = None  # it has found its starter again, and has yet to ask for the job's end
 
@@ -177,12 +178,31 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
             if stops and event.status == 0 and self._withdrawn_at.get(event.host) != event.at:
                 broken(self, event.host, "shut down, and left its ads in the collector", event.at, ())
         elif (job := shadowed_job(event)) in self._links:
-            self._judge_link(job, self._links.pop(job))
+            self._judge_link(job, link := self._links.pop(job))
+            if event.status > 0 and event.at < link.stays_until - 1:
+                broken(self, job, "was let go while its program may still run on its lease", event.at, ())
 
     def on_deactivate(self, sent: Sent[claims.DeactivateClaim]) -> None:
         if link := self._links.get(job := str(JobName(sent.source, sent.label))):
             self._judge_link(job, link)
+            stops, how = self._stops.get(sent.source, []), sent.message.how
+            for_stop = (
+                len(stops) == 1 and sent.at < stops[0][0] + 0.1 and not self.observer.orders.of_job(job)
+            )
+            if (
+                for_stop
+                and how != "job-done"
+                and not link.asked_to_stop
+                and (how == "graceful") != (stops[0][1] == "graceful")
+            ):
+                broken(
+                    self, job, f"was not stopped as a {stops[0][1]} shutdown asks", link.since, node=link.node
+                )
             link.to_stop_since, link.asked_to_stop = None, True
+
+    def on_awaited(self, event: journal.LeaseAwaited) -> None:
+        if link := self._links.get(event.job):
+            link.stays_until = event.at + event.seconds
 
     def on_call(self, sent: Sent[claims.ActivateClaim | claims.ReconnectJob]) -> None:
         self._jobs[sent.line] = str(JobName(sent.source, sent.label))
@@ -264,6 +284,8 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
                 link.since,
                 _OWN_HOST,
             )
+        elif sent.at > (link.lost_at if math.isnan(link.renewed_at) else link.renewed_at) + link.lease_s + 2:
+            broken(self, job, "tried to reconnect after its lease had run out", link.since)
         link.attempts.append(sent.at)
 
     def _pause_s(self, job: str, link: _Link) -> int:

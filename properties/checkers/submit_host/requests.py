@@ -106,6 +106,8 @@ class RequestsAnswered(Property, name="requests-answered", small=True):
             broken(self, event.job, f"does not have the reason and subcode of its {ask.action}", event.at, ())
 
     def on_left(self, event: journal.JobLeft) -> None:
+        if event.job in self._forced and event.job in self.observer.placements.shadows:
+            broken(self, event.job, "kept its shadow after condor_rm -forcex", event.at, ())
         self._judge_forced(event.job)
 
     def finish(self) -> None:

@@ -14,7 +14,7 @@ from ....emulator.journal import JobName
 from ....emulator.messages import directory, queue
 from ....emulator.world.network import Sent
 from ...base import SMALL_RUN_JOBS, Property
-from .common import broken, config_of
+from .common import broken, config_of, limits_submits
 
 # What the schedd sets, moves, rounds or protects in a new job's ad.
 _SCHEDDS = re.compile(
@@ -141,8 +141,7 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
         self.checked()
         unmet = [knob for knobs in found for knob in knobs or ()]
         refuses = any(not (knob and config.bool(f"{knob}_IS_WARNING")) for knob in unmet)
-        limited = any(config.raw(f"MAX_JOBS_{what}") for what in ("SUBMITTED", "PER_OWNER", "PER_SUBMISSION"))
-        if refuses != bool(answer.error) and not (answer.error and limited):
+        if refuses != bool(answer.error) and not (answer.error and limits_submits(config)):
             broken(
                 self,
                 host.name,

@@ -14,6 +14,7 @@ _JOBS = (
     Trait({"job_lease_duration": "40"}, _LONG),
     Trait({"job_lease_duration": "0"}, _LONG | STUBBORN),
     Trait(_LEASED, {"seconds": 32}),
+    Trait(program=_LONG, script=((_AT + 28, "condor_hold {c}"),)),
     Trait({"on_exit_remove": "NumJobStarts > 1"}, {"seconds": 34, "exit_code": 3}),
     Trait(program=_LONG, script=((20, "condor_suspend {c}"), (120, "condor_continue {c}"))),
     Trait(program=_LONG | STUBBORN, script=((27, "condor_hold {c}"), (130, "condor_release {c}"))),
@@ -21,7 +22,6 @@ _JOBS = (
     Trait(program=_LONG | STUBBORN, script=((27, "condor_rm {c}"),)),
     Trait(program=_LONG | STUBBORN, script=((27, "condor_vacate_job {c}"),)),
     Trait(program=_LONG, script=((_AT + 7, "condor_rm {c}"),)),
-    Trait(program=_LONG, script=((_AT + 22, "condor_hold {c}"),)),
     Trait({"periodic_hold": "RemoteWallClockTime > 100"}, {"seconds": 200}),
     Trait({"periodic_remove": "time() - QDate > 120"}, {"seconds": 200}),
     Trait({"hold": "true", "periodic_release": "time() - QDate > 60"}, {"seconds": 10}),
@@ -65,14 +65,14 @@ _OUTAGES: tuple[tuple[list[Step], Words], ...] = (
     ([_kill(_AT), _kill(_AT + 40)], {"JOB_START_DELAY": "2"}),
     ([_kill(_AT)], {"MASTER_BACKOFF_CONSTANT": "50"}),
     ([_kill(_AT, message="DEACTIVATE_CLAIM_REPLY")], {}),
-    ([_kill(0, message="QMGMT_WRITE_REPLY", nth=1), _kill(_AT, message="JOB_EXIT_REPLY")], {}),
+    ([_kill(34, message="QMGMT_WRITE_REPLY", nth=2)], {"SHADOW_QUEUE_UPDATE_INTERVAL": "900"}),
     ([_kill(_AT, "master")], {}),
     ([Inject(_AT, "node-crash", {"host": "submit"}, 15)], {}),
     (_stop("restart -schedd"), {}),
     (_stop("restart -fast -schedd"), {}),
     (_stop("restart -peaceful -schedd"), {}),
     (_stop("off -schedd", _AT + 60), {}),
-    ([_cut(35)], _WATCHFUL),
+    ([_cut(32), _cut(32, 85)], _WATCHFUL),
     ([_cut(70)], _WATCHFUL | {"RECONNECT_BACKOFF_CEILING": "12"}),
     ([_cut(130)], _WATCHFUL | {"TCP_KEEPALIVE_INTERVAL": "10"}),
     ([_kill(_AT), _cut(130, _AT + 1)], _WATCHFUL),
@@ -89,5 +89,5 @@ def outage(draw: Draw) -> Scenario:
     steps, settings = pick(draw, _OUTAGES)
     settings = TIMERS | {"WALL_CLOCK_CKPT_INTERVAL": "10", "NEGOTIATOR_INTERVAL": "30"} | settings
     # The first few are the plain cases, which every outage should meet.
-    jobs = [*_JOBS[:5], *several(draw, _JOBS[5:], 8)]
+    jobs = [*_JOBS[:5], *several(draw, _JOBS[5:], 7)]
     return scene_of(settings, [(0, trait, ()) for trait in jobs], list(steps), cpus=8)

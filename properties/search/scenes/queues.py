@@ -19,6 +19,8 @@ TIMERS = {
     "PERIODIC_EXPR_INTERVAL": "10",
     "STARTER_UPDATE_INTERVAL": "15",
     "MACHINEMAXVACATETIME": "15",
+    "SHADOW_QUEUE_UPDATE_INTERVAL": "27",
+    "MAX_JOBS_PER_OWNER": "500",
     "ONE_LIMIT": "1",
 }
 _TAGS = """REQUIREMENTS ProcId == 0
@@ -33,7 +35,7 @@ _SITES: tuple[Words, ...] = (
     {"CLAIM_WORKLIFE": "40"},
     {"CLAIM_RECYCLING_CONSIDER_LIMITS": "False"},
     {"GRACEFULLY_REMOVE_JOBS": "False"},
-    {"SHADOW_LAZY_QUEUE_UPDATE": "False", "SHADOW_QUEUE_UPDATE_INTERVAL": "20"},
+    {"SHADOW_LAZY_QUEUE_UPDATE": "False", "SHADOW_QUEUE_UPDATE_INTERVAL": "900"},
     {"WALL_CLOCK_CKPT_INTERVAL": "12"},
     {"WALL_CLOCK_CKPT_INTERVAL": "12", "SLOT_WEIGHT": "Cpus + 1"},
     {"SCHEDD_MIN_INTERVAL": "10", "SCHEDD_INTERVAL": "60"},
@@ -159,7 +161,7 @@ def busy_queue(draw: Draw) -> Scenario:
         *(Run(at, f"condor_{look}", "submit", "bob") for at in (65, 160) for look in _LOOKS),
     ]
     if chance(draw, 50):
-        steps.append(Run(45, "condor_submit other.sub", "submit", "bob"))
+        steps.append(Run(70, "condor_submit other.sub", "submit", pick(draw, list(USERS))))
     scripts = [*mishaps, *[()] * (_CLUSTERS - len(mishaps))]
     times = [0] * (_CLUSTERS - 2) + [8, 21]
     pool = scene_of(settings, list(zip(times, traits, scripts, strict=True)), steps)
@@ -180,7 +182,11 @@ def long_day(draw: Draw) -> Scenario:
         "POLLING_INTERVAL",
     )
     slow += ("PERIODIC_EXPR_INTERVAL", "STARTER_UPDATE_INTERVAL")  # type: ignore[assignment]
-    settings = TIMERS | dict.fromkeys(slow, "3000") | {"CLASSAD_LIFETIME": "9000", "ALIVE_INTERVAL": "2"}
+    settings = (
+        TIMERS
+        | dict.fromkeys(slow, "3000")
+        | {"CLASSAD_LIFETIME": "9000", "ALIVE_INTERVAL": "2", "SHADOW_QUEUE_UPDATE_INTERVAL": "900"}
+    )
     unsent = {"hold": "true", "my.HoldReasonCode": "16"}  # as a client that spools later submits it
     hold, by_user = ((5, "condor_hold {c}"), (6, "condor_release {c}")), ((20, "condor_hold {c}"),)
     clusters: list[tuple[float, Trait, Script]] = [
