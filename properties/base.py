@@ -99,6 +99,7 @@ class Property:
             self.pool.journal.unsubscribe(JobQueued, self._count_job)
             self._connect(self.pool.journal.unsubscribe, self.pool.network.stop_overhearing)
             vars(self)["finish"] = lambda: None  # it has missed the rest of the run
+            self._checks = self._failures.total()  # so it is shown as unexercised, and not as passed
 
     # A cached property, so that a plugin may have an attribute of its own by this name.
     @functools.cached_property

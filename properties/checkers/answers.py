@@ -111,7 +111,7 @@ class CommandsTakeEffect(Property, name="commands-take-effect"):
             return
         named = _selected(ask.selection, jobs, host.time())
         own = {job: ad for job, ad in named.items() if _may_change(asked.identity, ad, host)}
-        if sent.message.count != len(own):
+        if own and sent.message.count != len(own):  # with no job, the count is of factories
             self._broken(
                 host, "", f"edited {sent.message.count} jobs for {asked.identity}, who may edit {len(own)}"
             )

@@ -6,7 +6,7 @@ allowance is cut to a whole number.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 from ....emulator.classads.ads import Ad, string
@@ -70,9 +70,9 @@ class Pie:
             yield from self._spin(needy, group, allowance, first=True, floors=floors)
             first = True
             while seats:
-                before = len(seats), sum(usage.values())
-                yield from self._spin(seats, group, allowance, first)
-                if before == (len(seats), sum(usage.values())) or not self._market.left:
+                before = len(seats)
+                eaten = yield from self._spin(seats, group, allowance, first)
+                if (before == len(seats) and not eaten) or not self._market.left:
                     return
                 first = False
 
@@ -83,8 +83,8 @@ class Pie:
         allowance: float,
         first: bool,
         floors: dict[str, int] | None = None,
-    ) -> Iterator[tuple[Seat, Turn]]:
-        """Give each seat one turn. Those that their share did not hold back leave the list."""
+    ) -> Generator[tuple[Seat, Turn], None, bool]:
+        """Give each seat one turn, and return whether the pie shrank. Seats that want no more leave."""
         market, usage = self._market, self._market.usage
 
         def room_now() -> float:
@@ -105,13 +105,13 @@ class Pie:
             return priorities[seat.name], sated, seat.heard % 1009, seat
 
         left, by_rank_too = sum(map(due, seats)), first and market.preempts
-        if left <= 0 and not market.preempts:
-            return
+        if (whole := left) <= 0 and not market.preempts:
+            return False
         if first:
             seats.sort(key=precedence)
         for seat in list(seats):
             if not by_rank_too and room_now() <= 0:
-                return
+                break
             ceiling = market.books.ceilings.get(seat.name, -1)
             headroom = math.inf if ceiling < 0 else ceiling - int(usage[seat.name])
             share = min(due(seat), left, floors[seat.name] if floors else left)
@@ -123,6 +123,7 @@ class Pie:
                 left -= turn.got
             if not turn.unsated:
                 seats.remove(seat)
+        return left < whole
 
     # Among the groups
 

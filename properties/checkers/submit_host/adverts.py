@@ -63,7 +63,8 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         self._requests: dict[int, tuple[str, str]] = {}  # by line: the job and the claim id
         self._spoken_for: dict[str, float] = {}  # by job: until when a request for it may be under way
         self._slots: dict[str, Ad] = {}  # by claim id
-        self._may_hurry: set[str] = set()  # the hosts that have had a reason to update early
+        self._hurried_at: dict[str, float] = {}  # by host: when it last had a reason to update early
+        self._forced: set[str] = set()  # the hosts on which a claim may have outlasted its job
         self._released: set[str] = set()
 
     def on_request(self, sent: Sent[claims.RequestClaim]) -> None:
@@ -95,7 +96,7 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
     def on_queued(self, event: journal.JobQueued) -> None:
         host = JobName.parse(event.job).host
         if "JobMaterializeDate" in event.ad:
-            self._may_hurry.add(host)
+            self._hurried_at[host] = self.pool.now
         if (
             "JobMaterializeDate" in event.ad
             or (event.ad["JobStatus"] == codes.IDLE and not self._had_idle.get(host))
@@ -105,20 +106,27 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             self._urge(host)
 
     def on_spooled(self, sent: Sent[queue.JobFilesSpooled]) -> None:
-        self._may_hurry.add(sent.source)
+        self._hurried_at[sent.source] = self.pool.now
         if not sent.message.error:
             self._urge(sent.source)
 
     def on_submitted(self, sent: Sent[queue.Committed]) -> None:
         if not self._had_idle.get(sent.source):
-            self._may_hurry.add(sent.source)
+            self._hurried_at[sent.source] = self.pool.now
 
     def on_command(self, event: journal.CommandReceived) -> None:
         if event.command == "DC_RECONFIG_FULL" and not event.refusal:
-            self._may_hurry.add(event.host)
+            self._hurried_at[event.host] = self.pool.now
+
+    def on_negotiated(self, sent: Sent[directory.EndNegotiate]) -> None:
+        self._hurried_at[sent.destination] = sent.at
+
+    def on_left(self, event: journal.JobLeft) -> None:
+        if "ShadowBday" in event.ad:
+            self._forced.add(JobName.parse(event.job).host)
 
     def _urge(self, host: str) -> None:
-        self._may_hurry.add(host)
+        self._hurried_at[host] = self.pool.now
         if host in self._sent_at:
             self._urged_at.setdefault(host, self.pool.now)
 
@@ -152,8 +160,7 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         last, urged = self._sent_at.get(host, -math.inf), self._urged_at.pop(host, None) is not None
         self._sent_at[host], self._had_idle[host] = sent.at, has_idle
         self._cycle_due.pop(host, None)
-        hurries = host in self._may_hurry
-        self._may_hurry.discard(host)
+        hurries = self._hurried_at.get(host, -math.inf) >= last - 1
         if config is None:
             return
         self.checked()
@@ -189,6 +196,8 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             truth = truths[submitter(ad)]
             for key in "IdleJobs", "RunningJobs", "HeldJobs", "WeightedIdleJobs", "WeightedRunningJobs":
                 truth[key] += key == f"{state}Jobs"
+            if host in self._forced:
+                truth["WeightedRunningJobs"] = math.nan
             if "ClaimId" in ad and ad["ClaimId"] not in self._released:
                 slot, name = (
                     self._slots.get(ad["ClaimId"]),
@@ -219,6 +228,7 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         room = config.int("MAX_JOBS_RUNNING") - sum(
             "ClaimId" in ad or job in unsure for job, ad in jobs.items()
         )
+        room = 0 if host in self._forced and room < len(jobs) else room
         own = {job: ad for job, ad in jobs.items() if needs_a_slot(ad) and submitter(ad) == turn.submitter}
         idle = {
             job: _likeness(ad, turn.significant) for job, ad in own.items() if ad["JobStatus"] == codes.IDLE
@@ -240,9 +250,8 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             left_out = offered[kind] < min(room, least[kind]) or (
                 job in ready and place(own[job]) < first.get(kind, (-math.inf,))
             )
-            if (left_out and (sent.message.requests or not may_be_stopping(self, host))) or offered[
-                kind
-            ] > most[kind]:
+            excused = not sent.message.requests and may_be_stopping(self, host)
+            if (left_out and not excused) or offered[kind] > most[kind]:
                 what = f"is one of {least[kind]} like jobs, of which {offered[kind]} were offered, or not it"
                 broken(self, job, what, sent.at, {"clock"})
                 return

@@ -56,6 +56,7 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         self._limits: dict[str, str] = {}  # by claim id: those of the match
         self._groups: dict[str, Ad] = {}  # by claim id: what the match says of the job's group
         self._ended_at: dict[str, float] = {}  # by claim id: when its startd gave it up
+        self._forced: set[str] = set()  # the hosts on which a claim may have outlasted its job
         self._owed: dict[str, tuple[float, str]] = {}  # by claim id: since when a job should have asked
         self._touched: dict[str, list[float]] = {}  # by job: when it changed, or was requested for
 
@@ -77,6 +78,8 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
             self.pool.hosts[claim.home].time(),
             queue_of(self, claim.home),
         )
+        if claim.home in self._forced and config and config.raw("MAX_JOBS_RUNNING"):
+            return None
         busy = {
             job for job, ad in jobs.items() if "ClaimId" in ad or self._spoken_for.get(job, 0) > self.pool.now
         }
@@ -102,6 +105,10 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         self._spoken_for = {
             job: at for job, at in self._spoken_for.items() if JobName.parse(job).host != event.host
         }
+
+    def on_left(self, event: journal.JobLeft) -> None:
+        if "ShadowBday" in event.ad:
+            self._forced.add(JobName.parse(event.job).host)
 
     def on_match(self, sent: Sent[directory.Permission]) -> None:
         slot = sent.message.slot

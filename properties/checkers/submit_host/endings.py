@@ -38,6 +38,7 @@ class _Run:
     reports: deque[tuple[float, float]] = attrs.Factory(lambda: deque(maxlen=64))  # when, and the CPU time
     sizes: list[int] = attrs.Factory(list)  # each new peak of memory
     began_at: float = math.inf
+    awaits_lease: bool = False
     deactivated: bool = False
     closing: bool | None = None  # what the startd last said of the claim
     cpu_s: float = 0
@@ -58,6 +59,7 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
 
     def on_start(self, event: journal.DaemonStarted) -> None:
         if (job := shadowed_job(event)) and (ad := self.observer.queued(job)):
+            self._jobs = {line: other for line, other in self._jobs.items() if other != job}
             node = self.pool.host(ad["RemoteHost"].rpartition("@")[2]).name
             self._runs[job] = _Run(event.at, ad.copy(), node)
 
@@ -147,6 +149,10 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             elif run.since < since - 2 and number(ad.get("RemoteUserCpu")) < cpu_s and not run.checkpoint_at:
                 self._broken(job, run, f"has used {cpu_s:g} s of CPU, which the queue does not yet show")
 
+    def on_awaited(self, event: journal.LeaseAwaited) -> None:
+        if run := self._runs.get(event.job):
+            run.awaits_lease = True
+
     def on_update_failed(self, event: journal.QueueUpdateFailed) -> None:
         if run := self._runs.get(event.job):
             run.failures.append(event.at)
@@ -208,7 +214,7 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             run.causes.append((event.hold[0] if event.hold else Hold.JobRemoved, -1))
         since, due = self._due.pop(event.job, (0, {}))
         ad = self.observer.queued(event.job)
-        for name, value in due.items() if ad else ():
+        for name, value in due.items() if ad and not event.action else ():
             if ad and ad.get(name) != value:
                 what = f"has {name} = {ad.get(name, 'undefined')} after its run, and not {value}"
                 broken(self, event.job, what, since, HOLDUPS | {"schedd"})
@@ -283,7 +289,8 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             )
 
     def _judge_verdict(self, job: str, run: _Run, ad: Ad, status: int) -> None:
-        if self.pool.now > run.ended_at + (_PROMPT_S if run.causes else 2):
+        waited = run.logged[codes.DISCONNECTED] or run.awaits_lease
+        if not waited and self.pool.now > run.ended_at + (_PROMPT_S if run.causes else 2):
             self._broken(job, run, f"kept its shadow for {self.pool.now - run.ended_at:.0f} s after its run")
         if status in (codes.JOB_EXITED, codes.JOB_EXITED_AND_CLAIM_CLOSING) and run.logged[codes.EXECUTE]:
             if run.closing not in (None, status != codes.JOB_EXITED):

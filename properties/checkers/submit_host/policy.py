@@ -215,6 +215,7 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
 
     def on_start(self, event: journal.DaemonStarted) -> None:
         if (job := shadowed_job(event)) and (ad := self.observer.queued(job)):
+            self._jobs = {line: other for line, other in self._jobs.items() if other != job}
             ran = ads.expr(f"{number(ad.get('RemoteWallClockTime'))} + time() - {ad['ShadowBday']}")
             node = self._nodes[job] = claims.startd_of(ad["ClaimId"]).host
             config = self.pool.hosts[event.host].config("shadow")

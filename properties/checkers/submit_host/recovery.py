@@ -59,6 +59,14 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
     def on_advert(self, sent: Sent[directory.UpdateScheddAd]) -> None:
         host = self.pool.hosts[sent.source]
         for job, ad in queue_of(self, host.name).items():
+            if self._found.get(job) == (sent.at, True) and "ClaimId" not in ad:
+                broken(
+                    self,
+                    job,
+                    "lost its claim at its schedd's restart, though its lease was good",
+                    sent.at,
+                    (),
+                )
             if (link := self._links.get(job)) and host.name not in self.observer.troubles.configured_at:
                 self.checked()
                 period_s = min(
@@ -75,8 +83,9 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         now = self.pool.hosts[event.host].time()
         for job, ad in queue_of(self, event.host).items():
-            if ad["JobStatus"] in ACTIVE:
-                self._found[job] = event.at, "ClaimId" in ad and _lease_left_s(ad, now) > 0
+            leased = "ClaimId" in ad and _lease_left_s(ad, now) > 0
+            if ad["JobStatus"] in ACTIVE or (leased and ad["JobStatus"] == codes.IDLE):
+                self._found[job] = event.at, leased
 
     def on_status(self, event: journal.JobStatusChanged) -> None:
         at, leased = self._found.pop(event.job, (math.nan, False))
@@ -161,6 +170,7 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
 
     def on_start(self, event: journal.DaemonStarted) -> None:
         if (job := shadowed_job(event)) and (ad := self.observer.queued(job)):
+            self._jobs = {line: other for line, other in self._jobs.items() if other != job}
             lease_s, node = number(attribute(ad, "JobLeaseDuration")), claims.startd_of(ad["ClaimId"]).host
             renewed_at = event.at + _lease_left_s(ad, self.pool.hosts[event.host].time()) - lease_s
             self._links[job] = _Link(node, event.at, lease_s, renewed_at)
@@ -265,7 +275,7 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
             and not math.isnan(link.renewed_at)
         ):
             what = f"was given up {event.at - link.renewed_at:.0f} s into a lease of {link.lease_s:g} s"
-            broken(self, event.job, what, link.renewed_at, _OWN_HOST)
+            broken(self, event.job, what, link.renewed_at)
 
     def on_attempt(self, sent: Sent[claims.LocateStarter]) -> None:
         job = str(JobName(sent.source, sent.label))

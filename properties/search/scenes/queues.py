@@ -65,7 +65,7 @@ _SITES: tuple[Words, ...] = (
         "SUBMIT_REQUIREMENT_NAMES": "Early, Odd",
         "SUBMIT_REQUIREMENT_EARLY": "ClusterId == 8 ? Absent : ClusterId % 2 == 0",
         "SUBMIT_REQUIREMENT_EARLY_IS_WARNING": "True",
-        "SUBMIT_REQUIREMENT_ODD": "ClusterId % 4 != 3 || ProcId < 1",
+        "SUBMIT_REQUIREMENT_ODD": "ClusterId % 4 != 3 || ProcId < 1 || JobMaterializeLimit =!= undefined",
     },
     {"ALLOW_WRITE": f"alice@{DOMAIN}/*.{DOMAIN}", "ALLOW_READ": "nobody@*", "DENY_DAEMON": "bob@*"},
     {"SEC_USE_FAMILY_SESSION": "False", "ALLOW_WRITE_SCHEDD": "alice@*/submit", "DENY_READ": "bob@*"},

@@ -35,6 +35,9 @@ STUBBORN: dict[str, object] = {"ignores_sigterm": True}
 _TWICE_VACATED = (25, "condor_vacate_job {c}"), (75, "condor_vacate_job -fast {c}")
 _SIGNALS = {"kill_sig": "SIGINT", "remove_kill_sig": "SIGHUP", "hold_kill_sig": "SIGQUIT"}
 _CHECKPOINTS = {"checkpoint_exit_code": "85", "transfer_checkpoint_files": "progress"}
+_COOL_DOWN = {
+    "SYSTEM_ON_VACATE_COOL_DOWN": "Cools && (NumJobCoolDowns ?: 0) < 2 ? 35 * NumShadowStarts - 30 : 0"
+}
 _SPOOLED = {"transfer_input_files": INPUT, "error": "/tmp/err.$(Cluster)"}
 
 
@@ -107,9 +110,9 @@ ENDINGS = (
     Trait({"arguments": "$$(Missing)"}),
     Trait({"arguments": "$$(SlotID) $$([RequestCpus + 1])"}, script=_TWICE_VACATED[:1]),
     Trait({"my.Cools": "true"}, script=_TWICE_VACATED,
-          settings={"SYSTEM_ON_VACATE_COOL_DOWN": "Cools =?= true ? 5 + 30 * (NumJobCoolDowns ?: 0) : 0"}),
+          settings=_COOL_DOWN),
     Trait({"my.Cools": "true", "transfer_output_files": "never-made"}, {"seconds": 15},
-          settings={"SYSTEM_ON_VACATE_COOL_DOWN": "Cools =?= true && (NumJobCoolDowns ?: 0) < 2 ? 25 : 0"}),
+          settings=_COOL_DOWN),
     Trait({"job_machine_attrs": "Name, JobStarts", "job_machine_attrs_history_length": "2",
           "request_cpus": "2"},
           script=(*_TWICE_VACATED, (125, "condor_vacate_job {c}"))),
