@@ -6,6 +6,7 @@ from typing import NamedTuple
 import attrs
 
 from ....emulator import codes, journal
+from ....emulator.classads import ads
 from ....emulator.classads.ads import Ad
 from ....emulator.classads.evaluation import is_true, number
 from ....emulator.messages import Message, claims, directory
@@ -52,7 +53,8 @@ def _requests(machine: Machine, slot: Slot, job: Ad, at: float) -> dict[str, flo
     """Return what the job asks for of each of the slot's resources, if that is known."""
     names = [name for name in slot.size if name != _SWAP]
     found = [
-        policy.result(machine, slot, job.get(f"Request{name}", 0), job, at, of_job=True) for name in names
+        policy.result(machine, slot, job.get(ads.spell(job, f"Request{name}"), 0), job, at, of_job=True)
+        for name in names
     ]
     if not all(type(amount) in (int, float) for amount in found):
         return None

@@ -126,6 +126,8 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
             run.killed_at = min(run.killed_at, event.at)
         elif event.at < job.soft_at:
             self._broken(run, f"sent signal {event.signal}, though its job was not to vacate")
+        elif job.held and event.first and (job.deactivated or event.at == event.run.launch.at):
+            pass  # the order to vacate may have come just before the order to hold
         elif (due := _soft_signal(job.ad, job.held)) and event.signal != due:
             self._broken(run, f"sent signal {event.signal} in place of {due}")
         elif not event.first and not job.held:
