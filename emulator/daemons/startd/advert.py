@@ -45,6 +45,10 @@ class Advert:
             self.ad.update(layer)
         self.rules = rules
 
+    def inherit_layer(self, layer: str, parent: "Advert") -> None:
+        if attributes := parent._layers.get(layer):
+            self.set_layer(layer, attributes)
+
     def set_layer(self, layer: str, attributes: Ad) -> None:
         """Replace the attributes that come and go together: those of a claim, a job, a drain or cron."""
         self.use()

@@ -69,6 +69,7 @@ class Division:
         kept = {name: have - taken[name] for name, have in parent.resources.items()}
         slot = self._add(f"{parent.label}_{number}", parent.rules, identity, taken, parent)
         self._cron.merge_into(slot)
+        slot.advert.inherit_layer("drain", parent.advert)
         self.resize(parent, kept, 1)
         return slot
 

@@ -93,10 +93,9 @@ def _of_state(machine: Machine, slot: Slot) -> _Truths:
     )
     if bool(closed) != (slot.ad["Requirements"] is False):
         yield "Requirements", False if closed else "START"
-    if slot.parent is None or drain is None or (slot.claim and not slot.claim.in_drain):
-        yield "Draining", drain and True
-        yield "DrainReason", drain and ads.string(drain.request.reason)
-        yield "DrainingRequestId", drain and str(machine.drains)
+    yield "Draining", drain and True
+    yield "DrainReason", drain and ads.string(drain.request.reason)
+    yield "DrainingRequestId", drain and str(machine.drains)
     if slot.ad.get("PartitionableSlot"):
         children = [other for other in machine.slots.values() if other.parent is slot]
         if children or "NumDynamicSlots" in slot.ad:

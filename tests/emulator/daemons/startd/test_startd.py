@@ -235,6 +235,14 @@ def test_a_drain_admits_what_its_start_expression_does_until_it_ends():
     assert [log(outcome, job) for job in ("1.0", "2.0", "3.0")] == ["000 001 005", "000 001 004", "000"]
 
 
+def test_a_slot_that_is_made_during_a_drain_is_draining_too():
+    outcome = node(
+        admin(20, "condor_drain -start True node1.example.org"), Run(30, "condor_submit job.sub"),
+        settings={"MAXJOBRETIREMENTTIME": "3600", "MACHINEMAXVACATETIME": "0"}, machine={"cpus": 3}, until=50,
+    )  # fmt: skip
+    assert [slot.get("Draining") for slot in outcome.pool.live_slots()] == [True] * 3
+
+
 def test_a_peaceful_shutdown_waits_for_the_job_and_starts_no_other():
     outcome = node(admin(20, "condor_off -peaceful"), job=jobs(2), until=500)
     assert [log(outcome, job) for job in ("1.0", "1.1")] == ["000 001 005", "000"]
