@@ -162,6 +162,10 @@ class Survey:
             )
         if self._advertised is not None and slot not in self._advertised:
             return self._stranded(f"{slot} would run it, but is not in the collector", node, schedd)
+        if all(willing["State"] == "Owner" for willing in analysis.willing):
+            symptom = f"START lets it match {slot}, but IS_OWNER is true there, so each claim is refused"
+            advice = "Make IS_OWNER false where jobs may start, as with IS_OWNER = (START =?= False)."
+            return Wait(symptom, False, (node, schedd), advice)
         return self._stranded(f"it stays idle, though {slot} is free and matches it", node, schedd)
 
     @functools.cached_property

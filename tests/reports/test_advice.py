@@ -182,3 +182,10 @@ def test_a_job_that_the_negotiator_had_not_heard_of_is_told_of_the_schedds_inter
     said = why(tmp_path, "2.0", steps=[later], cpus=2)
     assert "did not know that bob had idle jobs" in said["Cause"]
     assert "SCHEDD_INTERVAL = 30" in said["Change"] and "Tried" in said["Change"]
+
+
+def test_an_owner_who_never_leaves_is_named_though_start_is_true(tmp_path):
+    said = poolemu("run", site(tmp_path, config="IS_OWNER = True\nSTART = True"))
+    assert said.status == 1
+    assert "IS_OWNER is true there" in " ".join(said.out.split())
+    assert "IS_OWNER = (START =?= False)" in said["Change"]
