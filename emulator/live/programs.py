@@ -8,7 +8,6 @@ import contextlib
 import errno
 import os
 import posixpath
-import re
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ import psutil
 from .. import journal
 from ..classads.ads import Ad, long_form
 from ..classads.evaluation import attribute
+from ..jobs.jobad import words
 from ..jobs.jobad.transfer import listed
 from ..jobs.queue_log import job_id
 from ..jobs.universes import SCHEDULER
@@ -68,23 +68,15 @@ def _text(ad: Ad, name: str) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _split(text: str) -> list[str]:
-    """Split words in HTCondor's new syntax: single quotes group, and two inside a group stand for one."""
-    return [
-        re.sub("'((?:[^']|'')*)'", lambda quoted: quoted[1].replace("''", "'"), word)
-        for word in re.findall("(?:'[^']*'|[^ \t\r\n'])+", text)
-    ]
-
-
 def arguments(ad: Ad) -> list[str]:
     new = _text(ad, "Arguments")
-    return (_text(ad, "Args") or "").split() if new is None else _split(new)
+    return (_text(ad, "Args") or "").split() if new is None else words.split(new, strict=False)
 
 
 def environment(launch: Launch, config: Path) -> dict[str, str]:
     """Return a job's variables. `config` is the file that leads HTCondor's programs to this pool."""
     new = _text(launch.ad, "Environment")
-    entries = (_text(launch.ad, "Env") or "").split(";") if new is None else _split(new)
+    entries = (_text(launch.ad, "Env") or "").split(";") if new is None else words.split(new, strict=False)
     written = {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
     if launch.ad.get("JobUniverse") == SCHEDULER:
         # The schedd starts such a job itself, with none of a starter's variables. It may be DAGMan, whose

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..live.handle import several
 from . import telling
 from .search import DEFAULT_WORKERS, Options, search
 from .trials import Client, pool_arguments
@@ -34,21 +35,17 @@ def check_client(
     """
     __tracebackhide__ = True
     pool = {
-        "nodes": _several(nodes),
-        "config": list(map(Path, _several(config))),
-        "plugin": list(map(Path, _several(plugins))),
+        "nodes": several(nodes),
+        "config": list(map(Path, several(config))),
+        "plugin": list(map(Path, several(plugins))),
     }
     argv = shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command]
     arguments = pool_arguments(scenario, pool, absolute=True)
     options = Options(
-        folder=Path(folder), faults=_several(faults), properties=_several(properties), examples=examples,
+        folder=Path(folder), faults=several(faults), properties=several(properties), examples=examples,
         workers=workers, speed=speed, timeout_s=timeout, out=None if out is None else Path(out),
     )  # fmt: skip
     result = search(Client(tuple(argv), verify, arguments, arguments), options)
     if result.findings:
         raise AssertionError(telling.summary(result))
     return telling.to_json(result)
-
-
-def _several(values: Sequence[str | Path]) -> list[str]:
-    return [str(values)] if isinstance(values, str | Path) else list(map(str, values))

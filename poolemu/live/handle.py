@@ -47,7 +47,7 @@ class LivePool:
         }
         self._arguments = [
             *([] if scenario is None else [str(scenario)]),
-            *(f"--{name}={one}" for name, many in given.items() for one in _several(many)),
+            *(f"--{name}={one}" for name, many in given.items() for one in several(many)),
             *["--real-tools"] * real_tools,
         ]
 
@@ -129,5 +129,6 @@ def _reload_bindings() -> None:
             reload()
 
 
-def _several(values: Sequence[object]) -> Sequence[object]:
-    return [values] if isinstance(values, str | Path) else values
+def several(values: Sequence[object]) -> list[str]:
+    """Return an option's values as text. A lone string or path is one value."""
+    return [str(values)] if isinstance(values, str | Path) else list(map(str, values))

@@ -12,13 +12,16 @@ from ...classads import ads
 from ...classads.ads import Ad
 from .commands import Commands, SubmitError
 
-_WORD = re.compile(r"(?:'(?:[^']|'')*'|[^\s'])+")
+_WORD = re.compile(r"(?:'(?:[^']|'')*'|[^\s'])+", re.ASCII)
 _QUOTED = re.compile(r"'((?:[^']|'')*)'")
 
 
-def split(text: str) -> list[str]:
-    """Split text in the new syntax, where single quotes group words and a doubled quote is a literal one."""
-    if text.count("'") % 2:
+def split(text: str, strict: bool = True) -> list[str]:
+    """Split text in the new syntax, where single quotes group words and a doubled quote is a literal one.
+
+    An unbalanced quote raises ValueError, or is dropped unless `strict`.
+    """
+    if strict and text.count("'") % 2:
         raise ValueError(f"Unbalanced quote starting here: {text[text.rindex(chr(39)) :]}")
     return [_QUOTED.sub(lambda part: part[1].replace("''", "'"), word) for word in _WORD.findall(text)]
 
