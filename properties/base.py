@@ -43,7 +43,7 @@ class Property:
     liveness: ClassVar[bool]
     _by_default: ClassVar[bool] = True  # if false, it is judged only where it is asked for
     _needs: ClassVar[tuple[Callable[[Observer], object], ...]] = ()  # trackers, for `Observer.shared`
-    _small: ClassVar[bool] = False  # if true, it stops watching once the run has queued SMALL_RUN_JOBS jobs
+    _small: ClassVar[bool] = False  # it is one of STEP_BY_STEP, and stops watching after SMALL_RUN_JOBS jobs
     _handlers: ClassVar[dict[str, Any]]  # by method: a class of events, or `Sent` of some messages
 
     pool: Pool
@@ -59,8 +59,8 @@ class Property:
         small: bool = False,
     ) -> None:
         cls._small = small
-        if by_default is not None:
-            cls._by_default = by_default
+        if small or by_default is not None:
+            cls._by_default = bool(by_default)
         cls._handlers = {method: _event_of(cls, method) for method in dir(cls) if method.startswith("on_")}
         if not cls._handlers and cls.finish is Property.finish:
             raise malformed(cls, "has no on_* method and no finish method", _HANDLER.format("on_job_event"))
@@ -76,9 +76,6 @@ class Property:
     def _watch(self, observer: Observer) -> None:
         self.pool, self.scenario, self._observer = observer.pool, observer.scenario, observer
         self._failures: Counter[str] = Counter()
-        if self._small and observer.scenario.quirks:  # it follows today's HTCondor, and not an older one
-            vars(self)["finish"] = lambda: None
-            return
         for tracker in self._needs:
             observer.shared(tracker)
         if self._small:

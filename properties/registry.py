@@ -1,6 +1,6 @@
 """The properties that are known by name: the bundled ones, and those of the plugins that are loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Protocol
 
 from ..faults.registry import Registry
@@ -13,6 +13,7 @@ class Checker(Protocol):
     summary: ClassVar[str]
     liveness: ClassVar[bool]
     _by_default: ClassVar[bool]
+    _small: ClassVar[bool]
     _checks: int
 
     def _watch(self, observer: Any) -> None: ...
@@ -32,6 +33,13 @@ class Choice(Protocol):
 
 PROPERTIES: Registry[type[Checker]] = Registry("property")
 SITE_RULES = "site-rules"  # judged wherever a scenario has rules
+STEP_BY_STEP = "step-by-step"  # stands for all the properties that check the emulator against itself
+
+
+def expanded(names: Iterable[str]) -> tuple[str, ...]:
+    """Return the names, each once, with those of its properties in place of STEP_BY_STEP."""
+    group = [name for name, kind in PROPERTIES.items() if kind._small]
+    return tuple(dict.fromkeys(one for name in names for one in (group if name == STEP_BY_STEP else [name])))
 
 
 def judged(scenario: Choice | None) -> tuple[str, ...]:
@@ -40,4 +48,4 @@ def judged(scenario: Choice | None) -> tuple[str, ...]:
     if scenario is None:
         return usual
     own = [SITE_RULES] if scenario.rules else []
-    return tuple(dict.fromkeys((*(scenario.properties or usual), *scenario.also_properties, *own)))
+    return expanded((*(scenario.properties or usual), *scenario.also_properties, *own))

@@ -23,7 +23,8 @@ BOB = Run(30, "condor_submit job.sub", user="bob")
 
 
 def pool(*steps, settings=None, **more):
-    return lambda: play(*steps, settings=QUICK | (settings or {}), until=260, **more)
+    more |= {"until": 260, "also_properties": ("step-by-step",)}
+    return lambda: play(*steps, settings=QUICK | (settings or {}), **more)
 
 
 # The property, the module under `emulator`, its text, the bug, and a pool that shows it.

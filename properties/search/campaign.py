@@ -22,7 +22,7 @@ from ...emulator import quirks
 from ...emulator.codes import MODEL_VERSION
 from ...faults import FAULTS
 from ..accepted import AcceptedFailure
-from ..registry import PROPERTIES, SITE_RULES, judged
+from ..registry import PROPERTIES, SITE_RULES, STEP_BY_STEP, expanded, judged
 from . import exhaustive, reach, steering
 from .examples import Example, Search, Tally, explore, reduce
 from .findings import Finding, FindingKind, unaccepted
@@ -59,7 +59,8 @@ class Campaign:
         quirks.daemon_types(search.quirks)
         faults = search.faults or (exhaustive.DEFAULT_FAULTS if search.exhaustive else drawn_faults(()))
         rules = own.rules if own else search.rules
-        properties = (*(search.properties or judged(own)), *[SITE_RULES] * bool(rules))
+        usual = *judged(own), *[STEP_BY_STEP] * (own is None and not search.quirks)
+        properties = expanded((*(search.properties or usual), *[SITE_RULES] * bool(rules)))
         tally = Tally(
             faults=Counter({FAULTS.find(name).name: 0 for name in faults}),
             properties=Counter({PROPERTIES.find(name).name: 0 for name in properties}),

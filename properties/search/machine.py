@@ -24,6 +24,7 @@ from ...emulator.world.network import LATENCY_S
 from ...faults import FAULTS
 from ..base import PropertyBroken
 from ..plugins import load_plugins
+from ..registry import STEP_BY_STEP
 from ..running.observer import DAY_S, schedd_of
 from ..running.outcome import Outcome
 from ..scenarios.loading import dump_trace
@@ -233,6 +234,7 @@ class PoolMachine(RuleBasedStateMachine):
             own = self.scenario if isinstance(self.scenario, Scenario) else self._load(self.scenario)
             opening = openings.own(draw, own, self._purpose)
         base = opening.pool
+        closely = [STEP_BY_STEP] * (self.scenario is None and not self.quirks)
         drawn: Scenario = attrs.evolve(
             base,
             steps=(),
@@ -241,7 +243,7 @@ class PoolMachine(RuleBasedStateMachine):
             seed=pick(draw, range(1000)),
             quirks=tuple(dict.fromkeys((*base.quirks, *self.quirks))),
             properties=tuple(self.properties) or base.properties,
-            also_properties=() if self.properties else base.also_properties,
+            also_properties=() if self.properties else (*base.also_properties, *closely),
             bounds=_hurried(self._bounds or base.bounds),
         )
         return opening._replace(pool=drawn)

@@ -19,7 +19,7 @@ from ....emulator.spec import FileSpec, HostSpec, Program
 from ....emulator.world.names import full_name
 from ....faults.registry import did_you_mean
 from ...figures.rules import parse_rule
-from ...registry import PROPERTIES
+from ...registry import PROPERTIES, expanded
 from ..scenario import Configure, Inject, Look, Run, Scenario, Step
 from .toml import Node
 
@@ -194,7 +194,8 @@ def read_pool(top: Node, hosts: list[HostSpec], also: Iterable[str], **given: An
     pool = top.record(Scenario, also, hosts=tuple(hosts), programs=programs, steps=(), seed=seed, **given)
     for node in top.entries("properties"):
         with node.blamed():
-            PROPERTIES.find(node.value)
+            for name in expanded([node.value]):
+                PROPERTIES.find(name)
     for node in top.entries("rules"):
         with node.blamed():
             parse_rule(node.value)

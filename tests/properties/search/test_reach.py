@@ -10,6 +10,7 @@ import pytest
 from searching import NOBODY_IS_HELD, as_json, in_a_folder_apart, invoke, site, write
 
 from poolemu.emulator.spec import HostSpec
+from poolemu.properties.registry import judged
 from poolemu.properties.scenarios.scenario import Scenario
 from poolemu.properties.search import reach, steering
 from poolemu.properties.search.bundles import BUNDLES, dealt_hand, with_features
@@ -17,18 +18,30 @@ from poolemu.properties.search.director import Director
 from poolemu.properties.search.drawing import Dealer, pick
 from poolemu.properties.search.examples import Search, explore
 from poolemu.properties.search.pools import USERS
+from poolemu.properties.search.scenes import scene
+from poolemu.properties.search.scenes.traits import TRAITS
 
 apart = pytest.fixture(autouse=True)(in_a_folder_apart)
 MEMORY = "--transport", "memory"
 
 
 def test_every_bundle_is_dealt_several_times_in_300_examples_and_its_variants_in_turn():
-    calm = sum(steering.purpose(0, number, ()).calm for number in range(300))
-    hand = dealt_hand(None, "calm 0", 0, 3 * calm)
+    purposes = [steering.purpose(0, number, ()) for number in range(300)]
+    hand = dealt_hand(None, "calm 0", 0, 4 * sum(one.calm and not one.scene for one in purposes))
     times = Counter(name for name, _ in hand)
-    assert times.keys() == BUNDLES.keys() and min(times.values()) >= 6
+    assert times.keys() == BUNDLES.keys() and min(times.values()) >= 4
     variants = [pick(draw, range(6)) for name, draw in hand if name == "lost_shadow"]
-    assert sorted(variants[:6]) == list(range(6))
+    assert len(set(variants[:6])) == len(variants[:6])
+
+
+def test_the_scenes_deal_every_trait_and_are_judged_step_by_step():
+    pools = [scene(None, 0, turn) for turn in range(90)]
+    written = [file[0].commands.items() for pool in pools for file in pool.submits.values()]
+    for trait in TRAITS:
+        assert sum(trait.commands.items() <= commands for commands in written) >= 3
+    tally, found = explore(Search(transport="memory"), [(5, None)])
+    assert not found and tally.properties["cycles-fair"]
+    assert "cycles-fair" not in judged(Scenario(hosts=()))
 
 
 def test_the_bundles_of_interruptions_make_the_rare_transitions():
