@@ -1,8 +1,10 @@
 """What only large runs meet, with each threshold lowered to a small pool's size."""
 
+import gc
 import io
 import math
 import random
+from collections import Counter
 
 import pytest
 from small_pools import jobs, play, scenario
@@ -48,6 +50,25 @@ def test_a_plugins_event_keeps_its_place_though_it_cannot_be_pickled(monkeypatch
     for event in events:
         store.append(event)
     assert list(store) == list(store.of(journal.Event)) == store.by_job()["j"] == events
+    assert all(list(store.since(count)) == events[count:] for count in range(42))
+
+
+async def test_a_job_that_has_ended_is_freed_without_a_search_for_garbage():
+    def held():
+        kinds = Counter(type(one).__name__ for one in gc.get_objects())
+        return [kinds[name] for name in ("Shadow", "Starter", "Connection")]
+
+    one_by_one = scenario(job=jobs(12), nodes=({"cpus": 1},), program={"seconds": 100})
+    async with player.open_player(one_by_one, "memory") as playing:
+        await playing.play(one_by_one.steps[0])
+        gc.disable()
+        try:
+            await playing.advance(250)
+            before = held()
+            await playing.advance(850)
+            assert held() == before
+        finally:
+            gc.enable()
 
 
 def test_a_detailed_journal_says_when_it_stopped_keeping_messages(monkeypatch):

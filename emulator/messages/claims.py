@@ -4,6 +4,7 @@ They pass between the schedd or the shadow on the submit host, and the startd or
 host. A claim id also serves as the match password.
 """
 
+import functools
 from typing import Literal, NamedTuple
 
 from ..classads.ads import Ad, Value
@@ -20,6 +21,7 @@ DrainSpeed = Literal["graceful", "quick", "fast"]
 OnCompletion = Literal["nothing", "resume", "reconfig", "restart", "exit"]
 
 
+@functools.lru_cache(maxsize=4096)
 def startd_of(claim_id: str) -> Address:
     """Return the startd's address, which is the first two words of a claim id."""
     return Address(*claim_id.split()[:2])

@@ -8,7 +8,7 @@ import pickle
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import starmap
+from itertools import chain, islice, starmap
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -46,6 +46,11 @@ class EventStore(Generic[E]):
         for batch in self._batches:
             yield from self._whole(batch)
         yield from self._recent
+
+    def since(self, count: int) -> Iterator[E]:
+        """Yield the events that came after the first `count`."""
+        shelved = chain.from_iterable(map(self._whole, self._batches[count // BATCH :]))
+        return islice(chain(shelved, self._recent), count % BATCH, None)
 
     def append(self, event: E) -> None:
         self._recent.append(event)

@@ -3,13 +3,13 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.jobs.expansion import expanded
 from ...emulator.jobs.jobad.transfer import URL, listed, remaps
 from ...emulator.journal import JobName
-from ...emulator.storage.event_store import EventStore
 from ...emulator.subscriptions import only
 from ...emulator.world.files import Content
 from ...emulator.world.programs import NULL
@@ -58,29 +58,31 @@ def _name_at_home(ad: Ad, name: str, renamed: dict[str, str]) -> str | None:
     return target if wanted and not URL.match(target) else None
 
 
+def _tells_of_a_writer(event: journal.Event) -> TypeGuard[journal.JobStatusChanged | journal.ProgramExited]:
+    if isinstance(event, journal.ProgramExited):
+        return not event.checkpoint
+    return isinstance(event, journal.JobStatusChanged) and event.new == codes.RUNNING
+
+
 class OutputReturned(Property, name="output-returned"):
     """When a job completes, its output is on the submit host, byte for byte."""
 
     def __init__(self) -> None:
         # A cut can leave one job running in two places, and either run may be the one that counts.
         self._runs: dict[str, list[journal.ProgramExited]] = {}
-        self._unread = EventStore[journal.JobStatusChanged | journal.ProgramExited]()
+        self._read = 0  # how many of the journal's events the next index covers
         self._writers: defaultdict[tuple[str, str], defaultdict[str, dict[str, None]]]
         self._writers = defaultdict(lambda: defaultdict(dict))  # by submit host and path, then by cluster
 
     def on_exit(self, event: journal.ProgramExited) -> None:
         if event.checkpoint:
             return
-        self._unread.append(event)
         runs = self._runs.get(event.job)
         self._runs[event.job] = [event, *(run for run in runs if run.host != event.host)] if runs else [event]
 
-    @only(new=(codes.RUNNING, codes.COMPLETED))
+    @only(new=codes.COMPLETED)
     def on_status(self, event: journal.JobStatusChanged) -> None:
-        if event.new == codes.RUNNING:
-            self._unread.append(event)
-        elif event.new == codes.COMPLETED:
-            self._judge(event.job, self.observer.ad(event.job))
+        self._judge(event.job, self.observer.ad(event.job))
 
     def on_left(self, event: journal.JobLeft) -> None:
         if event.ad["JobStatus"] == codes.COMPLETED:
@@ -160,7 +162,8 @@ class OutputReturned(Property, name="output-returned"):
 
         The index of writers is brought up to date here, so a run with no mismatch never builds it.
         """
-        for event in self._unread:
+        events = self.pool.journal.events
+        for event in filter(_tells_of_a_writer, events.since(self._read)):
             ad = self.observer.ads[event.job]
             ad = ad | expanded(ad)
             paths = [stream_path(ad, "Out"), stream_path(ad, "Err")]
@@ -169,7 +172,7 @@ class OutputReturned(Property, name="output-returned"):
             for target in filter(None, paths):
                 writers = self._writers[JobName.parse(event.job).host, posixpath.normpath(target)]
                 writers[_cluster(event.job)][event.job] = None
-        self._unread = EventStore()
+        self._read = len(events)
         clusters = self._writers[JobName.parse(job).host, posixpath.normpath(path)].values()
         others = (next((other for other in jobs if other != job), "") for jobs in clusters)
         return list(filter(None, others))

@@ -93,6 +93,7 @@ class Observer:
         Headroom(pool)
         self.waits: dict[str, Wait] = {}  # filled in when the drain ends
         self.ads = ShelvedAds()  # every job, as it was when it was queued or when it left
+        self._last_kept: dict[str, Ad] = {}  # the newest of them, for which checkers are about to ask
         self.longest_lease_s = 0.0  # of any of those ads
         self.down: dict[tuple[str, str], int] = {}  # exit statuses of the masters and their daemons, by host
         self.daemons_changed_at: dict[str, float] = {}  # by host
@@ -131,7 +132,7 @@ class Observer:
 
     def ad(self, job: str) -> Ad:
         """Return the job's ad as it is now, or as it was last seen if its schedd is down or it has left."""
-        return self.queued(job) or self.ads[job]
+        return self.queued(job) or self._last_kept.get(job) or self.ads[job]
 
     def queued(self, job: str) -> Ad | None:
         """Return the job's ad as condor_q would show it now, or None if it would not."""
@@ -145,6 +146,7 @@ class Observer:
 
     def _keep_ad(self, event: journal.JobQueued | journal.JobLeft) -> None:
         self.ads.put(event.job, event.ad)
+        self._last_kept = {event.job: event.ad}
         self.longest_lease_s = max(self.longest_lease_s, number(attribute(event.ad, "JobLeaseDuration")))
         self.progress_at = event.at
 
