@@ -84,6 +84,7 @@ _LOOKS = (
 
 def _pool(settings: Words, cpus: int) -> Scenario:
     files = tuple(FileSpec(f"/home/{user}/{INPUT}", size=4096) for user in USERS)
+    files += (FileSpec("/home/alice/first/progress"),)  # an input that a checkpoint is to replace
     rank = {"RANK": "TARGET.Favour ?: 0", "NEGOTIATOR_CONSIDER_PREEMPTION": "False"}
     nodes = (
         HostSpec(
