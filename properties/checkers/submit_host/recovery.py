@@ -282,6 +282,7 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
         if (link := self._links.get(job)) is None or link.lost_at is None:
             return
         self.checked()
+        lost_at = link.lost_at
         self._judge_link(job, link)
         pause_s = self._pause_s(job, link)
         # The last pause is cut short by the end of the lease.
@@ -294,7 +295,7 @@ class RunsRecovered(Property, name="runs-recovered", small=True):
                 link.since,
                 _OWN_HOST,
             )
-        elif sent.at > (link.lost_at if math.isnan(link.renewed_at) else link.renewed_at) + link.lease_s + 2:
+        elif sent.at > (lost_at if math.isnan(link.renewed_at) else link.renewed_at) + link.lease_s + 2:
             broken(self, job, "tried to reconnect after its lease had run out", link.since)
         link.attempts.append(sent.at)
 

@@ -122,7 +122,8 @@ ENDINGS = (
           script=((15, "condor_suspend {c}"), (30, "condor_continue {c}"), (40, "condor_suspend {c}"),
                   (50, "condor_continue {c}"))),
     Trait({"job_lease_duration": "0"}, STUBBORN | {"seconds": 110}),
-    Trait({"job_lease_duration": "30"}, {"seconds": 140}),
+    Trait({"hold": "true", "universe": "scheduler"},
+          script=((5, "chmod 644 job{c}.sh"), (6, "condor_release {c}"))),
 )  # fmt: skip
 _BRIEF: dict[str, object] = {"seconds": 15}
 ORDERS = (
@@ -172,8 +173,6 @@ AT_HOME = tuple(
                                 (75, "condor_rm {c}"))),
         Trait({"periodic_vacate": f"{_RUNS} && NumJobStarts < 2", "on_exit_remove": "NumJobStarts > 2"},
               {"seconds": 45}),
-        Trait({"hold": "true", "periodic_hold": "NumShadowStarts > 1"},
-              script=((5, "chmod 644 job{c}.sh"), (6, "condor_release {c}"))),
         Trait({"on_exit_hold": "ExitBySignal", "periodic_remove": _RUNS},
               {"variants": (Variant(proc=0, seconds=10, signal=11),)}, count=2),
     )
