@@ -3,6 +3,8 @@
 import posixpath
 
 from ...emulator import journal
+from ...emulator.messages import claims
+from ...emulator.world.network import Sent
 from ...emulator.world.programs import PROGRESS_FILE
 from ...emulator.world.rules import FileAltered, fingerprint
 from ..base import Property
@@ -18,6 +20,7 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
         self._saved: dict[tuple[str, str], float] = {}  # recorded in the sandbox's progress file
         self._committed: dict[str, tuple[float, journal.CheckpointCommitted]] = {}  # by job
         self._progress: dict[tuple[str, str], str] = {}  # the fingerprint of the last progress file written
+        self._uploaded: dict[tuple[str, str], tuple[float, str]] = {}  # those two, as they were last sent
         self._written: dict[str, str] = {}  # by job: that of its committed progress file, as it was written
         self._damaged: set[str] = set()  # those of the progress files that a fault changed in transfer
 
@@ -33,6 +36,7 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
         if event.restart:
             return
         self._saved.pop(run, None)
+        self._uploaded.pop(run, None)
         if event.job in self._committed and event.seconds:
             self.checked()
             kept_s, commit = self._committed[event.job]
@@ -47,13 +51,20 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
         if aim_s is not None and event.checkpoint and progress is not None:
             self._saved[run], self._progress[run] = aim_s, fingerprint(progress)
 
+    def on_upload(self, sent: Sent[claims.OutputFiles]) -> None:
+        """An upload may arrive late, when the program has gone on and saved more."""
+        if self._saved:
+            slot = self.observer.placements.slots.get(f"{sent.label}@{self.pool.hosts[sent.source].fqdn}")
+            if slot and (run := (slot.job, sent.source)) in self._saved:
+                self._uploaded[run] = self._saved[run], self._progress[run]
+
     def on_commit(self, event: journal.CheckpointCommitted) -> None:
-        saved_s = self._saved.get((event.job, event.host))
+        saved_s, written = self._uploaded.get((event.job, event.host), (None, ""))
         _, earlier = self._committed.get(event.job, (0, event))
         # A transfer at an eviction may leave out the file that the checkpoints carry, and promises no more.
         if saved_s is not None and (PROGRESS_FILE in event.files or PROGRESS_FILE not in earlier.files):
             self._committed[event.job] = saved_s, event
-            self._written[event.job] = self._progress[event.job, event.host]
+            self._written[event.job] = written
 
     def on_left(self, event: journal.JobLeft) -> None:
         self._committed.pop(event.job, None)

@@ -1,5 +1,7 @@
 """Runs in which HTCondor does right, though a careless property would say otherwise."""
 
+from pathlib import Path
+
 import attrs
 import pytest
 from small_pools import fault, jobs, log, play, scenario
@@ -7,6 +9,7 @@ from watching import QUICK, STATIC, admin, configure
 
 from poolemu.emulator import journal
 from poolemu.emulator.spec import Program
+from poolemu.loading import load_scenario
 from poolemu.properties.running import player
 from poolemu.properties.scenarios.scenario import Run
 
@@ -18,6 +21,8 @@ BURSTS = {"NEGOTIATOR_INTERVAL": "20", "NEGOTIATOR_CYCLE_DELAY": "2", "JOB_START
           "JOB_START_COUNT": "2"}  # fmt: skip
 GROUPS = {"GROUP_NAMES": "a, b", "GROUP_QUOTA_A": "3", "GROUP_QUOTA_B": "1", "RANK": 'Owner == "bob"',
           "GROUP_QUOTA_ROUND_ROBIN_RATE": "1", "SCHEDD_INTERVAL": "30"}  # fmt: skip
+# Each is named for the property that it tries, and then for what happens.
+TRACES = sorted((Path(__file__).parents[2] / "data" / "no-false-alarm").glob("*.toml"))
 
 # The property that is tried, and the run.
 RUNS = {
@@ -92,6 +97,13 @@ def test_no_property_breaks(name, run):
     outcome = run()
     assert outcome.violations == []
     assert outcome.coverage.properties[name]
+
+
+@pytest.mark.parametrize("path", TRACES, ids=lambda path: path.stem)
+def test_no_property_breaks_in_a_run_that_the_search_found(path):
+    outcome = player.play(load_scenario(path), "memory")
+    assert outcome.violations == []
+    assert outcome.coverage.properties[path.name.partition(".")[0]]
 
 
 @pytest.mark.parametrize("release_after", [0.004, 1])
