@@ -11,6 +11,7 @@ from ....emulator.world.network import Sent
 from ...base import Property
 from ...running.troubles import DELAYS
 from ..lapses import lapse
+from ..upsets import upset
 
 _UPDATES = {f"UPDATE_{kind.upper()}_AD": kind for kind in ("startd", "schedd", "master")}
 _WITHDRAWALS = {f"INVALIDATE_{kind.upper()}_ADS": kind for kind in ("startd", "schedd", "master")}
@@ -106,6 +107,11 @@ class AdsKept(Property, name="ads-kept", small=True):
                 self._broken(f"dropped the ads of the {kind} on {host} before their time", heard_at, host)
 
     def _broken(self, what: str, since: float, *hosts: str) -> None:
-        lapse(
-            self, f"The collector {what}.", [self.pool.manager.name, *hosts], since, harms=DELAYS | {"clock"}
-        )
+        if not self.exempt(upset(self, [self.pool.manager.name])):
+            lapse(
+                self,
+                f"The collector {what}.",
+                [self.pool.manager.name, *hosts],
+                since,
+                harms=DELAYS | {"clock"},
+            )

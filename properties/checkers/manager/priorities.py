@@ -12,6 +12,7 @@ from ....emulator.messages import directory
 from ....emulator.world.network import Sent
 from ...base import Property
 from ..lapses import lapse
+from ..upsets import upset
 
 _Setting = directory.SetPriorityFactor | directory.SetPriority | directory.SetFloor | directory.SetCeiling
 _LEAST_PRIORITY = 0.5
@@ -117,4 +118,5 @@ class PrioritiesAddUp(Property, name="priorities-add-up", small=True):
                 message = (
                     f"The negotiator has {key} = {told[key]:.10g} for {name}, and not {truth[key]:.10g}."
                 )
-                lapse(self, message, [self.pool.manager.name], 0, harms={"files", "speed"})
+                if not self.exempt(upset(self, [self.pool.manager.name])):
+                    lapse(self, message, [self.pool.manager.name], 0, harms={"files", "speed"})

@@ -7,6 +7,7 @@ from ....emulator.messages import directory
 from ....emulator.world.network import Sent
 from ...base import Property
 from ..lapses import lapse
+from ..upsets import upset
 
 _SLACK_S = 1.1
 
@@ -48,4 +49,5 @@ class CyclesOnTime(Property, name="cycles-on-time", small=True):
         if now > due + _SLACK_S or (began and now < due - 0.01):
             what = f"{'began a' if began else 'had begun no'} cycle {now - start:.0f} s after the last"
             message = f"The negotiator {what}, though one was due after {due - start:.0f} s."
-            lapse(self, message, [manager.name], last.at, harms={"speed"})
+            if not self.exempt(upset(self, [self.pool.manager.name])):
+                lapse(self, message, [manager.name], last.at, harms={"speed"})

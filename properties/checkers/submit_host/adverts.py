@@ -65,6 +65,7 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         self._slots: dict[str, Ad] = {}  # by claim id
         self._hurried_at: dict[str, float] = {}  # by host: when it last had a reason to update early
         self._forced: set[str] = set()  # the hosts on which a claim may have outlasted its job
+        self._offers: dict[tuple[str, str], object] = {}  # by host and submitter
         self._released: set[str] = set()
 
     def on_request(self, sent: Sent[claims.RequestClaim]) -> None:
@@ -223,6 +224,13 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
         host, turn, config = sent.source, self._turns.pop(sent.line, None), config_of(self, sent.source)
         if turn is None or config is None:
             return
+        offer = (
+            [(count, ad["GlobalJobId"]) for _, count, ad in sent.message.requests],
+            self.observer.progress_at,
+        )
+        if self._offers.get((host, turn.submitter)) == offer:
+            return  # the same as the last, with no job changed since
+        self._offers[host, turn.submitter] = offer
         jobs, now = queue_of(self, host), self.pool.hosts[host].time()
         unsure = {job for job in jobs if self._spoken_for.get(job, 0) > sent.at}
         room = config.int("MAX_JOBS_RUNNING") - sum(

@@ -9,8 +9,9 @@ from ....emulator.config.settings import Config
 from ....emulator.jobs.universes import ON_SUBMIT_HOST
 from ....emulator.journal import JobName
 from ...base import SMALL_RUN_JOBS, Property
-from ...running.troubles import DELAYS, Trouble
+from ...running.troubles import DELAYS
 from ..expressions import A_DAEMONS_BUG
+from ..upsets import upset
 
 # The harms that keep a live schedd from acting at once, or from dating its work truly.
 HOLDUPS = DELAYS | {"clock"}
@@ -78,13 +79,6 @@ def is_trusted(config: Config, identity: str) -> bool:
     return identity.partition("@")[0] in supers or config.bool("QUEUE_ALL_USERS_TRUSTED")
 
 
-def _may_do(trouble: Trouble, harms: Collection[str]) -> bool:
-    """A fault that holds a job with no command can cut short any promise about a run."""
-    return any(harm in harms for harm in trouble.harms) or (
-        trouble.name == "force-hold" and "shadow" in harms
-    )
-
-
 def broken(
     checker: Property,
     subject: str,
@@ -102,7 +96,9 @@ def broken(
         for one in checker.observer.troubles.all
         if one.start <= until and one.end >= since - _BLOCKED_S * (not DELAYS.isdisjoint(one.harms))
     )
-    trouble = next((one for one in troubles if one.touches(hosts) and _may_do(one, harms)), None)
-    if not checker.exempt(trouble):
+    trouble = next(
+        (one for one in troubles if one.touches(hosts) and any(h in harms for h in one.harms)), None
+    )
+    if not checker.exempt(trouble or upset(checker, hosts)):
         who = f"Job {checker.observer.name(subject)}" if is_job else f"The schedd on {host}"
         checker.fail(f"{who} {what}.", [subject] if is_job else [], hosts, A_DAEMONS_BUG)

@@ -208,10 +208,6 @@ def contest(draw: Draw) -> Scenario:
         )
         steps.append(Run(at, f"condor_submit {file}", pick(draw, ("submit", "submit", "submit2")), user))
     steps += _administration(draw, names, grouped)
-    if "NEGOTIATOR_INFORM_STARTD" in common:  # the first matches stay unclaimed until after the next cycle
-        steps.insert(
-            0, Inject(0, "latency", {"host": "node1", "message": "REQUEST_CLAIM", "seconds": 100}, 16)
-        )
     programs = {"brief.sh": Program(seconds=35), "long.sh": Program(seconds=95)}
     pool = Scenario(hosts=_hosts(draw, common | (_quotas(draw) if grouped else {})), generated=True)
     return attrs.evolve(pool, programs=programs, submits=submits, steps=tuple(steps))
