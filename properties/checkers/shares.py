@@ -1,5 +1,6 @@
 """The property that priorities follow usage, and that shares follow priorities."""
 
+import functools
 import math
 from collections import Counter
 
@@ -115,23 +116,27 @@ class SharesFollowPriorities(Property, name="shares-follow-priorities"):
         def weight(slot: Ad) -> float:
             return number(attribute(slot, "SlotWeight", now=now), 1) if weighted else 1
 
-        size = sum(map(weight, self.pool.advertised_slots()))
+        size = functools.cache(lambda: sum(map(weight, self.pool.advertised_slots())))
         claims = {name: 1 / (real * factor) for name, (real, factor) in event.priorities.items()}
-        for rich, slot in self._grants:
-            for poor, (job, wanted) in self._first_jobs.items():
-                if poor == rich or not {poor, rich} <= claims.keys() or self._granted[poor] >= wanted:
+        all_claims, heaviest = sum(claims.values()), max(weight(ad) for _, ad in self._grants)
+        wanting = {
+            name: job
+            for name, (job, wanted) in self._first_jobs.items()
+            if name in claims and self._granted[name] < wanted
+        }
+        for rich, slot in dict(self._grants).items():  # the last slot that each was given
+            for poor, job in wanting.items():
+                if poor == rich or rich not in claims:
                     continue
                 self.checked()
-                least_share = size * claims[poor] / sum(claims.values())
-                most_share = size * claims[rich] / (claims[rich] + claims[poor])
-                has, over = event.usage[poor], event.usage[rich] - max(weight(ad) for _, ad in self._grants)
-                last_given = next(ad for name, ad in reversed(self._grants) if name == rich) is slot
+                has, over = event.usage[poor], event.usage[rich] - heaviest
+                if over <= 0 or "ConcurrencyLimits" in job or self._granted[rich] > _MOST_JUDGED:
+                    continue
+                least_share = size() * claims[poor] / all_claims
+                most_share = size() * claims[rich] / (claims[rich] + claims[poor])
                 if (
                     has + weight(slot) <= least_share
                     and over >= most_share + 1e-06
-                    and last_given
-                    and "ConcurrencyLimits" not in job
-                    and self._granted[rich] <= _MOST_JUDGED
                     and matches(job, slot, now)
                 ):
                     self._broken(

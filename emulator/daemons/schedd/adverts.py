@@ -10,7 +10,7 @@ submitter's claims becomes free.
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ... import codes
 from ...classads.ads import Ad
@@ -23,12 +23,13 @@ from ..core.daemon import Daemon, command
 from .queue import JobQueue
 
 
-def _tally(prefix: str, counts: Counter[int]) -> dict[str, int]:
-    return {
-        f"{prefix}IdleJobs": counts[IDLE],
-        f"{prefix}RunningJobs": counts[RUNNING] + counts[SUSPENDED],
-        f"{prefix}HeldJobs": counts[HELD],
-    }
+def _tally(prefix: str, tallies: Iterable[Counter[int]]) -> dict[str, int]:
+    idle = running = held = 0
+    for counts in tallies:
+        idle += counts.get(IDLE, 0)
+        running += counts.get(RUNNING, 0) + counts.get(SUSPENDED, 0)
+        held += counts.get(HELD, 0)
+    return {f"{prefix}IdleJobs": idle, f"{prefix}RunningJobs": running, f"{prefix}HeldJobs": held}
 
 
 class Adverts:
@@ -68,11 +69,11 @@ class Adverts:
             self._timer.cancel()
             self._timer = schedd.after(due - schedd.now, self.send)
 
-    def _by_submitter(self) -> dict[str, Counter[int]]:
-        by_submitter: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    def _by_submitter(self) -> dict[str, list[Counter[int]]]:
+        by_submitter: defaultdict[str, list[Counter[int]]] = defaultdict(list)
         for (_, submitter), counts in self._queue.counts.items():
             if isinstance(submitter, str):
-                by_submitter[submitter] += counts
+                by_submitter[submitter].append(counts)
         return by_submitter
 
     def _ad(self, my_type: str, name: str) -> Ad:
@@ -96,7 +97,7 @@ class Adverts:
             "DaemonStartTime": self._started_at,
             "MaxJobsRunning": self._schedd.config.int("MAX_JOBS_RUNNING"),
             "TotalJobAds": len(self._queue.jobs),
-            **_tally("Total", sum(self._queue.counts.values(), Counter())),
+            **_tally("Total", self._queue.counts.values()),
         }
 
     def send(self) -> None:
@@ -105,10 +106,10 @@ class Adverts:
         submitters = [
             self._ad("Submitter", name)
             | {"ScheddName": schedd.host.fqdn}
-            | _tally("", counts)
+            | _tally("", tallies)
             | weights[name]
-            for name, counts in by_submitter.items()
-            if counts
+            for name, tallies in by_submitter.items()
+            if any(any(counts.values()) for counts in tallies)
         ]
         schedd.obey_shutdown_policy(ad := self.schedd_ad())
         schedd.tell(schedd.collector, directory.UpdateScheddAd(ad, submitters))
