@@ -67,7 +67,6 @@ def waiting_claims(draw: Draw, pool: Scenario) -> Feature:
     """A better claim waits for a retiring job, and is displaced, withdrawn or refused."""
     ranks = static() | {"RANK": "TARGET.Weight ?: 0"}
     rivals = [{"my.Weight": "2"}, {"my.Weight": "5"}]
-    withdraw = "rm -constraint 'Weight =?= 2'"
 
     def contested(script: str, retirement_s: int = 90) -> Episode:
         jobs, settings = [{"my.Weight": "1"}], ranks | retires(retirement_s)
@@ -88,7 +87,7 @@ def waiting_claims(draw: Draw, pool: Scenario) -> Feature:
     merged = Episode("2 submit bob 1", ranks | split | retires(40), small, later=large, cpus=2, gpus=({}, {}))
     choices = (
         (contested("3 Shut=True"), contested("3 Stop=True; 9 Stop=False; 15 hold")),
-        (contested(f"3 {withdraw}"), kept, merged),
+        (attrs.evolve(contested(""), schedd={"REQUEST_CLAIM_TIMEOUT": "8"}), kept, merged),
         (contested("1 submit alice 2", 150), contested("3 drain -resume-on-completion")),
         (contested("3 vacate_job"), contested("3 off; 90 on")),
     )

@@ -56,7 +56,7 @@ def _steps(script: str, node: str, home: str) -> Iterator[Step]:
             knob, _, value = text.partition("=")
             yield configure(at, knob, value, node)
         elif verb in _ON_A_JOB:
-            yield Run(at, f"condor_{text}" + " {job}" * ("-constraint" not in rest), home, "root")
+            yield Run(at, f"condor_{text} {{job}}", home, "root")
         elif verb == "submit":
             user, number = rest.split()
             yield Run(at, f"condor_submit {node}-{number}.sub", home, user)

@@ -217,7 +217,9 @@ def drains(draw: Draw, pool: Scenario) -> Feature:
         ),
         (
             Episode("3 drain -start False -restart-on-completion", retires() | quick, _TWO, cpus=2),
-            Episode("3 drain -start True; 20 rm", retires(85), ({}, {}), later=filler, cpus=2),
+            Episode(
+                "1 drain -start True; 2 submit alice 1; 70 drain -cancel", retires(35), later=filler, cpus=2
+            ),
             Episode("3 drain; 9 vacate -fast; 12 Shut=True; 25 drain -cancel", retires()),
         ),
         (

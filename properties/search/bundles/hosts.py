@@ -116,7 +116,7 @@ def configured_machines(draw: Draw, pool: Scenario) -> Feature:
         "SLOT_TYPE_2_PARTITIONABLE": "True",
         "STARTD_ATTRS": "Tier, Gone",
         "TIER": "1", "GONE": "1", "SLOT2_TIER": "2", "SLOT_TYPE_1_TIER": "3",
-        "SLOT_TYPE_1_START": "TARGET.ProcId != Tier",
+        "SLOT_TYPE_1_START": "TARGET.ProcId != Tier && (SlotID > 1 || ProbeOk =!= False)",
         "RANK": "TARGET.ProcId",
         "STARTD_JOB_ATTRS": "Owner",
         "STARTD_LATCH_EXPRS": "Working",
