@@ -84,7 +84,8 @@ def _of_state(machine: Machine, slot: Slot) -> _Truths:
     yield from zip(("State", "Activity"), slot.state.split("/"), strict=True)
     yield "EnteredCurrentState", int(slot.state_since + offset_s)
     yield "EnteredCurrentActivity", int(slot.since + offset_s)
-    yield from slot.size.items()
+    if slot.parent is None or slot.size["Cpus"]:  # a dynamic slot that has been merged is about to go
+        yield from slot.size.items()
     yield from _of_claims(machine, slot)
     closed = (
         machine.stopping
@@ -259,7 +260,11 @@ class StartdUpdatesTrue(Property, name="startd-updates-true", small=True):
 
     def _judge_gpus(self, machine: Machine) -> None:
         for slot in machine.slots.values():
-            if "AvailableGPUs" in slot.ad and "GPUs" in slot.size:
+            if (
+                "AvailableGPUs" in slot.ad
+                and "GPUs" in slot.size
+                and (slot.parent is None or slot.size["Cpus"])
+            ):
                 count = str(slot.ad["AvailableGPUs"]).count("GPUs_")
                 if count != slot.size["GPUs"]:
                     self._broken(

@@ -91,8 +91,6 @@ def _wrongly_preempting(machine: Machine, slot: Slot, new: str, at: float) -> st
     claim, job = slot.claim, slot.job
     if claim is None or claim.ends == "kill":
         return "its job was to be killed at once" if job is not None and new == VACATING else ""
-    if slot.told("victim", at):
-        return "its job has retirement time left" * (not _is_up(policy.retirement_left_s(machine, slot, at)))
     if slot.state == VACATING:
         return "" if slot.told("KILL", at) else "nothing had asked to kill its job"
     if job is None:

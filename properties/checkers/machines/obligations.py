@@ -59,6 +59,12 @@ def end_claim(machine: Machine, slot: Slot, how: str, code: int | None, at: floa
             stop_job(machine, slot, slot.job, how == "vacate", at)
 
 
+def stripped(machine: Machine, slot: Slot, at: float) -> None:
+    """The partitionable slot has taken back the dynamic slot's resources, for a claim that needs them."""
+    slot.waiting.clear()
+    end_claim(machine, slot, "kill", Hold.StartdPreemptingClaimUserPrio, at)
+
+
 def evict(machine: Machine, slots: Iterable[Slot], how: str, code: int, at: float) -> None:
     """Only the retirement for a graceful drain can be taken back."""
     for slot in slots:
@@ -68,6 +74,7 @@ def evict(machine: Machine, slots: Iterable[Slot], how: str, code: int, at: floa
         order(slot, "retire", at, (MATCHED, IDLE, BUSY, SUSPENDED))
         if slot.job is not None:
             slot.job.codes.add(code)
+            slot.job.peaceful = machine.stopping == "peaceful"
             slot.job.must_go |= (code, how) != (Hold.StartdDraining, "graceful")
 
 
@@ -81,9 +88,8 @@ def drain_closes(machine: Machine, drain: Drain, at: float) -> None:
 def moved(machine: Machine, slot: Slot, job: Job, at: float) -> None:
     if slot.state in (VACATING, KILLING):
         stop_job(machine, slot, job, slot.state == VACATING, at)
-    if slot.told("victim", at):
-        job.codes.add(Hold.StartdPreemptingClaimUserPrio)
-        slot.waiting.clear()
+    if slot.state in (BUSY, RETIRING):
+        job.told_why = slot.state == RETIRING and (slot.told("retire", at) or slot.told("PREEMPT", at))
     if slot.state == BUSY:
         job.codes &= {Hold.ClaimDeactivated}
     elif slot.state == RETIRING and slot.waiting and slot.claim is not None:

@@ -171,7 +171,7 @@ def retirement_left_s(machine: Machine, slot: Slot, at: float) -> float | None:
         return 0
     if (allowed_s := amount(machine, slot, "MaxJobRetirementTime", job.ad, at)) is None:
         return None
-    if machine.stopping == "peaceful" and allowed_s != -1:
+    if job.peaceful and allowed_s != -1:
         allowed_s = math.inf
     if "MaxJobRetirementTime" in job.ad:
         if (own := result(machine, slot, job.ad["MaxJobRetirementTime"], job.ad, at, of_job=True)) is None:

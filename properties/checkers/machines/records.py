@@ -34,6 +34,8 @@ class Job:
     running_since: int | None = None
     suspended_by_user: bool = False
     must_go: bool = False  # it retires for a cause that cannot be taken back
+    peaceful: bool = False  # it retires for a peaceful shutdown
+    told_why: bool = False  # it retires for an order or for PREEMPT, whose reason it is to be given
     preempted_at: float | None = None  # when PREEMPT fired
     codes: set[int] = attrs.Factory(set)  # of each reason that there is to evict it
     soft_at: float = math.inf  # when its starter was to be told to vacate,

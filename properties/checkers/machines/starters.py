@@ -23,6 +23,8 @@ from .moves import HAMPERS
 from .records import VACATING, Job, Machine, Slot, SlotMoves, StartdAnswers, StartdAsked, StarterTalks
 from .tracker import Startds
 
+_IN_FLIGHT_S = 0.01  # a message that was sent so shortly before its shadow went may not have arrived
+
 
 @attrs.define
 class _Run:
@@ -32,6 +34,7 @@ class _Run:
     slot: Slot
     job: Job
     heard_at: float  # when the starter last had to do with its shadow
+    heard_before: float = -math.inf  # the time before that
     launches: list[Placement] = attrs.Factory(list)
     worked_s: float = 0  # by the launches that have ended
     ended: RunEnded | None = None  # of the last launch
@@ -168,6 +171,8 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
             case claims.StarterError():
                 self._judge_error(run, event.message.reason, event.at)
         if run.lost_at is None and not isinstance(event.message, claims.ReconnectJob):
+            if event.at > run.heard_at + _IN_FLIGHT_S:
+                run.heard_before = run.heard_at
             run.heard_at = event.at
 
     def _judge_report(self, run: _Run, report: claims.JobUpdate, at: float) -> None:
@@ -227,7 +232,7 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
             self._broken(run, "reported that its program had run to its end")
         elif report.evicted and job.codes and report.reason and report.reason.code not in job.codes:
             self._broken(run, f"gave {report.reason.text!r} as the reason of an eviction that had another")
-        elif report.evicted and job.codes and report.reason is None:
+        elif report.evicted and job.told_why and report.reason is None:
             self._broken(run, "gave no reason for an eviction")
         elif early and _soft_signal(job.ad, job.held) != signal.SIGKILL and run.launches[-1].due < math.inf:
             self._broken(run, "killed its program before the job's time was up")
@@ -289,7 +294,8 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
             self._broken(run, "was killed, though no time of its had run out", ("starter", *HAMPERS))
         elif status == codes.STARTER_LOST_SHADOW and run.launches:
             self.checked()
-            if at < run.heard_at + lease_s - 1 or run.lost_at is None:
+            arrived = run.lost_at is not None and run.lost_at > run.heard_at + _IN_FLIGHT_S
+            if run.lost_at is None or at < (run.heard_at if arrived else run.heard_before) + lease_s - 1:
                 self._broken(run, f"gave up {at - run.heard_at:.0f} s into a lease of {lease_s:g} s", DELAYS)
             elif at > max(run.heard_at + lease_s, run.lost_at) + 2:
                 self._broken(run, f"waited {at - run.heard_at:.0f} s, with a lease of {lease_s:g} s", DELAYS)

@@ -147,7 +147,10 @@ class Startds:
                     parent = machine.slots[f"{label.partition('_')[0]}@{fqdn}"] if "_" in label else None
                     state = OWNER if parent is None else UNCLAIMED
                     machine.slots[name] = Slot(name, parent, size, state, event.at, event.at)
-                machine.slots[name].size = size
+                slot = machine.slots[name]
+                if slot.told("victim", event.at) and slot.size["Cpus"] > size["Cpus"]:
+                    obligations.stripped(machine, slot, event.at)
+                slot.size = size
 
     def _living(self, event: journal.SlotChanged | journal.ClaimChanged) -> Machine | None:
         """A startd that dies leaves its claims and its slots without a move of its own."""
