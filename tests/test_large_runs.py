@@ -53,6 +53,16 @@ def test_a_plugins_event_keeps_its_place_though_it_cannot_be_pickled(monkeypatch
     assert all(list(store.since(count)) == events[count:] for count in range(42))
 
 
+def test_a_queue_log_that_was_compacted_in_pieces_holds_the_whole_queue(monkeypatch):
+    monkeypatch.setattr("poolemu.emulator.daemons.schedd.queue._SPARE_RECORDS", -20)
+    monkeypatch.setattr("poolemu.emulator.daemons.schedd.queue._JOBS_A_RECORD", 2)
+    pool = player.play(scenario(job=jobs(5), until=30), "memory").pool
+    [host] = pool.submit_hosts
+    assert len(host.records("job_queue.log")) == 4  # three pieces, and the last change
+    assert len(pool.queue(host)) == 5
+    assert pool.stored_queue(host) == pool.queue(host)
+
+
 async def test_a_job_that_has_ended_is_freed_without_a_search_for_garbage():
     def held():
         kinds = Counter(type(one).__name__ for one in gc.get_objects())

@@ -1,6 +1,6 @@
 """What daemons keep on their host's disk, and what is left of it after a crash."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -52,9 +52,14 @@ class RecordFile:
 
     def replace(self, record: object) -> None:
         """Atomically make this the only record. Raises OSError."""
+        self.rewrite([record])
+
+    def rewrite(self, records: Iterable[object]) -> None:
+        """Atomically make these the only records. Raises OSError."""
         self._check_writable()
         self._records.truncate(0)
-        self._records.append(encode(record))
+        for record in records:
+            self._records.append(encode(record))
         self._unsynced_at.clear()
 
     def read(self) -> list[Any]:

@@ -4,8 +4,6 @@ What all slots of a startd have in common is stored once: the machine's attribut
 heard, and what time has done to its steady slots. A whole ad is put together only when somebody reads it.
 """
 
-import sys
-
 from ...classads.ads import Ad, compact
 from ...messages import directory
 
@@ -33,10 +31,7 @@ class Listing:
 
     def change(self, change: Ad, clocks: directory.Clocks | None = None) -> None:
         self.clocks = clocks
-        if self.outline:
-            self.outline.update(zip(map(sys.intern, change), change.values(), strict=True))
-        else:
-            self.outline.update(compact(change))
+        self.outline.update(change if change.keys() <= self.outline.keys() else compact(change))
         if None in change.values():
             for name in [name for name, value in change.items() if value is None]:
                 if name in self.source.base:

@@ -1,5 +1,6 @@
 """The job queue: the ads in memory, and the transaction log from which a restarted schedd reads them."""
 
+import itertools
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from ..core import states
 
 PRIVATE = "ClaimId"
 _SPARE_RECORDS = 1000
+_JOBS_A_RECORD = 1000
 
 
 def public(ad: Ad) -> Ad:
@@ -88,10 +90,16 @@ class JobQueue:
         """Append one transaction to the queue log, compacting the log first if it has grown long."""
         try:
             if len(self._log) > _SPARE_RECORDS + 4 * len(self.jobs):
-                self._log.replace((self.next_cluster, self.jobs))
+                self._log.rewrite(self._snapshot())
             self._log.append((self.next_cluster, changes), sync)
         except OSError as error:
             raise Fatal(f"write to {error.filename} failed, errno = {error.errno}") from error
+
+    def _snapshot(self) -> Iterator[tuple[int, dict[str, Ad]]]:
+        """Yield the queue as records, in pieces, since one record of a long queue would double its memory."""
+        jobs = iter(self.jobs.items())
+        for _ in range(len(self.jobs) // _JOBS_A_RECORD + 1):
+            yield self.next_cluster, dict(itertools.islice(jobs, _JOBS_A_RECORD))
 
     def add(self, new: dict[str, Ad]) -> None:
         self.write({**new}, True)
