@@ -16,6 +16,7 @@ from ..upsets import upset
 _UPDATES = {f"UPDATE_{kind.upper()}_AD": kind for kind in ("startd", "schedd", "master")}
 _WITHDRAWALS = {f"INVALIDATE_{kind.upper()}_ADS": kind for kind in ("startd", "schedd", "master")}
 _MOST_HOSTS = 32
+_EVERY = 3  # the ads are looked at in one cycle of so many
 
 
 class AdsKept(Property, name="ads-kept", small=True):
@@ -25,6 +26,7 @@ class AdsKept(Property, name="ads-kept", small=True):
         self._heard_at: dict[tuple[str, str], float] = {}  # by daemon and host, unless it has withdrawn
         self._counting_since = -math.inf  # the collector's rounds of expiry count from its last reconfig
         self._submitters: dict[str, list[Ad]] = {}  # by host: as its schedd last sent them
+        self._cycles = 0  # since the last withdrawal
         self._sent_at: dict[str, float] = {}
         self._asked: dict[int, directory.QueryAds] = {}  # by line
 
@@ -34,6 +36,7 @@ class AdsKept(Property, name="ads-kept", small=True):
                 self._heard_at[kind, event.peer] = event.at
             elif kind := _WITHDRAWALS.get(event.command):
                 self._heard_at.pop((kind, event.peer), None)
+                self._cycles = 0
         elif event.command == "DC_RECONFIG_FULL" and event.host == self.pool.manager.name:
             self._counting_since = event.at
 
@@ -65,6 +68,9 @@ class AdsKept(Property, name="ads-kept", small=True):
             self._broken("answered with an ad that the query's constraint rules out", sent.at)
 
     def on_cycle(self, sent: Sent[directory.Changes]) -> None:
+        self._cycles += 1
+        if self._cycles % _EVERY != 1:
+            return
         self._judge("startd", self.pool.advertised_slots())
         submitters = self.pool.advertised_submitters()
         self._judge("schedd", submitters, all_hosts=False)

@@ -72,16 +72,18 @@ class CyclesFair(Property, name="cycles-fair", small=True):
 
     def on_ads(self, sent: Sent[directory.Changes]) -> None:
         """The collector's own ads are kept, and not the changes that it sends, so that those are judged."""
-        books, slots = self._books, self.pool.advertised_slots()
+        books, told = self._books, self.pool.advertised_submitters()
+        wanted = self._judged < _MOST_CYCLES and any(ad["IdleJobs"] for ad in told)
+        slots = self.pool.advertised_slots() if wanted or books.matched_limits or self._new_limits else []
         books.claim_ids = ({} if sent.message.whole else books.claim_ids) | sent.message.claim_ids
         matched = {ad["Name"] for ad in slots if ad["State"] == "Matched"}
         limits = books.matched_limits | self._new_limits
         books.matched_limits, self._new_limits = {name: limits[name] for name in matched & limits.keys()}, {}
         books.quotas = {name: float(share.quota) for name, share in self._shares.items()}
         self._cycle = None
-        if len(slots) <= _MOST_SLOTS and self._judged < _MOST_CYCLES:
+        if wanted and len(slots) <= _MOST_SLOTS:
             submitters: dict[str, list[Ad]] = {}
-            for ad in self.pool.advertised_submitters():
+            for ad in told:
                 submitters.setdefault(self.pool.host(ad["ScheddName"]).name, []).append(ad.copy())
             self._cycle = _Cycle(self.pool.manager.time(), [ad.copy() for ad in slots], submitters)
 

@@ -26,6 +26,10 @@ from .requests import is_selected
 
 _LEFT = 0  # in place of a status: the job leaves the queue
 _SAMPLES = 6
+_OF_A_JOB = (
+    "PeriodicHold", "PeriodicRelease", "PeriodicRemove", "PeriodicVacate", "TimerRemove",
+    "AllowedJobDuration", "AllowedExecuteDuration",
+)  # fmt: skip
 # What changes in an ad with no sign outside, and what a shadow changes that is not followed here.
 _UNSEEN = re.compile(r"LastRej|Lease|WallClockCheckpoint", re.I)
 _UNFOLLOWED = re.compile(
@@ -60,6 +64,15 @@ def _of_site(config: Config) -> dict[int, list[_Rule]]:
             for knob in knobs
         ]
     return rules
+
+
+def _site_has_any(config: Config) -> bool:
+    return any(rule.value for rules in config.derived(_of_site).values() for rule in rules)
+
+
+def _has_any(ad: Ad) -> bool:
+    kept = ad["JobStatus"] in (COMPLETED, REMOVED)
+    return kept or any(ad.get(name, False) is not False for name in _OF_A_JOB)
 
 
 def _own(ad: Ad, name: str, to: int) -> _Rule:
@@ -117,6 +130,9 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
 
     def _look(self, job: str, watch: _Watch, afresh: bool = False) -> None:
         """Take in a change of the ad. If the rules now read something else, their time counts anew."""
+        self._watches[job] = watch
+        if not (watch.rules or watch.config.derived(_site_has_any) or _has_any(watch.ad)):
+            return
         rules = []
         for rule in (rule for rule in _rules(watch.ad, watch.config) if rule.value not in (False, 0)):
             reached = references(rule.value, watch.ad)
@@ -127,7 +143,6 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
         if afresh or rules != watch.rules:
             self._judge_silence(job, watch)
             watch.rules, watch.since = rules, self.pool.now
-        self._watches[job] = watch
 
     def _from_queue(self, job: str, afresh: bool = False) -> None:
         ad, watch = self.observer.queued(job), self._watches.get(job)
