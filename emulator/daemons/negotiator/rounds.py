@@ -80,7 +80,8 @@ class Rounds:
                 share.got_remainder = False
             quotas.allocate(self._root)
             quotas.recover_remainders(self._root)
-        elif known := self._allocations.get(wanted := tuple([share.unmet for share in shares])):
+        # With autoregroup, the root's quota is larger from the second round on.
+        elif known := self._allocations.get(wanted := (self._root.quota, *[one.unmet for one in shares])):
             for share, (allocated, unmet) in zip(shares, known, strict=True):
                 share.allocated, share.unmet = allocated, unmet
         else:

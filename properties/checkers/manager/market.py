@@ -168,7 +168,8 @@ class Market:
                 job, too_much = job | self._standing(turn), False
                 offers, was_past = list(self._offers(turn, job, past)), past
             elif not stable and any(offer.way != _FREE for offer in offers):
-                self._judge_anew(turn, request, grants)
+                plain = all(one.way != _FREE and self._affords(turn, one, first) for one in offers)
+                self._judge_anew(turn, request, grants if plain and "ConcurrencyLimits" not in job else [])
             affordable = [offer for offer in offers if self._affords(turn, offer, first)]
             too_much |= len(affordable) < len(offers)
             open_ = [offer for offer in affordable if not self._is_limited(self._limits_on(job, offer.slot))]
