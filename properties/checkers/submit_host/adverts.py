@@ -11,6 +11,7 @@ from ....emulator.jobs.universes import ON_SUBMIT_HOST
 from ....emulator.journal import JobName
 from ....emulator.messages import claims, directory, queue
 from ....emulator.world.network import Sent
+from ....faults import FaultTookEffect
 from ...base import Property
 from .common import (
     HOLDUPS,
@@ -121,6 +122,10 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
 
     def on_negotiated(self, sent: Sent[directory.EndNegotiate]) -> None:
         self._hurried_at[sent.destination] = sent.at
+
+    def on_fault(self, event: FaultTookEffect) -> None:
+        """The fault may have struck the answer to a request that has only just been sent."""
+        self._spoken_for |= {job: math.inf for job, until in self._spoken_for.items() if until >= event.at}
 
     def on_left(self, event: journal.JobLeft) -> None:
         if "ShadowBday" in event.ad:

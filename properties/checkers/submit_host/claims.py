@@ -10,6 +10,7 @@ from ....emulator.classads.evaluation import attribute, matches, number
 from ....emulator.journal import JobName
 from ....emulator.messages import claims, directory
 from ....emulator.world.network import Sent
+from ....faults import FaultTookEffect
 from ...base import Property
 from .common import (
     HOLDUPS,
@@ -105,6 +106,10 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
         self._spoken_for = {
             job: at for job, at in self._spoken_for.items() if JobName.parse(job).host != event.host
         }
+
+    def on_fault(self, event: FaultTookEffect) -> None:
+        """The fault may have struck the answer to a request that has only just been sent."""
+        self._spoken_for |= {job: math.inf for job, until in self._spoken_for.items() if until >= event.at}
 
     def on_left(self, event: journal.JobLeft) -> None:
         if "ShadowBday" in event.ad:

@@ -131,7 +131,8 @@ class PolicyOnTime(Property, name="policy-on-time", small=True):
     def _look(self, job: str, watch: _Watch, afresh: bool = False) -> None:
         """Take in a change of the ad. If the rules now read something else, their time counts anew."""
         self._watches[job] = watch
-        if not (watch.rules or watch.config.derived(_site_has_any) or _has_any(watch.ad)):
+        of_site = watch.config.derived(_site_has_any)
+        if not (watch.rules or of_site or _has_any(watch.ad)):
             return
         rules = []
         for rule in (rule for rule in _rules(watch.ad, watch.config) if rule.value not in (False, 0)):
