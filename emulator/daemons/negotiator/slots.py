@@ -90,7 +90,8 @@ class Slots:
 
     def _forget_jobs(self) -> None:
         self._job_columns = [name for name, lower in self._job_spellings.items() if lower in self._watched]
-        self._job_kinds: dict[Key, JobKind] = {}
+        self._job_kinds: dict[Key, JobKind] = {}  # those met in this cycle
+        self._earlier_job_kinds: dict[Key, JobKind] = {}  # and in the last that met any
         self._job_shapes: dict[Key, tuple[Traits, list[int]]] = {}  # with the columns of the rank key
 
     def watch(self, names: Iterable[str]) -> bool:
@@ -106,6 +107,8 @@ class Slots:
 
     def apply(self, changes: directory.Changes) -> None:
         listings = self.listings
+        if self._job_kinds:
+            self._earlier_job_kinds, self._job_kinds = self._job_kinds, {}
         for name in list(listings) if changes.whole else changes.gone:
             if listings.pop(name, None) is not None:
                 self.claim_ids.pop(name, None)
@@ -212,7 +215,9 @@ class Slots:
             self._job_spellings.update({name: name.lower() for name in job})
             self._forget_jobs()
         values = tuple(map(job.get, self._job_columns))
-        if (known := self._job_kinds.get(key := (values, tuple(map(type, values))))) is not None:
+        key = values, tuple(map(type, values))
+        if (known := self._earlier_job_kinds.get(key) or self._job_kinds.get(key)) is not None:
+            self._job_kinds[known.key] = known
             return known
         if (shape := _shape(values)) not in self._job_shapes:
             own = [value for value in values if value is not None and is_expr(value)]
@@ -224,8 +229,6 @@ class Slots:
             self._job_shapes[shape] = _traits(own, job, reached), self._ranking_columns(job)
         traits, columns = self._job_shapes[shape]
         rank_key = tuple([(column, values[column], type(values[column])) for column in columns])
-        if len(self._job_kinds) >= _MOST_SHAPES:
-            self._job_kinds.clear()
         # A request that is not watched is one that no slot limits, so it does not matter whose it is.
         self._job_kinds[key] = found = JobKind(key, rank_key, needs_of(job), traits)
         return found

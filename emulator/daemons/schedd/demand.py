@@ -1,10 +1,12 @@
 """How much slot weight a submitter's jobs hold and want. Group quotas are allocated by these figures."""
 
+import math
 from collections import defaultdict
 
 from ...classads.ads import Ad
 from ...classads.evaluation import attribute, evaluate, number, reads_clock, references
 from ...config.settings import Config
+from ...jobs.sizes import REQUESTS
 from .claims import Claims
 from .idle import IdleJobs
 from .queue import JobQueue
@@ -32,8 +34,12 @@ def weights(queue: JobQueue, idle: IdleJobs, claims: Claims, config: Config, now
     found: defaultdict[str, Ad] = defaultdict(_NO_WEIGHT.copy)
     own = references(config.expr("SCHEDD_SLOT_WEIGHT") or 0, {})
     idle.watch(one.name for one in own)
+    by_size = config.expr("SCHEDD_SLOT_WEIGHT") is None
     for kind in idle.all():
-        weight = int(job_weight(queue.jobs[kind.first()[2]], config, now))
+        if by_size and -math.inf not in kind.needs:  # its requests have been evaluated already
+            weight = int(job_weight(dict(zip(REQUESTS, kind.needs, strict=True)), config, now))
+        else:
+            weight = int(job_weight(queue.jobs[kind.first()[2]], config, now))
         found[kind.submitter]["WeightedIdleJobs"] += weight * len(kind.members)
     of_slot = "SlotWeight" if config.bool("SCHEDD_USE_SLOT_WEIGHT") else "Cpus"
     for job, claim in claims.of_job.items():
