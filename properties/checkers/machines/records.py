@@ -134,61 +134,53 @@ class Machine:
         return bool(slot.waiting or self.drain or (slot.job and slot.job.must_go))
 
 
-class MachineStirs(Event):
+class _Notice(Event, gc=True):
+    """It leads back to the pool, so a property that keeps one makes a cycle for the garbage collector."""
+
+    machine: Machine
+    transient = True
+
+
+class MachineStirs(_Notice):
     """Time has passed, and the record of the machine is about to change. Anything overdue can be judged."""
 
-    machine: Machine
-    transient = True
 
-
-class SlotMoves(Event):
+class SlotMoves(_Notice):
     """The slot is about to leave the state that it still shows."""
 
-    machine: Machine
     slot: Slot
     new: str
-    transient = True
 
 
-class PolicyActs(Event):
+class PolicyActs(_Notice):
     """One of the startd's policies has fired. `knob` has no slot type or universe in it."""
 
-    machine: Machine
     slot: Slot
     knob: str
-    transient = True
 
 
-class StartdAsked(Event):
+class StartdAsked(_Notice):
     """The startd takes a command, of which the record does not yet know."""
 
-    machine: Machine
     message: Message
     line: int
-    transient = True
 
 
-class StartdAnswers(Event):
-    machine: Machine
+class StartdAnswers(_Notice):
     message: Message
     line: int
-    transient = True
 
 
-class AdsSent(Event):
+class AdsSent(_Notice):
     """The startd has sent an update that names these slots. The collector now knows of those in `known`."""
 
-    machine: Machine
     named: list[str]
     known: set[str]
-    transient = True
 
 
-class StarterTalks(Event):
+class StarterTalks(_Notice):
     """A job's starter or its shadow has sent the other a message, or the starter has taken a reconnect."""
 
-    machine: Machine
     slot: Slot
     job: Job
     message: Message
-    transient = True

@@ -1,6 +1,7 @@
 """`poolemu check` finds, shrinks and replays, and tells its own faults from the pool's."""
 
 import itertools
+import gc
 import json
 import os
 import re
@@ -14,10 +15,11 @@ from searching import NOBODY_IS_HELD, as_json, in_a_folder_apart, invoke, site, 
 
 import poolemu
 from poolemu.emulator.daemons.negotiator import Negotiator
+from poolemu.emulator.pool import Pool
 from poolemu.emulator.world.declared import DeclaredProgram
 from poolemu.faults import FAULTS
 from poolemu.loading import load_scenario
-from poolemu.properties.registry import judged
+from poolemu.properties.registry import STEP_BY_STEP, expanded, judged
 from poolemu.properties.running.player import play
 from poolemu.properties.scenarios.loading import load_trace
 from poolemu.properties.search import examples
@@ -34,7 +36,8 @@ def test_todays_pool_breaks_nothing_and_everything_is_exercised(capsys):
     coverage = result["coverage"]
     drawn = [name for name in FAULTS if name not in ("force-evict", "job-failure")]
     assert list(coverage["faults"]) == drawn and all(coverage["faults"].values())
-    assert list(coverage["properties"]) == list(judged(None)) and all(coverage["properties"].values())
+    assert list(coverage["properties"]) == list(expanded((*judged(None), STEP_BY_STEP)))
+    assert all(coverage["properties"].values())
     assert "unexercised" not in text.lower()
     assert ElementTree.parse("results.xml").find("testsuite").get("failures") == "0"
 
@@ -49,7 +52,8 @@ def test_what_had_nothing_to_do_is_shown_as_unexercised(capsys):
 
 
 def test_lost_output_is_found_and_replays_anywhere(capsys, tmp_path):
-    status, result, text = as_json(capsys, "check", *LOST_OUTPUT, "--examples", 20, "--out", "out")
+    options = "--property", "output-returned", "--examples", 40, "--out", "out"
+    status, result, text = as_json(capsys, "check", *LOST_OUTPUT, *options)
     (failure,) = result["failures"]
     assert (status, failure["property"], failure["trace"]) == (
         1,
@@ -67,6 +71,16 @@ def test_lost_output_is_found_and_replays_anywhere(capsys, tmp_path):
     assert (elsewhere.returncode, again["digest"]) == (1, failure["digest"])
     assert again["violations"][0]["message"] == failure["message"]
     assert invoke(["replay", str(trace), "--no-quirks"]) == 0
+
+
+def test_a_campaign_keeps_no_pool_but_the_last():
+    def pools():
+        gc.collect()
+        return sum(type(one) is Pool for one in gc.get_objects())
+
+    before = pools()
+    examples.explore(examples.Search(seed=3, transport="memory"), [(number, None) for number in range(8)])
+    assert pools() <= before + 1
 
 
 def test_an_example_does_not_depend_on_those_played_before_it():
