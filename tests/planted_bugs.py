@@ -66,7 +66,7 @@ BUGS = [
      pool(fault(30, "kill-daemon", host="node1", daemon="startd"))),
     ("matches-sound", "daemons.negotiator.matching", "not allows(self.preemption_req",
      "allows(self.preemption_req",
-     pool(BOB, job=jobs(2), nodes=TWO_SLOTS, settings={"PREEMPTION_REQUIREMENTS": "RemoteUserPrio > 1e9"})),
+     pool(BOB, job=jobs(2), nodes=TWO_SLOTS, settings={"PREEMPTION_REQUIREMENTS": "MY.Memory > 1e9"})),
     ("shares-follow-priorities", "daemons.negotiator.accountant", "seconds / half_life_s", "seconds",
      pool(nodes=[{"settings": STATIC}])),
     ("defrag-keeps-limits", "daemons.defrag.plan", "self.max_draining <= draining",

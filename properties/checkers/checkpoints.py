@@ -3,6 +3,7 @@
 import posixpath
 
 from ...emulator import journal
+from ...emulator.jobs.checkpoints import transfers_at_eviction
 from ...emulator.messages import claims
 from ...emulator.world.network import Sent
 from ...emulator.world.programs import PROGRESS_FILE
@@ -62,7 +63,10 @@ class CheckpointsKept(Property, name="checkpoints-kept"):
         saved_s, written = self._uploaded.get((event.job, event.host), (None, ""))
         _, earlier = self._committed.get(event.job, (0, event))
         # A transfer at an eviction may leave out the file that the checkpoints carry, and promises no more.
-        if saved_s is not None and (PROGRESS_FILE in event.files or PROGRESS_FILE not in earlier.files):
+        ad = self.observer.ad(event.job)
+        named = PROGRESS_FILE in str(ad.get("TransferCheckpoint", PROGRESS_FILE))
+        carried = PROGRESS_FILE in earlier.files or (named and transfers_at_eviction(ad))
+        if saved_s is not None and (PROGRESS_FILE in event.files or not carried):
             self._committed[event.job] = saved_s, event
             self._written[event.job] = written
 

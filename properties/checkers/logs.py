@@ -145,6 +145,8 @@ class _Counts:
     holds: int = 0
     holds_again: int = 0  # a user may hold a job that is held
     starts: int = 0
+    late_starts: int = 0  # logged after their eviction, when the shadow had last updated the queue
+    evicted: bool = False  # by the present shadow
     suspensions: int = 0
     shadows: int = 0
     shadowed_s: float = 0
@@ -177,10 +179,12 @@ class CountersAgree(Property, name="counters-agree"):
             before = {name: number(ad[name]) for name in _COUNTERS if ad.get(name)}
             self._counts[event.job] = _Counts(event.at, before or NO_AD)
 
-    @only(code=(codes.EXECUTE, codes.JOB_SUSPENDED))
+    @only(code=(codes.EXECUTE, codes.EVICTED, codes.JOB_SUSPENDED))
     def on_event(self, event: journal.JobEvent) -> None:
         if (counts := self._counts.get(event.job)) is not None:
             counts.starts += event.code == codes.EXECUTE
+            counts.late_starts += event.code == codes.EXECUTE and counts.evicted
+            counts.evicted |= event.code == codes.EVICTED
             counts.suspensions += event.code == codes.JOB_SUSPENDED
 
     def on_action(self, event: journal.ActionBegun) -> None:
@@ -216,7 +220,7 @@ class CountersAgree(Property, name="counters-agree"):
             expected["CompletionDate"] = now
         elif (event.old, event.new) == (codes.IDLE, codes.RUNNING):
             expected["JobCurrentStartDate"], counts.shadow_since = now, event.at
-            counts.awaits_shadow = True
+            counts.awaits_shadow, counts.evicted = True, False
         elif event.old == codes.HELD:
             expected["HoldReasonCode"] = expected["HoldReason"] = None
         at_rest = (
@@ -246,7 +250,7 @@ class CountersAgree(Property, name="counters-agree"):
     def _judge_totals(self, job: str, ad: Ad, counts: _Counts) -> None:
         ranges = {
             "NumHolds": (counts.holds, counts.holds + counts.holds_again),
-            "NumJobStarts": (counts.starts, counts.starts),
+            "NumJobStarts": (counts.starts - counts.late_starts, counts.starts),
             "TotalSuspensions": (counts.suspensions, counts.suspensions),
             "NumShadowStarts": (counts.shadows, counts.shadows),
             "JobRunCount": (counts.shadows, counts.shadows),

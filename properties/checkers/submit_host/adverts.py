@@ -176,9 +176,9 @@ class JobsAdvertised(Property, name="jobs-advertised", small=True):
             config.int("SCHEDD_MIN_INTERVAL") if hurries else math.inf, config.int("SCHEDD_INTERVAL") - 1
         )
         if sent.at < last + least_s - 0.01 and host not in self.observer.troubles.configured_at:
-            broken(
-                self, host, f"sent an update less than {least_s} s after the last", last, HOLDUPS | {"master"}
-            )
+            what = f"sent an update less than {least_s} s after the last"
+            # A cut can delay the end of a negotiation, which hurries the next update.
+            broken(self, host, what, last, HOLDUPS | {"master"}, self.pool.manager.name)
         told = {ad["Name"]: ad for ad in sent.message.submitters} | {"": sent.message.schedd}
         for name, truth in self._truths(host, config).items():
             for key, value in truth.items():

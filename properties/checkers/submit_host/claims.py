@@ -212,11 +212,13 @@ class ClaimsWellUsed(Property, name="claims-well-used", small=True):
             broken(self, found[0], what, claim.asked_at, harms, sent.destination)
 
     def on_alive(self, sent: Sent[claims.Alive]) -> None:
-        self._lines[sent.line] = sent.message.claim_id
+        if sent.message.claim_id not in self._claims:  # else the startd's release may be close behind it
+            self._lines[sent.line] = sent.message.claim_id
 
     def on_alive_answered(self, sent: Sent[claims.AliveReply]) -> None:
         """A claim that the schedd has never asked for, nor found in its queue, is unknown to it."""
-        id_ = self._lines.pop(sent.line, "")
+        if (id_ := self._lines.pop(sent.line, None)) is None:
+            return
         running = any(ad.get("ClaimId") == id_ for ad in queue_of(self, sent.source).values())
         if sent.message.known and not running and id_ not in self._claims:
             broken(

@@ -59,7 +59,7 @@ def suspensions(draw: Draw, pool: Scenario) -> Feature:
         "WANT_SUSPEND": "TotalJobRunTime < 25",
         "SUSPEND": "TotalJobRunTime > 10 && TotalJobRunTime < 15",
         "CONTINUE": "time() - EnteredCurrentActivity > 9",
-        "PREEMPT": "TotalJobRunTime > 40",
+        "PREEMPT": "TotalJobRunTime > 40 && TARGET.NumShadowStarts < 3",  # or a slowed job loops for ever
     }
     short = first_run(20)
     choices = (

@@ -75,8 +75,8 @@ def test_an_example_that_is_aimed_at_a_pair_reaches_it():
     aims = steering.aims({target: 0, "slot: Drained/Idle > Owner/Idle": 0, "job: Idle > Held": 1}, ways, True)
     assert aims == (steering.Aim(target, "suspension"),)
     search = Search(transport="memory")
-    assert explore(search, [(4, None)], aims)[0].reach[target] == 1
-    assert explore(search, [(4, None)])[0].reach[target] == 0
+    assert explore(search, [(9, None)], aims)[0].reach[target] == 1
+    assert explore(search, [(9, None)])[0].reach[target] == 0
 
 
 def test_a_users_policy_lines_are_aimed_at_and_those_that_never_fired_are_named(capsys):

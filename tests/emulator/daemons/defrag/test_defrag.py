@@ -123,7 +123,7 @@ def test_a_run_waits_for_a_drained_machine_to_resume():
 def test_daemon_shutdown_stops_the_startd_for_good_and_the_master_follows():
     policy = {"STARTD.DAEMON_SHUTDOWN": "JobStarts > 0", "MASTER.DAEMON_SHUTDOWN": "STARTD_StartTime =?= 0"}
     outcome = play(nodes=[{"settings": policy}], until=300)
-    assert log(outcome) == "000 001 004"
+    assert log(outcome) == "000 004"  # the update after the claim comes just before the program would start
     assert (len(lives(outcome, "startd")), lives(outcome, "master")) == (1, [295])
     assert "DAEMON_SHUTDOWN shut down the startd on node1" in explained(outcome)
     assert not broken(outcome)
