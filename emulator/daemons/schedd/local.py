@@ -214,6 +214,10 @@ class LocalJobs:
         return self._lifecycle.cool_down(job, self._schedd.config.int(knob), knob)
 
     def _exited(self, job: str, run: _Run, ended: journal.ProgramExited) -> None:
+        # A hold or removal that was committed in this instant is carried out first.
+        self._schedd.post(self._conclude, job, run, ended)
+
+    def _conclude(self, job: str, run: _Run, ended: journal.ProgramExited) -> None:
         if (ad := self._queue.jobs.get(job)) is None:
             self._end(job, run, {})
         elif run.stopped_by:
