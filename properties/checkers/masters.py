@@ -161,8 +161,13 @@ class DaemonsKeptUp(Property, name="daemons-kept-up"):
             self._broken(key, f"was not restarted within {due.latest - due.since:.0f} s of its exit")
 
     def _excused(self, key: tuple[str, str], since: float) -> bool:
-        """A back-off grows with each death in a row, so a trouble at any of them bears on it."""
-        return self.exempt(self.observer.troubles.find([key[0]], since - BLOCKED_S, DELAYS | {"master"}))
+        """A back-off grows with each death in a row, so a trouble at any of them bears on it.
+
+        A negotiator obeys no signal while it waits for a schedd, and a restart waits for the negotiator.
+        """
+        peers = self.pool.submit_hosts if key[0] == self.pool.manager.name else ()
+        hosts = [key[0], *(host.name for host in peers)]
+        return self.exempt(self.observer.troubles.find(hosts, since - BLOCKED_S, DELAYS | {"master"}))
 
     def _broken(self, key: tuple[str, str], what: str) -> None:
         self.fail(f"The {key[1]} on {key[0]} {what}.", hosts=[key[0]], advice=A_DAEMONS_BUG)
