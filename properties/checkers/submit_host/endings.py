@@ -338,7 +338,9 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             },
             "CheckpointNumber": run.sums["CheckpointNumber"],
         }
-        if run.sums["NumJobCompletions"] and not run.refused:
+        if not run.sums["NumJobCompletions"]:
+            sums["NumJobCompletions"] = 0
+        elif not run.refused:
             sums |= {name: run.sums[name] for name in ("BytesSent", "BytesRecvd", "NumJobCompletions")}
             if not run.checkpoint_at:
                 earlier_s = 0 if run.logged[codes.EXECUTE] else number(run.before.get("RemoteUserCpu"))

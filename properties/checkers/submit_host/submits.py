@@ -14,7 +14,7 @@ from ....emulator.journal import JobName
 from ....emulator.messages import directory, queue
 from ....emulator.world.network import Sent
 from ...base import SMALL_RUN_JOBS, Property
-from .common import broken, config_of, limits_submits
+from .common import broken, config_of
 
 # What the schedd sets, moves, rounds or protects in a new job's ad.
 _SCHEDDS = re.compile(
@@ -85,6 +85,16 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
     def on_new(self, sent: Sent[queue.NewCluster]) -> None:
         self._users[sent.line] = sent.identity.partition("@")[0]
 
+    def _room(self, name: str, user: str) -> int:
+        host = self.pool.hosts[name]
+        jobs, config = self.pool.queue(host) or {}, host.config("schedd")
+        # A job that has left counts against its owner until the schedd's next update.
+        own = sum(ad["Owner"] == user for ad in jobs.values()) + self._left[name, user]
+        in_all = config.int("MAX_JOBS_SUBMITTED") - len(jobs)
+        return max(
+            0, min(in_all, config.int("MAX_JOBS_PER_OWNER") - own, config.int("MAX_JOBS_PER_SUBMISSION"))
+        )
+
     def on_granted(self, sent: Sent[queue.ClusterGranted]) -> None:
         host, user, granted = sent.source, self._users.get(sent.line, ""), sent.message
         self._clusters.setdefault(sent.line, []).append(granted.cluster)
@@ -92,13 +102,8 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
         if jobs is None or config is None or host in self.observer.troubles.configured_at:
             return
         self.checked()
-        # A job that has left counts against its owner until the schedd's next update.
-        own = sum(ad["Owner"] == user for ad in jobs.values()) + self._left[host, user]
-        in_queue = config.int("MAX_JOBS_SUBMITTED") - len(jobs)
-        room = max(
-            0, min(in_queue, config.int("MAX_JOBS_PER_OWNER") - own, config.int("MAX_JOBS_PER_SUBMISSION"))
-        )
-        if bool(granted.error) != (in_queue <= 0) or (not granted.error and granted.room != room):
+        room, is_full = self._room(host, user), len(jobs) >= config.int("MAX_JOBS_SUBMITTED")
+        if bool(granted.error) != is_full or (not granted.error and granted.room != room):
             broken(
                 self,
                 host,
@@ -141,13 +146,10 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
         self.checked()
         unmet = [knob for knobs in found for knob in knobs or ()]
         refuses = any(not (knob and config.bool(f"{knob}_IS_WARNING")) for knob in unmet)
-        if refuses != bool(answer.error) and not (answer.error and limits_submits(config)):
-            broken(
-                self,
-                host.name,
-                f"{'took' if refuses else 'refused'} a submit against its submit requirements",
-                sent.at,
-                (),
-            )
+        if refuses and not answer.error:
+            broken(self, host.name, "took a submit against its submit requirements", sent.at, ())
+        elif answer.error and not refuses:
+            if jobs and jobs[0] and len(jobs) <= self._room(host.name, jobs[0]["Owner"]):
+                broken(self, host.name, "refused a submit that no limit or requirement forbids", sent.at, ())
         elif not answer.error and bool(unmet) != bool(answer.warning):
             broken(self, host.name, f"gave a submit {'no' if unmet else 'a'} warning, wrongly", sent.at, ())

@@ -17,6 +17,7 @@ _TIMERS = {
     "PRIORITY_HALFLIFE": "200",
 }
 _FACTORS = {"ACCOUNTANT_LOCAL_DOMAIN": DOMAIN, "REMOTE_PRIO_FACTOR": "3000", "NICE_USER_PRIO_FACTOR": "9000"}
+_CHANGES = {"DEFAULT_PRIO_FACTOR": "400", "PRIORITY_HALFLIFE": "90", "SOLVER_LIMIT": "4"}
 _BETTER = "RemoteUserPrio > SubmitterUserPrio * 1.2"
 _OVER_QUOTA = (
     "SubmitterGroupResourcesInUse < SubmitterGroupQuota && RemoteGroupResourcesInUse > RemoteGroupQuota"
@@ -159,7 +160,8 @@ def _administration(draw: Draw, names: list[str], grouped: bool) -> list[Step]:
     def userprio(at: float, option: str, *values: float) -> Run:
         return as_root(at, f"condor_userprio -{option} {pick(draw, names)} {pick(draw, values)}", "cm")
 
-    change = {"GROUP_QUOTA_BIOLOGY": "4"} if grouped else {"DEFAULT_PRIO_FACTOR": "400", "SOLVER_LIMIT": "4"}
+    change = _CHANGES | pick(draw, _PREEMPTION) | ({"GROUP_QUOTA_BIOLOGY": "4"} if grouped else {})
+    change |= {knob: text for knob, text in pick(draw, _POLICIES).items() if knob.startswith("NEGOTIATOR_")}
     text = "\n".join(f"{knob} = {value}" for knob, value in change.items())
     stop = pick(draw, ("node1", "node1", "submit2"))
     choices: tuple[list[Step], ...] = (

@@ -80,6 +80,15 @@ _LOOKS = (
     "status -schedd",
     "status -master",
 )
+# Commands that select the jobs of several users at once.
+_EDIT_ALL = 72, "qedit -constraint true Swept 1"
+_SWEEPS: tuple[Script, ...] = (
+    (),
+    ((88, "hold -constraint 'ProcId == 0'"), (94, "release -all")),
+    ((88, "vacate_job -all"),),
+    ((88, "suspend -all"), (99, "continue -constraint true")),
+    ((88, "rm -constraint 'ProcId == 1'"),),
+)
 
 
 def _pool(settings: Words, cpus: int) -> Scenario:
@@ -162,7 +171,9 @@ def busy_queue(draw: Draw) -> Scenario:
         *(Run(at, f"condor_{look}", "submit", "bob") for at in (65, 160) for look in _LOOKS),
     ]
     if chance(draw, 50):
-        steps.append(Run(70, "condor_submit other.sub", "submit", pick(draw, list(USERS))))
+        steps.append(Run(70, "condor_submit other.sub", "submit", pick(draw, ("bob", "bob", "alice"))))
+        sweep, user = pick(draw, _SWEEPS), pick(draw, ("bob", "bob", "root"))
+        steps += (Run(at, f"condor_{line}", "submit", user) for at, line in (_EDIT_ALL, *sweep))
     scripts = [*mishaps, *[()] * (_CLUSTERS - len(mishaps))]
     times = [0] * (_CLUSTERS - 2) + [8, 21]
     pool = scene_of(settings, list(zip(times, traits, scripts, strict=True)), steps)
