@@ -25,7 +25,7 @@ class ClaimsReleased(Property, name="claims-released"):
 
     def __init__(self) -> None:
         self._leases: dict[str, float] = {}  # by host: the longest lease of a claim that it was asked for
-        self._preempted_at: dict[str, float] = {}  # by slot: its last match, if that preempts
+        self._preempted_at: dict[str, float] = {}  # by slot: its first preempting match that is still unused
         self._kept_s = 0.0  # the longest that a job has asked its claim to be kept idle
         self._sandboxes: dict[tuple[str, str], str] = {}  # by host and slot label, while the starter lives
         self._forgotten: dict[str, float] = {}  # by slot: when a drain was cancelled as its claim was closing
@@ -40,7 +40,7 @@ class ClaimsReleased(Property, name="claims-released"):
 
     def on_match(self, event: journal.Matched) -> None:
         if event.preempts:
-            self._preempted_at[event.slot] = event.at
+            self._preempted_at.setdefault(event.slot, event.at)
         else:
             self._preempted_at.pop(event.slot, None)
 
@@ -62,6 +62,8 @@ class ClaimsReleased(Property, name="claims-released"):
     def on_slot(self, event: SlotLeft) -> None:
         slot = event.slot
         self._judge(slot)
+        if event.new == "Claimed/Busy" and not slot.activations:
+            self._preempted_at.pop(slot.name, None)
         if event.new == "Claimed/Busy" and not slot.job and slot.activations and slot.claimed_at is not None:
             config = self.pool.hosts[slot.host].config("startd")
             worklife_s = fixed_seconds(config.expr("CLAIM_WORKLIFE"), {})
