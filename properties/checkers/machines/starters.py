@@ -286,11 +286,12 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
         lease_s = number(attribute(job.ad, "JobLeaseDuration"))
         if run.reconnecting:
             self._broken(run, "turned away a shadow that came to reconnect")
-        killed_by = job.hard_at if job.hard_at < math.inf else job.kill_due
-        killed_by += event.machine.config.int("KILLING_TIMEOUT")
+        timeout_s = event.machine.config.int("KILLING_TIMEOUT")
+        killed_by = (job.hard_at if job.hard_at < math.inf else job.kill_due) + timeout_s
+        earliest = min(job.hard_at, job.kill_due) + timeout_s  # a later order to kill does not put it off
         if at > killed_by + 1 and event.machine.changed_at < job.began_at:
             self._broken(run, "outlived KILLING_TIMEOUT")
-        elif status < 0 and at < killed_by - 1 and (job.soft_at == math.inf or job.kill_due < math.inf):
+        elif status < 0 and at < earliest - 1 and (job.soft_at == math.inf or job.kill_due < math.inf):
             self._broken(run, "was killed, though no time of its had run out", ("starter", *HAMPERS))
         elif status == codes.STARTER_LOST_SHADOW and run.launches:
             self.checked()
