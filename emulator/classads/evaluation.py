@@ -172,7 +172,7 @@ def _reach(
 def _reached(value: str, my: Ad, target: Ad) -> _Reached:
     """Follow the expression's references, unless these ads agree with an earlier pair in all that it read."""
     names = _last_names.get(value, ())
-    values = (*map(my.get, names), *map(target.get, names))
+    values = (*map(my.get, names), *map(target.get, names)) if target else (*map(my.get, names),)
     # The types are in the key because 1, 1.0 and True are equal in Python and not in ClassAds.
     if (reached := _reaches.get((value, names, values, *map(type, values)))) is None:
         return _reach_anew(value, my, target)
@@ -200,7 +200,7 @@ def _reach_anew(value: str, my: Ad, target: Ad) -> _Reached:
         _reaches.clear()
         _last_names.clear()
     _last_names[value] = names = tuple(spellings)
-    values = (*map(my.get, names), *map(target.get, names))
+    values = (*map(my.get, names), *map(target.get, names)) if target else (*map(my.get, names),)
     _reaches[value, names, values, *map(type, values)] = reached
     return reached
 

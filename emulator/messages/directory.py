@@ -117,10 +117,14 @@ class Negotiate(Message, tag="NEGOTIATE"):
 
     submitter: str
     significant: list[str]  # the job attributes that the pool's slots and the negotiator refer to
+    last_line: int = 0  # the connection on which the submitter's requests last came, if they are still known
 
 
 class ResourceRequests(Message, tag="RESOURCE_REQUEST_LIST"):
-    """One (autocluster, count, ad of its first job) for each kind of idle job, in the order to try them."""
+    """One (autocluster, count, ad of its first job) for each kind of idle job, in the order to try them.
+
+    An ad without a GlobalJobId gives only what has changed since the exchange on `Negotiate.last_line`.
+    """
 
     requests: list[tuple[int, int, Ad]]
 

@@ -154,6 +154,19 @@ class Connection:
         if not self.closed:
             self.network.send(self, message, close)
 
+    @property
+    def is_faithful(self) -> bool:
+        """Whether no fault could read or change a message that is sent now."""
+        return not self.network.has_rules
+
+    def send_briefly(self, message: Message, brief: Message) -> None:
+        """Send `brief`, from which the peer can make the whole message. Properties overhear the whole.
+
+        The connection must be faithful.
+        """
+        if not self.closed:
+            self.network.send(self, message, False, brief)
+
     def close(self) -> None:
         if not self.closed:
             self.network.send(self, None, True)
@@ -230,6 +243,10 @@ class Network:
             self._unsteady_cuts -= not steady
             self.reachability_changed()
 
+    @property
+    def has_rules(self) -> bool:
+        return bool(self._rules)
+
     def _reachable(self, a: Node, b: Node) -> bool:
         if not (a.up and b.up):
             return False
@@ -278,7 +295,9 @@ class Network:
         process.connections[near] = self._dialled[near] = None
         return near
 
-    def send(self, end: Connection, message: Message | None, last: bool) -> None:
+    def send(
+        self, end: Connection, message: Message | None, last: bool, brief: Message | None = None
+    ) -> None:
         owner = end.owner
         salt = owner.salt if owner is not None else 0
         if message is not None and type(message) in self._listeners:
@@ -306,7 +325,7 @@ class Network:
         if fate is None:
             frame = None
             if message is not None:
-                frame = Frame(messages.encode(message))
+                frame = Frame(messages.encode(message if brief is None else brief))
                 self._uncarried.append(frame)
             self.kernel.call_at(when, salt, self._arrive, end, frame, last)
         else:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Container
+from itertools import filterfalse
 
 from ...emulator import journal
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.daemons.core import events
-from ...emulator.messages import claims
+from ...emulator.messages import claims, directory
 from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
@@ -147,9 +148,14 @@ class AdsCurrent(Property, name="ads-current"):
         self._changed_at: dict[str, float] = {}  # by host: when one of its slots last changed
         self._died_at: dict[str, float] = {}  # by host: when its startd last ended without a word
         self._denied: set[str] = set()  # the hosts that the collector refuses, or that have been reported
+        self._shown: set[str] = set()  # the slots that were shown rightly, with no news of them since
 
     def on_slot(self, event: journal.SlotChanged) -> None:
         self._changed_at[event.host] = event.at
+        self._shown.discard(event.slot)
+
+    def on_update(self, sent: Sent[directory.UpdateStartdAd]) -> None:
+        self._shown.difference_update(sent.message.slots)
 
     def on_divided(self, event: journal.SlotsDivided) -> None:
         self._made[event.host] = event.slots
@@ -176,11 +182,14 @@ class AdsCurrent(Property, name="ads-current"):
         ):
             return
         self.checked()
-        shown = {name: f"{one.outline['State']}/{one.outline['Activity']}" for name, one in listed.items()}
-        for name, slot in slots.items():
-            if slot.state and shown.pop(name, None) != slot.state:
+        self._shown = self._shown.intersection(listed) if len(slots) >= _SLOTS_A_CYCLE else set()
+        for name in [*filterfalse(self._shown.__contains__, slots)]:
+            slot, one = slots[name], listed.get(name)
+            if one is not None and f"{one.outline['State']}/{one.outline['Activity']}" == slot.state:
+                self._shown.add(name)
+            elif slot.state:
                 self._lapse(slot.host, f"does not show {name} as {slot.state}", 0)
-        for name in (name for name in shown if name not in slots):
+        for name in filterfalse(slots.__contains__, listed):
             host = self.pool.host(name.rpartition("@")[2]).name
             if name in self._made.get(host, ()):
                 continue

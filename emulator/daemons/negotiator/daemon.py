@@ -22,6 +22,7 @@ from .cycle import Cycle
 from .events import CeilingSet, GroupShare, GroupsShared, Restraint, SubmittersHeldBack
 from .matching import Policy, Way
 from .placing import Match, Placer, Refusal
+from .requests import Requests
 from .rounds import Rounds
 from .sharing import Turn
 from .slots import Slots
@@ -41,6 +42,7 @@ class Negotiator(Daemon):
         spec = self.host.world.spec
         self._slots = Slots(AsListed(spec.seed) if spec.jitter else ByName(), Policy(self.config))
         self._submitters: dict[str, list[Ad]] = {}
+        self._requests = Requests(self.host.names)
         self._queries: Connection | None = None
         self._matched_limits: dict[str, str] = {}  # concurrency limits, by slot in the Matched state
         self._rejections: dict[str, Refusal] = {}  # of the last cycle, by job
@@ -139,7 +141,8 @@ class Negotiator(Daemon):
                 and spent_s[submitter] < config.int("NEGOTIATOR_MAX_TIME_PER_SUBMITTER")
             ):
                 await self._play(placer, turn, rejections)
-                spent_s.update(dict.fromkeys((submitter.host, submitter), math.floor(self.now) - began))
+                if took_s := math.floor(self.now) - began:
+                    spent_s.update(dict.fromkeys((submitter.host, submitter), took_s))
         self._record_shares(cycle)
         self._record(started_at, len(placer.offers.taken), rejections)
         self._last_start, self._last_end = second, math.floor(self.now)
@@ -157,6 +160,7 @@ class Negotiator(Daemon):
         self._slots.apply(changes)
         if changes.submitters is not None:
             self._submitters = changes.submitters
+            self._requests.keep_only(changes.submitters)
         slots = self._slots.listings
         self._matched_limits = {
             name: limits
@@ -168,15 +172,15 @@ class Negotiator(Daemon):
     async def _play(self, placer: Placer, turn: Turn, rejections: dict[str, tuple[str, Refusal]]) -> None:
         submitter, timeout_s = turn.submitter, self.config.interval("NEGOTIATOR_TIMEOUT")
         schedd = self.connect(Address(submitter.host, "schedd"))
-        schedd.send(directory.Negotiate(submitter.name, self._slots.significant()))
+        last_line = self._requests.last_line(submitter)
+        schedd.send(directory.Negotiate(submitter.name, self._slots.significant(), last_line))
         try:
             answer = await self.receive(schedd, directory.ResourceRequests, timeout_s)
         except ConnectionLost as error:
             self.note(f"Failed to get reply from schedd {submitter.host} for {submitter.name}: {error}")
             return
         await self.work(len(answer.requests))
-        for autocluster, count, ad in answer.requests:
-            job = self.host.names.job_name(ad)
+        for autocluster, count, job, ad in self._requests.complete(submitter, schedd.line, answer.requests):
             found, reason = placer.place(turn, ad, count)
             for match in found:
                 self._grant(schedd, autocluster, match)

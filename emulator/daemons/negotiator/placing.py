@@ -56,6 +56,7 @@ class Placer:
         self._standing, self._now = standing, now
         self.offers = Offers(policy, slots, standing, now)
         self._limits = Limits(accountant.config)
+        self._last_standing: tuple[Turn, Ad] | None = None  # it holds until the next match
         for limits, count in self.offers.census.limits.items():
             self._limits.take(limits, count)
         for limits in matched_limits.values():
@@ -75,7 +76,7 @@ class Placer:
             if name := self._limits.reached(limits):
                 return found, _limit_reached([name])
             if search is None or search.only_by_rank != past_share or self._is_stale(search, turn, job):
-                job = job | self._standing.of_submitter(turn)
+                job = job | self._standing_in(turn)
                 search = self._search(turn, job, past_share)
             offer = self._pick(search, turn)
             if offer is None:
@@ -85,6 +86,11 @@ class Placer:
             count -= _jobs_that_fit(job, found[-1].slot, self._now) if self._policy.depth_first else 1
         turn.wants_more |= turn.used >= min(turn.limit, turn.ceiling)
         return found, None
+
+    def _standing_in(self, turn: Turn) -> Ad:
+        if self._last_standing is None or self._last_standing[0] is not turn:
+            self._last_standing = turn, self._standing.of_submitter(turn)
+        return self._last_standing[1]
 
     def _search(self, turn: Turn, job: Ad, only_by_rank: bool) -> _Search:
         # Where a knob is not STABLE, even an offer that is then declined decides whether to rank again.
@@ -146,7 +152,7 @@ class Placer:
         slot = (offer.merger.slot if offer.merger else self._slots.ad(name)) | self._standing.of_match(turn)
         if limits:
             slot["MatchedConcurrencyLimits"] = string(limits)
-        self.offers.taken[name] = None
+        self.offers.taken[name] = self._last_standing = None
         turn.used += cost
         if not offer.holder:
             turn.used_unclaimed += cost

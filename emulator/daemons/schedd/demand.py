@@ -36,8 +36,12 @@ def weights(queue: JobQueue, idle: IdleJobs, claims: Claims, config: Config, now
     idle.watch(one.name for one in own)
     by_size = config.expr("SCHEDD_SLOT_WEIGHT") is None
     for kind in idle.all():
-        if by_size and -math.inf not in kind.needs:  # its requests have been evaluated already
+        if kind.weight is not None and kind.weight[0] is config:
+            weight = kind.weight[1]
+        elif by_size and -math.inf not in kind.needs:  # its requests have been evaluated already
             weight = int(job_weight(dict(zip(REQUESTS, kind.needs, strict=True)), config, now))
+            if not reads_clock(config.expr("SLOT_WEIGHT") or 0, {}):
+                kind.weight = config, weight
         else:
             weight = int(job_weight(queue.jobs[kind.first()[2]], config, now))
         found[kind.submitter]["WeightedIdleJobs"] += weight * len(kind.members)

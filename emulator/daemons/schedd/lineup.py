@@ -15,7 +15,10 @@ _Place = tuple[float, tuple[int, int, str]]
 
 
 class Autocluster:
-    __slots__ = ("key", "members", "needs", "number", "order", "place", "priority", "submitter")
+    __slots__ = (
+        "key", "members", "needs", "number", "order", "place", "priority", "rejection", "submitter",
+        "told_on", "weight",
+    )  # fmt: skip
 
     def __init__(self, number_: int, key: tuple[Any, ...], ad: Ad) -> None:
         self.number, self.key, self.submitter = number_, key, submitter_of(ad)
@@ -23,6 +26,9 @@ class Autocluster:
         self.members: set[str] = set()
         self.order: list[tuple[int, int, str]] = []  # a heap, which may still hold jobs that have left
         self.place: _Place | None = None  # where its lineup has it
+        self.told_on: int | None = None  # the connection that last told of its first job, unless that changed
+        self.rejection: Ad = {}  # what the negotiator's last refusal has put in that job's ad
+        self.weight: tuple[object, int] | None = None  # of each job, after the config that gave it
 
     def first(self) -> tuple[int, int, str]:
         while self.order[0][2] not in self.members:
@@ -60,6 +66,7 @@ class Lineup:
     def _settle(self) -> None:
         # A job may have gone from one autocluster to another, so every old place is freed first.
         for group in self.changed:
+            group.told_on, group.rejection = None, {}
             if group.place is not None:
                 self._remove(group.place)
                 group.place = None

@@ -53,7 +53,15 @@ class Negotiation:
         ]
         asked = {group.number: group for group in groups}
         connection.on_message = functools.partial(self._hear, _Round(message.submitter, asked))
-        connection.send(directory.ResourceRequests(requests))
+        if self._schedd.kernel.in_full or not connection.is_faithful:
+            connection.send(directory.ResourceRequests(requests))
+            return
+        news = requests.copy()
+        for at, group in enumerate(groups):
+            if group.told_on == message.last_line:
+                news[at] = group.number, requests[at][1], group.rejection
+            group.told_on = connection.line
+        connection.send_briefly(directory.ResourceRequests(requests), directory.ResourceRequests(news))
 
     def _hear(self, round_: _Round, connection: Connection, message: Message) -> None:
         idle, claims, submitter, asked = self._idle, self._claims, round_.submitter, round_.asked
@@ -64,11 +72,12 @@ class Negotiation:
                 claims.request(message.claim_id, message.slot, submitter, job, message.victims)
         elif isinstance(message, directory.Rejected):
             round_.rejected = True
-            if job := idle.first_of(asked[message.autocluster]):
-                self._queue.jobs[job].update(
-                    LastRejMatchReason=message.reason,
-                    LastRejMatchTime=self._schedd.time(),
-                    LastRejMatchNegotiator=connection.remote.host.fqdn,
-                )
+            if job := idle.first_of(group := asked[message.autocluster]):
+                group.rejection = {
+                    "LastRejMatchReason": message.reason,
+                    "LastRejMatchTime": self._schedd.time(),
+                    "LastRejMatchNegotiator": connection.remote.host.fqdn,
+                }
+                self._queue.jobs[job].update(group.rejection)
         elif isinstance(message, directory.EndNegotiate) and round_.went_well and not idle.of(submitter):
             self._on_satisfied()

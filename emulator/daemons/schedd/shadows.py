@@ -1,5 +1,7 @@
 """The schedd's shadows: starting them, signalling them, and recording what they report and how they exit."""
 
+from itertools import repeat
+
 from ... import codes, journal
 from ...classads.ads import Ad, is_expr
 from ...classads.evaluation import attribute, number
@@ -171,8 +173,11 @@ class Shadows:
         if self.of_job:
             renewed = {"LastJobLeaseRenewal": (now := self._schedd.time())}
             ads = list(map(self._queue.jobs.__getitem__, self.of_job))
-            terms = {(ad["JobStatus"], ad.get("AccountingGroup"), ad.get("JobLeaseDuration")) for ad in ads}
-            plain = all(status == RUNNING and not is_expr(group) for status, group, _ in terms)
+            statuses, groups, leases = (
+                set(map(dict.get, ads, repeat(name)))
+                for name in ("JobStatus", "AccountingGroup", "JobLeaseDuration")
+            )
+            plain = statuses == {RUNNING} and not any(map(is_expr, groups))
             if plain and not self._schedd.kernel.in_full:
                 # No part of the schedd acts on this change to a running job, so none need be told.
                 self._queue.write(dict.fromkeys(self.of_job, renewed), False)
@@ -180,5 +185,5 @@ class Shadows:
                     ad["LastJobLeaseRenewal"] = now
             else:
                 self._queue.commit(dict.fromkeys(self.of_job, renewed), sync=False)
-            period_s = min(map(self._renewal_period_s, {lease for _, _, lease in terms}))
+            period_s = min(map(self._renewal_period_s, leases))
             self._renewal = self._schedd.after(period_s, self._renew_leases)

@@ -4,8 +4,9 @@ The shadow evaluates the policy at each report of the starter, and every PERIODI
 last report. The emulator skips the polls whose answer cannot have changed.
 """
 
+import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from ...classads.evaluation import attribute, number, references
@@ -13,6 +14,11 @@ from ...classads.foresight import until_poll_s
 from ...jobs.policy import ATTRIBUTES, Decision, JobPolicy
 from ...world.process import NO_TIMER, Process
 from .run import CPU_TIMES, RunAccounts
+
+
+@functools.cache
+def _lowered(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(str.lower, names))
 
 
 class Polls:
@@ -41,14 +47,14 @@ class Polls:
         if self._matter():
             self._plan_next()
 
-    def reads(self, names: Iterable[str]) -> bool:
+    def reads(self, names: tuple[str, ...]) -> bool:
         """Whether the policy can reach any of these attributes of the job."""
         if self._read is None:
             ad = self._run.ad
             own = (ad[name] for name in ATTRIBUTES if name in ad)
             values = *own, *(rule.value for _, rule in self._policy.rules(ad))
             self._read = {found.name.lower() for value in values for found in references(value, ad)}
-        return not self._read.isdisjoint(map(str.lower, names))
+        return bool(self._read) and not self._read.isdisjoint(_lowered(names))
 
     def are_skipped(self) -> bool:
         """Whether a report that tells only of CPU time would leave the policy unasked."""

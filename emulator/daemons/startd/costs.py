@@ -29,21 +29,28 @@ class DrainCosts:
         self._unclaimed += self._idle_cpus * (now - self._counted_at)
         self._idle_cpus, self._counted_at = 0.0, now
         second = math.floor(now)
-        jobs: list[tuple[float, float, float, float]] = [*slots.steady_jobs.values()]
+        jobs: list[tuple[float, float, float, float]] = []
+        graceful_s = quick_s = graceful_badput = quick_badput = 0.0
+        if (steady := slots.steady_jobs) and steady.retirements[0] - second > steady.vacate_times[-1] >= 0:
+            # Each retirement outlasts the time to vacate, so the sums tell all.
+            graceful_s, quick_s = steady.retirements[-1] - second, steady.vacate_times[-1]
+            graceful_badput = steady.retires - steady.began
+            quick_badput = steady.cpus * second - steady.began + steady.vacate_s
+        else:
+            jobs += steady.values()
         for slot in slots.without_steady_job():
             if (job := slot.activation) is not None:
                 began, retires = second - job.age_s(now), second + slot.policy.retirement_left_s(job)
                 jobs.append((slot.resources["Cpus"], began, retires, slot.policy.max_vacate_s(job)))
             elif slot.state in (DRAINING, DRAINED):
                 self._idle_cpus += slot.resources["Cpus"]
-        graceful_s = quick_s = graceful_badput = quick_badput = 0.0
         for cpus, began, retires, vacate_s in jobs:  # `max` would double the cost of this loop
             ran_s, left_s = second - began, retires - second if retires - second > vacate_s else vacate_s
             graceful_s = left_s if left_s > graceful_s else graceful_s
             quick_s = vacate_s if vacate_s > quick_s else quick_s
             graceful_badput += cpus * (ran_s + left_s)
             quick_badput += cpus * (ran_s + vacate_s)
-        self._empty_since = None if jobs else self._empty_since or time
+        self._empty_since = None if jobs or steady else self._empty_since or time
         start = self._empty_since or time
         costs: Ad = {
             "ExpectedMachineGracefulDrainingBadput": graceful_badput,
@@ -55,4 +62,6 @@ class DrainCosts:
             costs["TotalMachineDrainingBadput"] = self._badput
         if self._unclaimed >= 1:
             costs["TotalMachineDrainingUnclaimedTime"] = self._unclaimed
-        self._machine.drain_costs = {name: int(min(value, _MOST)) for name, value in costs.items()}
+        self._machine.drain_costs = {
+            name: int(value) if value < _MOST else _MOST for name, value in costs.items()
+        }

@@ -17,6 +17,7 @@ class Division:
     def __init__(self, machine: Machine, slots: Slots, cron: Cron, listener: SlotListener) -> None:
         self._machine, self._slots, self._cron = machine, slots, cron
         self._listener = listener
+        self._held: dict[str, Resources] = {}  # by the name of each slot
 
     def divide(self) -> None:
         """Make the static and partitionable slots. Raises BadInput."""
@@ -52,7 +53,7 @@ class Division:
 
     def _add(self, label: str, rules: Rules, identity: Ad, resources: Resources, parent: Slot | None) -> Slot:
         slot = Slot(self._machine, self._listener, label, rules, identity, resources, parent)
-        self._slots.by_label[label] = slot
+        self._slots.by_label[label], self._held[slot.name] = slot, slot.resources
         return slot
 
     def carve(self, parent: Slot, taken: Resources) -> Slot:
@@ -78,6 +79,7 @@ class Division:
         parent = slot.parent
         assert parent is not None
         slot.move(states.DELETED, "")
+        del self._held[slot.name]
         del self._slots.by_label[slot.label]
         self.devices.take_back(slot)
         self._slots.by_claim_id.pop(slot.offer, None)
@@ -91,12 +93,13 @@ class Division:
         assert parent is not None
         self.devices.take_back(slot)
         slot.resources = dict.fromkeys(freed, 0)
+        self._held[slot.name] = slot.resources
         slot.ad.update(slot.resources)
         self.resize(parent, {name: have + freed[name] for name, have in parent.resources.items()}, 0)
 
     def resize(self, parent: Slot, resources: Resources, step: int) -> None:
         """Set what a partitionable slot has left, now that it has `step` more dynamic slots."""
-        parent.resources = resources
+        parent.resources = self._held[parent.name] = resources
         parent.ad.update(
             resources, NumDynamicSlots=parent.ad.get("NumDynamicSlots", 0) + step, TotalSlots=len(self._slots)
         )
@@ -104,6 +107,5 @@ class Division:
         self._record()
 
     def _record(self) -> None:
-        host = self._machine.host
-        slots = {slot.name: slot.resources for slot in self._slots}
+        host, slots = self._machine.host, self._held.copy()
         host.journal.add(journal.SlotsDivided(host.kernel.now, host.name, self._total, self._spare, slots))

@@ -1,5 +1,7 @@
 """The startd's table of slots, by label and by claim id."""
 
+import bisect
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +18,43 @@ class SteadyJob(NamedTuple):
     vacate_s: float
 
 
+class SteadyJobs(dict[Slot, SteadyJob]):
+    """The jobs by slot, with sums over them. All figures are whole numbers, so the sums do not drift."""
+
+    def __init__(self) -> None:
+        self.cpus: float = 0
+        # Each of these three is weighted by the cores.
+        self.began: float = 0
+        self.retires: float = 0
+        self.vacate_s: float = 0
+        self.retirements: list[int] = []  # this and the next are sorted
+        self.vacate_times: list[float] = []
+
+    def add(self, slot: Slot, job: SteadyJob) -> None:
+        self[slot] = job
+        self._count(job, job.cpus)
+        bisect.insort(self.retirements, job.retires)
+        bisect.insort(self.vacate_times, job.vacate_s)
+
+    def discard(self, slot: Slot) -> None:
+        if (job := self.pop(slot, None)) is not None:
+            self._count(job, -job.cpus)
+            self.retirements.remove(job.retires)
+            self.vacate_times.remove(job.vacate_s)
+
+    def _count(self, job: SteadyJob, cpus: float) -> None:
+        self.cpus += cpus
+        self.began += cpus * job.began
+        self.retires += cpus * job.retires
+        self.vacate_s += cpus * job.vacate_s
+
+    def retiring(self, after: int, until: int) -> list[Slot]:
+        """The slots whose job's retirement ends in that time."""
+        if bisect.bisect(self.retirements, after) == bisect.bisect(self.retirements, until):
+            return []
+        return [slot for slot, job in self.items() if after < job.retires <= until]
+
+
 class Slots:
     def __init__(self, machine: Machine, service: str) -> None:
         self._machine = machine
@@ -23,7 +62,7 @@ class Slots:
         self._read_gauges = False
         self.by_label: dict[str, Slot] = {}
         self.by_claim_id: dict[str, Slot] = {}  # the ids of offers, claims and preempting claims
-        self.steady_jobs: dict[Slot, SteadyJob] = {}  # see `steady`
+        self.steady_jobs = SteadyJobs()  # see `steady`
 
     def __iter__(self) -> Iterator[Slot]:
         return iter(self.by_label.values())
@@ -32,8 +71,7 @@ class Slots:
         return len(self.by_label)
 
     def without_steady_job(self) -> list[Slot]:
-        steady = self.steady_jobs
-        return [slot for slot in self.by_label.values() if slot not in steady]
+        return list(itertools.filterfalse(self.steady_jobs.__contains__, self.by_label.values()))
 
     def claimed_by(self, claim_id: str) -> Slot | None:
         """The slot whose present claim has this id."""

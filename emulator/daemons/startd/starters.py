@@ -1,7 +1,7 @@
 """Activating and deactivating claims: the startd's side of each starter's life."""
 
 from ... import codes
-from ...classads.ads import Ad, compact, news
+from ...classads.ads import Ad, compact
 from ...classads.evaluation import attribute, is_true, number
 from ...codes import Hold
 from ...messages import claims
@@ -151,9 +151,12 @@ class Starters:
         slot = self._slots.by_label[starter.label]
         job = slot.activation
         assert job is not None
-        known = job.ad
-        resized = any(name not in claims.CPU_USE for name in news(usage, known))
-        if slot.rules.reads_cpu_use or resized or "JobState" not in known:
+        given, reported = job.given, job.reported
+        resized = any(
+            name not in claims.CPU_USE and amount != reported.get(name, given.get(name))
+            for name, amount in usage.items()
+        )
+        if slot.rules.reads_cpu_use or resized or not ("JobState" in reported or "JobState" in given):
             slot.watch()
         slot.advert.show_usage(job, usage)
         if ran_s is not None:

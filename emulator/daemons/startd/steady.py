@@ -30,6 +30,8 @@ def _clocks_of(slot: Slot, now: float) -> Clocks | None:
         return None
     if allowed_s is None or allowed_s % 1 or allowed_s > _MOST_SHOWN_S:
         return None
+    if job.max_vacate_s % 1 or abs(job.max_vacate_s) > _MOST_SHOWN_S or slot.resources["Cpus"] % 1:
+        return None
     began = second - int(job.age_s(now))
     return Clocks(began, began + int(allowed_s))
 
@@ -45,7 +47,7 @@ class SteadySlots:
 
     def end(self, slot: Slot) -> None:
         if (clocks := self.clocks.pop(slot, None)) is not None:
-            self._slots.steady_jobs.pop(slot, None)
+            self._slots.steady_jobs.discard(slot)
             self.resized.pop(slot, None)
             slot.advert.before_use = slot.advert.on_resize = None
             slot.ad.update(aged := self._tick.attributes(clocks))
@@ -57,7 +59,7 @@ class SteadySlots:
         surroundings = first.advert.other_load(), first.rules.connected
         if surroundings == self._surroundings:
             # The negotiator must be told when a retirement ends, since the slot can then be preempted.
-            ending = [slot for slot, job in self._slots.steady_jobs.items() if last < job.retires <= second]
+            ending = self._slots.steady_jobs.retiring(last, second)
         else:
             ending, self._surroundings = list(self.clocks), surroundings
         for slot in ending:
@@ -75,5 +77,5 @@ class SteadySlots:
         slot.advert.on_resize = functools.partial(self.resized.__setitem__, slot)
         if (job := slot.activation) is not None and clocks.began is not None:
             cpus = slot.resources["Cpus"]
-            self._slots.steady_jobs[slot] = SteadyJob(cpus, clocks.began, clocks.retires, job.max_vacate_s)
+            self._slots.steady_jobs.add(slot, SteadyJob(cpus, clocks.began, clocks.retires, job.max_vacate_s))
         return clocks
