@@ -95,8 +95,10 @@ class MatchesSound(Property, name="matches-sound"):
 
     def on_requests(self, sent: Sent[directory.ResourceRequests]) -> None:
         if submitter := self._cycle.lines.get(sent.line):
+            is_read = self.pool.manager.config("negotiator").derived(is_flat)
             for autocluster, count, ad, *_ in sent.message.requests[:_MOST_JUDGED]:
-                self._cycle.requests[sent.line, autocluster] = _Request(submitter, ad.copy(), count)
+                job = ad.copy() if is_read else ad
+                self._cycle.requests[sent.line, autocluster] = _Request(submitter, job, count)
 
     def on_grant(self, sent: Sent[directory.Permission]) -> None:
         cycle, slot = self._cycle, sent.message.slot

@@ -4,6 +4,7 @@ The rules are read here from the manual, and not through the daemons' own code, 
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Collection
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from ..running.troubles import BLOCKED_S, OF_A_RUN, Trouble
 from .expressions import A_DAEMONS_BUG, MOVES_IN_A_RUN
 
 _SAMPLES = 6  # the moments at which an expression must have been true, to count as true all along
+_moves = functools.lru_cache(maxsize=1024)(MOVES_IN_A_RUN.search)
 
 
 class _Policy(NamedTuple):
@@ -75,7 +77,7 @@ def _seen(policy: _Policy, ad: Ad) -> Ad | None:
     """Return the attributes that the policy reads, or None if a daemon's copy of one may differ."""
     reached = references(policy.value, ad)
     for found in reached:
-        unsure = found.value is None or MOVES_IN_A_RUN.search(found.name)
+        unsure = found.value is None or _moves(found.name)
         if found.name.lower().startswith("lastrej") or (unsure and ad["JobStatus"] in (RUNNING, SUSPENDED)):
             return None
     return {found.name: found.value for found in reached if found.value is not None}

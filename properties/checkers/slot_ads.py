@@ -16,6 +16,7 @@ from .expressions import A_DAEMONS_BUG, FIXED_IN_A_SLOT
 from .lapses import ad_lingers_s, stale_ads
 
 _SETTLED_S = 5  # by when a change has reached the collector
+_JOB_SIZES = {"ImageSize", "ResidentSetSize", "DiskUsage"}  # they are not judged here
 _MOST_JUDGED = 16  # machines of one run, so that a large pool stays fast
 
 
@@ -44,7 +45,9 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
 
     def on_update(self, sent: Sent[directory.UpdateStartdAd]) -> None:
         if sent.source in self._changed_at:
-            self._touched[sent.source].update(dict.fromkeys(sent.message.slots))
+            for name, change in sent.message.slots.items():
+                if not (change and change.keys() <= _JOB_SIZES):
+                    self._touched[sent.source][name] = None
 
     def on_grant(self, sent: Sent[directory.Permission]) -> None:
         ad, slots = sent.message.slot, self.observer.placements.slots

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from itertools import repeat
 
 from ...emulator import journal
 from ...emulator.classads import ads
@@ -45,7 +44,7 @@ class SlotsConserved(Property, name="slots-conserved"):
             }
         slots = event.slots.values()
         for resource, total in event.totals.items():
-            shares = [*map(dict.get, slots, repeat(resource), repeat(0))]
+            shares = [slot.get(resource, 0) for slot in slots]
             given = sum(shares) + event.spare.get(resource, 0)
             if (given != total and not math.isclose(given, total)) or min(shares, default=0) < 0:
                 self._broken(event, resource, given)

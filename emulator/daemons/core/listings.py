@@ -29,9 +29,12 @@ class Listing:
         self.clocks: directory.Clocks | None = None  # while the slot is steady
         self._lacks = False  # some attribute of the base
 
-    def change(self, change: Ad, clocks: directory.Clocks | None = None) -> None:
+    def change(self, change: Ad, clocks: directory.Clocks | None = None, received: bool = True) -> None:
+        """Only a change that was `received` in a message has its own copies of names and strings."""
         self.clocks = clocks
-        self.outline.update(change if change.keys() <= self.outline.keys() else compact(change))
+        self.outline.update(
+            change if not received or change.keys() <= self.outline.keys() else compact(change)
+        )
         if None in change.values():
             for name in [name for name, value in change.items() if value is None]:
                 if name in self.source.base:

@@ -180,8 +180,9 @@ class Negotiator(Daemon):
             self.note(f"Failed to get reply from schedd {submitter.host} for {submitter.name}: {error}")
             return
         await self.work(len(answer.requests))
-        for autocluster, count, job, ad in self._requests.complete(submitter, schedd.line, answer.requests):
-            found, reason = placer.place(turn, ad, count)
+        for autocluster, count, request in self._requests.complete(submitter, schedd.line, answer.requests):
+            job = request.job
+            found, reason = placer.place(turn, request, count)
             for match in found:
                 self._grant(schedd, autocluster, match)
                 preempts = "" if match.way is Way.FREE else match.way.name.lower()

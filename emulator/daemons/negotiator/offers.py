@@ -18,6 +18,7 @@ from . import merging
 from .census import Census
 from .kinds import JobKind, Key, Kind, holder_of, weight_of
 from .matching import Policy, Verdict, Way, allows, rank
+from .requests import Request
 from .slots import Slots
 from .standing import Standing
 
@@ -40,6 +41,7 @@ class Offers:
         self._policy, self._slots, self._standing, self._now = policy, slots, standing, now
         self.taken: dict[str, None] = {}
         self._left: dict[Kind, list[str]] = {}
+        self._studied: JobKind | None = None  # the job of the last call of `to`, unless nothing was on offer
         ads = {name: listing.ad for name, listing in slots.listings.items()} if policy.merges else {}
         self._families = merging.families(ads)
         self._sort_kinds()
@@ -82,10 +84,25 @@ class Offers:
             self._sort_kinds()
         return found
 
-    def _may_fit(self, job: JobKind, holder: str, kinds: Iterable[Kind]) -> bool:
+    def _may_fit(self, job: JobKind | Request, holder: str, kinds: Iterable[Kind]) -> bool:
         if holder not in self._largest:
             self._largest[holder] = largest(kind.room for kind in kinds)
         return any(map(job.needs.within, self._largest[holder]))
+
+    def remember(self, request: Request) -> None:
+        """Keep what `to` has just learnt of the request's job, for later turns."""
+        if self._studied is not None and self._slots.study is not None:
+            request.needs, request.studied_in = self._studied.needs, self._slots.study
+
+    def are_too_small_for(self, request: Request) -> bool:
+        """Whether it is plain, without reading the job's ad, that it matches none of the slots."""
+        if self._families or self._choosy or self._held or self._locked:
+            return False
+        if not self._free:
+            return True
+        if request.studied_in is None or request.studied_in is not self._slots.study:
+            return False
+        return not self._may_fit(request, "", self._free)
 
     def to(
         self, job: Ad, submitter: str, only_by_rank: bool, declined: Callable[[float], bool]
@@ -100,8 +117,9 @@ class Offers:
         for kinds in self._free, self._choosy:
             while kinds and not self._left_of(kinds[-1]):
                 kinds.pop()
+        self._studied = None
         if self._free or self._choosy or self._held:
-            like = self._kind_of(job)
+            like = self._studied = self._kind_of(job)
             held, withheld = ([], []) if only_by_rank else self._by_priority(job, like, submitter)
             forbidden = any(self._verdict(kind, job, like, submitter) for kinds in withheld for kind in kinds)
             for kind in *self._choosy, *held:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import attrs
 
-from ...classads.ads import Ad, is_expr, string
+from ...classads.ads import Ad, string
 from ...classads.evaluation import attribute, number
 from .accountant import Accountant
 from .limits import Limits
 from .matching import Policy, Way
 from .offers import Offer, Offers
+from .requests import Request
 from .sharing import Turn
 from .slots import Slots
 from .standing import Standing
@@ -26,6 +27,9 @@ class Match(NamedTuple):
 class Refusal(NamedTuple):
     text: str  # as the negotiator tells the schedd
     limits: tuple[str, ...] = ()  # the concurrency limits that had no room
+
+
+_NO_MATCH = Refusal("no match found")
 
 
 @attrs.define
@@ -56,28 +60,29 @@ class Placer:
         self._standing, self._now = standing, now
         self.offers = Offers(policy, slots, standing, now)
         self._limits = Limits(accountant.config)
-        self._last_standing: tuple[Turn, Ad] | None = None  # it holds until the next match
         for limits, count in self.offers.census.limits.items():
             self._limits.take(limits, count)
         for limits in matched_limits.values():
             self._limits.take(limits)
 
-    def place(self, turn: Turn, job: Ad, count: int) -> tuple[list[Match], Refusal | None]:
+    def place(self, turn: Turn, request: Request, count: int) -> tuple[list[Match], Refusal | None]:
         """Find slots for `count` jobs like this one. If a job found no slot, also return the reason."""
         found: list[Match] = []
         search: _Search | None = None
-        limits = job.get("ConcurrencyLimits")
-        if not isinstance(limits, str) or is_expr(limits):
-            limits = ""  # an expression is evaluated with each slot
+        job, limits = request.ad, request.limits
         while count > 0:
             past_share = turn.used >= turn.limit
             if (past_share and not turn.may_exceed) or turn.used >= turn.ceiling:
                 break
             if name := self._limits.reached(limits):
                 return found, _limit_reached([name])
+            if search is None and self.offers.are_too_small_for(request):
+                turn.wants_more |= past_share
+                return found, _NO_MATCH
             if search is None or search.only_by_rank != past_share or self._is_stale(search, turn, job):
-                job = job | self._standing_in(turn)
+                job = {**job, **request.news, **self._standing.of_submitter(turn)}
                 search = self._search(turn, job, past_share)
+                self.offers.remember(request)
             offer = self._pick(search, turn)
             if offer is None:
                 turn.wants_more |= search.over_share or past_share
@@ -86,11 +91,6 @@ class Placer:
             count -= _jobs_that_fit(job, found[-1].slot, self._now) if self._policy.depth_first else 1
         turn.wants_more |= turn.used >= min(turn.limit, turn.ceiling)
         return found, None
-
-    def _standing_in(self, turn: Turn) -> Ad:
-        if self._last_standing is None or self._last_standing[0] is not turn:
-            self._last_standing = turn, self._standing.of_submitter(turn)
-        return self._last_standing[1]
 
     def _search(self, turn: Turn, job: Ad, only_by_rank: bool) -> _Search:
         # Where a knob is not STABLE, even an offer that is then declined decides whether to rank again.
@@ -152,7 +152,7 @@ class Placer:
         slot = (offer.merger.slot if offer.merger else self._slots.ad(name)) | self._standing.of_match(turn)
         if limits:
             slot["MatchedConcurrencyLimits"] = string(limits)
-        self.offers.taken[name] = self._last_standing = None
+        self.offers.taken[name] = None
         turn.used += cost
         if not offer.holder:
             turn.used_unclaimed += cost
@@ -167,7 +167,7 @@ class Placer:
             not search.only_by_rank and self.offers.fits_locked(job, turn.submitter.name)
         ):
             return Refusal("PREEMPTION_REQUIREMENTS == False")
-        return Refusal("submitter limit exceeded" if search.over_share else "no match found")
+        return Refusal("submitter limit exceeded") if search.over_share else _NO_MATCH
 
 
 def _limit_reached(names: Sequence[str]) -> Refusal:

@@ -40,6 +40,7 @@ _OF_HOLDER = frozenset(
     """remoteuserprio remoteuserfloor remoteuserresourcesinuse remotegroup remotegroupquota
     remotegroupresourcesinuse""".split()
 )
+_OF_A_TURN = ("submitter", "submittor", "lastrej")
 _EVAL = re.compile(r"\beval\s*\(", re.I)
 _MOST_SHAPES = 10_000
 _AGING = ("LastHeardFrom", "TotalJobRunTime", RETIREMENT)  # besides those that a tick shares
@@ -90,6 +91,9 @@ class Slots:
 
     def _forget_jobs(self) -> None:
         self._job_columns = [name for name, lower in self._job_spellings.items() if lower in self._watched]
+        # A token that lasts as long as `study_job` says the same of a job, whatever its submitter's standing
+        # and its last refusal. It is None if an expression reads those.
+        self.study = None if any(name.startswith(_OF_A_TURN) for name in self._watched) else object()
         self._job_kinds: dict[Key, JobKind] = {}  # those met in this cycle
         self._earlier_job_kinds: dict[Key, JobKind] = {}  # and in the last that met any
         self._job_shapes: dict[Key, tuple[Traits, list[int]]] = {}  # with the columns of the rank key

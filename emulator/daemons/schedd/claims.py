@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 
 import attrs
 
@@ -35,7 +36,7 @@ class Claim:
     shadow_until: float = -math.inf  # until when the shadow of its last job would take the next one
     keep_s: float = 0  # the KeepClaimIdle of its last job
     kept_until: float = -math.inf  # until when it waits for another job
-    weights: dict[str, float] = attrs.Factory(dict)  # the slot's SlotWeight or Cpus, once it is known
+    weight: float | None = None  # the slot's SlotWeight or Cpus, once it is known and unless it can change
 
     def move(self, state: str, schedd: Process) -> None:
         states.check_move(states.CLAIM_MOVES, f"the claim on {self.startd.host}", self.state, state)
@@ -59,6 +60,9 @@ class Claims:
         self._throttle = throttle
         self.by_id: dict[str, Claim] = {}
         self.of_job: dict[str, Claim] = {}  # from the request until the job's shadow exits
+        # The weight of the claims that run a job, by submitter, and the jobs that `demand` has yet to count.
+        self.held: defaultdict[str, float] = defaultdict(float)
+        self.uncounted: dict[str, Claim] = {}
         self._kept: dict[Claim, None] = {}
         self._overlays = Overlays()
         self.closed = False  # the schedd is shutting down, and starts no more jobs
@@ -92,13 +96,24 @@ class Claims:
         return None
 
     def _bind(self, claim: Claim, job: str) -> None:
-        claim.job, self.of_job[job] = job, claim
+        claim.job, self.of_job[job], self.uncounted[job] = job, claim, claim
         self._idle.discard(job)
 
     def _unbind(self, claim: Claim) -> str:
+        self._uncount(claim)
         job, claim.job = claim.job, ""
-        del self.of_job[job]
+        del self.of_job[job], self.uncounted[job]
         return job
+
+    def _uncount(self, claim: Claim) -> None:
+        if claim.job and claim.weight is not None and claim.job not in self.uncounted:
+            self.held[claim.submitter] -= claim.weight
+            self.uncounted[claim.job] = claim
+
+    def forget_weights(self) -> None:
+        for claim in *self.of_job.values(), *self.by_id.values():
+            self._uncount(claim)
+            claim.weight = None
 
     def _match_attributes(self, job: str, slot: Ad) -> Ad | None:
         """Return the job's expanded $$() macros. If one cannot be expanded, hold the job and return None."""
@@ -172,6 +187,7 @@ class Claims:
 
     def release(self, claim: Claim, tell_startd: bool = True) -> None:
         if claim.state != "gone":
+            self._uncount(claim)
             claim.move("gone", self._schedd)
             del self.by_id[claim.id]
             if tell_startd:

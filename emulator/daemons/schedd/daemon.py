@@ -121,6 +121,7 @@ class Schedd(Daemon):
         ad = self.queue.jobs.get(job)
         self.idle.discard(job)
         self.local.idle.pop(job, None)
+        self.shadows.terms.pop(job, None)
         self._cool_downs.pop(job, NO_TIMER).cancel()
         busy = job in self.claims.of_job or job in self.local.runs
         if ad is not None and ad["JobStatus"] == IDLE and not busy:
@@ -145,6 +146,7 @@ class Schedd(Daemon):
 
     def reconfigure(self) -> None:
         self.periodic.reconfigure()
+        self.claims.forget_weights()
         self.throttle.reconfigure()
         self.adverts.send_soon()
 

@@ -46,13 +46,18 @@ def weights(queue: JobQueue, idle: IdleJobs, claims: Claims, config: Config, now
             weight = int(job_weight(queue.jobs[kind.first()[2]], config, now))
         found[kind.submitter]["WeightedIdleJobs"] += weight * len(kind.members)
     of_slot = "SlotWeight" if config.bool("SCHEDD_USE_SLOT_WEIGHT") else "Cpus"
-    for job, claim in claims.of_job.items():
+    for submitter, held in claims.held.items():
+        found[submitter]["WeightedRunningJobs"] += held
+    for job, claim in list(claims.uncounted.items()):
         if claim.state == "active" and claim.slot is not None:
-            if (held := claim.weights.get(of_slot)) is None:
+            if (held := claim.weight) is None:
                 slot = claim.slot.whole()
                 held = number(attribute(slot, of_slot, now=now), 1)
                 if not reads_clock(slot.get(of_slot, 0), slot):
-                    claim.weights[of_slot] = held
+                    claim.weight = held
+            if claim.weight is not None and held % 1 == 0 and abs(held) < 2**31:  # other sums would drift
+                del claims.uncounted[job]
+                claims.held[claim.submitter] += held
             found[claim.submitter]["WeightedRunningJobs"] += held
         elif job in queue.jobs:  # the claim is being asked for, or its slot is not known after a restart
             name = "WeightedRunningJobs" if claim.state == "active" else "WeightedIdleJobs"

@@ -49,6 +49,8 @@ class IdleJobs:
             return False
         self._columns = columns
         self._unsorted.update(dict.fromkeys(self._of_job))
+        for group in self._by_key.values():
+            group.members.clear()
         self._by_key, self._of_job = {}, {}
         self._lineups.clear()
         return True
@@ -91,4 +93,4 @@ class IdleJobs:
 
     def first_of(self, group: Autocluster) -> str | None:
         """Return the group's oldest job, or None if the group is empty or the jobs were sorted again."""
-        return group.first()[2] if self._by_key.get(group.key) is group else None
+        return group.first()[2] if group.members else None

@@ -1,7 +1,5 @@
 """The schedd's shadows: starting them, signalling them, and recording what they report and how they exit."""
 
-from itertools import repeat
-
 from ... import codes, journal
 from ...classads.ads import Ad, is_expr
 from ...classads.evaluation import attribute, number
@@ -24,6 +22,11 @@ def has_lease(ad: Ad, now: int) -> bool:
     """Whether the job has a claim whose lease has not expired, so that its run can outlive its schedd."""
     renewed_s_ago = now - number(ad.get("LastJobLeaseRenewal"))
     return "ClaimId" in ad and number(attribute(ad, "JobLeaseDuration")) > renewed_s_ago
+
+
+def _terms_of(ad: Ad) -> tuple[bool, object]:
+    """Whether a renewal of the job's lease concerns no other part of the schedd, and the lease's length."""
+    return ad["JobStatus"] == RUNNING and not is_expr(ad.get("AccountingGroup")), ad.get("JobLeaseDuration")
 
 
 class _Signaller:
@@ -56,6 +59,7 @@ class Shadows:
         self._schedd, self._queue, self._lifecycle = schedd, queue, lifecycle
         self.of_job: dict[str, Process] = {}
         self._signallers: dict[str, _Signaller] = {}
+        self.terms: dict[str, tuple[bool, object]] = {}  # by job, until it changes: see `_terms_of`
         self._renewal = self._clock_timer = NO_TIMER
         self._began_at = schedd.now
 
@@ -82,6 +86,7 @@ class Shadows:
     def exited(self, job: str, status: int) -> None:
         """Act on a shadow's exit status. A job that never got its shadow has the status 0."""
         self.of_job.pop(job, None)
+        self.terms.pop(job, None)
         del self._signallers[job], self._lifecycle.executions[job]
         if ad := self._queue.jobs.get(job):
             now = self._schedd.time()
@@ -173,17 +178,15 @@ class Shadows:
         if self.of_job:
             renewed = {"LastJobLeaseRenewal": (now := self._schedd.time())}
             ads = list(map(self._queue.jobs.__getitem__, self.of_job))
-            statuses, groups, leases = (
-                set(map(dict.get, ads, repeat(name)))
-                for name in ("JobStatus", "AccountingGroup", "JobLeaseDuration")
-            )
-            plain = statuses == {RUNNING} and not any(map(is_expr, groups))
-            if plain and not self._schedd.kernel.in_full:
+            for job in self.of_job.keys() - self.terms.keys():
+                self.terms[job] = _terms_of(self._queue.jobs[job])
+            terms = set(self.terms.values())
+            if all(plain for plain, _ in terms) and not self._schedd.kernel.in_full:
                 # No part of the schedd acts on this change to a running job, so none need be told.
                 self._queue.write(dict.fromkeys(self.of_job, renewed), False)
                 for ad in ads:
                     ad["LastJobLeaseRenewal"] = now
             else:
                 self._queue.commit(dict.fromkeys(self.of_job, renewed), sync=False)
-            period_s = min(map(self._renewal_period_s, leases))
+            period_s = min(map(self._renewal_period_s, {lease for _, lease in terms}))
             self._renewal = self._schedd.after(period_s, self._renew_leases)

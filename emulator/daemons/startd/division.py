@@ -53,7 +53,8 @@ class Division:
 
     def _add(self, label: str, rules: Rules, identity: Ad, resources: Resources, parent: Slot | None) -> Slot:
         slot = Slot(self._machine, self._listener, label, rules, identity, resources, parent)
-        self._slots.by_label[label], self._held[slot.name] = slot, slot.resources
+        self._slots.add(slot)
+        self._held[slot.name] = slot.resources
         return slot
 
     def carve(self, parent: Slot, taken: Resources) -> Slot:
@@ -80,7 +81,7 @@ class Division:
         assert parent is not None
         slot.move(states.DELETED, "")
         del self._held[slot.name]
-        del self._slots.by_label[slot.label]
+        self._slots.remove(slot)
         self.devices.take_back(slot)
         self._slots.by_claim_id.pop(slot.offer, None)
         self.resize(

@@ -36,11 +36,11 @@ class SteadyJobs(dict[Slot, SteadyJob]):
         bisect.insort(self.retirements, job.retires)
         bisect.insort(self.vacate_times, job.vacate_s)
 
-    def discard(self, slot: Slot) -> None:
-        if (job := self.pop(slot, None)) is not None:
-            self._count(job, -job.cpus)
-            self.retirements.remove(job.retires)
-            self.vacate_times.remove(job.vacate_s)
+    def remove(self, slot: Slot) -> None:
+        job = self.pop(slot)
+        self._count(job, -job.cpus)
+        del self.retirements[bisect.bisect_left(self.retirements, job.retires)]
+        self.vacate_times.remove(job.vacate_s)
 
     def _count(self, job: SteadyJob, cpus: float) -> None:
         self.cpus += cpus
@@ -63,6 +63,9 @@ class Slots:
         self.by_label: dict[str, Slot] = {}
         self.by_claim_id: dict[str, Slot] = {}  # the ids of offers, claims and preempting claims
         self.steady_jobs = SteadyJobs()  # see `steady`
+        self._places: dict[Slot, int] = {}  # they rise in the order of `by_label`
+        self._next_place = itertools.count()
+        self._unsteady: set[Slot] = set()
 
     def __iter__(self) -> Iterator[Slot]:
         return iter(self.by_label.values())
@@ -70,8 +73,25 @@ class Slots:
     def __len__(self) -> int:
         return len(self.by_label)
 
+    def add(self, slot: Slot) -> None:
+        self.by_label[slot.label], self._places[slot] = slot, next(self._next_place)
+        self._unsteady.add(slot)
+
+    def remove(self, slot: Slot) -> None:
+        del self.by_label[slot.label], self._places[slot]
+        self._unsteady.discard(slot)
+
+    def set_steady_job(self, slot: Slot, job: SteadyJob | None) -> None:
+        if job is not None:
+            self.steady_jobs.add(slot, job)
+            self._unsteady.remove(slot)
+        elif slot in self.steady_jobs:
+            self.steady_jobs.remove(slot)
+            if slot in self._places:
+                self._unsteady.add(slot)
+
     def without_steady_job(self) -> list[Slot]:
-        return list(itertools.filterfalse(self.steady_jobs.__contains__, self.by_label.values()))
+        return sorted(self._unsteady, key=self._places.__getitem__)
 
     def claimed_by(self, claim_id: str) -> Slot | None:
         """The slot whose present claim has this id."""

@@ -47,7 +47,7 @@ class SteadySlots:
 
     def end(self, slot: Slot) -> None:
         if (clocks := self.clocks.pop(slot, None)) is not None:
-            self._slots.steady_jobs.discard(slot)
+            self._slots.set_steady_job(slot, None)
             self.resized.pop(slot, None)
             slot.advert.before_use = slot.advert.on_resize = None
             slot.ad.update(aged := self._tick.attributes(clocks))
@@ -77,5 +77,5 @@ class SteadySlots:
         slot.advert.on_resize = functools.partial(self.resized.__setitem__, slot)
         if (job := slot.activation) is not None and clocks.began is not None:
             cpus = slot.resources["Cpus"]
-            self._slots.steady_jobs.add(slot, SteadyJob(cpus, clocks.began, clocks.retires, job.max_vacate_s))
+            self._slots.set_steady_job(slot, SteadyJob(cpus, clocks.began, clocks.retires, job.max_vacate_s))
         return clocks

@@ -103,7 +103,7 @@ class Updates:
             update.tick = steady.advance()
             for slot, sizes in steady.resized.items():
                 update.slots[slot.name], update.clocks[slot.name] = sizes, steady.clocks[slot]
-                self._told[slot.name].change(sizes)
+                self._told[slot.name].change(sizes, received=False)
             steady.resized.clear()
         for slot in self._slots.without_steady_job() if periodic else self._changed:
             if slot not in steady.clocks:
@@ -127,7 +127,7 @@ class Updates:
             change = news(ad, told)
         if not told.keys() <= ad.keys():
             change.update(dict.fromkeys(itertools.filterfalse(ad.__contains__, told)))
-        listing.change(change)
+        listing.change(change, received=False)
         update.slots[slot.name] = change
         if self._offers.get(slot.name) != slot.offer:
             update.claim_ids[slot.name] = self._offers[slot.name] = slot.offer
