@@ -15,7 +15,7 @@ from .classads.ads import Ad
 from .config.user_maps import maps_of
 from .daemons.core.listings import Listing
 from .jobs import queue_log
-from .journal import Journal
+from .journal.recorder import Journal
 from .spec import PoolSpec
 from .world.declared import DeclaredProgram
 from .world.files import ModelFiles

@@ -82,7 +82,7 @@ async def test_a_job_that_has_ended_is_freed_without_a_search_for_garbage():
 
 
 def test_a_detailed_journal_says_when_it_stopped_keeping_messages(monkeypatch):
-    monkeypatch.setattr(journal, "MOST_MESSAGES", 20)
+    monkeypatch.setattr("poolemu.emulator.journal.recorder.MOST_MESSAGES", 20)
     kept = player.play(scenario(), "memory", detailed=True).pool.journal
     delivered = [message for message in kept.of(journal.MessageSent) if message.fate == "delivered"]
     assert (len(delivered), delivered[-1].at) == (20, kept.messages_until)

@@ -14,8 +14,8 @@ from ..classads.ads import Ad, Value
 from ..errors import BadInput
 from ..messages import Address, Message, directory, queue
 from ..spec import Submission
+from ..world.connection import Connection
 from ..world.names import HostName
-from ..world.network import Connection
 from ..world.process import KILLED, ConnectionLost, M, Process
 from .options import Arguments
 

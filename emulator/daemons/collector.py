@@ -13,8 +13,8 @@ from .. import codes
 from ..classads.ads import Ad, compact
 from ..classads.evaluation import evaluate, is_true, number
 from ..messages import admin, directory
-from ..world.network import Connection
-from ..world.process import NO_TIMER
+from ..world.connection import Connection
+from ..world.timers import NO_TIMER
 from .core.daemon import Daemon, command
 from .core.listings import Listing, Source
 

@@ -19,8 +19,9 @@ import attrs
 
 from ..config.settings import Config
 from ..messages import Address, Shutdown, admin, directory
-from ..world.network import Connection
-from ..world.process import NO_TIMER, ConnectionLost, Process, Timer
+from ..world.connection import Connection
+from ..world.process import ConnectionLost, Process
+from ..world.timers import NO_TIMER, Timer
 from .core import events, kinds
 from .core.daemon import DAEMON_NO_RESTART, Daemon, command
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import journal
 from ..config.settings import Config
+from ..journal.recorder import Journal
 from ..spec import HostSpec, PoolSpec
 from .files import ROOT, Access, Content, Files, Guard, ModelFiles
 from .hooks import hooked, wrong_result
@@ -33,7 +34,7 @@ class World(NamedTuple):
     spec: PoolSpec
     kernel: Kernel
     network: Network
-    journal: journal.Journal
+    journal: Journal
     names: NameService
     daemon_types: dict[str, Callable[..., Process]]  # the installed daemons, by kind
     attempts: Counter[str]  # how often each job's program has started

@@ -11,8 +11,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..messages import Message, queue
-from .network import LATENCY_S, Connection
-from .process import Process, Timer
+from .connection import Connection
+from .network import LATENCY_S
+from .process import Process
+from .timers import Timer
 
 # Whoever overhears reports is told of the last that was skipped. Of these, nobody would be told.
 _SKIPPED = (queue.UpdateJob, queue.JobUpdated)

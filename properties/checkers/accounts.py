@@ -8,8 +8,8 @@ from ...emulator.classads.evaluation import attribute, number
 from ...emulator.config.groups import ROOT, Groups
 from ...emulator.config.settings import Config
 from ...emulator.daemons.negotiator.events import GroupsShared
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import directory
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.troubles import DELAYS

@@ -11,8 +11,8 @@ from ...emulator.classads.evaluation import evaluate, is_true
 from ...emulator.daemons.core import events
 from ...emulator.daemons.core.daemon import DAEMON_NO_RESTART
 from ...emulator.journal import JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import admin, claims, directory, queue
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.placements import Placement, ProgramOusted, RunEnded, SlotLeft

@@ -7,8 +7,8 @@ from itertools import filterfalse
 from ...emulator import journal
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.daemons.core import events
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims, directory
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.placements import SlotLeft, SlotView

@@ -3,7 +3,7 @@
 import shlex
 
 from ...emulator import journal
-from ...emulator.subscriptions import only
+from ...emulator.journal.subscriptions import only
 from ..base import Property
 
 

@@ -7,7 +7,7 @@ from ...emulator import journal
 from ...emulator.config.settings import Config
 from ...emulator.daemons.core import events
 from ...emulator.journal import JobName
-from ...emulator.subscriptions import only
+from ...emulator.journal.subscriptions import only
 from ...emulator.world.network import KEEPALIVE_PROBES_S
 from ..base import Property
 from ..running.troubles import BLOCKED_S, Trouble

@@ -12,8 +12,8 @@ from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, number, references
 from ...emulator.config.settings import Config
 from ...emulator.journal import JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims, queue
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults.base import HARMS
 from ..base import Property

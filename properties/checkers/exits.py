@@ -7,8 +7,8 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import evaluate, is_true, number, reads_clock, references
 from ...emulator.jobs import queue_log
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import queue
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import schedd_of

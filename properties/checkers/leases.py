@@ -6,8 +6,8 @@ import attrs
 
 from ...emulator import codes, journal
 from ...emulator.classads.evaluation import attribute, number
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults import FaultBegan, FaultHealed, FaultTookEffect
 from ...faults.network import Sides

@@ -9,8 +9,8 @@ from ...emulator.classads.ads import Ad, is_expr
 from ...emulator.classads.evaluation import number
 from ...emulator.config.settings import Config
 from ...emulator.journal import JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims, queue
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import schedd_of

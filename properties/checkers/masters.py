@@ -6,8 +6,8 @@ from typing import NamedTuple
 from ...emulator import journal
 from ...emulator.daemons.core import events
 from ...emulator.daemons.core.kinds import KINDS, LASTING
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import admin, directory
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults import FaultBegan
 from ...faults.base import HARMS

@@ -9,8 +9,8 @@ from ...emulator import journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, matches, number, references
 from ...emulator.config.settings import Config
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import directory
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.troubles import BLOCKED_S, DELAYS

@@ -10,7 +10,7 @@ from ...emulator.classads.ads import Ad
 from ...emulator.jobs.expansion import expanded
 from ...emulator.jobs.jobad.transfer import URL, listed, remaps
 from ...emulator.journal import JobName
-from ...emulator.subscriptions import only
+from ...emulator.journal.subscriptions import only
 from ...emulator.world.files import Content
 from ...emulator.world.programs import NULL
 from ..base import Property

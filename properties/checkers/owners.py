@@ -11,8 +11,8 @@ from ...emulator.classads import ads
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import evaluate, is_true, references
 from ...emulator.config.settings import Config
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults import FaultBegan, FaultHealed
 from ..base import Property

@@ -9,8 +9,8 @@ from ...emulator import journal
 from ...emulator.classads.ads import unparse
 from ...emulator.classads.evaluation import attribute, evaluate, is_true, number, reads_clock, references
 from ...emulator.daemons.core import events
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims, directory, queue
-from ...emulator.subscriptions import only
 from ...emulator.world.files import ROOT
 from ...emulator.world.host import Host
 from ...emulator.world.network import Sent

@@ -15,8 +15,8 @@ from ...emulator.classads.ads import Ad, Value
 from ...emulator.classads.evaluation import evaluate, is_true, number, references
 from ...emulator.codes import HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Hold
 from ...emulator.config.settings import Config
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import queue
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ..base import Property
 from ..running.observer import host_of, schedd_of

@@ -1,7 +1,7 @@
 """The properties that every job gets somewhere: it is neither stranded nor retried for ever."""
 
 from ...emulator import codes, journal
-from ...emulator.subscriptions import only
+from ...emulator.journal.subscriptions import only
 from ..base import Property
 from ..running.observer import Wait, host_of, schedd_of, short_name, some_jobs
 

@@ -9,7 +9,7 @@ from ...emulator import codes, journal
 from ...emulator.jobs import queue_log
 from ...emulator.jobs.universes import LOCAL
 from ...emulator.journal import JobName
-from ...emulator.subscriptions import only
+from ...emulator.journal.subscriptions import only
 from ...emulator.world.files import ModelFiles
 from ...emulator.world.host import Host
 from ..base import Property

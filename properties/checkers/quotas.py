@@ -13,7 +13,7 @@ from ...emulator.config.groups import ROOT, Group, Groups
 from ...emulator.config.settings import Config
 from ...emulator.daemons.negotiator.events import CeilingSet, GroupsShared
 from ...emulator.journal import JobName
-from ...emulator.subscriptions import only
+from ...emulator.journal.subscriptions import only
 from ..base import Property
 from .expressions import claimant
 

@@ -7,7 +7,7 @@ from ...emulator import journal
 from ...emulator.classads import ads
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.config import gpus
-from ...emulator.subscriptions import only
+from ...emulator.journal.subscriptions import only
 from ..base import Property
 from .expressions import claimant
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ...emulator import codes, journal
 from ...emulator.classads.evaluation import attribute, number
 from ...emulator.journal import JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims
-from ...emulator.subscriptions import only
 from ...emulator.world.network import KEEPALIVE_PROBES_S, Sent
 from ..base import Property
 from ..running.observer import Observer

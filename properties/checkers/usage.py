@@ -9,8 +9,8 @@ from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import number
 from ...emulator.journal import JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import claims, queue
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...faults.base import HARMS
 from ..base import Property

@@ -13,8 +13,8 @@ import attrs
 from ...emulator import codes, journal
 from ...emulator.classads.ads import Ad
 from ...emulator.classads.evaluation import attribute, number
+from ...emulator.journal.subscriptions import only
 from ...emulator.pool import Pool
-from ...emulator.subscriptions import only
 from ..figures.table import BREAKDOWNS, Figures, Totals, fate_of, group_of
 from .placements import LocalRunEnded, Placement, RunBegan, RunEnded
 

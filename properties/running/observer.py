@@ -16,9 +16,9 @@ from ...emulator.daemons.core.daemon import DAEMON_NO_RESTART
 from ...emulator.daemons.core.events import RestartScheduled
 from ...emulator.daemons.core.kinds import LASTING
 from ...emulator.journal import JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.pool import Pool
 from ...emulator.storage.shelf import ShelvedAds
-from ...emulator.subscriptions import only
 from ...emulator.world.files import ROOT, Content, ModelFiles
 from ...emulator.world.host import Host
 from ...emulator.world.programs import NULL

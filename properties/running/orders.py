@@ -9,9 +9,9 @@ from ...emulator.daemons.core import events
 from ...emulator.daemons.core.events import ShutdownPolicyFired
 from ...emulator.daemons.core.kinds import LASTING
 from ...emulator.journal import JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import Message, admin, claims, directory, queue
 from ...emulator.pool import Pool
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from .placements import Placement, Placements
 

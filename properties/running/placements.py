@@ -10,8 +10,8 @@ import attrs
 
 from ...emulator import journal
 from ...emulator.journal import Event, JobName
+from ...emulator.journal.subscriptions import only
 from ...emulator.pool import Pool
-from ...emulator.subscriptions import only
 
 
 @attrs.define(eq=False)

@@ -7,9 +7,9 @@ import attrs
 
 from ...emulator import journal
 from ...emulator.daemons.core.kinds import LASTING
+from ...emulator.journal.subscriptions import only
 from ...emulator.messages import directory
 from ...emulator.pool import Pool
-from ...emulator.subscriptions import only
 from ...emulator.world.network import Sent
 from ...emulator.world.rules import FileAltered, fingerprint
 from ...faults import FAULTS, FaultBegan, FaultHealed, FaultTookEffect

@@ -1,5 +1,6 @@
-from poolemu.emulator.journal import DaemonExited, Journal
-from poolemu.emulator.subscriptions import only
+from poolemu.emulator.journal import DaemonExited
+from poolemu.emulator.journal.recorder import Journal
+from poolemu.emulator.journal.subscriptions import only
 
 
 def test_each_subscriber_gets_the_events_that_it_wants_in_the_order_of_subscription():

@@ -9,7 +9,6 @@ from explaining import needed, poolemu, site
 from playwright.sync_api import sync_playwright
 
 from poolemu import properties, reports
-from poolemu.emulator import journal
 from poolemu.reports.page import exchanges, labels, levels, rows
 
 MARKUP = "</script><img src=x onerror=document.title=1><b id=planted>"
@@ -328,7 +327,7 @@ def test_a_run_that_does_not_fit_keeps_its_troubled_jobs_and_says_what_it_left_o
 ):
     monkeypatch.setattr(rows, "MOST_ROWS", 50)
     monkeypatch.setattr(levels, "MOST_POINTS", 5)
-    monkeypatch.setattr(journal, "MOST_MESSAGES", 30)
+    monkeypatch.setattr("poolemu.emulator.journal.recorder.MOST_MESSAGES", 30)
     steps = ['{ at = 1, run = "condor_hold 1.333 1.777" }']
     page = show(played(tmp_path, "run", site(tmp_path, queue=1000, steps=steps, top="until = 100")))
     assert "room for 50 of the 1,000 jobs" in page.inner_text("#jobs-omitted")

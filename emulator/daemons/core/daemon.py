@@ -12,8 +12,9 @@ from ...classads.foresight import until_poll_s
 from ...config.settings import Config
 from ...jobs.rule import Rule
 from ...messages import Address, Message, admin, directory
-from ...world.network import Connection
-from ...world.process import NO_TIMER, Process
+from ...world.connection import Connection
+from ...world.process import Process
+from ...world.timers import NO_TIMER
 from . import events
 from .authorization import Authorizer, Level
 from .kinds import KINDS

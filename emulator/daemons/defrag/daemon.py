@@ -9,7 +9,8 @@ Left out: several defrag daemons on one host, and the Recent* counters and arriv
 from ...classads import ads
 from ...classads.ads import Ad, Value
 from ...messages import Address, Message, admin, claims, directory
-from ...world.process import NO_TIMER, ConnectionLost
+from ...world.process import ConnectionLost
+from ...world.timers import NO_TIMER
 from ..core import events
 from ..core.daemon import Daemon
 from .plan import Plan

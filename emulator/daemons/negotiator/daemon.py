@@ -14,8 +14,9 @@ from typing import ClassVar
 from ... import codes, journal
 from ...classads.ads import Ad
 from ...messages import Address, claims, directory
-from ...world.network import Connection
-from ...world.process import NO_TIMER, ConnectionLost
+from ...world.connection import Connection
+from ...world.process import ConnectionLost
+from ...world.timers import NO_TIMER
 from ..core.daemon import Daemon, command
 from .accountant import MIN_PRIORITY, Accountant
 from .cycle import Cycle

@@ -14,7 +14,7 @@ from ...config.settings import Config
 from ...jobs.universes import runs_on_submit_host
 from ...messages import queue
 from ...messages.claims import Reason
-from ...world.network import Connection
+from ...world.connection import Connection
 from ...world.process import ConnectionLost, Process
 from ..core.daemon import command
 from . import changes

@@ -17,8 +17,8 @@ from ...classads.ads import Ad
 from ...codes import HELD, IDLE, RUNNING, SUSPENDED
 from ...jobs.universes import ON_SUBMIT_HOST
 from ...messages import Address, directory
-from ...world.network import Connection
-from ...world.process import NO_TIMER
+from ...world.connection import Connection
+from ...world.timers import NO_TIMER
 from ..core.daemon import Daemon, command
 from .queue import JobQueue
 

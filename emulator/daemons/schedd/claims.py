@@ -13,7 +13,7 @@ from ...classads.overlay import Overlay, Overlays
 from ...jobs import expansion
 from ...jobs.queue_log import submitter_of
 from ...messages import Address, claims
-from ...world.network import Connection
+from ...world.connection import Connection
 from ...world.process import Process
 from ..core import events, states
 from ..core.daemon import command

@@ -14,7 +14,8 @@ from ...codes import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED
 from ...jobs.universes import cool_down_left_s, runs_on_submit_host
 from ...messages import Shutdown
 from ...messages.claims import Reason
-from ...world.process import NO_TIMER, Process, Timer
+from ...world.process import Process
+from ...world.timers import NO_TIMER, Timer
 from ..core.daemon import Daemon
 from . import changes, demand
 from .actions import Actions

@@ -46,8 +46,8 @@ def weights(queue: JobQueue, idle: IdleJobs, claims: Claims, config: Config, now
             weight = int(job_weight(queue.jobs[kind.first()[2]], config, now))
         found[kind.submitter]["WeightedIdleJobs"] += weight * len(kind.members)
     of_slot = "SlotWeight" if config.bool("SCHEDD_USE_SLOT_WEIGHT") else "Cpus"
-    for submitter, held in claims.held.items():
-        found[submitter]["WeightedRunningJobs"] += held
+    for submitter, total in claims.held.items():
+        found[submitter]["WeightedRunningJobs"] += total
     for job, claim in list(claims.uncounted.items()):
         if claim.state == "active" and claim.slot is not None:
             if (held := claim.weight) is None:

@@ -26,8 +26,9 @@ from ...messages.claims import Reason
 from ...messages.queue import Action
 from ...world.files import ROOT, Content
 from ...world.host import Host
-from ...world.process import NO_TIMER, Process
+from ...world.process import Process
 from ...world.programs import NULL, Launch, Running
+from ...world.timers import NO_TIMER
 from . import changes
 from .adverts import Adverts
 from .lifecycle import Lifecycle

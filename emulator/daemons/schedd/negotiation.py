@@ -6,7 +6,7 @@ from collections.abc import Callable
 import attrs
 
 from ...messages import Message, directory
-from ...world.network import Connection
+from ...world.connection import Connection
 from ...world.process import Process
 from ..core.daemon import command
 from .claims import Claims

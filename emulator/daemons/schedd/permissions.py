@@ -2,7 +2,7 @@
 
 from ...classads.ads import Ad, Value, is_expr
 from ...config.settings import Config
-from ...world.network import Connection
+from ...world.connection import Connection
 
 CLIENT_TIMEOUT_S = 20  # for which the schedd, blocked, waits for a client in the middle of a transaction
 

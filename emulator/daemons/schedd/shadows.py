@@ -9,8 +9,9 @@ from ...jobs import expansion, transforms
 from ...jobs.assumed import assume
 from ...messages import Address, queue
 from ...messages.claims import Reason
-from ...world.network import Connection
-from ...world.process import NO_TIMER, Process
+from ...world.connection import Connection
+from ...world.process import Process
+from ...world.timers import NO_TIMER
 from ..core.daemon import command
 from . import changes
 from .lifecycle import Lifecycle

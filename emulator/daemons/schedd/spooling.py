@@ -14,9 +14,9 @@ from ...codes import COMPLETED, HELD, REMOVED, Hold
 from ...jobs import queue_log, transfer
 from ...jobs.jobad.transfer import NULL_FILE, URL, listed, remaps
 from ...messages import queue
+from ...world.connection import Connection
 from ...world.files import ROOT
 from ...world.host import Host
-from ...world.network import Connection
 from ...world.process import Process
 from ..core.daemon import command
 from . import changes

@@ -2,7 +2,7 @@
 
 from ... import codes
 from ...messages import Message, queue
-from ...world.network import Connection
+from ...world.connection import Connection
 from ...world.process import ConnectionLost, Process
 from ..core.daemon import command
 from .admission import Admission, Refused

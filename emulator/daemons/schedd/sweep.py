@@ -8,7 +8,8 @@ import heapq
 from collections.abc import Callable
 
 from ...classads.foresight import polls_so_far
-from ...world.process import NO_TIMER, Process
+from ...world.process import Process
+from ...world.timers import NO_TIMER
 
 
 class Sweep:

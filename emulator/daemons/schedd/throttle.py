@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from ...classads.ads import Ad
 from ...classads.evaluation import attribute, number
-from ...world.process import NO_TIMER, Process
+from ...world.process import Process
+from ...world.timers import NO_TIMER
 
 Start = Callable[[], bool]  # starts a job, or returns False if the job is no longer to run
 

@@ -14,8 +14,9 @@ from ...classads.evaluation import attribute, number
 from ...codes import Hold
 from ...messages import Address, Message, claims
 from ...messages.claims import Reason
-from ...world.network import Connection
-from ...world.process import NO_TIMER, ConnectionLost
+from ...world.connection import Connection
+from ...world.process import ConnectionLost
+from ...world.timers import NO_TIMER
 
 if TYPE_CHECKING:
     from .daemon import Shadow

@@ -12,7 +12,8 @@ from typing import Any
 from ...classads.evaluation import attribute, number, references
 from ...classads.foresight import until_poll_s
 from ...jobs.policy import ATTRIBUTES, Decision, JobPolicy
-from ...world.process import NO_TIMER, Process
+from ...world.process import Process
+from ...world.timers import NO_TIMER
 from .run import CPU_TIMES, RunAccounts
 
 

@@ -3,7 +3,8 @@
 from ... import journal
 from ...messages import Address, queue
 from ...world.network import LATENCY_S
-from ...world.process import NO_TIMER, ConnectionLost, Process
+from ...world.process import ConnectionLost, Process
+from ...world.timers import NO_TIMER
 from .run import RunAccounts
 
 QUEUE_TIMEOUT_S = 300

@@ -8,8 +8,9 @@ from ...classads.ads import Ad
 from ...jobs.queue_log import submitter_of
 from ...messages import Address
 from ...messages.claims import Reason
-from ...world.network import Connection
-from ...world.process import NO_TIMER, Process, Timer
+from ...world.connection import Connection
+from ...world.process import Process
+from ...world.timers import NO_TIMER, Timer
 
 
 @attrs.define(eq=False)

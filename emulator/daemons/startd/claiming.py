@@ -6,7 +6,7 @@ from ...classads.evaluation import attribute, matches, number
 from ...codes import Hold
 from ...messages import Address, claims, directory
 from ...messages.claims import Reason
-from ...world.network import Connection
+from ...world.connection import Connection
 from ..core.daemon import command
 from . import layout
 from .claim import Claim

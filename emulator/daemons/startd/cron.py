@@ -9,7 +9,7 @@ from ...classads.evaluation import evaluate, is_true
 from ...config import cron
 from ...config.cron import CronJob
 from ...spec import Program
-from ...world.process import Timer
+from ...world.timers import Timer
 from .machine import Machine
 from .slot import Slot
 from .slots import Slots

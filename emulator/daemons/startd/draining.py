@@ -12,8 +12,8 @@ from ...classads.evaluation import evaluate
 from ...codes import Hold
 from ...messages import claims, directory
 from ...messages.claims import Reason
-from ...world.network import Connection
-from ...world.process import NO_TIMER
+from ...world.connection import Connection
+from ...world.timers import NO_TIMER
 from ..core import events
 from ..core.daemon import command
 from .costs import DrainCosts

@@ -17,7 +17,7 @@ from ...classads.evaluation import NO_AD, attribute, is_true, number, reads_cloc
 from ...classads.foresight import quiet_steps
 from ...codes import Hold
 from ...messages.claims import Reason
-from ...world.process import NO_TIMER
+from ...world.timers import NO_TIMER
 from ..core import states
 from .advert import CALENDAR, Advert
 from .claim import Activation, Claim

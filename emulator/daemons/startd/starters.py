@@ -6,7 +6,7 @@ from ...classads.evaluation import attribute, is_true, number
 from ...codes import Hold
 from ...messages import claims
 from ...messages.claims import Reason
-from ...world.network import Connection
+from ...world.connection import Connection
 from ...world.process import Process
 from ..core.daemon import command
 from . import leases

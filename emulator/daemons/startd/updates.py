@@ -5,8 +5,8 @@ import operator
 
 from ...classads.ads import Ad, news
 from ...messages import directory
-from ...world.network import Connection
-from ...world.process import NO_TIMER
+from ...world.connection import Connection
+from ...world.timers import NO_TIMER
 from ..core import events
 from ..core.listings import Listing, Source
 from .draining import Draining

@@ -17,10 +17,11 @@ from ...jobs import checkpoints
 from ...jobs.account import SubmitSide, account_for, allows_owner
 from ...messages import Address, Message, claims
 from ...messages.claims import Reason
+from ...world.connection import Connection
 from ...world.host import Host
-from ...world.network import Connection
-from ...world.process import NO_TIMER, Process
+from ...world.process import Process
 from ...world.programs import Launch
+from ...world.timers import NO_TIMER
 from ..core import events, states
 from ..core.daemon import Daemon
 from . import checkpoint, limits

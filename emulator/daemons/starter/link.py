@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from ...classads.evaluation import attribute, number
 from ...messages import Message, claims
-from ...world.network import Connection
-from ...world.process import NO_TIMER, ConnectionLost, M
+from ...world.connection import Connection
+from ...world.process import ConnectionLost, M
+from ...world.timers import NO_TIMER
 from ..core.daemon import command
 
 if TYPE_CHECKING:

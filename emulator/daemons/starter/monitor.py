@@ -12,8 +12,8 @@ from ...jobs.usage import reads_cpu_use, settings_read_cpu_use
 from ...messages import claims
 from ...world.declared import DeclaredProgram
 from ...world.lull import Routine
-from ...world.process import NO_TIMER
 from ...world.programs import Launch, Running
+from ...world.timers import NO_TIMER
 
 if TYPE_CHECKING:
     from .daemon import Starter

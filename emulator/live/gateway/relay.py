@@ -15,10 +15,11 @@ from ...commands.tool import TIMEOUT_S, CommandBody, CommandResult, Failure, Too
 from ...config.languages.sandbox import Sandbox
 from ...messages import Address, Message, name_of
 from ...spec import Submission
+from ...world.connection import Connection
 from ...world.host import Host
 from ...world.names import HostName
-from ...world.network import Connection
-from ...world.process import NO_TIMER, M
+from ...world.process import M
+from ...world.timers import NO_TIMER
 from ..clock import PacedClock
 from .cedar import Hangup, Refusal, Wire
 

@@ -1,7 +1,7 @@
 """`poolemu check` finds, shrinks and replays, and tells its own faults from the pool's."""
 
-import itertools
 import gc
+import itertools
 import json
 import os
 import re
