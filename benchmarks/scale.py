@@ -26,6 +26,11 @@ class Bench:
         self.quick, self.rounds, self.missed = quick, rounds, 0
         self.ours = functools.cache(self._ours)
 
+    def around(self, large, small):
+        """A machine's speed drifts, so the small run is made before and after the large one, for its mean."""
+        before, run = self.ours(small), self.ours(large)
+        return run, before | {"cpu_s": (before["cpu_s"] + self._ours(small)["cpu_s"]) / 2}
+
     def _least(self, measure):
         """A busy machine only adds time, so the least of several runs counts."""
         return min((measure() for _ in range(self.rounds)), key=lambda run: run["cpu_s"])
@@ -45,14 +50,14 @@ class Bench:
         self.row(f"CPU: {what}", run, other, run["cpu_s"] / other["cpu_s"], most)
 
     def job(self):
-        week, batch = self.ours("site 10"), self.ours("batch 10000 128")
+        week, batch = self.around("site 10", "batch 10000 128")
         ratio = (week["cpu_s"] / week["jobs"]) / (batch["cpu_s"] / batch["jobs"])
         self.row("CPU a job: the site's week at scale 10, against (10,000; 128)", week, batch, ratio, 4)
 
     def growth(self):
         days, span = (" --days 0.5", "first 12 hours") if self.quick else ("", "week")
-        # Only the large run pays for --out, which can only raise the ratio. The small one is that of `job`.
-        small, large = self.ours(f"site 10{days}"), self.ours(f"site 100 --out{days}")
+        # Only the large run pays for --out, which can only raise the ratio.
+        large, small = self.around(f"site 100 --out{days}", f"site 10{days}")
         # A part of the week has its own number of jobs, which need not be ten times as many.
         ratio = 10 * (large["cpu_s"] / large["jobs"]) / (small["cpu_s"] / small["jobs"])
         self.row(
@@ -61,7 +66,7 @@ class Bench:
         self.row(f"Memory: the site's {span} at scale 100, with --out", large, None, large["mib"], GIB, "MiB")
         jobs, users, nodes = (310, 31, 4) if self.quick else (1000, 100, 13)
         for name, count, what in ("differing", jobs, "jobs that each differ"), ("users", users, "users"):
-            large, small = (self.ours(f"{name} {count * times} {nodes * times}") for times in (10, 1))
+            large, small = self.around(*(f"{name} {count * times} {nodes * times}" for times in (10, 1)))
             self.cpu(f"{count * 10:,} {what}, against {count:,}", large, small, 12)
 
     def memory(self):

@@ -59,13 +59,22 @@ class EventStore(Generic[E]):
 
     def of(self, kind: type[K]) -> Iterator[K]:
         """Yield the events of this class and its subclasses."""
+        return self.among(kind)
+
+    def among(self, *kinds: type) -> Iterator[Any]:
+        """Yield the events of these classes and their subclasses, in order."""
         for batch in self._batches:
-            kinds = [one for one in batch.columns if issubclass(one, kind)]
-            if len(kinds) == 1:
-                yield from self._column(batch, kinds[0])
-            elif kinds:
-                yield from (event for event in self._whole(batch) if isinstance(event, kind))
-        yield from [event for event in self._recent if isinstance(event, kind)]
+            columns = {
+                place: self._column(batch, one)
+                for place, one in enumerate(batch.columns)
+                if issubclass(one, kinds)
+            }
+            if len(columns) == 1:
+                yield from columns.popitem()[1]
+            elif columns:
+                places = filter(columns.__contains__, array("H", self._shelf[batch.order]))
+                yield from map(next, map(columns.__getitem__, places))
+        yield from [event for event in self._recent if isinstance(event, kinds)]
 
     def by_job(self) -> "JobIndex[E]":
         if self._by_job is None or self._by_job[0] != len(self):

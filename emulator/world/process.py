@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import math
+import sys
 import types
 from collections.abc import Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -62,7 +63,7 @@ class Process(Runner):
         self.pid = next(host.pids)
         self.kernel = host.kernel
         self.config = host.config(self.kind)
-        self.identity = host.spec.identity or f"condor@{host.uid_domain}"
+        self.identity = host.spec.identity or sys.intern(f"condor@{host.uid_domain}")
         self.salt = self.kernel.salt(f"{host.name} {self.kind} {label}")
         self.alive = True
         self.paused = False

@@ -15,6 +15,16 @@ Timed = tuple[float | None, str]
 _MOST_STEPS = 8
 _MOST_EVENTS = 7
 _NUMBERS = re.compile(r"(?<![\w.])\d+(?![\w.])|(?<=_)\d+")
+# The classes of events that an account may tell of.
+_OF_ONE_JOB = (
+    journal.JobEvent, journal.ProgramStarted, journal.ProgramExited, journal.MatchRejected,
+    journal.JobTransformed, journal.CoolDownBegan,
+)  # fmt: skip
+_OF_ANY_JOB = (
+    journal.Matched, journal.Note, journal.CommandReceived, journal.SubmitRefused, journal.ActionBegun,
+    journal.ActionEnded, FaultTookEffect, FaultHealed, journal.CommandRun, journal.QueueRecovered,
+    journal.HostChanged,
+)  # fmt: skip
 
 
 def steps(record: Record) -> list[Timed]:
@@ -51,9 +61,11 @@ def _relevant(record: Record, job: str, violation: Violation | None, until: floa
     hold_reasons = {event.data["reason"] for event in record.logged(job, codes.JOB_HELD) if job}
     failed = any(run.exit for run in record.of(journal.CommandRun))
     actions = set()
-    for event in record.pool.journal.events:
+    for event in record.pool.journal.events.among(*_OF_ONE_JOB, *_OF_ANY_JOB):
         if event.at > until:
             return
+        if isinstance(event, _OF_ONE_JOB) and event.job != job:
+            continue
         match event:
             case journal.Matched():
                 wanted = event.job == job and not started if job else True

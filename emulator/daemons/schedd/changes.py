@@ -98,7 +98,7 @@ def started(ad: Ad, slot: Ad, claim_id: str, config: Config, now: int) -> Ad:
         change["JobStartDate"] = now
     change["ProvisionedResources"] = resources = slot["MachineResources"].replace(" Swap", "")
     for resource in resources.split():
-        change[f"{resource}Provisioned"] = slot[resource]
+        change[sys.intern(f"{resource}Provisioned")] = slot[resource]
     if "AssignedGPUs" in slot or "AssignedGPUs" in ad:
         change["AssignedGPUs"] = slot.get("AssignedGPUs")
     return change | _machine_attrs(ad, slot, config, now)
@@ -129,7 +129,7 @@ def _machine_attrs(ad: Ad, slot: Ad, config: Config, now: int) -> Ad:
                 change[f"MachineAttr{name}{age + 1}"] = ad[older]
         value = attribute(slot, name, ad, now)
         literal = not isinstance(value, (Special, tuple, dict))
-        change[f"MachineAttr{name}0"] = value if literal else ads.UNDEFINED_VALUE
+        change[sys.intern(f"MachineAttr{name}0")] = value if literal else ads.UNDEFINED_VALUE
     return change
 
 

@@ -17,7 +17,7 @@ from ...world.timers import NO_TIMER
 from .run import CPU_TIMES, RunAccounts
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _lowered(names: tuple[str, ...]) -> frozenset[str]:
     return frozenset(map(str.lower, names))
 
@@ -29,7 +29,7 @@ class Polls:
         self._interval_s = shadow.config.int("PERIODIC_EXPR_INTERVAL")
         self._origin = shadow.now
         self._quiet_until = -math.inf
-        self._read: set[str] | None = None  # the attributes that the policy reaches, in lower case
+        self._read: frozenset[str] | None = None  # the attributes that the policy reaches, in lower case
         self._timer = self._deadline = NO_TIMER
         if (allowed_s := number(attribute(run.ad, "AllowedJobDuration"), -1)) >= 0:
             self._deadline = shadow.after(allowed_s + 1, self.ask_now)
@@ -54,8 +54,8 @@ class Polls:
             ad = self._run.ad
             own = (ad[name] for name in ATTRIBUTES if name in ad)
             values = *own, *(rule.value for _, rule in self._policy.rules(ad))
-            self._read = {found.name.lower() for value in values for found in references(value, ad)}
-        return bool(self._read) and not self._read.isdisjoint(_lowered(names))
+            self._read = _lowered(tuple(found.name for value in values for found in references(value, ad)))
+        return not self._read.isdisjoint(_lowered(names))
 
     def are_skipped(self) -> bool:
         """Whether a report that tells only of CPU time would leave the policy unasked."""

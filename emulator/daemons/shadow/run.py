@@ -1,6 +1,7 @@
 """The accounts of one run: the shadow's copy of the job's ad, the changes that the schedd has yet to hear
 of, and the events of the user log."""
 
+import functools
 from typing import Any
 
 from ... import codes
@@ -14,6 +15,7 @@ from ...world.host import Host
 CPU_TIMES = (*CPU_USE, "CumulativeRemoteUserCpu")
 MEASURES = (*CPU_TIMES, "ImageSize", "ResidentSetSize", "DiskUsage", "MemoryUsage")
 _CHECKPOINT_TIME = "JobLastCheckpointTime"  # the queue is never told of it
+_words = functools.lru_cache(maxsize=64)(str.split)  # so that like jobs share one list
 
 
 class RunAccounts:
@@ -25,7 +27,7 @@ class RunAccounts:
         self._sent_before, self._received_before = number(ad.get("BytesSent")), number(ad.get("BytesRecvd"))
         self._largest = number(ad.get("ResidentSetSize_RAW"))
         self._ran_before_s = number(ad.get("RemoteWallClockTime"))
-        self._resources = str(ad["ProvisionedResources"]).split()
+        self._resources = _words(str(ad["ProvisionedResources"]))
 
     def set(self, **attributes: Any) -> None:
         self.ad.update(attributes)

@@ -1,6 +1,7 @@
 """One slot's ad: what it advertises, and the fuller ad against which its policy is evaluated."""
 
 import math
+import sys
 from collections.abc import Callable
 
 from ...classads import ads
@@ -23,7 +24,9 @@ class Advert:
     ) -> None:
         self._host, self._machine, self.rules = host, machine, rules
         self._gauges, self.load = gauges, Load()
-        totals = {f"TotalSlot{name}": amount for name, amount in resources.items() if name != SWAP}
+        totals = {
+            sys.intern(f"TotalSlot{name}"): amount for name, amount in resources.items() if name != SWAP
+        }
         self._identity = {**identity, **totals, "CurrentRank": 0.0, "AcceptedWhileDraining": False}
         self.ad: Ad = {**machine, **rules.advertised, **self._identity, **resources}
         self._layers: dict[str, Ad] = {}

@@ -7,6 +7,7 @@ polls at which the result cannot have changed.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, Protocol
 
@@ -42,6 +43,11 @@ _ASKED_IN = {
 _ACTIVATION_DELAY = "MAX_DRAINING_ACTIVATION_DELAY"
 _HELD = "The startd put this job on hold."
 _PREEMPTED = Reason("PREEMPT expression evaluated to True", Hold.StartdPreemptExpression)
+
+
+@functools.cache
+def _halves(state: str) -> list[str]:
+    return state.split("/")
 
 
 class SlotListener(Protocol):
@@ -257,7 +263,7 @@ class Slot:
 
     def _show_state(self, new_state: bool) -> None:
         ad, now = self.ad, self._startd.time()
-        ad["State"], _, ad["Activity"] = self.state.partition("/")
+        ad["State"], ad["Activity"] = _halves(self.state)
         ad["EnteredCurrentActivity"] = now
         if new_state:
             ad["EnteredCurrentState"] = now

@@ -189,3 +189,40 @@ def test_a_day_of_a_small_site_plays_alike(tmp_path):
         saved_messages(site_scenario([tmp_path / "site.conf"], nodes=[Nodes.parse("1x8x32G")], site=site))
         > 50
     )
+
+
+def _requests(played, in_full):
+    """Return all that shows of the run, with each advert of the schedd, and the bytes of its requests."""
+    adverts = []
+
+    def prepare(pool):
+        pool.kernel.in_full = in_full
+        pool.network.overhear(directory.UpdateScheddAd, lambda one: adverts.append(repr(one.message)))
+
+    outcome = play(played, "memory", detailed=True, prepare=prepare)
+    sent = outcome.pool.journal.of(journal.MessageSent)
+    size = sum(one.size for one in sent if one.name == "RESOURCE_REQUEST_LIST")
+    return (_all_that_shows(outcome), outcome.pool.journal.of(journal.MatchRejected), adverts), size, outcome
+
+
+def waiting(*steps, **commands):
+    return scenario(*steps, job=jobs(**{"request_memory": "900000"} | commands), until=1500)
+
+
+@pytest.mark.parametrize(
+    ("played", "starts"),
+    [
+        (waiting(), False),
+        (waiting(Run(400, "condor_qedit 1.0 RequestMemory 1")), True),
+        (waiting(request_memory="ifThenElse(LastRejMatchTime > QDate + 400 =?= true, 1, 900000)"), True),
+        (waiting(request_memory="1", requirements="LastRejMatchTime > QDate + 400"), True),
+        (waiting(fault(400, "kill-daemon", host="submit", daemon="schedd")), False),
+        (waiting(fault(400, "kill-daemon", host="cm", daemon="negotiator")), False),
+        (waiting(fault(400, "pause", 200, host="submit")), False),
+        (waiting(fault(400, "latency", 300, host="submit", seconds=40)), False),
+    ],
+)
+def test_a_request_that_gives_only_its_news_is_judged_as_a_whole_one(played, starts):
+    (brief, fewer, outcome), (whole, more, _) = _requests(played, False), _requests(played, True)
+    assert brief == whole and fewer < more
+    assert bool(outcome.pool.journal.of(journal.ProgramStarted)) == starts
