@@ -274,34 +274,54 @@ def _calls_map(value: str, reached: _Reached) -> bool:
     return _plan(value).calls_map
 
 
+class _Native:
+    """An expression and the two ads as classad2 holds them. They serve again where only literals differ."""
+
+    def __init__(self, value: str, seen: dict[tuple[bool, str], Any]) -> None:
+        classad, plans = classad2(), [_plan(value)]
+        self.sides: tuple[Any, ...] = classad.ClassAd(), classad.ClassAd()
+        self.literals: dict[tuple[bool, str], Any] = {}
+        for (side, name), found in seen.items():
+            if type(found) is str and found.startswith(MARK):
+                plans.append(_plan(found))
+                self.sides[side][name] = parse(plans[-1].text, limited=False)
+            elif found is not None:
+                self.literals[side, name] = None
+        if not (any(side for side, _ in seen) or any(plan.names_scope for plan in plans)):
+            self.sides = self.sides[:1]  # pairing two ads takes ten times as long as a plain evaluation
+        self.reads_calendar = any(plan.reads_calendar for plan in plans)
+        self.draws = any("_Random" in plan.text for plan in plans)
+        self.tree = parse(plans[0].text, limited=False)
+
+    def fill(self, seen: dict[tuple[bool, str], Any]) -> None:
+        for key, held in self.literals.items():
+            if (found := seen[key]) != held or type(found) is not type(held) or not found:  # 0.0 == -0.0
+                self.literals[key] = found
+                # A daemon may have rounded a user's huge real number to an integer that no ClassAd can hold.
+                huge = type(found) is int and abs(found) >= 2**63
+                self.sides[key[0]][key[1]] = float(found) if huge else found
+
+
+_MAX_NATIVES = 256
+_natives: dict[tuple[Any, ...], _Native] = {}
+
+
 def _really_evaluate(value: str, seen: dict[tuple[bool, str], Any], second: int) -> Any:
-    classad, plans = classad2(), [_plan(value)]
-    sides: tuple[Any, ...] = classad.ClassAd(), classad.ClassAd()
-    two_sided = False
-    for (side, name), found in seen.items():
-        if type(found) is str and found.startswith(MARK):
-            plans.append(_plan(found))
-            sides[side][name] = parse(plans[-1].text, limited=False)
-        elif found is not None:
-            # A daemon may have rounded a user's huge real number to an integer that no ClassAd can hold.
-            sides[side][name] = float(found) if type(found) is int and abs(found) >= 2**63 else found
-        two_sided |= side
-    calendar = random = False
-    for plan in plans:
-        two_sided |= plan.names_scope
-        calendar |= plan.reads_calendar
-        random |= "_Random" in plan.text
-    if not two_sided:
-        sides = sides[:1]  # pairing two ads takes classad2 ten times as long as a plain evaluation
+    shape = [one if type(one) is str and one.startswith(MARK) else one is None for one in seen.values()]
+    # It is taken out while in use, so that neither an error nor another thread finds it half filled.
+    native = _natives.pop(key := (value, not second, *seen, *shape), None) or _Native(value, seen)
+    native.fill(seen)
+    sides = native.sides
     for ad in sides if second else ():
         ad["CurrentTime"] = second
-        if random:
+        if native.draws:
             ad["_Random"] = zlib.crc32(repr((value, second, seen)).encode()) / 2**32
-    tree = parse(plans[0].text, limited=False)
-    if not calendar:
-        return _plain(tree.eval(*sides), sides)
-    with _in_utc():
-        return _plain(tree.eval(*sides), sides)
+    with _in_utc() if native.reads_calendar else contextlib.nullcontext():
+        result = _plain(native.tree.eval(*sides), sides)
+    if len(_natives) >= _MAX_NATIVES:
+        _natives.clear()
+    _natives[key] = native
+    return result
 
 
 @contextlib.contextmanager

@@ -47,3 +47,17 @@ def test_an_overlay_gives_back_its_ad_with_each_values_type():
     kept = [overlays.of(ad) for ad in ads]
     assert [repr(sorted(one.whole().items())) for one in kept] == [repr(sorted(ad.items())) for ad in ads]
     assert not any("Arch" in one.own for one in kept)
+
+
+def test_an_evaluation_keeps_nothing_of_the_last_one_of_that_expression():
+    asked = expr('strcat(Mine, "/", TARGET.Theirs ?: "none")')
+    for mine, theirs, text in [
+        (7, 8, "7/8"),
+        (7, 9, "7/9"),
+        (1, 9, "1/9"),
+        (True, 9, "true/9"),
+        ("a", None, "a/none"),
+        (expr("2 + 3"), expr("TARGET.Mine + 1"), "5/6"),
+        (7, 10, "7/10"),
+    ]:
+        assert evaluate(asked, {"Mine": mine}, {} if theirs is None else {"Theirs": theirs}) == text
