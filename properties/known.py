@@ -21,6 +21,9 @@ KNOWN = {
     "lease-not-renewed": KnownBehaviour(
         "lease-honoured", "Only the starter's updates renew a lease, so a short one is mostly spent.", True
     ),
+    "reconnect-delayed": KnownBehaviour(
+        "lease-honoured", "After a restart, JOB_START_DELAY also holds back the shadows that reconnect.", True
+    ),
     "exit-not-recorded": KnownBehaviour(
         "lease-honoured", "A schedd that dies just after a job's exit was answered runs the job again.", False
     ),

@@ -65,6 +65,8 @@ class _Stay:
     expired: bool = False  # the machine ended the claim because its lease ran out
     exit: journal.ProgramExited | None = None
     reported: bool = False  # its shadow has answered the starter's report of the exit
+    throttled: bool = False  # it waits for a new shadow, from a restarted schedd that paces its starts
+    throttled_until: float = -math.inf
     broken: bool = False  # its own starter or shadow was killed, or the starter gave up on the job
 
 
@@ -176,6 +178,19 @@ class LeaseHonoured(Property, name="lease-honoured"):
     def on_recovered(self, event: journal.QueueRecovered) -> None:
         if trouble := self._open.pop(event.host, None):
             trouble.end = event.at
+        jobs = [journal.JobName.text(event.host, id_) for id_ in event.statuses]
+        running = [job for job in jobs if "ClaimId" in self.observer.ad(job)]
+        delays = self.pool.hosts[event.host].config("schedd").int("JOB_START_DELAY") > 0 or any(
+            "NextJobStartDelay" in self.observer.ad(job) for job in running
+        )
+        for job in running if delays and len(running) > 1 else ():
+            if stay := self._stays.get(job):
+                stay.throttled = True
+
+    @only(daemon="shadow")
+    def on_shadow(self, event: journal.DaemonStarted) -> None:
+        if (stay := self._stays.get(journal.JobName.text(event.host, event.label))) and stay.throttled:
+            stay.throttled, stay.throttled_until = False, event.at
 
     def finish(self) -> None:
         for stay in (*self._troubled, *self._stays.values()) if self._troubles else ():
@@ -240,6 +255,12 @@ class LeaseHonoured(Property, name="lease-honoured"):
             known = "exit-not-recorded"
             message += " The starter had reported its exit and gone, but the queue had not been told."
             advice = "Nothing in a config closes this gap: make the job safe to run twice."
+        elif stay.throttled_until - start > WELL_WITHIN * lease_s:
+            known = "reconnect-delayed"
+            message += " Its new shadow had to wait for its turn to start."
+            advice = (
+                "Lower JOB_START_DELAY or next_job_start_delay, raise JOB_START_COUNT, or lengthen the lease."
+            )
         # The shadow doubles its pause between attempts, so the one that succeeds can take twice the outage.
         elif interval_s > lease_s / 3 and silent_s + 2 * (end - start) + _FIRST_PAUSE_S >= lease_s:
             known = "lease-not-renewed"

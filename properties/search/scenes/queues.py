@@ -71,6 +71,10 @@ _SITES: tuple[Words, ...] = (
     {"SEC_USE_FAMILY_SESSION": "False", "ALLOW_WRITE_SCHEDD": "alice@*/submit", "DENY_READ": "bob@*"},
     {"SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION": "False", "ALLOW_DAEMON": f"condor_pool@{DOMAIN}/*"},
 )
+_SLOWED = (
+    "NEGOTIATOR_INTERVAL", "SCHEDD_INTERVAL", "UPDATE_INTERVAL", "MASTER_UPDATE_INTERVAL", "POLLING_INTERVAL",
+    "PERIODIC_EXPR_INTERVAL", "STARTER_UPDATE_INTERVAL",
+)  # fmt: skip
 _STATIC = {"SLOT_TYPE_1": "cpus=1", "SLOT_TYPE_1_PARTITIONABLE": "False"}
 _LOOKS = (
     "q -allusers",
@@ -152,7 +156,7 @@ def scene_of(
     programs: dict[str, Program] = {}
     first = int(settings.get("SCHEDD_CLUSTER_INITIAL_VALUE", 1))
     for cluster, (at, trait, mishap) in enumerate(clusters, first):
-        programs[program := f"job{cluster}.sh"] = attrs.evolve(PROGRAM, **trait.program)  # type: ignore[arg-type]
+        programs[program := f"job{cluster}.sh"] = attrs.evolve(PROGRAM, **trait.program)
         submits[file := f"{trait.options}job{cluster}.sub"] = batch(program, trait.count, **trait.commands)
         steps += (
             Run(at, f"condor_submit {file}", "submit", "alice"),
@@ -186,17 +190,9 @@ def busy_queue(draw: Draw) -> Scenario:
 def long_day(draw: Draw) -> Scenario:
     """In a pool whose timers are slow, half a day passes: a spooled job's input never comes, and the queue
     log grows long enough to be compacted."""
-    slow = (
-        "NEGOTIATOR_INTERVAL",
-        "SCHEDD_INTERVAL",
-        "UPDATE_INTERVAL",
-        "MASTER_UPDATE_INTERVAL",
-        "POLLING_INTERVAL",
-    )
-    slow += ("PERIODIC_EXPR_INTERVAL", "STARTER_UPDATE_INTERVAL")  # type: ignore[assignment]
     settings = (
         TIMERS
-        | dict.fromkeys(slow, "3000")
+        | dict.fromkeys(_SLOWED, "3000")
         | {"CLASSAD_LIFETIME": "9000", "ALIVE_INTERVAL": "2", "SHADOW_QUEUE_UPDATE_INTERVAL": "900"}
     )
     unsent = {"hold": "true", "my.HoldReasonCode": "16"}  # as a client that spools later submits it

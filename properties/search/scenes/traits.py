@@ -5,6 +5,7 @@ setting keeps another cluster's jobs from ending.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 
@@ -18,7 +19,7 @@ Script = Sequence[tuple[float, str]]  # commands by their seconds; one may begin
 @attrs.frozen
 class Trait:
     commands: Words = attrs.Factory(dict)
-    program: dict[str, object] = attrs.Factory(dict)  # how it differs from PROGRAM
+    program: dict[str, Any] = attrs.Factory(dict)  # how it differs from PROGRAM
     settings: Words = attrs.Factory(dict)
     script: Script = ()
     count: int = 1
@@ -29,9 +30,9 @@ PROGRAM = Program(seconds=70, stdout="out {job}", creates=("made.{job}",), memor
 _A_WHILE = "time() - EnteredCurrentStatus > 25"
 _RUNS, _HELD = f"JobStatus == 2 && {_A_WHILE}", f"JobStatus == 5 && {_A_WHILE}"
 _ONCE = "(NumHolds ?: 0) < 1"
-_FAILS_ONCE: dict[str, object] = {"seconds": 25, "variants": (Variant(attempt=1, exit_code=3),)}
-_GROWS: dict[str, object] = {"memory": 300, "memory_ramp": 50}
-STUBBORN: dict[str, object] = {"ignores_sigterm": True}
+_FAILS_ONCE: dict[str, Any] = {"seconds": 25, "variants": (Variant(attempt=1, exit_code=3),)}
+_GROWS: dict[str, Any] = {"memory": 300, "memory_ramp": 50}
+STUBBORN: dict[str, Any] = {"ignores_sigterm": True}
 _TWICE_VACATED = (25, "condor_vacate_job {c}"), (75, "condor_vacate_job -fast {c}")
 _SIGNALS = {"kill_sig": "SIGINT", "remove_kill_sig": "SIGHUP", "hold_kill_sig": "SIGQUIT"}
 _CHECKPOINTS = {"checkpoint_exit_code": "85", "transfer_checkpoint_files": "progress"}
@@ -125,7 +126,7 @@ ENDINGS = (
     Trait({"hold": "true", "universe": "scheduler"},
           script=((5, "chmod 644 job{c}.sh"), (6, "condor_release {c}"))),
 )  # fmt: skip
-_BRIEF: dict[str, object] = {"seconds": 15}
+_BRIEF: dict[str, Any] = {"seconds": 15}
 ORDERS = (
     Trait({"my.Favour": "3 - ProcId", "concurrency_limits": "one"}, _BRIEF, count=3),
     Trait({"my.Favour": "ProcId % 2", "request_cpus": "2"}, _BRIEF, count=4),
