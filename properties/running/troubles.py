@@ -112,7 +112,9 @@ class Troubles:
         if began is not None and event.cut_from:
             trouble.start, trouble.cut = began.at, Sides(frozenset(event.hosts), frozenset(event.cut_from))
         if began is not None and kind.lasting:
-            self._lasting[event.number] = trouble, event.lingers_s
+            # The delays of two like faults add up.
+            alike = (seconds for other, seconds in self._lasting.values() if other.name == event.fault)
+            self._lasting[event.number] = trouble, event.lingers_s + max(alike, default=0)
         else:
             trouble.end = event.at + event.lingers_s
         self.all.append(trouble)
