@@ -80,6 +80,7 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
 
     def __init__(self) -> None:
         self._runs: dict[str, _Run] = {}  # by slot
+        self._visited: dict[str, list[str]] = {}  # by job: the hosts on which it has run
         self._checks_by_line: dict[int, _Run] = {}  # the starters that have asked whether to restart
 
     def _run(self, host: str, slot: str) -> _Run | None:
@@ -189,11 +190,12 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
         program = self.scenario.programs.get(posixpath.basename(str(run.job.ad["Cmd"])))
         same = program and all(one.cpu is None and one.memory is None for one in program.variants)
         declared = same and run.launches[-1].due < math.inf and not self.scenario.workload
-        return (
-            program
-            if declared and not self.observer.troubles.find(run.launches[0].hosts, -1, ["programs"])
-            else None
-        )
+        # A fault that changed the program on one host may follow the job to the next.
+        hosts = [*run.launches[0].hosts, *self._visited.get(run.job.name, ())]
+        return program if declared and not self.observer.troubles.find(hosts, -1, ["programs"]) else None
+
+    def on_visit(self, event: journal.ProgramStarted) -> None:
+        self._visited.setdefault(event.job, []).append(event.host)
 
     def _judge_usage(self, run: _Run, usage: Ad, at: float) -> None:
         if (program := self._declared(run)) is None or (run.ended and run.ended.exit.out_of_memory):

@@ -162,7 +162,8 @@ class CyclesFair(Property, name="cycles-fair", small=True):
 
 def _judge_significant(request: Request, slots: list[Ad], significant: set[str]) -> None:
     """The schedd must be told what the machines' policies read, or it takes unlike jobs to be alike."""
-    for slot in {(slot.get("Start"), slot.get("Rank")): slot for slot in slots}.values():
+    willing = (slot for slot in slots if slot.get("Requirements") is not False)
+    for slot in {(slot.get("Start"), slot.get("Rank")): slot for slot in willing}.values():
         for found in (one for name in ("Start", "Rank") for one in references(slot.get(name, 0), slot)):
             name = found.name.lower()
             of_a_run = name.startswith(("job", "remote", "submit", "total"))
