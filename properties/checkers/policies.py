@@ -98,6 +98,7 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
         self._watches: dict[str, _Watch] = {}
         self._fired: dict[str, tuple[_Policy, float] | None] = {}  # by job, with the subcode that is due
         self._sent: dict[str, tuple[float, str]] = {}  # by job: when it was last sent out, and to which slot
+        self._edited_at: dict[str, float] = {}  # by host
 
     def _begin(self, job: str, node: str = "") -> None:
         self._watches.pop(job, None)
@@ -120,7 +121,10 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
         self._begin(event.job)
 
     def on_launch(self, event: journal.ProgramLaunched) -> None:
-        if (ad := self.observer.queued(event.job)) and ad["JobStatus"] == RUNNING:
+        # A shadow does not see an edit that was made since it started.
+        sent_at, _ = self._sent.get(event.job, (event.at, ""))
+        edited = self._edited_at.get(journal.JobName.parse(event.job).host, -math.inf) >= sent_at
+        if not edited and (ad := self.observer.queued(event.job)) and ad["JobStatus"] == RUNNING:
             self._begin(event.job, event.host)
 
     @only(code=(codes.JOB_HELD, codes.REMOTE_ERROR))
@@ -137,6 +141,7 @@ class JobPolicyObeyed(Property, name="job-policy-obeyed"):
             self._watches.pop(event.run.job, None)
 
     def on_edit(self, sent: Sent[queue.JobsEdited]) -> None:
+        self._edited_at[sent.source] = sent.at
         self._forget(sent.source)
 
     def on_host(self, event: journal.HostChanged) -> None:

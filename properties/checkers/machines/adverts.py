@@ -8,6 +8,7 @@ from ....emulator.classads import ads
 from ....emulator.classads.evaluation import evaluate, number
 from ....emulator.journal import JobName
 from ...base import Property
+from ...running.troubles import DELAYS
 from ..expressions import MOVES_IN_A_RUN
 from ..lapses import lapse
 from . import policy
@@ -239,6 +240,12 @@ class StartdUpdatesTrue(Property, name="startd-updates-true", small=True):
             return
         if (spelt := ads.find(slot.ad, name)) is not None and slot.ad[spelt] == truth:
             return
+        if name == "CondorLoadAvg" and (
+            job := slot.job
+        ):  # a starter that waits for its shadow stops no program
+            hosts = machine.host.name, job.submit_host
+            if self.exempt(self.observer.troubles.find(hosts, job.began_at, DELAYS)):
+                return
         knobs = machine.config.settings
         declared = any(
             name.lower() in knobs[knob].lower() for knob in knobs if knob.endswith(("_ATTRS", "_EXPRS"))

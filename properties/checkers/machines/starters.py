@@ -97,7 +97,7 @@ class StarterDutiesDone(Property, name="starter-duties-done", small=True):
             return
         self.checked()
         if run.launches and run.closing:
-            self._broken(run, "restarted its program after a checkpoint, though its claim is closing")
+            self._broken(run, "restarted its program after a checkpoint, though its claim is closing", DELAYS)
         elif (
             run.launches and run.closing is None and run.job.config.bool("CHECK_REACTIVATE_AFTER_CHECKPOINT")
         ):

@@ -55,6 +55,7 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
         self._jobs: dict[int, str] = {}  # by the line between a shadow and its starter
         self._actions: dict[int, str] = {}  # by line
         self._due: dict[str, tuple[float, Ad]] = {}  # by job: what its next change of status must bring
+        self._vacated: set[str] = set()  # jobs that had no shadow yet when a vacate took them in
         self._edited = False
 
     def on_start(self, event: journal.DaemonStarted) -> None:
@@ -62,6 +63,9 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
             self._jobs = {line: other for line, other in self._jobs.items() if other != job}
             node = self.pool.host(ad["RemoteHost"].rpartition("@")[2]).name
             self._runs[job] = _Run(event.at, ad.copy(), node)
+            if job in self._vacated:  # the order may or may not find this shadow
+                self._vacated.remove(job)
+                self._runs[job].causes.append((-1, 0))
 
     def on_call(self, sent: Sent[claims.ActivateClaim | claims.ReconnectJob]) -> None:
         self._jobs[sent.line] = str(JobName(sent.source, sent.label))
@@ -169,8 +173,11 @@ class RunsConcluded(Property, name="runs-concluded", small=True):
     def on_results(self, sent: Sent[queue.ActOnJobsResult]) -> None:
         code = _VACATES.get(self._actions.pop(sent.line, ""))
         for id_, result in sent.message.results.items():
-            if code and result == "success" and (run := self._runs.get(str(JobName(sent.source, id_)))):
-                run.causes.append((code, 0))
+            if code and result == "success":
+                if run := self._runs.get(job := str(JobName(sent.source, id_))):
+                    run.causes.append((code, 0))
+                else:
+                    self._vacated.add(job)
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         if not event.slot and (run := self._runs.get(event.job)):
