@@ -20,6 +20,7 @@ from ..lapses import lapse
 _SLACK_S = 0.25
 _ORDERED_RESTART_S = 1
 _MOST_HOSTS = 32
+_FOR_A_JUMP = "restarted for the jump of its clock"
 
 
 @attrs.define
@@ -43,6 +44,7 @@ class _Master:
         self.config: Config = host.config("master")
         self.children = {kind: _Child(at) for kind in self._listed()}
         self.stopping = self.then = self.after_drain = ""
+        self.jump_s = 0.0  # of its clock, for which it owes a restart
         self.owes: dict[str, float] = {}  # what the master itself is to do, and since when
 
     def _listed(self) -> list[str]:
@@ -153,14 +155,19 @@ class MasterOrdersKept(Property, name="master-orders-kept", small=True):
         self._masters: dict[str, _Master] = {}  # by host
         self._draining: dict[int, admin.DrainThen] = {}  # by line, until it is answered
         self._after_drain: dict[str, str] = {}  # by host: what its startd does when its drain is complete
+        self._healed_at = -math.inf
 
     def _master(self, host: str) -> _Master | None:
         """Return the record of the host's master, having judged what it should have done by now."""
         if (master := self._masters.get(host)) is not None:
             now, jump_s = self.pool.now, master.host.offset_s - master.offset_s
             master.offset_s = master.host.offset_s
-            if abs(jump_s) > master.config.int("MAX_TIME_SKIP") and not master.then:
-                master.owes["restarted for the jump of its clock"] = now
+            most_s = master.config.int("MAX_TIME_SKIP")
+            # Faults that heal in one instant may cancel out. The last one's jump is seen here only later.
+            if master.owes.get(_FOR_A_JUMP) == self._healed_at and abs(jump_s + master.jump_s) <= most_s:
+                del master.owes[_FOR_A_JUMP]
+            elif abs(jump_s) > most_s and not master.then:
+                master.owes[_FOR_A_JUMP], master.jump_s = now, jump_s
             if what := master.overdue(now):
                 self._broken(master, what)
         return self._masters.get(host)
@@ -258,7 +265,7 @@ class MasterOrdersKept(Property, name="master-orders-kept", small=True):
 
     def on_clock_jump(self, event: events.ShutdownPolicyFired) -> None:
         if event.knob == "MAX_TIME_SKIP" and (master := self._master(event.host)):
-            if master.owes.pop("restarted for the jump of its clock", None) is None:
+            if master.owes.pop(_FOR_A_JUMP, None) is None:
                 self._broken(master, "restarted, though its clock had not jumped by MAX_TIME_SKIP")
             master.stop_all("graceful", "restart", event.at)
 
@@ -271,6 +278,7 @@ class MasterOrdersKept(Property, name="master-orders-kept", small=True):
 
     def on_healed(self, event: FaultHealed) -> None:
         self.finish()
+        self._healed_at = event.at
 
     def finish(self) -> None:
         for host in list(self._masters):
