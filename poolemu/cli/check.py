@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -39,6 +40,7 @@ from .terminal import plain, progress_console
 
 DEFAULT_EXAMPLES = 200
 _MOST_WORKERS = 1024
+_USUAL_WORKERS = 4
 
 Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
 
@@ -56,7 +58,7 @@ def command(
     duration: Annotated[str | None, Parameter(name="--for")] = None,
     seed: int = 0,
     exhaustive: bool = False,
-    workers: int = 1,
+    workers: int | None = None,
     scheduler: str | None = None,
     shard: str | None = None,
     resume: bool = False,
@@ -87,7 +89,7 @@ def command(
     exhaustive
         Close the connection, and kill each daemon concerned, at each message of the scenario in turn.
     workers
-        How many processes of this machine to use.
+        How many processes of this machine to use. By default one for each core, up to 4.
     scheduler
         The address of a dask.distributed scheduler, whose workers are used.
     shard
@@ -98,6 +100,8 @@ def command(
     options = options or PlayOptions()
     if examples is not None and examples < 1:
         raise BadInput(f"--examples {examples}: give at least 1")
+    if workers is None:
+        workers = 1 if scheduler or shard else min(len(os.sched_getaffinity(0)), _USUAL_WORKERS)
     if not 1 <= workers <= _MOST_WORKERS:
         raise BadInput(f"--workers {workers}: give from 1 to {_MOST_WORKERS}")
     if scheduler is not None and workers > 1:
