@@ -49,6 +49,7 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
     def __init__(self) -> None:
         self._configs: dict[str, Config] = {}  # by host, as it was before any change that is being made
         self._suspended: set[str] = set()  # the slots that SUSPEND has suspended, and not a user
+        self._by_user: set[str] = set()  # the jobs whose present run a user has suspended
         self._holds: dict[str, tuple[Placement, SlotView, bool]] = {}  # by evicted job: what WANT_HOLD said
         self._steady_since: dict[str, float] = {}  # by host: when its config or its owner last changed
 
@@ -62,6 +63,7 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
     def on_end(self, event: RunEnded) -> None:
         if (slot := self.observer.placements.slots.get(event.run.launch.slot)) is not None:
             self._judge(event.run, slot)
+        self._by_user.discard(event.run.job)
 
     def on_host(self, event: journal.HostChanged) -> None:
         self._judge_all(event.host)
@@ -156,7 +158,7 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
 
     def on_policy(self, event: journal.PolicyFired) -> None:
         placements = self.observer.placements
-        if event.name == "SUSPEND":
+        if event.name == "SUSPEND" and event.job not in self._by_user:
             self._suspended.add(event.slot)
         if event.name in _KNOBS and (run := placements.running.get(event.slot)):
             slot = placements.slots[event.slot]
@@ -166,12 +168,16 @@ class MachinePolicyObeyed(Property, name="machine-policy-obeyed"):
                     if all(self._ask(knob, run, slot, ago_s) is False for ago_s in (0, 1, -1)):
                         self._broken(run, slot, f"{event.name} acted, though {knob} is not true")
 
-    @only(new=("Preempting/Vacating", "Preempting/Killing"))
     def on_suspend(self, sent: Sent[claims.SuspendClaim]) -> None:
         """Once a user has suspended a job too, CONTINUE is no longer asked."""
         job = str(journal.JobName(sent.source, sent.label))
+        self._by_user.add(job)
         self._suspended -= {run.launch.slot for run in self.observer.placements.programs.get(job, ())}
 
+    def on_continue(self, sent: Sent[claims.ContinueClaim]) -> None:
+        self._by_user.discard(str(journal.JobName(sent.source, sent.label)))
+
+    @only(new=("Preempting/Vacating", "Preempting/Killing"))
     def on_preempting(self, event: SlotLeft) -> None:
         """WANT_HOLD is asked as a job that PREEMPT has caught begins to be evicted."""
         slot, observer = event.slot, self.observer

@@ -29,6 +29,7 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
         # By host: the slots that have changed, or of which the startd has told, since they were last judged.
         self._touched: defaultdict[str, dict[str, object]] = defaultdict(dict)
         self._sizes: dict[str, dict[str, dict[str, float]]] = {}  # by host and slot
+        self._read_at = 0.0  # when the negotiator last read the collector; a silent schedd prolongs its cycle
 
     def _changed(self, host: str, at: float, slots: Iterable[str]) -> None:
         if host in self._changed_at or len(self._changed_at) < _MOST_JUDGED:
@@ -49,10 +50,13 @@ class SlotAdsTrue(Property, name="slot-ads-true"):
                 if not (change and change.keys() <= _JOB_SIZES):
                     self._touched[sent.source][name] = None
 
+    def on_read(self, sent: Sent[directory.Changes]) -> None:
+        self._read_at = sent.at
+
     def on_grant(self, sent: Sent[directory.Permission]) -> None:
         ad, slots = sent.message.slot, self.observer.placements.slots
         host = self.pool.host(ad["Name"].rpartition("@")[2]).name
-        if sent.at < self._changed_at.get(host, sent.at) + _SETTLED_S or sent.message.victims:
+        if self._read_at < self._changed_at.get(host, sent.at) + _SETTLED_S or sent.message.victims:
             return
         self.checked()
         slot, told = slots.get(ad["Name"]), f"{ad['State']}/{ad['Activity']}"

@@ -161,7 +161,9 @@ def _of_time(machine: Machine, slot: Slot, at: float) -> _Truths:
         for whose in "", "Total":
             load = number(slot.ad.get(f"{whose}CondorLoadAvg")) + sum(host.owner_loads)
             yield f"{whose}LoadAvg", _Between(load - 0.01, load + 0.01)
-    resting_since = slot.vacant_since if job is None else slot.since if job.running_since is None else at
+    # A program that is to vacate is continued, though its slot may stay suspended.
+    stopped = job is not None and job.running_since is None and job.soft_at == math.inf
+    resting_since = slot.vacant_since if job is None else slot.since if stopped else at
     if at > resting_since + _LOAD_WINDOW_S + 1:
         yield "CondorLoadAvg", 0
     for name in machine.config.list("STARTD_LATCH_EXPRS"):
