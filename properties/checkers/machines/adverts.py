@@ -242,9 +242,8 @@ class StartdUpdatesTrue(Property, name="startd-updates-true", small=True):
             return
         if (spelt := ads.find(slot.ad, name)) is not None and slot.ad[spelt] == truth:
             return
-        if name == "CondorLoadAvg" and (
-            job := slot.job
-        ):  # a starter that waits for its shadow stops no program
+        # A starter that waits for its shadow neither stops its program nor tells of its end.
+        if name == "CondorLoadAvg" and (job := slot.job):
             hosts = machine.host.name, job.submit_host
             if self.exempt(self.observer.troubles.find(hosts, job.began_at, DELAYS)):
                 return

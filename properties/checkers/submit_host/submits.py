@@ -148,8 +148,8 @@ class SubmitsAnswered(Property, name="submits-answered", small=True):
         refuses = any(not (knob and config.bool(f"{knob}_IS_WARNING")) for knob in unmet)
         if refuses and not answer.error:
             broken(self, host.name, "took a submit against its submit requirements", sent.at, ())
-        elif answer.error and not refuses:
-            if jobs and jobs[0] and len(jobs) <= self._room(host.name, jobs[0]["Owner"]):
+        elif answer.error:
+            if not refuses and jobs and jobs[0] and len(jobs) <= self._room(host.name, jobs[0]["Owner"]):
                 broken(self, host.name, "refused a submit that no limit or requirement forbids", sent.at, ())
-        elif not answer.error and bool(unmet) != bool(answer.warning):
+        elif bool(unmet) != bool(answer.warning):
             broken(self, host.name, f"gave a submit {'no' if unmet else 'a'} warning, wrongly", sent.at, ())
